@@ -1,0 +1,78 @@
+name: wheels
+
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  transport:
+    name: hud-transport (${{ matrix.target }})
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, policy: "2014" }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, policy: "2014" }
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-musl, policy: musllinux_1_2 }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl, policy: musllinux_1_2 }
+          - { runner: macos-15, target: aarch64-apple-darwin, policy: "off" }
+          - { runner: macos-15, target: x86_64-apple-darwin, policy: "off" }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: PyO3/maturin-action@v1
+        with:
+          working-directory: crates/hud-transport
+          target: ${{ matrix.target }}
+          manylinux: ${{ matrix.policy }}
+          args: --release --locked --out dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels-${{ matrix.target }}
+          path: crates/hud-transport/dist/*.whl
+          if-no-files-found: error
+
+  python:
+    name: hud-env, hud-client and hud-eval
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - run: for package in hud-env hud-client hud-eval; do uv build --package "$package" --out-dir dist; done
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels-python
+          path: dist/*
+          if-no-files-found: error
+
+  example:
+    name: run the example from the wheels (${{ matrix.target }})
+    needs: [transport, python]
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      matrix:
+        include:
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { runner: macos-15, target: aarch64-apple-darwin }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: wheels-{python,${{ matrix.target }}}
+          merge-multiple: true
+          path: dist
+      - run: pip install dist/*.whl
+      - run: hud eval examples/vault/env.py examples/vault/agent.py:Bisect

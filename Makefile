@@ -1,0 +1,61 @@
+# Each target installs what it needs into .tools and .venv, given Python 3.11+ and a Rust toolchain.
+
+PYTHON ?= python3
+UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/uv/bin/uv)
+ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/actionlint/bin/actionlint)
+RUN := $(UV) run --no-sync
+
+.PHONY: demo test test-full lint lint-workflows format wheels install toolchain clean
+
+demo: install ## Evaluate an agent, and an idle one, on the example
+	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
+	$(RUN) hud eval examples/vault/env.py null
+
+test: install ## Run the tests
+	cargo test --locked
+	$(RUN) pytest -n 4 -m "not slow"
+
+test-full: install ## Run the tests, the slowest too
+	cargo test --locked
+	$(RUN) pytest -n 4
+
+lint: install ## Check formatting, lints and types
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+
+lint-workflows: $(ACTIONLINT) ## Check the GitHub workflows
+	$(ACTIONLINT) .github/workflows/*.yml
+
+format: install ## Fix formatting, and the lints that can be fixed
+	$(RUN) ruff check --fix-only
+	$(RUN) ruff format
+	cargo fmt --all
+
+wheels: toolchain $(UV) ## Build the four wheels into dist/
+	$(UV) build --all-packages --wheel --out-dir dist
+
+install: toolchain $(UV)
+	$(UV) sync --locked --quiet
+
+toolchain:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
+		{ echo "Python 3.11 or later is needed. Install it, or name it: make PYTHON=python3.12"; exit 1; }
+	@cargo --version >/dev/null 2>&1 || \
+		{ echo "A Rust toolchain (1.85 or later) is needed, and cargo was not found. See https://rustup.rs"; exit 1; }
+	@command -v cc >/dev/null || \
+		{ echo "Rust needs a linker, and cc was not found. On Debian: apt-get install build-essential"; exit 1; }
+
+$(CURDIR)/.tools/uv/bin/uv: | toolchain
+	@$(PYTHON) -m venv .tools/uv || \
+		{ echo "Python's venv module is needed. On Debian: apt-get install python3-venv"; exit 1; }
+	.tools/uv/bin/pip install --quiet "uv>=0.8"
+
+$(CURDIR)/.tools/actionlint/bin/actionlint:
+	@command -v micromamba >/dev/null || { echo "actionlint is needed, or micromamba to install it"; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/actionlint --channel conda-forge actionlint
+
+clean:
+	rm -rf .tools .venv dist target

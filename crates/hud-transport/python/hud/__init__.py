@@ -1,0 +1,77 @@
+"""An SDK for agent evaluations and RL environments.
+
+Several distributions share this package, so each name is imported when it is first used.
+"""
+
+from pkgutil import extend_path
+from typing import TYPE_CHECKING
+
+__path__ = extend_path(__path__, __name__)
+
+from hud._names import lazy_names
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ComposeProject",
+    "Environment",
+    "Grade",
+    "Job",
+    "LocalRuntime",
+    "Run",
+    "Runtime",
+    "RuntimeConfig",
+    "RuntimeGPU",
+    "RuntimeLimits",
+    "RuntimeResources",
+    "SubprocessRuntime",
+    "Task",
+    "Taskset",
+    "Trace",
+    "__version__",
+    "connect",
+]
+
+if TYPE_CHECKING:
+    from hud.agents.run import Run
+    from hud.agents.trace import Trace
+    from hud.clients.client import connect
+    from hud.environment.env import Environment
+    from hud.eval.job import Job
+    from hud.eval.runtime.local import LocalRuntime
+    from hud.eval.runtime.subprocess import SubprocessRuntime
+    from hud.eval.taskset import Taskset
+    from hud.protocol.grade import Grade
+    from hud.protocol.runtime import Runtime
+    from hud.protocol.runtime_config import (
+        ComposeProject,
+        RuntimeConfig,
+        RuntimeGPU,
+        RuntimeLimits,
+        RuntimeResources,
+    )
+    from hud.protocol.task import Task
+else:
+    __getattr__ = lazy_names(
+        globals(),
+        {
+            "hud.agents.run": ["Run"],
+            "hud.agents.trace": ["Trace"],
+            "hud.clients.client": ["connect"],
+            "hud.environment.env": ["Environment"],
+            "hud.eval.job": ["Job"],
+            "hud.eval.runtime.local": ["LocalRuntime"],
+            "hud.eval.runtime.subprocess": ["SubprocessRuntime"],
+            "hud.eval.taskset": ["Taskset"],
+            "hud.protocol.grade": ["Grade"],
+            "hud.protocol.runtime": ["Runtime"],
+            "hud.protocol.runtime_config": [
+                "ComposeProject",
+                "RuntimeConfig",
+                "RuntimeGPU",
+                "RuntimeLimits",
+                "RuntimeResources",
+            ],
+            "hud.protocol.task": ["Task"],
+        },
+    )

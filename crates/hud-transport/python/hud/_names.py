@@ -1,0 +1,56 @@
+"""Public names that are imported on first use, and what to say when one can't be."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+_DISTRIBUTIONS = {
+    "hud.agents": "hud-client",
+    "hud.clients": "hud-client",
+    "hud.environment": "hud-env",
+    "hud.eval": "hud-eval",
+    "hud.graders": "hud-env",
+}
+
+_NOT_PROVIDED = {
+    **dict.fromkeys(
+        ["HUDRuntime", "SyncPlan", "TrainingClient", "Connection", "WorkspaceRoute", "instrument"],
+        "the original HUD SDK's hosted service",
+    ),
+    **dict.fromkeys(
+        ["ModalRuntime", "DaytonaRuntime", "RuntimeTPU"], "the original HUD SDK's cloud providers"
+    ),
+    **dict.fromkeys(["RobotClient", "RobotAgent"], "the original HUD SDK's robot stack"),
+}
+
+
+def import_name(module: str, name: str, *, needed_by: str | None = None) -> Any:
+    """Import `name`, or say which distribution it needs."""
+    try:
+        return getattr(import_module(module), name)
+    except ModuleNotFoundError as error:
+        distribution = _DISTRIBUTIONS.get(error.name or "")
+        if distribution is None:
+            raise
+        message = f"{needed_by or name} needs the {distribution} package, which is not installed"
+        raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def lazy_names(
+    namespace: dict[str, Any], names_by_module: Mapping[str, Sequence[str]] | None = None
+) -> Callable[[str], Any]:
+    """Make the `__getattr__` of the module whose globals are `namespace`."""
+    homes = {name: module for module, names in (names_by_module or {}).items() for name in names}
+
+    def resolve(name: str) -> Any:
+        if name in homes:
+            namespace[name] = import_name(homes[name], name)
+            return namespace[name]
+        if name in _NOT_PROVIDED:
+            # `from hud import X` would replace the text of an AttributeError with its own.
+            raise ImportError(f"{name} belongs to {_NOT_PROVIDED[name]}, which this project does not provide")
+        module = sys.modules[namespace["__name__"]]
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}", name=name, obj=module)
+
+    return resolve

@@ -1,0 +1,1 @@
+"""Owning tasks and bounding them in time, in ways that let their clean-up run."""

@@ -1,0 +1,92 @@
+"""Tasks with owners.
+
+Users write `finally: await …` and expect it to run. An anyio cancel scope would cancel that wait too, so
+users' code runs in asyncio tasks of its own, which are cancelled once and then waited for.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Generic, TypeVar
+
+import anyio
+
+T = TypeVar("T")
+
+
+async def join(tasks: Iterable["asyncio.Future[Any]"]) -> None:
+    """Wait for all to end, even if the caller is cancelled meanwhile; that is raised afterwards."""
+    cancellation = None
+    running = {task for task in tasks if not task.done()}
+    with anyio.CancelScope(shield=True):
+        while running:
+            try:
+                _, running = await asyncio.wait(running)
+            except asyncio.CancelledError as error:
+                cancellation = error
+    if cancellation:
+        raise cancellation
+
+
+async def cancel_and_join(*tasks: "asyncio.Future[Any]") -> None:
+    for task in tasks:
+        task.cancel()
+    await join(tasks)
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Run a clean-up to its end. It must bound its own time."""
+    task = asyncio.create_task(work)
+    await join([task])
+    return task.result()
+
+
+class Held(Generic[T]):
+    """A context manager that a task of its own enters and exits, so that any task may open and close it."""
+
+    def __init__(self, manager: AbstractAsyncContextManager[T]) -> None:
+        self._value: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._release = asyncio.Event()
+        self._task = asyncio.create_task(self._hold(manager))
+
+    @property
+    def has_ended(self) -> bool:
+        return self._task.done()
+
+    async def value(self) -> T:
+        """What the manager yielded, or the error from entering it. Several tasks may wait at once."""
+        if not self._value.done():
+            either: list[asyncio.Future[Any]] = [self._value, self._task]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not self._value.done():
+            raise (not self._task.cancelled() and self._task.exception()) or RuntimeError(
+                "closed while opening"
+            )
+        return self._value.result()
+
+    async def close(self, patience: float | None = None) -> None:
+        """Exit the manager and raise what that raises, or stop entering it.
+
+        After `patience` seconds the exit is cancelled, and that is a `TimeoutError`.
+        """
+        self._release.set()
+        if not self._value.done():
+            self._task.cancel()
+        timer = (
+            None if patience is None else asyncio.get_running_loop().call_later(patience, self._task.cancel)
+        )
+        try:
+            await join([self._task])
+        finally:
+            if timer:
+                timer.cancel()
+        error = None if self._task.cancelled() else self._task.exception()
+        if self._value.done() and error:
+            raise error
+        if self._value.done() and self._task.cancelled() and patience is not None:
+            raise TimeoutError(f"it did not stop within {patience:g} s")
+
+    async def _hold(self, manager: AbstractAsyncContextManager[T]) -> None:
+        async with manager as value:
+            self._value.set_result(value)
+            await self._release.wait()

@@ -1,0 +1,126 @@
+"""The protocol's error codes, and the exceptions that cross between the halves."""
+
+import difflib
+import traceback
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+FAILED = -32000
+UNAUTHORIZED = -32001
+
+_MAX_MESSAGE = 8_000
+_MAX_TRACEBACK = 32_000
+
+
+class HudProtocolError(RuntimeError):
+    """An error reply. When the environment's code raised, `data` has its `type` and `traceback`."""
+
+    def __init__(self, code: int, message: str, data: Mapping[str, Any] | None = None) -> None:
+        super().__init__(code, message, data)
+        self.code = code
+        self.message = message
+        self.data = dict(data or {})
+        if remote := self.data.get("traceback"):
+            self.add_note(f"\nIn the environment:\n{remote}")
+
+    def __str__(self) -> str:
+        return f"{self.message} (code {self.code})"
+
+    def to_wire(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message} | ({"data": self.data} if self.data else {})
+
+    @classmethod
+    def from_wire(cls, error: object) -> Self:
+        fields = error if isinstance(error, dict) else {}
+        code, data = fields.get("code"), fields.get("data")
+        return cls(
+            code if isinstance(code, int) else FAILED,
+            str(fields.get("message", error)),
+            data if isinstance(data, dict) else None,
+        )
+
+
+class InfrastructureError(RuntimeError):
+    """Something that an agent depends on failed, such as its model's service.
+
+    An agent that raises this is left ungraded, since a reward would not measure it.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An exception as text of bounded size, which can leave the process that raised it."""
+
+    type: str
+    message: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        if isinstance(error, EnvironmentFailedError):
+            return error.failure
+        if isinstance(error, HudProtocolError):
+            kind = str(error.data.get("type", type(error).__name__))
+            return cls(kind, error.message.removeprefix(f"{kind}: "), str(error.data.get("traceback", "")))
+        cause = error
+        while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
+            cause = cause.exceptions[0]
+        return cls(
+            type(cause).__name__,
+            _shorten(_message_of(cause), _MAX_MESSAGE),
+            _shorten("".join(traceback.format_exception(error)), _MAX_TRACEBACK),
+        )
+
+    def to_reply(self) -> HudProtocolError:
+        return HudProtocolError(FAILED, str(self), {"type": self.type, "traceback": self.traceback})
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+class EnvironmentFailedError(RuntimeError):
+    """The author's code failed outside a task: on import or in a hook. Trying again won't help."""
+
+    def __init__(self, failure: Failure, output: str = "") -> None:
+        super().__init__(failure, output)
+        self.failure = failure
+        self.output = output
+        for note in filter(None, [failure.traceback, output and f"The environment's last output:\n{output}"]):
+            self.add_note(f"\n{note}")
+
+    def __str__(self) -> str:
+        return str(self.failure)
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else a list."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(str(name), names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    if not names:
+        return "there are none"
+    return f"there {'is' if len(names) == 1 else 'are'}: " + ", ".join(names[:20]) + ", …" * (len(names) > 20)
+
+
+def _message_of(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"sys.exit({error.code!r}) was called"
+    try:
+        if text := str(error):
+            return text
+    except Exception:
+        return "its __str__ failed"
+    # A bare `assert` has no message, so its line stands in.
+    frames = traceback.extract_tb(error.__traceback__)
+    return f"{frames[-1].line} ({frames[-1].filename}:{frames[-1].lineno})" if frames else "no message"
+
+
+def _shorten(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[… {len(text) - limit} characters cut …]\n{text[-limit // 2 :]}"

@@ -1,0 +1,61 @@
+"""A task's grade, and what counts as a score."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Self
+
+
+class InvalidScoreError(ValueError):
+    """A grader gave something that is not a finite number."""
+
+
+def to_score(value: object) -> float:
+    """A bool or finite number, as a float. Text is refused even if it looks like a number."""
+    # The scalars of numpy and torch.
+    number = value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+    if isinstance(number, numbers.Real | Decimal):
+        try:
+            if math.isfinite(score := float(number)):
+                return score
+        except (OverflowError, ValueError):
+            pass
+    raise InvalidScoreError(f"a score must be a finite number or a bool, not {reprlib.repr(value)}")
+
+
+def score_in(frame: Mapping[str, Any]) -> float:
+    if "score" not in frame:
+        raise InvalidScoreError(f"a grade needs the key 'score', which {reprlib.repr(dict(frame))} lacks")
+    return to_score(frame["score"])
+
+
+@dataclass
+class Grade:
+    """`reward` is None until there is a grade, and when grading failed. `raw` is the whole frame."""
+
+    reward: float | None = None
+    done: bool = True
+    content: str | None = None
+    info: dict[str, Any] = field(default_factory=dict)
+    is_error: bool = False
+    raw: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        is_error = bool(data.get("isError"))
+        content, info = data.get("content"), data.get("info")
+        return cls(
+            reward=None if is_error else score_in(data),
+            done=bool(data.get("done", True)),
+            content=content if content is None else str(content),
+            info=info if isinstance(info, dict) else {},
+            is_error=is_error,
+            raw=dict(data),
+        )
+
+    @classmethod
+    def ungraded(cls) -> Self:
+        return cls(content="not graded", is_error=True)

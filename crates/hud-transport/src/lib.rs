@@ -1,0 +1,29 @@
+//! Every listening socket and every tunnelled byte of the hud SDK.
+//!
+//! A [`Listener`] serves an environment's port. It reads each connection's first frame
+//! ([`grammar`]), answers pings, relays tunnels, and queues control connections for Python.
+//! A [`Forwarder`] is the client's end of a tunnel. Both run on one shared thread.
+
+mod accept;
+mod forwarder;
+pub mod grammar;
+mod handoff;
+pub mod json;
+mod listener;
+#[cfg(target_os = "linux")]
+mod pipe;
+mod process;
+#[cfg(feature = "python")]
+mod python;
+mod relay;
+pub mod reply;
+mod runtime;
+
+pub use forwarder::Forwarder;
+pub use handoff::ControlConnection;
+pub use listener::{Limits, Listener};
+pub use process::erase_variable;
+pub use relay::RelayMode;
+
+/// A host name or address, and a port.
+pub type Endpoint = (String, u16);

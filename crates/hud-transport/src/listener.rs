@@ -1,0 +1,235 @@
+//! An environment's port.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use crate::accept::{self, Acceptor};
+use crate::grammar::{Decision, MAX_FRAME_BYTES, Opening, Rules};
+use crate::handoff::{ControlConnection, Handoff};
+use crate::relay::{Relay, RelayMode, read_with};
+use crate::reply::{FAILED, Refusal, RequestId};
+use crate::runtime::Service;
+use crate::{Endpoint, process};
+
+/// A first frame this small is never charged to `max_pending_bytes`, so that strangers
+/// who fill that budget cannot keep a `hello` or a tunnel out.
+const FREE_BYTES: usize = 4096;
+/// How long, and how many, refused clients may go on sending before they are cut off.
+const LINGER: Duration = Duration::from_secs(2);
+const MAX_LINGERING: usize = 256;
+const OUT_OF_DESCRIPTORS: &str = "the server has reached its limit on open files (ulimit -n)";
+
+#[derive(Debug, Clone)]
+#[cfg_attr(feature = "python", derive(pyo3::FromPyObject))]
+pub struct Limits {
+    /// In seconds.
+    pub first_frame_timeout: f64,
+    pub max_json_depth: usize,
+    pub max_connections: usize,
+    /// Over all connections whose first frame is not yet complete.
+    pub max_pending_bytes: usize,
+}
+
+/// Dropping it closes the port and every tunnel.
+pub struct Listener {
+    address: SocketAddr,
+    port: Arc<Port>,
+    _service: Service,
+}
+
+impl Listener {
+    pub fn bind(
+        (host, port): &Endpoint,
+        token: Option<String>,
+        limits: Limits,
+        mode: RelayMode,
+    ) -> io::Result<Self> {
+        let socket = accept::bind(host, *port)?;
+        let address = socket.local_addr()?;
+        let port = Arc::new(Port::new(token, limits, mode)?);
+        let served = port.clone();
+        let _service = Service::start(|shutdown| {
+            Ok(Acceptor::new(socket)?.run(
+                shutdown,
+                move |stream| served.clone().serve(stream),
+                || RequestId::Unknown.error(&Refusal::new(FAILED, OUT_OF_DESCRIPTORS)),
+            ))
+        })?;
+        Ok(Self { address, port, _service })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Replaces the table of what `tunnel.open` may dial.
+    pub fn set_capabilities(&self, table: HashMap<String, Endpoint>) {
+        *self.port.capabilities.write().unwrap_or_else(PoisonError::into_inner) = table;
+    }
+
+    /// Readable while [`Self::take_connections`] has something to give.
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.port.handoff.bell()
+    }
+
+    pub fn take_connections(&self) -> Vec<ControlConnection> {
+        self.port.handoff.take()
+    }
+}
+
+struct Port {
+    rules: Rules,
+    limits: Limits,
+    capabilities: RwLock<HashMap<String, Endpoint>>,
+    connections: Arc<Semaphore>,
+    pending_bytes: Semaphore,
+    lingering: Semaphore,
+    handoff: Handoff,
+    relay: Relay,
+}
+
+impl Port {
+    fn new(token: Option<String>, limits: Limits, mode: RelayMode) -> io::Result<Self> {
+        let permits = |count: usize| Semaphore::new(count.min(Semaphore::MAX_PERMITS));
+        Ok(Self {
+            rules: Rules {
+                token,
+                max_frame_bytes: MAX_FRAME_BYTES,
+                max_json_depth: limits.max_json_depth,
+            },
+            capabilities: RwLock::default(),
+            connections: Arc::new(permits(limits.max_connections)),
+            pending_bytes: permits(limits.max_pending_bytes),
+            lingering: permits(MAX_LINGERING),
+            handoff: Handoff::new()?,
+            relay: Relay::new(mode),
+            limits,
+        })
+    }
+
+    async fn serve(self: Arc<Self>, stream: TcpStream) {
+        // Boxed, so that a long-lived tunnel does not carry the memory of its opening.
+        if let Ok(Some((client, daemon, early, _permit))) = Box::pin(self.admit(stream)).await {
+            self.relay.run(client, daemon, Vec::new(), early).await;
+        }
+    }
+
+    /// Deals with a new connection, unless it is a tunnel: then gives both ends,
+    /// and the bytes that came behind the first frame.
+    async fn admit(
+        &self,
+        mut client: TcpStream,
+    ) -> io::Result<Option<(TcpStream, TcpStream, Vec<u8>, OwnedSemaphorePermit)>> {
+        let Ok(permit) = self.connections.clone().try_acquire_owned() else {
+            let limit = self.limits.max_connections;
+            let message = format!("too many connections: the limit is {limit} (max_connections)");
+            let reply = RequestId::Unknown.error(&Refusal::new(FAILED, message));
+            return self.part(client, &reply).await.map(|()| None);
+        };
+        let (decision, unread) = self.open_in_time(&mut client).await?;
+        let last_words = match decision {
+            Decision::Control => {
+                let socket = client.into_std()?;
+                self.handoff.push(ControlConnection { socket, unread, permit });
+                return Ok(None);
+            }
+            Decision::Tunnel { id, capability } => match self.dial(&capability).await {
+                Ok(daemon) => {
+                    client.write_all(&id.result(&json!({"capability": capability}))).await?;
+                    return Ok(Some((client, daemon, unread, permit)));
+                }
+                Err(refusal) => id.error(&refusal),
+            },
+            Decision::Ping { id } => id.result(&json!({})),
+            Decision::Refuse { id, refusal } | Decision::Correct { id, refusal } => {
+                id.error(&refusal)
+            }
+        };
+        drop((unread, permit));
+        self.part(client, &last_words).await.map(|()| None)
+    }
+
+    async fn open_in_time(&self, client: &mut TcpStream) -> io::Result<(Decision, Vec<u8>)> {
+        let seconds = self.limits.first_frame_timeout;
+        let patience = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        timeout(patience, self.open(client)).await.unwrap_or_else(|_| {
+            Ok(over_limit(format!("no first frame within {seconds} s (first_frame_timeout)")))
+        })
+    }
+
+    /// Reads until the grammar has decided what the connection is.
+    async fn open(&self, client: &mut TcpStream) -> io::Result<(Decision, Vec<u8>)> {
+        let mut opening = Opening::default();
+        let mut _charge = None;
+        loop {
+            match opening.decide(&self.rules) {
+                Some(Decision::Correct { id, refusal }) => {
+                    client.write_all(&id.error(&refusal)).await?;
+                    continue;
+                }
+                Some(decision) => return Ok((decision, opening.into_unread())),
+                None => {}
+            }
+            _charge = None;
+            let held = opening.unread().len().saturating_sub(FREE_BYTES);
+            _charge = self.pending_bytes.try_acquire_many(held as u32).ok();
+            if _charge.is_none() {
+                let limit = self.limits.max_pending_bytes;
+                return Ok(over_limit(format!(
+                    "unfinished first frames hold over {limit} bytes (max_pending_bytes)"
+                )));
+            }
+            if read_with(client, |bytes| opening.feed(bytes)).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    async fn dial(&self, capability: &str) -> Result<TcpStream, Refusal> {
+        let endpoint = {
+            let table = self.capabilities.read().unwrap_or_else(PoisonError::into_inner);
+            table.get(capability).cloned().ok_or_else(|| {
+                let mut known: Vec<_> = table.keys().collect();
+                known.sort();
+                let message = format!("unknown capability {capability:?}; there are {known:?}");
+                Refusal::new(FAILED, message)
+            })?
+        };
+        accept::dial(&endpoint).await.map_err(|error| {
+            if process::is_out_of_descriptors(&error) {
+                return Refusal::new(FAILED, OUT_OF_DESCRIPTORS);
+            }
+            let (host, port) = endpoint;
+            let message = format!("cannot reach capability {capability:?} at {host}:{port}");
+            Refusal::new(FAILED, format!("{message}: {error}"))
+        })
+    }
+
+    /// Replies and closes. What the client still sends is read and dropped for a while,
+    /// because closing over unread bytes sends a reset, which can overtake the reply.
+    async fn part(&self, mut client: TcpStream, last_words: &[u8]) -> io::Result<()> {
+        let lingering = self.lingering.try_acquire();
+        timeout(LINGER, async {
+            client.write_all(last_words).await?;
+            client.shutdown().await?;
+            while lingering.is_ok() && read_with(&mut client, |_| ()).await? > 0 {}
+            Ok(())
+        })
+        .await?
+    }
+}
+
+fn over_limit(message: String) -> (Decision, Vec<u8>) {
+    let refusal = Refusal::new(FAILED, message);
+    (Decision::Refuse { id: RequestId::Unknown, refusal }, Vec::new())
+}

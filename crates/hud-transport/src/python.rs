@@ -1,0 +1,151 @@
+//! The extension module `hud.transport._native`. Nothing else in the crate knows Python.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{Endpoint, Limits, RelayMode};
+
+fn relay_mode(splice: bool) -> RelayMode {
+    if splice { RelayMode::Splice } else { RelayMode::Copy }
+}
+
+/// Keeps the errno, from which Python picks the subclass.
+fn os_error(doing: &str, error: &io::Error) -> PyErr {
+    match error.raw_os_error() {
+        Some(errno) => PyOSError::new_err((errno, format!("{doing}: {error}"))),
+        None => PyOSError::new_err(format!("{doing}: {error}")),
+    }
+}
+
+/// Closing waits for the transport's thread, so other Python threads are let run.
+fn close<T: Send>(py: Python<'_>, open: &mut Option<T>) {
+    let closing = open.take();
+    py.detach(|| drop(closing));
+}
+
+#[pyclass]
+struct Listener {
+    #[pyo3(get)]
+    address: Endpoint,
+    #[pyo3(get)]
+    bell: RawFd,
+    open: Option<crate::Listener>,
+}
+
+#[pymethods]
+impl Listener {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        address: Endpoint,
+        token: Option<String>,
+        limits: Limits,
+        splice: bool,
+    ) -> PyResult<Self> {
+        let (host, port) = &address;
+        let listener = py
+            .detach(|| crate::Listener::bind(&address, token, limits, relay_mode(splice)))
+            .map_err(|error| os_error(&format!("cannot listen on {host}:{port}"), &error))?;
+        Ok(Self {
+            address: (listener.address().ip().to_string(), listener.address().port()),
+            bell: listener.bell().as_raw_fd(),
+            open: Some(listener),
+        })
+    }
+
+    fn set_capabilities(&self, table: HashMap<String, Endpoint>) {
+        if let Some(listener) = &self.open {
+            listener.set_capabilities(table);
+        }
+    }
+
+    /// The caller owns each descriptor.
+    fn take_connections<'py>(&self, py: Python<'py>) -> Vec<(RawFd, Bound<'py, PyBytes>, Permit)> {
+        let waiting = self.open.iter().flat_map(crate::Listener::take_connections);
+        waiting
+            .map(|it| {
+                (it.socket.into_raw_fd(), PyBytes::new(py, &it.unread), Permit(Some(it.permit)))
+            })
+            .collect()
+    }
+
+    fn close(&mut self, py: Python<'_>) {
+        close(py, &mut self.open);
+    }
+}
+
+#[pyclass]
+struct Permit(Option<OwnedSemaphorePermit>);
+
+#[pymethods]
+impl Permit {
+    fn release(&mut self) {
+        self.0.take();
+    }
+}
+
+#[pyclass]
+struct Forwarder {
+    #[pyo3(get)]
+    port: u16,
+    open: Option<crate::Forwarder>,
+}
+
+#[pymethods]
+impl Forwarder {
+    #[new]
+    fn new(
+        server: Endpoint,
+        capability: &str,
+        token: Option<&str>,
+        splice: bool,
+    ) -> PyResult<Self> {
+        let forwarder = crate::Forwarder::open(server, capability, token, relay_mode(splice))
+            .map_err(|error| os_error(&format!("cannot forward {capability:?}"), &error))?;
+        Ok(Self { port: forwarder.port(), open: Some(forwarder) })
+    }
+
+    fn take_failure(&self) -> Option<String> {
+        self.open.as_ref()?.take_failure()
+    }
+
+    fn close(&mut self, py: Python<'_>) {
+        close(py, &mut self.open);
+    }
+}
+
+#[pyfunction]
+fn nests_deeper_than(text: &[u8], limit: usize) -> bool {
+    crate::json::nests_deeper_than(text, limit)
+}
+
+#[pyfunction]
+fn erase_variable(name: String) -> PyResult<()> {
+    let name = CString::new(name).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    // SAFETY: Python changes the environment only under the GIL, which this call holds.
+    unsafe { crate::erase_variable(&name) };
+    Ok(())
+}
+
+#[pyfunction]
+fn raise_descriptor_limit() {
+    crate::process::raise_descriptor_limit();
+}
+
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("MAX_FRAME_BYTES", crate::grammar::MAX_FRAME_BYTES)?;
+    module.add_class::<Listener>()?;
+    module.add_class::<Permit>()?;
+    module.add_class::<Forwarder>()?;
+    module.add_function(wrap_pyfunction!(nests_deeper_than, module)?)?;
+    module.add_function(wrap_pyfunction!(erase_variable, module)?)?;
+    module.add_function(wrap_pyfunction!(raise_descriptor_limit, module)?)
+}

@@ -1,0 +1,46 @@
+"""Why a run went wrong, and whose fault that was."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+from hud.protocol.errors import EnvironmentFailedError, Failure, HudProtocolError
+from hud.protocol.grade import InvalidScoreError
+
+Phase: TypeAlias = Literal["placement", "connect", "setup", "agent", "grade", "verify", "teardown"]
+Fault: TypeAlias = Literal["agent", "environment", "infrastructure"]
+
+
+@dataclass(frozen=True, slots=True)
+class RunError:
+    """A run is graded despite an `agent` fault, and never despite another. `output` is the env's last."""
+
+    phase: Phase
+    fault: Fault
+    type: str
+    message: str
+    traceback: str = ""
+    output: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException, phase: Phase, fault: Fault | None = None) -> Self:
+        failure = Failure.of(error)
+        output = error.output if isinstance(error, EnvironmentFailedError) else ""
+        return cls(
+            phase, fault or _fault_of(error, phase), failure.type, failure.message, failure.traceback, output
+        )
+
+    def __str__(self) -> str:
+        return f"{self.type} in {self.phase} ({self.fault}): {self.message}"
+
+
+def _fault_of(error: BaseException, phase: Phase) -> Fault:
+    """Outside the agent's turn, it is the environment's fault if trying again would not help."""
+    if isinstance(error, EnvironmentFailedError | InvalidScoreError):
+        return "environment"
+    if phase in ("placement", "connect"):
+        return "infrastructure"
+    if isinstance(error, HudProtocolError):
+        is_overloaded = not error.data and "max_parked_sessions" in error.message
+        return "infrastructure" if is_overloaded else "environment"
+    # A row's arguments that can't be sent.
+    return "environment" if isinstance(error, ValueError | TypeError) else "infrastructure"

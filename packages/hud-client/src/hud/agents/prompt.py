@@ -1,0 +1,52 @@
+"""A prompt as messages of one block each."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(extra="allow", defer_build=True, from_attributes=True)
+
+
+class TextContent(_Block):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ImageContent(_Block):
+    type: Literal["image"] = "image"
+    data: str = Field(repr=False)
+    mimeType: str
+
+
+class OtherContent(_Block):
+    """A block of a type that this SDK doesn't know, as the environment wrote it."""
+
+    type: str
+
+
+class PromptMessage(_Block):
+    role: str
+    content: Annotated[TextContent | ImageContent | OtherContent, Field(union_mode="left_to_right")]
+
+
+def messages_of(prompt: Any) -> list[PromptMessage]:
+    if prompt is None:
+        return []
+    return [
+        message for turn in (prompt if isinstance(prompt, list) else [prompt]) for message in _split(turn)
+    ]
+
+
+def _split(turn: Any) -> Iterator[PromptMessage]:
+    is_message = isinstance(turn, dict) and "content" in turn
+    role, content = (turn.get("role") or "user", turn["content"]) if is_message else ("user", turn)
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, dict) and isinstance(block.get("type"), str):
+            fields = {key: value for key, value in block.items() if value is not None}
+        else:
+            fields = {"text": block if isinstance(block, str) else json.dumps(block, ensure_ascii=False)}
+        yield PromptMessage.model_validate({"role": str(role), "content": fields})

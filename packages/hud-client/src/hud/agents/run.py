@@ -1,0 +1,196 @@
+"""One attempt at one task: the agent's handle while it lasts, and the record afterwards."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from hud.agents.outcome import Fault, Phase, RunError
+from hud.agents.prompt import PromptMessage, TextContent, messages_of
+from hud.agents.trace import Step, TaskCall, Trace, timestamp
+from hud.clients.client import HudClient
+from hud.clients.errors import ConnectionLostError
+from hud.clients.patience import done_within
+from hud.lifetime.tasks import cancel_and_join, uninterrupted
+from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
+from hud.protocol.grade import Grade, InvalidScoreError
+
+logger = logging.getLogger("hud.agents")
+
+_CANCEL_SECONDS = 2
+# Longer than a server gives a clean-up by default, so that its own report arrives first.
+_FINISH_SECONDS = 40
+
+
+class Run:
+    """As a context manager, it starts the task on entry, and grades it on exit or cancels it."""
+
+    def __init__(self, client: HudClient | None, task_id: str, args: Mapping[str, Any] | None = None) -> None:
+        self.task_id = task_id
+        self.args = dict(args or {})
+        self.slug = task_id
+        self.job_id: str | None = None
+        self.group_id: str | None = None
+        self.runtime = client._channel.runtime.url if client else None
+        self.prompt: Any = None
+        self.bindings: dict[str, Any] = {}
+        self.trace = Trace(trace_id=uuid.uuid4().hex)
+        self.grade = Grade.ungraded()
+        self.error: RunError | None = None
+        self.teardown_error: RunError | None = None
+        self.timings: dict[Phase, float] = {}
+        self.failed_attempts: list[Run] = []
+        self._client = client
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run {self.slug} reward={self.reward}" + f" error={str(self.error)!r}" * bool(self.error) + ">"
+        )
+
+    @property
+    def client(self) -> HudClient:
+        if self._client is None:
+            raise RuntimeError("this run has no client: it is over, or has not begun")
+        return self._client
+
+    @property
+    def trace_id(self) -> str | None:
+        return self.trace.trace_id
+
+    @property
+    def reward(self) -> float | None:
+        """None when the run is ungraded. That is never the same as 0."""
+        return self.grade.reward
+
+    @property
+    def evaluation(self) -> dict[str, Any]:
+        """The grade's whole frame."""
+        return self.grade.raw
+
+    @property
+    def prompt_messages(self) -> list[PromptMessage]:
+        return messages_of(self.prompt)
+
+    @property
+    def prompt_text(self) -> str:
+        if isinstance(self.prompt, str):
+            return self.prompt
+        blocks = (message.content for message in self.prompt_messages)
+        return "\n\n".join(block.text for block in blocks if isinstance(block, TextContent))
+
+    def record(self, step: Step) -> None:
+        self.trace.record(step)
+
+    async def __aenter__(self) -> Self:
+        try:
+            with self._blamed("setup"):
+                await self._start()
+        except asyncio.CancelledError:
+            await self._cancel()
+            raise
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and not (isinstance(error, Exception) and self._blame_agent(error)):
+            await self._cancel()
+        else:
+            try:
+                with self._blamed("grade"):
+                    await self._grade()
+            except asyncio.CancelledError:
+                await self._cancel()
+                raise
+            await self._finish()
+
+    async def _start(self) -> None:
+        started_at = timestamp()
+        result = await self.client.start_task(self.task_id, self.args)
+        self.client._tunnels.take_failure()  # An earlier run's is not this one's.
+        self.prompt = result.get("prompt")
+        self.bindings = result.get("bindings") or {}
+        call = TaskCall(phase="setup", name=self.task_id, arguments=self.args, result=result)
+        self.record(Step(source="task", task_call=call, started_at=started_at))
+        if messages := self.prompt_messages:
+            self.record(Step(source="user", messages=messages))
+
+    async def _grade(self) -> None:
+        started_at = timestamp()
+        try:
+            answer = self.trace.content
+            answer = answer if isinstance(answer, str | None) else to_jsonable_python(answer)
+            result = await self.client.grade({"answer": answer, "finish": False})
+        except (ValueError, PydanticSerializationError, HudProtocolError) as error:
+            if isinstance(error, HudProtocolError) and error.code != PARSE_ERROR:
+                raise
+            # The answer never reached the template. It is the agent's, so what else it left is graded.
+            self._fail(error, "agent", "agent")
+            result = await self.client.grade({"answer": (answer := None), "finish": False})
+        call = TaskCall(phase="evaluate", name=self.task_id, arguments={"answer": answer}, result=result)
+        self.record(Step(source="task", task_call=call, started_at=started_at))
+        self.grade = Grade.from_dict(result)
+        if self.grade.is_error:
+            raise InvalidScoreError(
+                f"the grader reported an error: {self.grade.content or 'it gave no reason'}"
+            )
+        self.trace.status = self.trace.status or "completed"
+
+    async def _finish(self) -> None:
+        finishing = asyncio.create_task(self.client._finish())
+        try:
+            if not await done_within(finishing, _FINISH_SECONDS):
+                raise TimeoutError(f"the template's clean-up took over {_FINISH_SECONDS} s")
+            if failure := finishing.result():
+                raise failure
+        except (HudProtocolError, OSError) as error:
+            self._note_teardown(error)
+        finally:
+            await cancel_and_join(finishing)
+
+    async def _cancel(self) -> None:
+        async def cancel() -> None:
+            with suppress(HudProtocolError, OSError):
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    await self.client.cancel()
+
+        self.trace.status = self.trace.status or "cancelled"
+        await uninterrupted(cancel())
+
+    def _blame_agent(self, error: BaseException) -> bool:
+        """Record what the agent raised, and say whether it is still fair to grade the agent."""
+        if BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
+            self._fail(error, "agent", "infrastructure")
+        elif tunnel := self.client._tunnels.take_failure():
+            # All that the agent saw was a reset, and it is not the agent's doing.
+            tunnel.__context__ = error if error is not tunnel else tunnel.__context__
+            self._fail(tunnel, "agent", "environment" if tunnel.is_daemon_unreachable else "infrastructure")
+        else:
+            self._fail(error, "agent", "agent")
+        return not self._has_failed
+
+    @property
+    def _has_failed(self) -> bool:
+        return self.error is not None and self.error.fault != "agent"
+
+    @contextmanager
+    def _blamed(self, phase: Phase) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(error, phase)
+            raise
+
+    def _fail(self, error: BaseException, phase: Phase, fault: Fault | None = None) -> None:
+        """The first error that leaves the run ungraded is its `error`. Earlier ones stay in the trace."""
+        if not self._has_failed:
+            self.error = RunError.of(error, phase, fault)
+            self.trace.status = "error"
+            self.record(Step(source="system", error=f"{self.error.type}: {self.error.message}"))
+
+    def _note_teardown(self, error: BaseException) -> None:
+        if self.teardown_error is None:
+            self.teardown_error = RunError.of(error, "teardown")
+            logger.warning("%s: %s", self.slug, self.teardown_error)

@@ -1,0 +1,23 @@
+"""Which class speaks each capability protocol."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from hud._names import import_name
+from hud.clients.tunnels import Tunnels
+from hud.protocol.capability import Capability
+
+# Each class has `connect(capability, tunnels)`, which gives an async context manager of an instance.
+_CLIENTS: dict[str, tuple[str, str]] = {}
+
+
+def connect_capability(capability: Capability, tunnels: Tunnels) -> AbstractAsyncContextManager[Any]:
+    if capability.protocol not in _CLIENTS:
+        raise ValueError(
+            f"there is no client for the protocol {capability.protocol!r}; "
+            f"binding({capability.name!r}).url is a loopback address for your own"
+        )
+    manager: AbstractAsyncContextManager[Any] = import_name(*_CLIENTS[capability.protocol]).connect(
+        capability, tunnels
+    )
+    return manager

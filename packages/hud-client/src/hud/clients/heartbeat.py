@@ -1,0 +1,90 @@
+"""Telling a busy environment from a dead one, and a dead connection from both.
+
+A probe on the control connection is answered by the server's Python. A ping on a new connection is
+answered by its Rust, however busy the interpreter is.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from hud.clients.channel import Channel
+from hud.clients.patience import done_within
+from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.errors import HudProtocolError
+from hud.protocol.manifest import PING
+from hud.transport.frames import FrameStream
+
+_INTERVAL_SECONDS = 3
+_INTERVALS_WHILE_IDLE = 3
+_REPLY_SECONDS = 3
+_MISSED_PINGS = 4
+_KEEPALIVE_SECONDS = 60
+
+
+async def keep_watch(channel: Channel) -> None:
+    if PING not in channel.manifest.features:
+        await _keep_open(channel)
+    while not channel.lost.done():
+        for _ in range(_INTERVALS_WHILE_IDLE):
+            await asyncio.sleep(_INTERVAL_SECONDS)
+            if channel.is_waiting:
+                break
+        probe = asyncio.create_task(_probe(channel, "ping"))
+        try:
+            await _await_probe(channel, probe)
+        finally:
+            await cancel_and_join(probe)
+
+
+async def _await_probe(channel: Channel, probe: "asyncio.Task[None]") -> None:
+    if await done_within(probe, _REPLY_SECONDS):
+        return
+    rounds, next_redial, missed = 0, 1, 0
+    while not probe.done():
+        if await _answers_ping(channel, probe):
+            rounds, missed = rounds + 1, 0
+            if not await done_within(probe, _REPLY_SECONDS) and rounds == next_redial:
+                # Harmless if it is only busy. Ever rarer, so that a slow upload gets through.
+                channel.redial()
+                next_redial = 2 * rounds + 1
+        elif (missed := missed + 1) == _MISSED_PINGS and not probe.done():
+            seconds = _REPLY_SECONDS * (_MISSED_PINGS + 1)
+            channel.give_up(f"the environment at {channel.runtime.url} has not answered for {seconds} s")
+            return
+
+
+async def _answers_ping(channel: Channel, probe: "asyncio.Task[None]") -> bool:
+    ping = asyncio.create_task(_ping(channel))
+    try:
+        if not await done_within(ping, _REPLY_SECONDS):
+            return False
+        if not ping.result():
+            await done_within(probe, _REPLY_SECONDS)  # A refusal is instant, and an outage may be brief.
+        return ping.result()
+    finally:
+        await cancel_and_join(ping)
+
+
+async def _ping(channel: Channel) -> bool:
+    """Any reply shows life, even a refusal."""
+    try:
+        stream = await FrameStream.dial(*channel.endpoint)
+        try:
+            stream.send(channel.first_frame("ping"))
+            return await stream.receive() is not None
+        finally:
+            stream.abort()
+    except (OSError, ValueError):
+        return False
+
+
+async def _probe(channel: Channel, method: str, **params: str) -> None:
+    with suppress(HudProtocolError, ConnectionError):
+        await channel.call(method, **params)
+
+
+async def _keep_open(channel: Channel) -> None:
+    """Without `ping`, silence proves nothing. Only keep proxies from closing an idle connection."""
+    while not channel.lost.done():
+        await asyncio.sleep(_KEEPALIVE_SECONDS)
+        await _probe(channel, "hello", session_id=channel.manifest.session_id)

@@ -1,0 +1,86 @@
+"""The client's ends of the tunnels to an environment's capabilities."""
+
+import asyncio
+import json
+import socket
+from dataclasses import replace
+
+from hud.clients.channel import Channel
+from hud.clients.errors import TunnelError
+from hud.protocol.address import with_endpoint
+from hud.protocol.capability import Capability
+from hud.protocol.errors import HudProtocolError
+from hud.transport._native import Forwarder
+from hud.transport.limits import may_splice
+
+_MAX_REPLY_BYTES = 65_536
+
+
+class Tunnels:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._forwarders: dict[str, Forwarder] = {}
+        self._dial_failures: dict[str, TunnelError] = {}
+
+    def forward(self, capability: Capability) -> Capability:
+        """The capability at a loopback port, for programs that want an address."""
+        name = capability.name
+        if name not in self._forwarders:
+            self._forwarders[name] = Forwarder(
+                self._channel.endpoint, name, self._channel.token, may_splice()
+            )
+        return replace(
+            capability, url=with_endpoint(capability.url, "127.0.0.1", self._forwarders[name].port)
+        )
+
+    async def dial(self, capability: Capability) -> socket.socket:
+        """A non-blocking socket to the daemon, which saves the forwarder's hop. The caller closes it."""
+        try:
+            tunnel = await self._open(capability.name)
+        except (OSError, ValueError, HudProtocolError) as error:
+            reason = error.message if isinstance(error, HudProtocolError) else str(error)
+            failure = self._dial_failures[capability.name] = TunnelError(capability.name, reason)
+            raise failure from error
+        self._dial_failures.pop(capability.name, None)
+        return tunnel
+
+    def take_failure(self) -> TunnelError | None:
+        """Why a capability's latest tunnel could not be opened, if that is so of any."""
+        failures, self._dial_failures = list(self._dial_failures.values()), {}
+        for name, forwarder in self._forwarders.items():
+            if reason := forwarder.take_failure():
+                failures.append(TunnelError(name, reason))
+        return next(iter(failures), None)
+
+    def close(self) -> None:
+        while self._forwarders:
+            self._forwarders.popitem()[1].close()
+
+    async def _open(self, name: str) -> socket.socket:
+        loop = asyncio.get_running_loop()
+        tunnel = await _connect(*self._channel.endpoint)
+        try:
+            await loop.sock_sendall(tunnel, self._channel.first_frame("tunnel.open", capability=name))
+            line = b""
+            # A byte at a time, because what follows the reply is the daemon's.
+            while not line.endswith(b"\n") and len(line) < _MAX_REPLY_BYTES:
+                if not (byte := await loop.sock_recv(tunnel, 1)):
+                    raise ConnectionResetError("the server closed without a reply")
+                line += byte
+            if error := json.loads(line).get("error"):
+                raise HudProtocolError.from_wire(error)
+        except BaseException:
+            tunnel.close()
+            raise
+        return tunnel
+
+
+async def _connect(host: str, port: int) -> socket.socket:
+    """Let asyncio resolve the name and try its addresses, then keep only the socket."""
+    loop = asyncio.get_running_loop()
+    transport, _ = await loop.create_connection(asyncio.Protocol, host, port)
+    try:
+        connection: socket.socket = transport.get_extra_info("socket").dup()
+        return connection
+    finally:
+        transport.close()

@@ -1,0 +1,49 @@
+"""The `hud` command. Other distributions add subcommands through the entry point group `hud.commands`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import click
+
+from hud import __version__
+from hud.cli.errors import BadInput
+from hud.protocol.errors import suggest
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
+_OWN = {"serve": "hud.cli.serve"}
+_IN_HUD_EVAL = {"eval"}
+_HOSTED = {"cancel", "deploy", "login", "models", "set", "sync"}
+
+
+def _plugins() -> "EntryPoints":
+    # Scanning distributions is slow, and `hud serve` has no need of it.
+    return import_module("importlib.metadata").entry_points(group="hud.commands")  # type: ignore[no-any-return]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*_OWN, *_plugins().names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name in _OWN:
+            command: click.Command = import_module(_OWN[cmd_name]).command
+        elif cmd_name in _plugins().names:
+            command = _plugins()[cmd_name].load()
+        elif cmd_name in _IN_HUD_EVAL:
+            raise BadInput(f"`hud {cmd_name}` needs the hud-eval package, which is not installed")
+        elif cmd_name in _HOSTED:
+            raise BadInput(
+                f"`hud {cmd_name}` belongs to the original HUD SDK's hosted service, "
+                "which this project does not provide"
+            )
+        else:
+            raise BadInput(f"no command {cmd_name!r}; {suggest(cmd_name, self.list_commands(ctx))}")
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="hud %(version)s")
+def main() -> None:
+    """Serve environments, and evaluate agents on them."""

@@ -1,0 +1,3 @@
+from hud.cli import main
+
+main(prog_name="hud")

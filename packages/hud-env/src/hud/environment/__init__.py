@@ -1,0 +1,23 @@
+"""Declaring an environment. `hud.environment.server` serves one."""
+
+from typing import TYPE_CHECKING
+
+from hud._names import lazy_names
+
+__all__ = ["Answer", "Capability", "Environment", "load_environment"]
+
+if TYPE_CHECKING:
+    from hud.environment.answer import Answer
+    from hud.environment.env import Environment
+    from hud.environment.loading import load_environment
+    from hud.protocol.capability import Capability
+else:
+    __getattr__ = lazy_names(
+        globals(),
+        {
+            "hud.environment.answer": ["Answer"],
+            "hud.environment.env": ["Environment"],
+            "hud.environment.loading": ["load_environment"],
+            "hud.protocol.capability": ["Capability"],
+        },
+    )

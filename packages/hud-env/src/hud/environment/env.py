@@ -1,0 +1,148 @@
+"""The declaration of an environment: its templates, hooks and capabilities."""
+
+import inspect
+import logging
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+
+from hud.environment.daemon import Daemon
+from hud.environment.template import Template
+from hud.lifetime.tasks import Held
+from hud.protocol.address import endpoint_of
+from hud.protocol.capability import Capability
+from hud.protocol.errors import suggest
+
+logger = logging.getLogger("hud.environment")
+
+P = ParamSpec("P")
+Hook = TypeVar("Hook", bound=Callable[[], Any])
+
+
+class Environment:
+    """A declaration. Sessions and suspended tasks belong to the server that serves it."""
+
+    def __init__(
+        self,
+        name: str = "environment",
+        version: str = "0.0.1",
+        capabilities: Iterable[Capability] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"an environment's name must be text, not {name!r}")
+        self.name = name
+        self.version = version
+        self.tasks: dict[str, Template[...]] = {}
+        self._capabilities: dict[str, Capability] = {}
+        self._capability_watchers: list[Callable[[], None]] = []
+        self._initializers: list[Callable[[], Any]] = []
+        self._finalizers: list[Callable[[], Any]] = []
+        self._running_daemons: list[tuple[Daemon, Held[Capability]]] = []
+        self._is_started = False
+        for capability in capabilities or ():
+            self.add_capability(capability)
+
+    def __repr__(self) -> str:
+        return f"Environment({self.name!r})"
+
+    @property
+    def templates(self) -> dict[str, Template[...]]:
+        return self.tasks
+
+    def template(
+        self, id: str | None = None, description: str = "", input: Any = None, returns: Any = None
+    ) -> Callable[[Callable[P, AsyncGenerator[Any, Any]]], Template[P]]:
+        """Register an async generator that yields a prompt, receives the answer, and yields a score."""
+        if callable(id):
+            raise TypeError("write @env.template() with its parentheses")
+
+        def register(function: Callable[P, AsyncGenerator[Any, Any]]) -> Template[P]:
+            template = Template(self, function, id=id, description=description, input=input, returns=returns)
+            if template.id in self.tasks:
+                raise ValueError(f"environment {self.name!r} already has a template {template.id!r}")
+            self.tasks[template.id] = template
+            return template
+
+        return register
+
+    def _template(self, id: str) -> Template[...]:
+        if id not in self.tasks:
+            raise LookupError(f"unknown template {id!r} in {self.name!r}; {suggest(id, self.tasks)}")
+        return self.tasks[id]
+
+    @property
+    def capabilities(self) -> list[Capability]:
+        return list(self._capabilities.values())
+
+    def add_capability(self, cap: Capability) -> None:
+        """Publish a daemon, in place of any of the same name."""
+        endpoint_of(cap.url)
+        self._capabilities[cap.name] = cap
+        for watcher in self._capability_watchers:
+            watcher()
+
+    def capability(self, name: str) -> Capability:
+        if name not in self._capabilities:
+            raise KeyError(f"no capability {name!r}; {suggest(name, self._capabilities)}")
+        return self._capabilities[name]
+
+    def initialize(self, fn: Hook) -> Hook:
+        """Run `fn` before the environment is served. Hooks and daemons start in the order declared."""
+        self._initializers.append(_plain_hook(fn))
+        return fn
+
+    def shutdown(self, fn: Hook) -> Hook:
+        """Run `fn` when serving ends, even if starting failed. The last declared runs first."""
+        self._finalizers.append(_plain_hook(fn))
+        return fn
+
+    async def start(self) -> None:
+        if self._is_started:
+            return
+        self._is_started = True
+        try:
+            for hook in self._initializers:
+                await _call(hook)
+        except BaseException:
+            try:
+                await self.stop()
+            except Exception as error:
+                logger.warning("a shutdown hook failed too: %r", error)
+            raise
+
+    async def stop(self) -> None:
+        """Run every shutdown hook, then end the daemons. If any fail, the rest still run."""
+        if not self._is_started:
+            return
+        self._is_started = False
+        async with AsyncExitStack() as stack:
+            while self._running_daemons:
+                stack.push_async_callback(self._running_daemons.pop(0)[1].close)
+            for hook in self._finalizers:
+                stack.push_async_callback(_call, hook)
+
+    def _add_daemon(self, daemon: Daemon) -> None:
+        if self._is_started:
+            raise RuntimeError("declare capabilities at the top of the module, before the environment starts")
+        self._initializers.append(partial(self._start_daemon, daemon))
+
+    async def _start_daemon(self, daemon: Daemon) -> None:
+        held = Held(daemon.running())
+        self._running_daemons.append((daemon, held))
+        self.add_capability(await held.value())
+
+    def _check_daemons(self) -> None:
+        for daemon, _ in self._running_daemons:
+            daemon.check()
+
+
+def _plain_hook(hook: Hook) -> Hook:
+    if inspect.isasyncgenfunction(hook) or inspect.isgeneratorfunction(hook):
+        raise TypeError(f"the hook {hook.__name__} must not yield; put its clean-up in an @env.shutdown hook")
+    return hook
+
+
+async def _call(hook: Callable[[], Any]) -> None:
+    if inspect.isawaitable(result := hook()):
+        await result

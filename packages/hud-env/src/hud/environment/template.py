@@ -1,0 +1,96 @@
+"""A registered async generator, from which rows are made."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec
+
+from pydantic import TypeAdapter
+
+from hud.environment.answer import parse_answer
+from hud.environment.arguments import Parameters, adapter_for, json_schema
+from hud.protocol.task import Origin, Task
+
+if TYPE_CHECKING:
+    from hud.environment.env import Environment
+
+P = ParamSpec("P")
+
+
+class Template(Generic[P]):
+    """Calling it binds arguments and gives a `Task`. Nothing runs until a server starts that task."""
+
+    def __init__(
+        self,
+        env: Environment,
+        func: Callable[P, AsyncGenerator[Any, Any]],
+        *,
+        id: str | None,
+        description: str,
+        input: Any,
+        returns: Any,
+    ) -> None:
+        name = getattr(func, "__name__", repr(func))
+        if not inspect.isasyncgenfunction(inspect.unwrap(func)) and not inspect.isasyncgenfunction(func):
+            raise TypeError(
+                f"the template {name} must be an `async def` that yields a prompt and then a score"
+            )
+        self.env = env
+        self.func = func
+        self.id = id or name
+        self.description = description
+        self.input_type = input
+        self.return_type = returns
+        self.parameters = Parameters(self.id, func)
+        self.__doc__ = func.__doc__
+        self._declaring_module = _module_being_imported()
+
+    def __repr__(self) -> str:
+        return f"<template {self.id!r} of {self.env.name!r}>"
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Task:
+        task = Task(env=self.env.name, id=self.id, args=self.parameters.by_name(args, kwargs))
+        task._origin = Origin(self)
+        return task
+
+    def read_answer(self, answer: Any) -> Any:
+        """What the first `yield` evaluates to."""
+        return answer if self.return_type is None else parse_answer(answer, self._answer_adapter)
+
+    @cached_property
+    def _answer_adapter(self) -> TypeAdapter[Any]:
+        return adapter_for(self.return_type)
+
+    @cached_property
+    def listing(self) -> dict[str, Any]:
+        """This template's entry in the result of `tasks.list`."""
+        entry = {"id": self.id, "description": self.description, "args": self.parameters.schema()}
+        for key, kind in (("input", self.input_type), ("returns", self.return_type)):
+            if kind is not None:
+                entry[key] = json_schema(kind)
+        return entry
+
+    def declaring_file(self, *, even_the_script: bool = False) -> Path | None:
+        """The file that declares this template and its environment again when imported, if any does."""
+        module = self._declaring_module
+        file = module.get("__file__")
+        if not file or not Path(file).is_file() or (module["__name__"] == "__main__" and not even_the_script):
+            return None
+        return Path(file) if any(value is self.env for value in module.values()) else None
+
+
+def template_of(task: Task) -> Template[...] | None:
+    """The template that made this row, unless the row has since been pointed elsewhere."""
+    template = task._origin.template
+    return template if isinstance(template, Template) and template.env.name == task.env else None
+
+
+def _module_being_imported() -> dict[str, Any]:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals if frame.f_code.co_name == "<module>" else {}

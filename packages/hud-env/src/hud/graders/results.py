@@ -1,0 +1,76 @@
+"""What a template may yield in place of a bare number."""
+
+import difflib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from hud.protocol.grade import to_score
+
+_Score = Annotated[float, BeforeValidator(to_score)]
+
+
+class SubScore(BaseModel):
+    """One named part of a grade. A negative weight makes it a penalty."""
+
+    model_config = ConfigDict(extra="forbid", validate_assignment=True, defer_build=True)
+
+    name: str
+    value: Annotated[_Score, Field(ge=0, le=1)]
+    weight: _Score = 1.0
+    children: "list[SubScore] | None" = None
+    info: dict[str, Any] | None = None
+
+    @property
+    def score(self) -> float:
+        return self.value
+
+
+class EvaluationResult(BaseModel):
+    """A reward with its reasons. `score` is another name for `reward`, and `isError` means no reward."""
+
+    model_config = ConfigDict(extra="allow", validate_assignment=True, defer_build=True)
+
+    reward: _Score = 0.0
+    done: bool = True
+    subscores: list[SubScore] | None = None
+    info: dict[str, Any] = Field(default_factory=dict)
+    content: str | None = None
+    isError: bool = False
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Any) -> None: ...
+
+    @classmethod
+    def from_float(cls, value: float) -> Self:
+        return cls(reward=value)
+
+    @property
+    def score(self) -> float:
+        return self.reward
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__("reward" if name == "score" else name, value)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_the_reward(cls, given: Any) -> Any:
+        """Extra keys are allowed, so a misnamed reward would otherwise be a silent 0."""
+        if not isinstance(given, Mapping):
+            return given
+        fields = dict(given)
+        if "score" in fields:
+            score = fields.pop("score")
+            if to_score(fields.setdefault("reward", score)) != to_score(score):
+                raise ValueError(f"reward={fields['reward']!r} and score={score!r} disagree; give one")
+        if "is_error" in fields:
+            fields.setdefault("isError", fields.pop("is_error"))
+        if "reward" not in fields:
+            for key in fields.keys() - cls.model_fields.keys():
+                if difflib.get_close_matches(key.lower(), ["reward", "score", "value"], cutoff=0.8):
+                    raise ValueError(
+                        f"{key!r} is not a field, and the reward would be 0; did you mean 'reward'?"
+                    )
+        return fields

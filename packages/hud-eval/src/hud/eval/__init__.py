@@ -1,0 +1,55 @@
+"""Running agents on tasks."""
+
+from typing import TYPE_CHECKING
+
+from hud._names import lazy_names
+
+__all__ = [
+    "ComposeProject",
+    "Grade",
+    "Job",
+    "LocalRuntime",
+    "Provider",
+    "Run",
+    "RunError",
+    "Runtime",
+    "RuntimeConfig",
+    "RuntimeGPU",
+    "RuntimeLimits",
+    "RuntimeResources",
+    "SubprocessRuntime",
+    "Task",
+    "Taskset",
+    "Trace",
+    "rollout",
+]
+
+if TYPE_CHECKING:
+    from hud.agents.outcome import RunError
+    from hud.agents.run import Run
+    from hud.agents.trace import Trace
+    from hud.eval.job import Job
+    from hud.eval.run import rollout
+    from hud.eval.runtime.local import LocalRuntime
+    from hud.eval.runtime.subprocess import SubprocessRuntime
+    from hud.eval.taskset import Taskset
+    from hud.protocol.grade import Grade
+    from hud.protocol.runtime import Provider, Runtime
+    from hud.protocol.runtime_config import (
+        ComposeProject,
+        RuntimeConfig,
+        RuntimeGPU,
+        RuntimeLimits,
+        RuntimeResources,
+    )
+    from hud.protocol.task import Task
+else:
+    __getattr__ = lazy_names(
+        globals(),
+        {
+            "hud": [name for name in __all__ if name not in ("Provider", "RunError", "rollout")],
+            "hud.agents.outcome": ["RunError"],
+            "hud.eval.run": ["rollout"],
+            "hud.protocol.runtime": ["Provider"],
+        },
+    )

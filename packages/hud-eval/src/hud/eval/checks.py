@@ -1,0 +1,38 @@
+"""Mistakes that are refused before anything runs, since every rollout would repeat them."""
+
+import inspect
+
+from hud.eval.timeouts import check_seconds
+from hud.protocol.task import Task
+
+
+def check_row(task: object) -> None:
+    if not isinstance(task, Task):
+        raise TypeError(f"expected a Task, not {task!r}; calling a template with its arguments gives one")
+    if task.verifier is not None:
+        raise ValueError(f"{task.slug} has a verifier, which this version can't run")
+    if task.agent_config:
+        check_seconds(f"timeout_seconds of {task.slug}", task.agent_config.get("timeout_seconds"))
+
+
+def check_agent(agent: object) -> None:
+    if inspect.isclass(agent):
+        raise TypeError(f"pass an instance of the agent, as in {agent.__name__}()")
+    if not callable(agent):
+        raise TypeError(f"an agent is an async callable of one run, not {agent!r}")
+    try:
+        inspect.signature(agent).bind("run")
+    except TypeError:
+        raise TypeError(f"the agent {agent!r} must take exactly one argument, the run") from None
+    except ValueError:  # A built-in has no signature to check.
+        pass
+
+
+def check_provider(provider: object) -> None:
+    if not callable(provider) or inspect.isclass(provider):
+        raise TypeError(f"runtime= takes a provider, such as SubprocessRuntime('env.py'), not {provider!r}")
+
+
+def check_count(name: str, count: object, least: int = 1) -> None:
+    if isinstance(count, bool) or not isinstance(count, int) or count < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {count!r}")

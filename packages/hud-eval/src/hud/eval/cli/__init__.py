@@ -1,0 +1,1 @@
+"""The subcommands that hud-eval adds to `hud`."""

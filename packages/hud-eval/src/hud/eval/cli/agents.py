@@ -1,0 +1,74 @@
+"""The AGENT argument."""
+
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from hud.agents.base import Agent, AgentFunction
+from hud.agents.run import Run
+from hud.cli.errors import BadInput, loading
+from hud.environment.arguments import first_problem
+from hud.environment.sources import import_source
+from hud.eval.checks import check_agent
+from hud.protocol.errors import suggest
+
+
+class NullAgent(Agent):
+    """Does nothing. A task that rewards it is broken."""
+
+    async def __call__(self, run: Run) -> None:
+        pass
+
+
+def load_agent(spec: str, config: Mapping[str, Any]) -> AgentFunction:
+    agent: AgentFunction = NullAgent() if spec == "null" else _from_file(spec)
+    if config:
+        _configure(agent, spec, config)
+    return agent
+
+
+def parse_config(pairs: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE`, where a value is JSON if it parses as that, and otherwise text."""
+    config = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not (key and equals):
+            raise BadInput(f"-c takes KEY=VALUE, not {pair!r}")
+        try:
+            config[key] = json.loads(text)
+        except ValueError:
+            config[key] = text
+    return config
+
+
+def _from_file(spec: str) -> Any:
+    file, _, name = spec.rpartition(":")
+    if not file.lower().endswith(".py") or not name:
+        raise BadInput(f"AGENT is null, or FILE.py:NAME for an agent of your own, not {spec!r}")
+    with loading(file):
+        names = vars(import_source(file)[0])
+        if name not in names:
+            own = [key for key, value in names.items() if callable(value) and not key.startswith("_")]
+            raise BadInput(f"{file} has no {name!r}; {suggest(name, own)}")
+        agent = names[name]() if inspect.isclass(names[name]) else names[name]
+    try:
+        check_agent(agent)
+    except TypeError as error:
+        raise BadInput(f"{spec}: {error}") from None
+    return agent
+
+
+def _configure(agent: Any, spec: str, config: Mapping[str, Any]) -> None:
+    current = getattr(agent, "config", None)
+    if not isinstance(current, BaseModel):
+        raise BadInput(f"{spec} has no config, so {', '.join(config)} can't be set")
+    fields = type(current).model_fields
+    for key in config.keys() - fields.keys():
+        raise BadInput(f"the config of {spec} has no {key!r}; {suggest(key, fields)}")
+    try:
+        agent.config = type(current).model_validate({**dict(current), **config})
+    except ValidationError as error:
+        raise BadInput(f"the config of {spec}: {first_problem(error)}") from None

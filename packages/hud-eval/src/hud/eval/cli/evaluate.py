@@ -1,0 +1,140 @@
+"""`hud eval`."""
+
+import itertools
+import json
+import sys
+import uuid
+from pathlib import Path
+
+import click
+
+from hud.agents.run import Run
+from hud.cli.errors import BadInput
+from hud.eval.cli import report
+from hud.eval.cli.agents import load_agent, parse_config
+from hud.eval.cli.plan import choose_provider, load_rows
+from hud.eval.cli.terminal import reserved_stdout, run_until_interrupted, show_logs
+from hud.eval.job import Job
+from hud.eval.taskset import DEFAULT_MAX_CONCURRENT, Taskset
+from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT
+
+_COUNT = click.IntRange(min=1)
+_SECONDS = click.FloatRange(min=0, max=10**9, min_open=True)
+_HOSTED_FLAGS = ("--gateway", "--remote", "--auto-respond")
+
+
+def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
+    if value:
+        raise BadInput(
+            f"{option.opts[0]} needs the original HUD SDK's hosted service, which this project lacks"
+        )
+
+
+@click.command(
+    "eval",
+    params=[
+        click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse)
+        for flag in _HOSTED_FLAGS
+    ],
+)
+@click.argument("source")
+@click.argument("agent_spec", metavar="AGENT")
+@click.option("--group", "--group-size", default=1, type=_COUNT, metavar="N", help="Rollouts of each task.")
+@click.option(
+    "--max-concurrent",
+    default=DEFAULT_MAX_CONCURRENT,
+    type=_COUNT,
+    metavar="N",
+    help="Rollouts at once (30).",
+)
+@click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
+@click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")
+@click.option("--model", "-m", help="Short for -c model=…")
+@click.option("--max-steps", type=_COUNT, metavar="N", help="Short for -c max_steps=…")
+@click.option("--config", "-c", "pairs", multiple=True, metavar="KEY=VALUE", help="Set the agent's config.")
+@click.option("--runtime", default="local", help="local (a process per rollout), inline or tcp://HOST:PORT.")
+@click.option(
+    "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
+)
+@click.option(
+    "--retries",
+    default=0,
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Repeats after infrastructure fails.",
+)
+@click.option(
+    "--agent-timeout", type=_SECONDS, metavar="S", help="Stop the agent, and grade what it has left."
+)
+@click.option(
+    "--grade-timeout", default=DEFAULT_STEP_TIMEOUT, type=_SECONDS, metavar="S", help="For the grader (3600)."
+)
+@click.option("--timeout", type=_SECONDS, metavar="S", help="For a whole rollout, which is then ungraded.")
+@click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
+@click.option("--verbose", "-v", count=True, help="Show what the environments print.")
+@click.option("--all", "--full", "--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+def command(
+    source: str,
+    agent_spec: str,
+    group: int,
+    max_concurrent: int,
+    task_ids: str | None,
+    limit: int | None,
+    model: str | None,
+    max_steps: int | None,
+    pairs: tuple[str, ...],
+    runtime: str,
+    env_file: str | None,
+    retries: int,
+    agent_timeout: float | None,
+    grade_timeout: float,
+    timeout: float | None,
+    as_json: bool,
+    verbose: int,
+) -> None:
+    """Run an agent on every task of SOURCE, and print the rewards.
+
+    SOURCE is a .py, .json or .jsonl file, or a folder. AGENT is null, which does nothing, or FILE.py:NAME.
+    Exit codes: 0 if every rollout was graded, 1 if some were not, 2 for bad input, 130 if interrupted.
+
+    \b
+    Examples:
+      hud eval env.py null
+      hud eval tasks.jsonl agent.py:MyAgent --group 4 --json
+      hud eval tasks.json agent.py:solve --runtime tcp://127.0.0.1:8765
+    """
+    show_logs(verbose=verbose > 0)
+    with reserved_stdout() as stdout:
+        shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
+        rows = load_rows(source, task_ids, limit)
+        provider = choose_provider(runtime, source, env_file, rows)
+        agent = load_agent(agent_spec, parse_config(pairs) | shorthands)
+        if agent_timeout:
+            for task in rows.tasks:
+                task.agent_config = {**(task.agent_config or {}), "timeout_seconds": agent_timeout}
+
+        job = Job(uuid.uuid4().hex, Path(source).resolve().stem, group=group)
+        done = itertools.count(1)
+
+        def show(run: Run) -> None:
+            line = report.progress_line(run, next(done), len(rows.tasks) * group)
+            click.echo(line, file=sys.stderr if as_json else stdout)
+
+        is_interrupted = run_until_interrupted(
+            Taskset(job.name, rows.tasks).run(
+                agent,
+                provider,
+                job=job,
+                max_concurrent=max_concurrent,
+                rollout_timeout=timeout,
+                grade_timeout=grade_timeout,
+                retries=retries,
+                on_run=show,
+            )
+        )
+        if as_json:
+            status = "interrupted" if is_interrupted else "completed"
+            click.echo(json.dumps(report.as_json(job, status), allow_nan=False), file=stdout)
+        else:
+            click.echo("\n" + "Interrupted.\n" * is_interrupted + report.as_text(job), file=stdout)
+    sys.exit(130 if is_interrupted else 1 if job.errors else 0)

@@ -1,0 +1,158 @@
+"""One rollout: place the environment, connect, start the task, let the agent work, and grade."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
+
+from hud.agents.base import AgentFunction
+from hud.agents.outcome import Phase
+from hud.agents.run import Run
+from hud.clients.client import connect
+from hud.eval.agent_turn import take_turn
+from hud.eval.batch import batch
+from hud.eval.checks import check_agent, check_provider, check_row
+from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts, agent_timeout
+from hud.lifetime.deadline import Deadline, DeadlinePassedError
+from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.runtime import Provider, Runtime
+from hud.protocol.task import Task
+
+__all__ = ["Run", "rollout"]
+
+_TEARDOWN_SECONDS = 300
+
+
+async def rollout(
+    task: Task,
+    agent: AgentFunction,
+    *,
+    runtime: Provider,
+    job_id: str | None = None,
+    group_id: str | None = None,
+    trace_id: str | None = None,
+    rollout_timeout: float | None = None,
+    setup_timeout: float | None = DEFAULT_STEP_TIMEOUT,
+    grade_timeout: float | None = DEFAULT_STEP_TIMEOUT,
+) -> Run:
+    """Run `agent` once on `task`. A failure is not raised: it is the run's `error`."""
+    check_row(task)
+    check_agent(agent)
+    check_provider(runtime)
+    attempt = Attempt(task, Timeouts(rollout_timeout, setup_timeout, grade_timeout), job_id, group_id)
+    attempt.run.trace.trace_id = trace_id or attempt.run.trace_id
+    async with batch(runtime):
+        # In a task of its own, so that a caller's cancel scope can't cut the provider's clean-up short.
+        playing = asyncio.create_task(attempt.play(agent, runtime))
+        try:
+            await asyncio.wait([playing])
+        finally:
+            await cancel_and_join(playing)
+    playing.result()
+    return attempt.run
+
+
+class Attempt:
+    """Fills in `run`. Whatever happens, that ends with a reward or an error, unless it is cancelled."""
+
+    def __init__(self, task: Task, timeouts: Timeouts, job_id: str | None, group_id: str | None) -> None:
+        self.run = Run(None, task.id, task.args)
+        self.run.slug, self.run.job_id, self.run.group_id = task.slug, job_id, group_id
+        self._task = task
+        self._timeouts = timeouts
+        self._place: Runtime | None = None
+
+    @property
+    def is_decided(self) -> bool:
+        return self.run.reward is not None or self.run._has_failed
+
+    async def play(self, agent: AgentFunction, provider: Provider) -> None:
+        try:
+            with _limit(self._timeouts.rollout, "the rollout", "rollout_timeout") as deadline:
+                async with AsyncExitStack() as stack:
+                    try:
+                        await self._play(agent, provider, stack)
+                    finally:
+                        deadline.restart(_TEARDOWN_SECONDS, f"the teardown took over {_TEARDOWN_SECONDS} s")
+        except _Abandoned:
+            pass
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and _is_cancelled():
+                raise
+            if not self.is_decided:
+                self.run._fail(error, self._phase, "infrastructure")
+            elif not BaseExceptionGroup("", [error]).subgroup(_Abandoned):
+                self.run._note_teardown(error)
+        finally:
+            self.run._client = None
+            self._attach_output()
+        if not self.is_decided:
+            self.run._fail(RuntimeError("the provider swallowed the rollout's cancellation"), self._phase)
+
+    async def _play(self, agent: AgentFunction, provider: Provider, stack: AsyncExitStack) -> None:
+        run, timeouts = self.run, self._timeouts
+        with self._in("placement"):
+            place = self._place = await stack.enter_async_context(provider(self._task))
+            if not isinstance(place, Runtime):
+                raise TypeError(f"a provider must yield a Runtime, not {place!r}")
+            run.runtime = place.url
+        with self._in("connect"):
+            run._client = await stack.enter_async_context(connect(place))
+        try:
+            with _limit(self._run_timeout(place), "the run", "run_timeout_s"):
+                with self._in("setup", _limit(timeouts.setup, "the template's setup", "setup_timeout")):
+                    await run._start()
+                with self._in("agent"):
+                    await take_turn(agent, run, agent_timeout(agent, self._task))
+                with self._in("grade", _limit(timeouts.grade, "the grader", "grade_timeout")):
+                    await run._grade()
+        except BaseException:
+            await run._cancel()
+            raise
+        await run._finish()
+
+    @contextmanager
+    def _in(self, phase: Phase, limit: Deadline | None = None) -> Iterator[None]:
+        """Time a phase, and record its failure before the provider can wrap or swallow that."""
+        began = time.perf_counter()
+        self.run.timings[phase] = 0.0
+        try:
+            with limit or Deadline(None):
+                yield
+        except Exception as error:
+            has_hung = isinstance(error, DeadlinePassedError) and error.deadline is limit
+            self.run._fail(error, phase, "environment" if has_hung else None)
+        finally:
+            self.run.timings[phase] = time.perf_counter() - began
+        if self.run._has_failed:
+            raise _Abandoned(str(self.run.error))
+
+    @property
+    def _phase(self) -> Phase:
+        return next(reversed(self.run.timings), "placement")
+
+    def _run_timeout(self, place: Runtime) -> float | None:
+        limits = (config.limits for config in (self._task.runtime_config, place.config) if config)
+        return next((it.run_timeout_s for it in limits if it and it.run_timeout_s), None)
+
+    def _attach_output(self) -> None:
+        """Read last, when the environment has ended and all that it printed has arrived."""
+        run = self.run
+        if (run.error or run.teardown_error) and isinstance(self._place, Runtime):
+            output = self._place.output()
+            run.error = run.error and replace(run.error, output=output)
+            run.teardown_error = run.teardown_error and replace(run.teardown_error, output=output)
+
+
+class _Abandoned(Exception):
+    """Unwinds a rollout whose error is recorded, and tells its provider that it failed."""
+
+
+def _limit(seconds: float | None, what: str, setting: str) -> Deadline:
+    return Deadline(seconds, f"{what} took over {seconds or 0:g} s ({setting})")
+
+
+def _is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -1,0 +1,92 @@
+"""Serving an environment in this process."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from weakref import WeakValueDictionary
+
+from hud.environment.env import Environment
+from hud.environment.loading import load_environment
+from hud.environment.server import Server, serving
+from hud.environment.sources import existing_path
+from hud.eval.runtime.startup import never_ready, startup_timeout
+from hud.lifetime.deadline import Deadline, DeadlinePassedError, waiting_in_line
+from hud.lifetime.tasks import Held
+from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.runtime import Runtime
+from hud.protocol.task import Task
+
+_STOP_SECONDS = 90
+
+# A lock lives only while rollouts hold it or wait for it, so none outlasts its event loop.
+_turns: WeakValueDictionary[Environment, asyncio.Lock] = WeakValueDictionary()
+
+
+class LocalRuntime:
+    """The quickest provider, and the least isolated: a template that blocks holds up every rollout.
+
+    A path is imported anew for each rollout, and a function of the task builds an `Environment` for each.
+    A live `Environment` serves one rollout at a time. `env` names the environment in a source with several.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Environment | Callable[[Task], Environment],
+        env: str | None = None,
+        ready_timeout: float = 120.0,
+    ) -> None:
+        self.source = existing_path(source) if isinstance(source, str | os.PathLike) else source
+        self.env = env
+        self.ready_timeout = ready_timeout
+
+    @asynccontextmanager
+    async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
+        seconds = startup_timeout(self, task, self.ready_timeout)
+        with _authors_code():
+            env = self._environment_for(task)
+        turn = _turns.setdefault(env, asyncio.Lock())
+        with waiting_in_line():
+            await turn.acquire()
+        token = secrets.token_hex(16)
+        held = Held(_served(env, token))
+        try:
+            try:
+                with Deadline(seconds):
+                    server = await held.value()
+            except DeadlinePassedError:
+                raise never_ready(seconds) from None
+            yield Runtime(f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}", {"token": token})
+        finally:
+            try:
+                await held.close(_STOP_SECONDS)
+            finally:
+                turn.release()
+
+    def _environment_for(self, task: Task) -> Environment:
+        if isinstance(self.source, Environment):
+            return self.source
+        if not callable(self.source):
+            return load_environment(self.source, name=self.env or task.env)
+        env = self.source(task)
+        if not isinstance(env, Environment):
+            raise TypeError(f"the function given to LocalRuntime must return an Environment, not {env!r}")
+        return env
+
+
+@asynccontextmanager
+async def _served(env: Environment, token: str) -> AsyncIterator[Server]:
+    with _authors_code():
+        async with serving(env, token=token) as server:
+            yield server
+
+
+@contextmanager
+def _authors_code() -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, OSError) and "cannot listen on" in str(error):
+            raise
+        raise EnvironmentFailedError(Failure.of(error)) from error

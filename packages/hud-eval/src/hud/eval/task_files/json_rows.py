@@ -1,0 +1,115 @@
+"""Rows as JSON: an array, `{"tasks": […]}`, or one object after another, whatever the file's suffix."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from pydantic import ValidationError
+
+from hud.environment.arguments import first_problem
+from hud.eval.task_files.rows import Rows, TaskFileError
+from hud.eval.task_files.text import read_text
+from hud.protocol.errors import suggest
+from hud.protocol.task import Task
+
+# Files that were joined end to end keep their byte order marks.
+_GAP = re.compile(r"[\s\ufeff]*")
+_SEPARATOR = re.compile(r"[\s,:]*")
+
+
+def read_json(path: Path, name: str) -> Rows:
+    text = read_text(path, name)
+    rows, line, counted = Rows(), 1, 0
+    for offset, value in _Scanner(text, name).rows():
+        line += text.count("\n", counted, offset)
+        counted = offset
+        rows.add(to_task(value, place := f"{name}:{line}"), place)
+    return rows
+
+
+def to_task(value: object, place: str) -> Task:
+    if not isinstance(value, dict):
+        raise TaskFileError(f"{place}: a row is an object with 'env' and 'id', not {value!r:.60}")
+    for key in value:
+        if key not in Task.model_fields:
+            raise TaskFileError(f"{place}: unknown key {key!r}; {suggest(key, Task.model_fields)}")
+    try:
+        return Task.model_validate(value)
+    except ValidationError as error:
+        raise TaskFileError(f"{place}: {first_problem(error)}") from None
+
+
+def write_rows(path: Path, tasks: Iterable[Task]) -> Path:
+    rows = [task.model_dump(mode="json", exclude_none=True) for task in tasks]
+    if path.suffix.lower() == ".json":
+        text = json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
+    elif path.suffix.lower() == ".jsonl":
+        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    else:
+        raise ValueError(f"{path}: rows are written as .json or .jsonl")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
+    return path
+
+
+class _Scanner:
+    """Finds each row's offset, which `json.loads` does not keep."""
+
+    def __init__(self, text: str, name: str) -> None:
+        self._text = text
+        self._name = name
+        self._decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+
+    def rows(self) -> Iterator[tuple[int, Any]]:
+        at = self._skip(_GAP, 0)
+        while at < len(self._text):
+            value, end = self._decode(at)
+            if isinstance(value, list):
+                yield from self._members(at)
+            elif isinstance(value, dict) and isinstance(value.get("tasks"), list) and "env" not in value:
+                members = list(self._members(at))
+                yield from self._members(members[2 * list(value).index("tasks") + 1][0])
+            else:
+                yield at, value
+            at = self._skip(_GAP, end)
+
+    def _members(self, opening: int) -> Iterator[tuple[int, Any]]:
+        """The items of a valid array, or the keys and values of a valid object."""
+        at = self._skip(_SEPARATOR, opening + 1)
+        while self._text[at] not in "]}":
+            value, end = self._decode(at)
+            yield at, value
+            at = self._skip(_SEPARATOR, end)
+
+    def _skip(self, pattern: re.Pattern[str], at: int) -> int:
+        match = pattern.match(self._text, at)
+        return match.end() if match else at
+
+    def _decode(self, at: int) -> tuple[Any, int]:
+        try:
+            return self._decoder.raw_decode(self._text, at)
+        except json.JSONDecodeError as error:
+            problem, position = error.msg.removesuffix(" at").removesuffix(" starting"), error.pos
+            # A row that is cut short is noticed only on the next line, which is not at fault.
+            before = self._text[at:position]
+            if before.startswith("{") and "\n" not in before.rstrip() and before.rstrip() != "{":
+                position = at + len(before.rstrip())
+        except (ValueError, RecursionError) as error:
+            problem, position = str(error), at
+        line = self._text.count("\n", 0, position) + 1
+        column = position - self._text.rfind("\n", 0, position)
+        raise TaskFileError(f"{self._name}:{line}: bad JSON at column {column}: {problem}")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
+    return members
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")

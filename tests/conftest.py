@@ -1,0 +1,39 @@
+import os
+import textwrap
+
+import pytest
+
+from tests.support import leaks
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_process():
+    leaks.adopt_orphans()
+    for name in [name for name in os.environ if name.startswith("HUD_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _nothing_left_behind():
+    """Every test fails if a process, socket or thread outlives it."""
+    before = leaks.inventory()
+    yield
+    leaks.assert_back_to(before)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a file under the test's folder, from an indented string."""
+
+    def write(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    return write
