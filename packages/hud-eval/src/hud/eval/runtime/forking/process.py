@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import os
 import signal
 import socket
@@ -13,11 +12,9 @@ from typing import Any
 from hud.eval.runtime.forking.messages import STOP, line_of
 from hud.eval.runtime.startup import never_ready
 from hud.lifetime.deadline import Deadline, DeadlinePassedError, waiting_in_line
+from hud.lifetime.output import OutputTail
 from hud.protocol.errors import EnvironmentFailedError, Failure
 
-logger = logging.getLogger("hud.eval.output")
-
-_TAIL_BYTES = 16 * 1024
 _READ_BYTES = 256 * 1024
 # The keeper always reports. This only bounds the wait for one that has itself been stopped.
 _KEEPER_SECONDS = 10
@@ -33,18 +30,14 @@ class EnvProcess:
         self._changed = asyncio.Event()
         self._ended = asyncio.Event()
         self._facts: dict[str, Any] = {}
-        self._tail = bytearray()
         self._grace = 0.0
         self._unparsed: dict[socket.socket, bytes] = {}
         with ExitStack() as on_failure:
             pairs = [[on_failure.enter_context(end) for end in socket.socketpair()] for _ in range(2)]
-            # A pipe, since a socket can't be opened as /dev/stdout.
-            self._output, far_output = os.pipe()
+            self._output = OutputTail()
             on_failure.pop_all()
         (self._lifeline, far_lifeline), (self._status, far_status) = pairs
-        self.far_ends = [far_lifeline.detach(), far_status.detach(), far_output]
-        os.set_blocking(self._output, False)
-        self._loop.add_reader(self._output, self._read_output)
+        self.far_ends = [far_lifeline.detach(), far_status.detach(), self._output.far_end]
         for channel in (self._lifeline, self._status):
             channel.setblocking(False)
             self._unparsed[channel] = b""
@@ -102,20 +95,13 @@ class EnvProcess:
 
     def abandon(self) -> None:
         """Close every channel, which has the keeper end whatever is left."""
-        if self._output >= 0:
-            self._read_output()
-            self._loop.remove_reader(self._output)
-            os.close(self._output)
-            self._output = -1
+        self._output.close()
         while self._unparsed:
             self._close(next(iter(self._unparsed)))
         self.close_far_ends()
 
     def output(self) -> str:
-        if self._output >= 0:
-            self._read_output()
-        is_cut = len(self._tail) == _TAIL_BYTES
-        return "[…]" * is_cut + self._tail.decode(errors="replace")
+        return self._output.text()
 
     def exit_reason(self) -> str | None:
         if not self._ended.is_set():
@@ -127,18 +113,6 @@ class EnvProcess:
             return f"the environment's process exited with code {code}"
         name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
         return f"the environment's process was killed by {name}"
-
-    def _read_output(self) -> None:
-        try:
-            chunk = os.read(self._output, _READ_BYTES)
-        except BlockingIOError:
-            return
-        if not chunk:
-            self._loop.remove_reader(self._output)
-        elif logger.isEnabledFor(logging.DEBUG):
-            logger.debug("%s", chunk.decode(errors="replace").rstrip())
-        self._tail += chunk
-        del self._tail[:-_TAIL_BYTES]
 
     def _read_messages(self, channel: socket.socket) -> None:
         try:
