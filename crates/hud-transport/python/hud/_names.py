@@ -13,6 +13,18 @@ _DISTRIBUTIONS = {
     "hud.graders": "hud-env",
 }
 
+# The extra that each module needs, with the modules below it.
+_EXTRAS = {
+    "hud.clients.cdp": "hud-client[cdp]",
+    "hud.clients.mcp": "hud-client[mcp]",
+    "hud.clients.rfb": "hud-client[rfb]",
+    "hud.clients.ssh": "hud-client[ssh]",
+    "hud.environment.browser": "hud-env[browser]",
+    "hud.environment.desktop": "hud-env[desktop]",
+    "hud.environment.tools": "hud-env[tools]",
+    "hud.environment.workspace": "hud-env[workspace]",
+}
+
 _NOT_PROVIDED = {
     **dict.fromkeys(
         ["HUDRuntime", "SyncPlan", "TrainingClient", "Connection", "WorkspaceRoute", "instrument"],
@@ -26,14 +38,19 @@ _NOT_PROVIDED = {
 
 
 def import_name(module: str, name: str, *, needed_by: str | None = None) -> Any:
-    """Import `name`, or say which distribution it needs."""
+    """Import `name`, or say which distribution or extra it needs."""
     try:
         return getattr(import_module(module), name)
     except ModuleNotFoundError as error:
-        distribution = _DISTRIBUTIONS.get(error.name or "")
-        if distribution is None:
+        missing, who = error.name or "", needed_by or name
+        extra = _EXTRAS.get(".".join(module.split(".")[:3]))
+        if missing in _DISTRIBUTIONS:
+            message = f"{who} needs the {_DISTRIBUTIONS[missing]} package, which is not installed"
+        elif extra and not missing.startswith("hud."):
+            # pip finds the distribution installed, and so fetches only what the extra adds.
+            message = f"{who} needs {missing}; install it with: pip install '{extra}'"
+        else:
             raise
-        message = f"{needed_by or name} needs the {distribution} package, which is not installed"
         raise ModuleNotFoundError(message, name=error.name) from None
 
 

@@ -8,7 +8,12 @@ from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 
 # Each class has `connect(capability, tunnels)`, which gives an async context manager of an instance.
-_CLIENTS: dict[str, tuple[str, str]] = {}
+_CLIENTS = {
+    "cdp/1.3": ("hud.clients.cdp", "CDPClient"),
+    "mcp/2025-11-25": ("hud.clients.mcp", "MCPClient"),
+    "rfb/3.8": ("hud.clients.rfb", "RFBClient"),
+    "ssh/2": ("hud.clients.ssh", "SSHClient"),
+}
 
 
 def connect_capability(capability: Capability, tunnels: Tunnels) -> AbstractAsyncContextManager[Any]:

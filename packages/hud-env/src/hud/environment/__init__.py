@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING
 
 from hud._names import lazy_names
 
-__all__ = ["Answer", "Capability", "Environment", "load_environment"]
+__all__ = ["Answer", "Capability", "Environment", "Mount", "Workspace", "load_environment"]
 
 if TYPE_CHECKING:
     from hud.environment.answer import Answer
     from hud.environment.env import Environment
     from hud.environment.loading import load_environment
+    from hud.environment.workspace import Mount, Workspace
     from hud.protocol.capability import Capability
 else:
     __getattr__ = lazy_names(
@@ -18,6 +19,7 @@ else:
             "hud.environment.answer": ["Answer"],
             "hud.environment.env": ["Environment"],
             "hud.environment.loading": ["load_environment"],
+            "hud.environment.workspace": ["Mount", "Workspace"],
             "hud.protocol.capability": ["Capability"],
         },
     )

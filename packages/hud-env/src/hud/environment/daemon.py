@@ -16,3 +16,13 @@ class Daemon(Protocol):
 
     def check(self) -> None:
         """Raise `DaemonError` if it has died. A grade taken without it would not measure the agent."""
+
+
+class ChangeTracker(Protocol):
+    """Shows what the agent changed in some files. A failure here must not cost a reward, so none is raised."""
+
+    async def snapshot(self) -> object:
+        """Taken after a template's setup."""
+
+    async def changes_since(self, snapshot: object) -> str:
+        """A diff of bounded size, taken before the grader runs."""

@@ -1,22 +1,33 @@
 """The declaration of an environment: its templates, hooks and capabilities."""
 
+from __future__ import annotations
+
 import inspect
 import logging
+import os
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from hud.environment.daemon import Daemon
+from hud._names import import_name
+from hud.environment.daemon import ChangeTracker, Daemon
 from hud.environment.template import Template
 from hud.lifetime.tasks import Held
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import suggest
 
+if TYPE_CHECKING:
+    from hud.environment.browser import Browser
+    from hud.environment.desktop import Desktop
+    from hud.environment.tools import ToolServer
+    from hud.environment.workspace import Workspace
+
 logger = logging.getLogger("hud.environment")
 
 P = ParamSpec("P")
+Tool = TypeVar("Tool", bound=Callable[..., Any])
 Hook = TypeVar("Hook", bound=Callable[[], Any])
 
 
@@ -39,6 +50,8 @@ class Environment:
         self._initializers: list[Callable[[], Any]] = []
         self._finalizers: list[Callable[[], Any]] = []
         self._running_daemons: list[tuple[Daemon, Held[Capability]]] = []
+        self._trackers: dict[str, ChangeTracker] = {}
+        self._tools: ToolServer | None = None
         self._is_started = False
         for capability in capabilities or ():
             self.add_capability(capability)
@@ -86,6 +99,47 @@ class Environment:
         if name not in self._capabilities:
             raise KeyError(f"no capability {name!r}; {suggest(name, self._capabilities)}")
         return self._capabilities[name]
+
+    def workspace(
+        self, root: str | os.PathLike[str] | None = None, name: str = "shell", **options: Any
+    ) -> Workspace:
+        """Publish a shell over SSH. The options are those of `Workspace`."""
+        kind = import_name("hud.environment.workspace", "Workspace", needed_by="env.workspace()")
+        workspace: Workspace = kind(root, name=name, **options)
+        self._add_daemon(workspace)
+        if workspace.tracker:
+            self._trackers[name] = workspace.tracker
+        return workspace
+
+    @overload
+    def tool(self, function: Tool, /) -> Tool: ...
+    @overload
+    def tool(self, *, name: str | None = None, description: str | None = None) -> Callable[[Tool], Tool]: ...
+    def tool(
+        self, function: Any = None, /, *, name: str | None = None, description: str | None = None
+    ) -> Any:
+        """Publish a typed function, sync or async, over MCP. The function is returned as it is."""
+        if function is None:
+            return partial(self.tool, name=name, description=description)
+        if self._tools is None:
+            self._tools = import_name("hud.environment.tools", "ToolServer", needed_by="@env.tool")(self.name)
+            self._add_daemon(self._tools)
+        self._tools.add(function, name=name, description=description)
+        return function
+
+    def browser(self, name: str = "browser", **options: Any) -> Browser:
+        """Publish Chromium, with a fresh profile, over CDP. The options are those of `Browser`."""
+        kind = import_name("hud.environment.browser", "Browser", needed_by="env.browser()")
+        browser: Browser = kind(name=name, **options)
+        self._add_daemon(browser)
+        return browser
+
+    def desktop(self, size: tuple[int, int] = (1280, 800), name: str = "screen", **options: Any) -> Desktop:
+        """Publish an X desktop over VNC. The options are those of `Desktop`."""
+        kind = import_name("hud.environment.desktop", "Desktop", needed_by="env.desktop()")
+        desktop: Desktop = kind(size=size, name=name, **options)
+        self._add_daemon(desktop)
+        return desktop
 
     def initialize(self, fn: Hook) -> Hook:
         """Run `fn` before the environment is served. Hooks and daemons start in the order declared."""

@@ -94,11 +94,15 @@ class Episode:
         env = self._template.env
         prompt = await self._step(generator, None, "it ended without yielding a prompt")
         env._check_daemons()
+        snapshots = {name: await tracker.snapshot() for name, tracker in env._trackers.items()}
         self.prompt.set_result(start_result(prompt))
 
+        changes = {}
         no_score = "it yielded a prompt, but ended without yielding a score"
         try:
             await self._receive()
+            for name, snapshot in snapshots.items():
+                changes[name] = await env._trackers[name].changes_since(snapshot)
         except asyncio.CancelledError as cancellation:
             # One of the template's own scopes did this, and only it can report the cause.
             score = await self._step(generator, cancellation, no_score)
@@ -106,7 +110,7 @@ class Episode:
             env._check_daemons()
             score = await self._step(generator, self._template.read_answer(self._answer), no_score)
         env._check_daemons()
-        self.grade.set_result(grade_result(score))
+        self.grade.set_result(grade_result(score, {"file_changes": changes} if changes else {}))
 
         # The grade leaves the process first, so that nothing in the clean-up can lose it.
         try:

@@ -23,15 +23,15 @@ def start_result(prompt: object) -> Result:
     return _fitting(_finite(as_json))
 
 
-def grade_result(value: object) -> Result:
+def grade_result(value: object, additions: Result) -> Result:
     """The score must be valid. What goes with it is made to fit JSON, so that it can't cost the reward."""
     if isinstance(value, EvaluationResult):
-        result = dict(value)
+        result = additions | dict(value)
         result["score"] = result.pop("reward")
     elif isinstance(value, Mapping):
-        result = dict(value)
+        result = additions | dict(value)
     else:
-        return {"score": to_score(value)}
+        result = additions | {"score": value}
     result["score"] = 0.0 if result.get("isError") and "score" not in result else score_in(result)
     if result.get("subscores") is not None:
         result["subscores"] = [_subscore(part) for part in result["subscores"]]

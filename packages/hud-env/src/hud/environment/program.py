@@ -1,0 +1,107 @@
+"""An outside program that a daemon runs, and that never outlives this process."""
+
+import asyncio
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from hud.environment.daemon import DaemonError
+from hud.lifetime.output import OutputTail
+from hud.lifetime.tasks import cancel_and_join, uninterrupted
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.01
+_STOP_SECONDS = 1
+# Its input closes when this process ends, however that happens.
+_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+
+
+def find_program(*names: str, install: str) -> str:
+    """The path of the first of these that is installed. `install` is the command that installs one."""
+    if path := next(filter(None, map(shutil.which, names)), None):
+        return path
+    raise DaemonError(f"{names[0]} is not installed; install it with: {install}")
+
+
+class Program:
+    def __init__(self, name: str, process: "subprocess.Popen[bytes]", output: OutputTail) -> None:
+        self.name = name
+        self.process = process
+        self.output = output
+
+    def check(self) -> None:
+        """Raise `DaemonError` if it has ended."""
+        if (code := self.process.poll()) is not None:
+            raise self._error(f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}")
+
+    async def until(self, probe: Callable[[], Awaitable[T | None]], timeout: float = 60) -> T:
+        """Repeat `probe` until it gives a value, or raise `DaemonError` if the program ends or time does."""
+        probing = asyncio.create_task(_repeat(probe))
+        give_up_at = asyncio.get_running_loop().time() + timeout
+        try:
+            while not (await asyncio.wait([probing], timeout=_POLL_SECONDS))[0]:
+                self.check()
+                if asyncio.get_running_loop().time() > give_up_at:
+                    raise self._error(f"was not ready within {timeout:g} s")
+            return probing.result()
+        finally:
+            await cancel_and_join(probing)
+
+    def _error(self, what: str) -> DaemonError:
+        output = self.output.text().rstrip()[-4000:]
+        return DaemonError(f"{self.name} {what}" + f". Its last output:\n{output}" * bool(output))
+
+
+@asynccontextmanager
+async def running_program(
+    name: str, command: Sequence[str], *, env: Mapping[str, str], **options: Any
+) -> AsyncIterator[Program]:
+    """Run `command` in a process group of its own, with just the variables `env`. The group ends on exit."""
+    output = OutputTail()
+    streams = {"stdin": subprocess.DEVNULL, "stdout": output.far_end, "stderr": output.far_end}
+    try:
+        try:
+            process = subprocess.Popen(command, env=env, start_new_session=True, **streams | options)
+        except OSError as error:
+            raise DaemonError(f"{name} could not be started: {error}") from error
+        finally:
+            os.close(output.far_end)
+        watchdog = None
+        try:
+            watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={},
+                start_new_session=True,
+            )
+            yield Program(name, process, output)
+        finally:
+            await uninterrupted(_stop(process, watchdog))
+    finally:
+        output.close()
+
+
+async def _repeat(probe: Callable[[], Awaitable[T | None]]) -> T:
+    while (value := await probe()) is None:
+        await asyncio.sleep(_POLL_SECONDS)
+    return value
+
+
+async def _stop(process: "subprocess.Popen[bytes]", watchdog: "subprocess.Popen[bytes] | None") -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, number)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                while process.poll() is None:
+                    await asyncio.sleep(_POLL_SECONDS / 5)
+    if watchdog:
+        with watchdog:
+            watchdog.kill()
