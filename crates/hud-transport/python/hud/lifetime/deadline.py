@@ -43,17 +43,14 @@ def waiting_in_line() -> Iterator[None]:
 
 
 class DeadlinePassedError(TimeoutError):
-    def __init__(self, deadline: "Deadline") -> None:
-        super().__init__(deadline.message)
-        self.deadline = deadline
+    """Unlike a plain `TimeoutError`, this did not come from the work itself."""
 
 
 class Deadline:
     """Cancels its block when the time is up, and raises `DeadlinePassedError`. None means no limit."""
 
     def __init__(self, seconds: float | None, message: str = "timed out") -> None:
-        self.message = message
-        self.has_passed = False
+        self._message = message
         self._remaining = seconds
         self._timer: asyncio.TimerHandle | None = None
         self._pauses = 1
@@ -75,9 +72,9 @@ class Deadline:
         _clocks.reset(self._token)
         for _ in range(self._cancellations):
             self._task.uncancel()
-        is_ours = self.has_passed and self._task.cancelling() <= self._cancellations_before
+        is_ours = self._cancellations > 0 and self._task.cancelling() <= self._cancellations_before
         if is_ours and isinstance(error, asyncio.CancelledError):
-            raise DeadlinePassedError(self) from error
+            raise DeadlinePassedError(self._message) from error
 
     def pause(self) -> None:
         self._pauses += 1
@@ -94,11 +91,10 @@ class Deadline:
     def restart(self, seconds: float | None, message: str) -> None:
         """Replace the limit with one that counts from now."""
         self.pause()
-        self._remaining, self.message = seconds, message
+        self._remaining, self._message = seconds, message
         self.resume()
 
     def _expire(self) -> None:
-        self.has_passed = True
         self._cancellations += 1
         self._task.cancel()
         self._timer = self._task.get_loop().call_later(_INSIST_SECONDS, self._expire)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -86,25 +86,26 @@ class Run:
         self.trace.record(step)
 
     async def __aenter__(self) -> Self:
-        try:
-            with self._blamed("setup"):
-                await self._start()
-        except asyncio.CancelledError:
-            await self._cancel()
-            raise
+        await self._take_step("setup", self._start)
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error and not (isinstance(error, Exception) and self._blame_agent(error)):
+        if isinstance(error, Exception | None):
+            self._end_turn(error)
+            if not self._has_failed:
+                await self._take_step("grade", self._grade)
+                await self._finish()
+                return
+        await self._cancel()
+
+    async def _take_step(self, phase: Phase, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+        except BaseException as error:
+            if isinstance(error, Exception):
+                self._fail(error, phase)
             await self._cancel()
-        else:
-            try:
-                with self._blamed("grade"):
-                    await self._grade()
-            except asyncio.CancelledError:
-                await self._cancel()
-                raise
-            await self._finish()
+            raise
 
     async def _start(self) -> None:
         started_at = timestamp()
@@ -159,29 +160,22 @@ class Run:
         self.trace.status = self.trace.status or "cancelled"
         await uninterrupted(cancel())
 
-    def _blame_agent(self, error: BaseException) -> bool:
-        """Record what the agent raised, and say whether it is still fair to grade the agent."""
-        if BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
+    def _end_turn(self, error: BaseException | None) -> None:
+        """Record how the agent's turn ended. Afterwards, `_has_failed` says that a grade would be unfair."""
+        tunnel = self.client._tunnels.take_failure()
+        if error and BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
             self._fail(error, "agent", "infrastructure")
-        elif tunnel := self.client._tunnels.take_failure():
-            # All that the agent saw was a reset, and it is not the agent's doing.
-            tunnel.__context__ = error if error is not tunnel else tunnel.__context__
-            self._fail(tunnel, "agent", "environment" if tunnel.is_daemon_unreachable else "infrastructure")
-        else:
+        elif tunnel and not tunnel.is_daemon_unreachable:
+            self._fail(tunnel, "agent", "infrastructure")
+        elif tunnel and error:
+            # An agent that carried on may have been probing for a daemon that it was meant to start.
+            self._fail(tunnel, "agent", "environment")
+        elif error:
             self._fail(error, "agent", "agent")
-        return not self._has_failed
 
     @property
     def _has_failed(self) -> bool:
         return self.error is not None and self.error.fault != "agent"
-
-    @contextmanager
-    def _blamed(self, phase: Phase) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._fail(error, phase)
-            raise
 
     def _fail(self, error: BaseException, phase: Phase, fault: Fault | None = None) -> None:
         """The first error that leaves the run ungraded is its `error`. Earlier ones stay in the trace."""

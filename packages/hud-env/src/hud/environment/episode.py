@@ -15,7 +15,7 @@ from hud.environment.template import Template
 from hud.environment.yields import Result, grade_result, start_result
 from hud.protocol.errors import FAILED, Failure, HudProtocolError
 
-logger = logging.getLogger("hud.environment")
+logger = logging.getLogger(__name__)
 
 # Errors are values here: an outcome may wait an hour for its reader, or never have one.
 Outcome: TypeAlias = "asyncio.Future[Result | HudProtocolError]"

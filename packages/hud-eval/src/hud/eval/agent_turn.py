@@ -28,12 +28,10 @@ async def take_turn(agent: AgentFunction, run: Run, timeout: float | None) -> No
             await uninterrupted(_stop(turn, run))
     if lost.done():
         raise ConnectionLostError(lost.result())
-    if was_stopped:
-        run.trace.stop_reason = "timeout"
-    elif error := turn.result():
-        run._blame_agent(error)
-    else:
-        run.trace.stop_reason = run.trace.stop_reason or "done"
+    error = None if was_stopped else turn.result()
+    if error is None:
+        run.trace.stop_reason = "timeout" if was_stopped else run.trace.stop_reason or "done"
+    run._end_turn(error)
 
 
 async def _work(agent: AgentFunction, run: Run) -> BaseException | None:

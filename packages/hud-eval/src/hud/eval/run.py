@@ -16,6 +16,7 @@ from hud.eval.checks import check_agent, check_provider, check_row
 from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts, agent_timeout
 from hud.lifetime.deadline import Deadline, DeadlinePassedError
 from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 
@@ -61,6 +62,7 @@ class Attempt:
         self.run.slug, self.run.job_id, self.run.group_id = task.slug, job_id, group_id
         self._task = task
         self._timeouts = timeouts
+        self._phase: Phase = "placement"
         self._place: Runtime | None = None
 
     @property
@@ -69,26 +71,27 @@ class Attempt:
 
     async def play(self, agent: AgentFunction, provider: Provider) -> None:
         try:
-            with _limit(self._timeouts.rollout, "the rollout", "rollout_timeout") as deadline:
+            with Deadline(None) as teardown:
                 async with AsyncExitStack() as stack:
                     try:
-                        await self._play(agent, provider, stack)
+                        with _limit(self._timeouts.rollout, "the rollout", "rollout_timeout"):
+                            await self._play(agent, provider, stack)
+                    except Exception as error:
+                        # Recorded here, before the provider can wrap or swallow it.
+                        self._record(error)
+                        raise _Abandoned(str(self.run.error)) from None
                     finally:
-                        deadline.restart(_TEARDOWN_SECONDS, f"the teardown took over {_TEARDOWN_SECONDS} s")
-        except _Abandoned:
-            pass
+                        teardown.restart(_TEARDOWN_SECONDS, f"the teardown took over {_TEARDOWN_SECONDS} s")
+                    await self.run._finish()
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and _is_cancelled():
                 raise
-            if not self.is_decided:
-                self.run._fail(error, self._phase, "infrastructure")
-            elif not BaseExceptionGroup("", [error]).subgroup(_Abandoned):
-                self.run._note_teardown(error)
+            self._record(error)
         finally:
             self.run._client = None
             self._attach_output()
         if not self.is_decided:
-            self.run._fail(RuntimeError("the provider swallowed the rollout's cancellation"), self._phase)
+            self._record(RuntimeError("the provider ended the rollout without an error"))
 
     async def _play(self, agent: AgentFunction, provider: Provider, stack: AsyncExitStack) -> None:
         run, timeouts = self.run, self._timeouts
@@ -101,36 +104,31 @@ class Attempt:
             run._client = await stack.enter_async_context(connect(place))
         try:
             with _limit(self._run_timeout(place), "the run", "run_timeout_s"):
-                with self._in("setup", _limit(timeouts.setup, "the template's setup", "setup_timeout")):
+                with self._in("setup"), _hang_limit(timeouts.setup, "the template's setup", "setup_timeout"):
                     await run._start()
                 with self._in("agent"):
                     await take_turn(agent, run, agent_timeout(agent, self._task))
-                with self._in("grade", _limit(timeouts.grade, "the grader", "grade_timeout")):
+                if run._has_failed:
+                    raise _Abandoned
+                with self._in("grade"), _hang_limit(timeouts.grade, "the grader", "grade_timeout"):
                     await run._grade()
         except BaseException:
             await run._cancel()
             raise
-        await run._finish()
 
     @contextmanager
-    def _in(self, phase: Phase, limit: Deadline | None = None) -> Iterator[None]:
-        """Time a phase, and record its failure before the provider can wrap or swallow that."""
-        began = time.perf_counter()
-        self.run.timings[phase] = 0.0
+    def _in(self, phase: Phase) -> Iterator[None]:
+        self._phase, began = phase, time.perf_counter()
         try:
-            with limit or Deadline(None):
-                yield
-        except Exception as error:
-            has_hung = isinstance(error, DeadlinePassedError) and error.deadline is limit
-            self.run._fail(error, phase, "environment" if has_hung else None)
+            yield
         finally:
             self.run.timings[phase] = time.perf_counter() - began
-        if self.run._has_failed:
-            raise _Abandoned(str(self.run.error))
 
-    @property
-    def _phase(self) -> Phase:
-        return next(reversed(self.run.timings), "placement")
+    def _record(self, error: BaseException) -> None:
+        if not self.is_decided:
+            self.run._fail(error, self._phase)
+        elif not BaseExceptionGroup("", [error]).subgroup(_Abandoned):
+            self.run._note_teardown(error)
 
     def _run_timeout(self, place: Runtime) -> float | None:
         limits = (config.limits for config in (self._task.runtime_config, place.config) if config)
@@ -151,6 +149,16 @@ class _Abandoned(Exception):
 
 def _limit(seconds: float | None, what: str, setting: str) -> Deadline:
     return Deadline(seconds, f"{what} took over {seconds or 0:g} s ({setting})")
+
+
+@contextmanager
+def _hang_limit(seconds: float | None, what: str, setting: str) -> Iterator[None]:
+    """A limit on the author's code, so that passing it is the environment's fault."""
+    try:
+        with _limit(seconds, what, setting):
+            yield
+    except DeadlinePassedError as error:
+        raise EnvironmentFailedError(Failure("TimeoutError", str(error))) from None
 
 
 def _is_cancelled() -> bool:

@@ -5,11 +5,13 @@ import atexit
 import faulthandler
 import gc
 import io
+import logging
 import os
 import socket
 import sys
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -45,6 +47,7 @@ def main(status: socket.socket) -> NoReturn:
     exit_code = 1
     try:
         faulthandler.enable()
+        logging.getLogger("hud.environment").addFilter(partial(_forward_warning, status))
         orders = hear(status)
         env = _load(orders, status)
         with timed_by(_HostsClock(status)):
@@ -81,6 +84,13 @@ async def _serve(env: Environment, token: str, status: socket.socket) -> None:
         async with serving(env, token=token) as server:
             tell(status, port=server.sockets[0].getsockname()[1])
             await server.serve_forever()
+
+
+def _forward_warning(status: socket.socket, record: logging.LogRecord) -> bool:
+    """What this SDK has to tell the user would otherwise be lost in the environment's output."""
+    if record.levelno >= logging.WARNING:
+        tell(status, warning=record.getMessage())
+    return True
 
 
 class _HostsClock:

@@ -23,9 +23,10 @@ _KEEPER_SECONDS = 10
 class EnvProcess:
     """Three channels: the keeper's lifeline, the child's status, and the child's output."""
 
-    def __init__(self, on_imports: Callable[[list[str]], None]) -> None:
+    def __init__(self, on_imports: Callable[[list[str]], None], on_warning: Callable[[str], None]) -> None:
         self.imported = asyncio.Event()
         self._on_imports = on_imports
+        self._on_warning = on_warning
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._ended = asyncio.Event()
@@ -127,6 +128,8 @@ class EnvProcess:
         *lines, self._unparsed[channel] = (self._unparsed[channel] + chunk).split(b"\n")
         for line in lines:
             self._facts.update(json.loads(line))
+            if "warning" in self._facts:
+                self._on_warning(self._facts.pop("warning"))
         if "imports" in self._facts:
             self._on_imports(self._facts.pop("imports"))
             self.imported.set()
