@@ -1,11 +1,12 @@
 # Each target installs what it needs into .tools and .venv, given Python 3.11+ and a Rust toolchain.
 
 PYTHON ?= python3
+FUZZ_SECONDS ?= 600
 UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/uv/bin/uv)
 ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/actionlint/bin/actionlint)
 RUN := $(UV) run --no-sync
 
-.PHONY: demo test test-full lint lint-workflows format wheels install toolchain clean
+.PHONY: demo test test-full bench fuzz lint lint-workflows format wheels install toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
@@ -18,6 +19,14 @@ test: install ## Run the tests
 test-full: install ## Run the tests, the slowest too
 	cargo test --locked
 	$(RUN) pytest -n 4
+
+bench: install ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
+	$(RUN) python -m benchmarks $(SUITES)
+
+fuzz: toolchain ## Fuzz the connection grammar for ten minutes
+	test -x .tools/fuzz/bin/cargo-fuzz || cargo install --quiet --locked --root .tools/fuzz cargo-fuzz
+	cd crates/hud-transport && PATH="$(CURDIR)/.tools/fuzz/bin:$$PATH" cargo fuzz run --sanitizer none \
+		--debug-assertions grammar -- -dict=fuzz/grammar.dict -max_len=600 -max_total_time=$(FUZZ_SECONDS)
 
 lint: install ## Check formatting, lints and types
 	$(RUN) ruff check

@@ -1,0 +1,42 @@
+"""Run the benchmarks, print their tables, and put them and the plot into docs/performance.md."""
+
+import importlib
+import json
+import re
+
+import click
+
+from benchmarks import report
+from tests.support.programs import ROOT
+
+SUITES = ("tunnels", "rollouts")
+PAGE = ROOT / "docs" / "performance.md"
+SAVED = ROOT / "target" / "bench.json"
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice(SUITES))
+@click.option("--rounds", default=7, show_default=True)
+@click.option("--large/--no-large", default=True, help="Also run the cases with thousands of connections.")
+@click.option("--write/--no-write", default=True, help="Update the docs.")
+def main(suites: tuple[str, ...], rounds: int, large: bool, write: bool) -> None:
+    """Measure SUITES, or all of them. Run nothing else meanwhile."""
+    saved = json.loads(SAVED.read_text()) if SAVED.exists() else {}
+    for name in suites or SUITES:
+        suite = importlib.import_module(f"benchmarks.{name}")
+        saved[name] = suite.measure(rounds)
+        tables = report.table(saved[name])
+        if large and hasattr(suite, "measure_large"):
+            tables += "\n\n" + report.figures_table(suite.measure_large())
+        click.echo(f"\n## {name}\n\n{tables}")
+        if write:
+            before, after = re.split(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", PAGE.read_text())
+            PAGE.write_text(f"{before}{tables}\n{after}")
+            SAVED.parent.mkdir(exist_ok=True)
+            SAVED.write_text(json.dumps(saved))
+    if write and saved.keys() >= set(SUITES):
+        report.plot({name: saved[name] for name in SUITES}, PAGE.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()
