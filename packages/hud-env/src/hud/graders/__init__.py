@@ -1,5 +1,49 @@
 """Turning an agent's work into a score."""
 
+from typing import TYPE_CHECKING
+
+from hud._names import lazy_names
 from hud.graders.results import EvaluationResult, SubScore
 
-__all__ = ["EvaluationResult", "SubScore"]
+__all__ = [
+    "BashGrader",
+    "EvaluationResult",
+    "Grader",
+    "SubScore",
+    "combine",
+    "combine_all",
+    "combine_any",
+    "contains",
+    "contains_all",
+    "contains_any",
+    "exact_match",
+    "f1_score",
+    "normalize",
+    "numeric_match",
+]
+
+if TYPE_CHECKING:
+    from hud.graders.base import Grader
+    from hud.graders.bash import BashGrader
+    from hud.graders.combining import combine, combine_all, combine_any
+    from hud.graders.numeric import numeric_match
+    from hud.graders.text import contains, contains_all, contains_any, exact_match, f1_score, normalize
+else:
+    # Every server imports this package, and most use few of its graders.
+    __getattr__ = lazy_names(
+        globals(),
+        {
+            "hud.graders.base": ["Grader"],
+            "hud.graders.bash": ["BashGrader"],
+            "hud.graders.combining": ["combine", "combine_all", "combine_any"],
+            "hud.graders.numeric": ["numeric_match"],
+            "hud.graders.text": [
+                "contains",
+                "contains_all",
+                "contains_any",
+                "exact_match",
+                "f1_score",
+                "normalize",
+            ],
+        },
+    )

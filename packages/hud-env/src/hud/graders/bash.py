@@ -1,0 +1,90 @@
+"""Grading by a shell command's exit code."""
+
+import asyncio
+import os
+import secrets
+import shlex
+import signal
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hud.environment.program import find_program, running_program
+from hud.graders.base import Grader
+from hud.graders.results import SubScore
+from hud.lifetime.output import OutputTail
+
+_POLL_SECONDS = 0.005
+_MARKER = "HUD_GRADER_ID"
+
+
+class BashGrader(Grader):
+    """1 if the command exits with 0, and 0 if it fails or times out. If it can't be started, that raises."""
+
+    name = "BashGrader"
+    default_timeout: ClassVar[float] = 600
+
+    @classmethod
+    async def compute_score(
+        cls,
+        command: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        timeout_seconds: float | None = None,
+    ) -> SubScore:
+        seconds = cls.default_timeout if timeout_seconds is None else timeout_seconds
+        if not isinstance(command, str) or not command.strip():
+            raise ValueError(f"{cls.__name__} needs a command, as text, not {command!r}")
+        if not isinstance(seconds, int | float) or not seconds > 0:
+            raise ValueError(f"timeout_seconds must be a positive number, not {seconds!r}")
+        if cwd is not None and not Path(cwd).is_dir():
+            raise NotADirectoryError(f"{cls.__name__}'s cwd, {os.fspath(cwd)!r}, is not a directory")
+
+        with ExitStack() as stack:
+            stdout, stderr = (stack.enter_context(closing(OutputTail())) for _ in range(2))
+            stack.callback(os.close, stdout.far_end)
+            stack.callback(os.close, stderr.far_end)
+            code = await _run(command, seconds, cwd=cwd, stdout=stdout.far_end, stderr=stderr.far_end)
+            info: dict[str, Any] = {"exit_code": code, "stdout": stdout.text(), "stderr": stderr.text()}
+        if code is None:
+            info |= {"timed_out": True, "timeout": seconds}
+        return SubScore(name=cls.name, value=code == 0, info=info)
+
+
+async def _run(command: str, seconds: float, **options: Any) -> int | None:
+    """The exit code, or None if time ran out. Nothing that the command started is left."""
+    bash = find_program("bash", "/bin/bash", install="apt-get install bash")
+    # A login shell, because images activate their toolchains in profiles. Some profiles reset PATH.
+    script = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH") or os.defpath)}; {command}'
+    marker = secrets.token_hex(8)
+    env = {**os.environ, _MARKER: marker}
+    async with running_program("BashGrader's shell", [bash, "-lc", script], env=env, **options) as shell:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while shell.process.poll() is None:
+                        await asyncio.sleep(_POLL_SECONDS)
+            # Asked again, because a command may have ended in time while something blocked the event loop.
+            return shell.process.poll()
+        finally:
+            _kill_descendants(shell.process.pid, f"{_MARKER}={marker}".encode())
+
+
+def _kill_descendants(session: int, marker: bytes) -> None:
+    """`timeout`, `setsid` and daemons leave the process group, but keep the session or the variable."""
+    killed: set[int] = set()
+    while found := {pid for pid in _process_ids() - killed if _belongs(pid, session, marker)}:
+        killed |= found
+        for pid in found:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _process_ids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} if Path("/proc").is_dir() else set()
+
+
+def _belongs(pid: int, session: int, marker: bytes) -> bool:
+    try:
+        return os.getsid(pid) == session or marker in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    except OSError:  # It has ended, or is another user's.
+        return False

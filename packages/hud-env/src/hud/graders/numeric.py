@@ -1,0 +1,138 @@
+"""Reading the first number in a text, and comparing it with the right one."""
+
+import math
+import re
+import unicodedata
+from decimal import Context, Decimal, localcontext
+from numbers import Integral
+from typing import SupportsFloat
+
+from hud.graders.number_words import SCALES, number_in_words
+from hud.graders.text import plain_signs, text_of
+
+# With no traps, an answer such as 1e9999999 or 1/0 is infinite, and so wrong, rather than an exception.
+_ARITHMETIC = Context(prec=1000, traps=[])
+# The last bits of a float that an author computed, such as 0.1 + 0.2, are noise.
+_NOISE_ULPS = 2
+
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
+_FRACTIONS = "¼-¾⅐-⅞"
+_REWRITES = [
+    (r"\{,\}", ","),
+    (r"\\[,;: ]", " "),
+    (r"\\!|\\(?=\$)", ""),
+    (r"\\times|\\cdot|[\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}]", "*"),
+    (r"(?<=\d) ?(?=\\[dt]?frac)", " "),
+    (r"\\[dt]?frac ?(?:\{ ?(-?[\d.]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.]+) ?\}|(\d))", r"\1\2/\3\4"),
+    (r"\^ ?[{(]([-+]?\d+)[})]", r"^\1"),
+    (r"(?<=\d)\*\*(?=-?\d)", "^"),
+]
+# A format whose digits run on, as in the list 1,2,3 or the date 1/2/2030, is not that format.
+_NUMBER = re.compile(
+    rf"""
+    (?P<minus> (?<![a-z\d-]) - (?:\$\ ?)? | \b(?:minus|negative)\ \$? )?
+    (?:
+        0x (?P<hexadecimal> [\da-f]{{1,256}} ) \b
+      | (?: (?P<whole> \d+ ) \  (?= \d{{1,2}}/\d ) )?
+        (?:
+            (?P<grouped>
+                [1-9]\d{{0,2}} (?P<gap> [,_'\ ] ) \d{{3}} (?: (?P=gap) \d{{3}} )*+ (?! \d )
+              | [1-9]\d? (?: ,\d\d )+ ,\d{{3}} (?! ,?\d )
+            ) (?! (?<=,\d{{3}}) ,\d ) (?: [.,] (?P<decimals> \d+ ) )?
+          | (?P<continental>
+                [1-9]\d{{0,2}} (?: \.\d{{3}} )+ ,\d++ | [1-9]\d{{0,2}} (?: \.\d{{3}} ){{2,}} | \d+ ,\d++
+            ) (?! [.,]?\d )
+          | (?P<plain> \d+ (?: \.\d+ | \.(?=e[-+]?\d) )? | (?<![a-z.]) \.\d+ )
+        )
+        (?:
+            (?: e | \ ?[*x]\ ?10\^ ) (?P<exponent> [-+]?\d+ )
+          | \^ (?P<power> [-+]?\d+ (?:\.\d+)? )
+          | \ ?/\ ? (?P<divisor> -?\d++ (?: ,\d{{3}}(?!\d) )*+ (?:\.\d++)?+ ) (?! /\d )
+        )?
+        (?P<scales> (?: [\ -]? (?:{"|".join(SCALES)}) \b ){{0,3}} )
+    )
+    """,
+    re.VERBOSE | re.ASCII,
+)
+
+
+def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: float = 0.0) -> float:
+    """1 if the first number in the answer is within `tolerance`, an absolute distance, of `expected`."""
+    with localcontext(_ARITHMETIC):
+        wanted, allowed = _exactly(expected, "expected"), _exactly(tolerance, "tolerance")
+        if allowed < 0:
+            raise ValueError(f"tolerance must not be negative, but is {tolerance!r}")
+        if not isinstance(expected, Integral | Decimal | str) and wanted != wanted.to_integral_value():
+            allowed += _NOISE_ULPS * Decimal(math.ulp(float(wanted)))
+        given = _first_number(text_of(answer) or "")
+        return float(given is not None and given.is_finite() and abs(given - wanted) <= allowed)
+
+
+def _exactly(value: object, name: str) -> Decimal:
+    """The number that the author wrote: 0.1 is a tenth, and not the float that is nearest to it."""
+    if isinstance(value, str):
+        number = _first_number(value)
+    elif isinstance(value, Integral | Decimal):
+        number = value if isinstance(value, Decimal) else Decimal(int(value))
+    elif isinstance(value, SupportsFloat):
+        number = Decimal(repr(float(value)))
+    else:
+        raise TypeError(f"{name} must be a number, not {value!r:.100}")
+    if number is None or not number.is_finite():
+        raise ValueError(f"{name} must be a finite number, not {value!r:.100}")
+    return number
+
+
+def _first_number(text: str) -> Decimal | None:
+    text = _in_ascii(text)
+    if (found := _NUMBER.search(text)) is None:
+        return number_in_words(text)
+    scales = re.findall("[a-z]+", found["scales"] or "")
+    number = _magnitude(found) * math.prod(SCALES[word] for word in scales)
+    return -number if found["minus"] else number
+
+
+def _magnitude(found: re.Match[str]) -> Decimal:
+    if found["hexadecimal"]:
+        return Decimal(int(found["hexadecimal"], 16))
+    if found["grouped"]:
+        digits = re.sub(r"\D", "", found["grouped"]) + "." + (found["decimals"] or "")
+    else:
+        digits = found["plain"] or found["continental"].replace(".", "").replace(",", ".")
+    number = _ARITHMETIC.create_decimal(f"{digits}e{found['exponent'] or 0}")
+    if found["power"]:
+        number **= _ARITHMETIC.create_decimal(found["power"])
+    if found["divisor"]:
+        number /= _ARITHMETIC.create_decimal(found["divisor"].replace(",", ""))
+    if found["whole"]:
+        return _ARITHMETIC.create_decimal(found["whole"]) + (number if found["divisor"] else 0)
+    return number
+
+
+def _in_ascii(text: str) -> str:
+    """Rewrite other scripts, typography and LaTeX as a number would be typed."""
+    text = re.sub(f"(?<=\\d)(?=[{_SUPERSCRIPTS}])", "^", plain_signs(text).lower())
+    text = re.sub(f"(?<=\\^)[{_SUPERSCRIPTS}]+", lambda run: unicodedata.normalize("NFKC", run[0]), text)
+    text = re.sub(f"(?<=\\d) ?(?=[{_FRACTIONS}])", " ", text)
+    text = plain_signs(text.translate({ord(character): _typed(character) for character in set(text)}))
+    for pattern, replacement in _REWRITES:
+        text = re.sub(pattern, replacement, text)
+    return text
+
+
+def _typed(character: str) -> str:
+    match unicodedata.category(character):
+        case "Nd":
+            return str(unicodedata.decimal(character))
+        case "Zs":
+            return " "
+        case "Sc":
+            return "$"
+        case "No" if unicodedata.decomposition(character).startswith("<fraction>"):
+            return unicodedata.normalize("NFKC", character).replace("\N{FRACTION SLASH}", "/")
+    return {
+        "\N{ARABIC DECIMAL SEPARATOR}": ".",
+        "\N{ARABIC THOUSANDS SEPARATOR}": ",",
+        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
+        "\N{FRACTION SLASH}": "/",
+    }.get(character, character)

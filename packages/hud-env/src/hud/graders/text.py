@@ -1,0 +1,122 @@
+"""Comparing an answer's text with a reference.
+
+Whatever the agent answers gets a score. A reference that can't be meant is the author's mistake, and raises.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+_LETTER = r"[^\s.+#$\-]"  # Once `_simplified` has run, all else belongs to a word.
+_TOKEN = re.compile(
+    rf"""
+    (?: (?<!{_LETTER}) (?<![.+\#-]) -\$? (?= \.?\d | {_LETTER}(?!{_LETTER}) ) )?    # -5, -$5, -x
+    (?: (?<!{_LETTER}) (?<!\.) \.(?=\d) )?                                          # .5
+    {_LETTER}+ (?: (?<=\d) \.(?=\d) {_LETTER}+ )*                                   # 1.5
+    (?: \+\++ | [+\#](?!{_LETTER}|[.$]\d) | (?<!{_LETTER}{{3}}) -(?![^\s.]|\.\d) )?  # C++, C#, AB-
+    | \+
+    """,
+    re.VERBOSE,
+)
+_MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
+_FULLWIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+
+
+def normalize(text: object) -> str:
+    """Drop case, punctuation, articles and spacing, but keep what tells `-5` from `5` or `C++` from `C`."""
+    return " ".join(_tokens(text_of(text) or ""))
+
+
+def exact_match(answer: object, expected: object, normalize_text: bool = True) -> float:
+    """1 if the two are the same after `normalize`, or without it, but for case and the space around them."""
+    wanted, given = _reference(expected, "expected"), text_of(answer)
+    if given is None:
+        return 0.0
+    if normalize_text:
+        return float(_tokens(given) == _tokens(wanted))
+    return float(_folded(given).strip() == _folded(wanted).strip())
+
+
+def contains(answer: object, substring: str, case_sensitive: bool = False) -> float:
+    return contains_all(answer, [substring], case_sensitive)
+
+
+def contains_any(answer: object, substrings: Iterable[str], case_sensitive: bool = False) -> float:
+    return float(any(_found(answer, substrings, case_sensitive)))
+
+
+def contains_all(answer: object, substrings: Iterable[str], case_sensitive: bool = False) -> float:
+    return float(all(_found(answer, substrings, case_sensitive)))
+
+
+def f1_score(answer: object, reference: str) -> float:
+    """The harmonic mean of precision and recall, over the words that `normalize` leaves."""
+    wanted = Counter(_tokens(_reference(reference, "reference")))
+    given = Counter(_tokens(text_of(answer) or ""))
+    shared = (given & wanted).total()
+    return 2 * shared / (given.total() + wanted.total()) if shared else 0.0
+
+
+def text_of(answer: object) -> str | None:
+    """What the agent wrote. No answer is None, and never the word "None"."""
+    if answer is None or isinstance(answer, str):
+        return answer
+    if isinstance(answer, bytes):
+        return answer.decode(errors="replace")
+    # An `Answer` prints with its field names and parsing error, which the agent did not write.
+    return raw if isinstance(raw := getattr(answer, "raw", None), str) else str(answer)
+
+
+def plain_signs(text: str) -> str:
+    """ASCII in place of fullwidth forms and typographic minus signs."""
+    return text.translate(_FULLWIDTH_TO_ASCII | dict.fromkeys(map(ord, _MINUS_SIGNS), ord("-")))
+
+
+def _reference(value: object, name: str) -> str:
+    if value is None or isinstance(value, list | tuple | set | dict):
+        raise TypeError(f"{name} must be text, not {value!r:.100}")
+    return text_of(value) or ""
+
+
+def _found(answer: object, substrings: Iterable[str], case_sensitive: bool) -> list[bool]:
+    if isinstance(substrings, str):
+        raise TypeError(f"substrings must be a list, or each letter of {substrings!r:.100} would be one")
+    fold = _composed if case_sensitive else _folded
+    wanted = [fold(_reference(substring, "a substring")) for substring in substrings]
+    if (given := text_of(answer)) is None:
+        return [False]
+    given = fold(given)
+    return [substring in given for substring in wanted]
+
+
+def _composed(text: str) -> str:
+    # Not NFKC, which would turn 10² into 102.
+    return unicodedata.normalize("NFC", text)
+
+
+def _folded(text: str) -> str:
+    return _composed(unicodedata.normalize("NFD", text).casefold())
+
+
+def _tokens(text: str) -> list[str]:
+    text = _folded(plain_signs(text))
+    simple = text.translate({ord(character): _simplified(character) for character in set(text)})
+    kept: list[str] = []
+    for token in reversed(_TOKEN.findall(simple)):
+        # The A of "vitamin A" and of "A, C" is no article.
+        if not (kept and (token == "the" or (token in ("a", "an") and len(kept[-1]) > 1))):
+            kept.append(token.replace("$", ""))
+    if len(kept) > 1 and kept[-1] == "+" and kept[-2][0].isdigit():
+        kept.pop()
+    # An answer that is all symbols must not equal every other such answer.
+    return kept[::-1] or text.split()
+
+
+def _simplified(character: str) -> str:
+    category = unicodedata.category(character)
+    if character in "._+#-" or (category[0] in "LMN" and character != "\N{VARIATION SELECTOR-16}"):
+        return character
+    if category == "Sm" and character not in "|~":
+        return f" {character} "
+    return "$" if category == "Sc" else " "

@@ -1,0 +1,132 @@
+import asyncio
+import os
+import subprocess
+import sys
+
+import pytest
+
+from hud import Environment, LocalRuntime
+from hud.eval import rollout
+from hud.graders import BashGrader, combine
+from tests.support.waiting import eventually, is_running
+
+
+@pytest.fixture(autouse=True)
+def _empty_home(tmp_path, monkeypatch):
+    """So that the developer's own profile is not run."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+async def pid_in(file):
+    pid = int(await eventually(lambda: file.exists() and file.read_text()))
+    assert is_running(pid)
+    return pid
+
+
+async def test_success_is_one(tmp_path):
+    score = await BashGrader.grade(0.5, command="[[ -d . ]] && pwd; cat", cwd=tmp_path)
+    assert (score.name, score.value, score.weight) == ("BashGrader", 1, 0.5)
+    assert score.info == {"exit_code": 0, "stdout": f"{tmp_path}\n", "stderr": ""}
+
+
+@pytest.mark.parametrize(("ending", "code"), [("exit 3", 3), ("./missing", 127), ("kill -9 $$", -9)])
+async def test_failure_is_zero_with_the_output(ending, code, tmp_path):
+    score = await BashGrader.grade(1, command=rf"printf '\xff\xfe'; echo why >&2; {ending}", cwd=tmp_path)
+    assert (score.value, score.info["exit_code"], score.info["stdout"]) == (0, code, "\ufffd\ufffd")
+    assert score.info["stderr"].startswith("why\n")
+
+
+async def test_only_the_end_of_a_flood_is_kept():
+    score = await BashGrader.grade(1, command="yes | head -c 200000000; echo end")
+    assert score.value == 1
+    assert score.info["stdout"].startswith("[…]") and score.info["stdout"].endswith("y\nend\n")
+    assert len(score.info["stdout"]) < 20_000
+
+
+async def test_a_timeout_is_zero_and_ends_the_children(tmp_path):
+    command = "sh -c 'sleep 300 & echo $! > pid; echo so far; wait'"
+    grading = asyncio.create_task(BashGrader.grade(1, command=command, cwd=tmp_path, timeout_seconds=2))
+    child = await pid_in(tmp_path / "pid")
+    score = await grading
+    assert score.value == 0
+    assert score.info == {
+        "exit_code": None,
+        "stdout": "so far\n",
+        "stderr": "",
+        "timed_out": True,
+        "timeout": 2,
+    }
+    await eventually(lambda: not is_running(child))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("launcher", ["", "setsid", "env -i timeout 300"])
+async def test_what_a_command_leaves_running_is_ended(launcher, tmp_path):
+    command = f"{launcher} sh -c 'echo $$ > pid; exec sleep 300' & until [ -e go ]; do sleep 0.01; done"
+    grading = asyncio.create_task(BashGrader.grade(1, command=command, cwd=tmp_path))
+    child = await pid_in(tmp_path / "pid")
+    (tmp_path / "go").touch()
+    assert (await grading).value == 1
+    await eventually(lambda: not is_running(child))
+
+
+async def test_cancelling_ends_the_command(tmp_path):
+    grading = asyncio.create_task(
+        BashGrader.grade(1, command="trap '' TERM; echo $$ > pid; yes", cwd=tmp_path)
+    )
+    shell = await pid_in(tmp_path / "pid")
+    grading.cancel()
+    await asyncio.wait([grading])
+    assert grading.cancelled() and not is_running(shell)
+
+
+async def test_the_command_ends_with_the_graders_process(tmp_path):
+    script = """if True:
+        import asyncio
+        from hud.graders import BashGrader
+        asyncio.run(BashGrader.grade(1, command="sleep 300 & echo $! > pid; wait"))
+    """
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
+        try:
+            child = await pid_in(tmp_path / "pid")
+        finally:
+            process.kill()
+    await eventually(lambda: not is_running(child))
+
+
+async def test_the_profile_runs_but_cannot_lose_the_path(tmp_path, write, monkeypatch):
+    write(".bash_profile", "export PATH=/usr/bin:/bin TOOLCHAIN=active")
+    write("my bin/checker", "#!/bin/sh\necho $TOOLCHAIN").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'my bin'}:{os.environ['PATH']}")
+    assert (await BashGrader.grade(1, command="checker")).info["stdout"] == "active\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "needs a command"),
+        ({"command": " "}, "needs a command"),
+        ({"command": "true", "timeout_seconds": 0}, "timeout_seconds must be a positive number"),
+        ({"command": "true", "timeout": 5}, "unexpected keyword argument 'timeout'"),
+    ],
+)
+async def test_a_call_that_cannot_be_meant_raises(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        await BashGrader.grade(1, **options)
+
+
+async def test_a_missing_folder_is_a_grading_error_but_a_failure_is_a_zero(tmp_path):
+    env = Environment("shell")
+
+    @env.template()
+    async def check(cwd: str):
+        yield "go"
+        yield await combine(BashGrader.grade(1, command="false", cwd=cwd))
+
+    async def idle(run): ...
+
+    failed = await rollout(check(str(tmp_path)), idle, runtime=LocalRuntime(env))
+    assert (failed.reward, failed.evaluation["subscores"][0]["info"]["exit_code"]) == (0, 1)
+    broken = await rollout(check(str(tmp_path / "gone")), idle, runtime=LocalRuntime(env))
+    assert (broken.reward, broken.error.phase, broken.error.fault) == (None, "grade", "environment")
+    assert "gone', is not a directory" in broken.error.message

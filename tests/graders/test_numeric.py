@@ -1,0 +1,119 @@
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hud.graders import numeric_match
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+
+WRITINGS = {
+    1000: ["1,000", "1 000", "1\u202f000", "1'000", "1_000", "1e3", "1.E+3", "10^3", "10³", "10**3", "१०००"],
+    1234567.5: ["$1,234,567.50", "1.234.567,5 €", "12,34,567.5", "1 234 567,5", r"1{,}234{,}567.5"],
+    1_500_000: ["1.5 million", "1.500.000", r"1.5 \times 10^{6}", "1.5x10^6", "one point five million"],
+    -5: ["-5", "\N{MINUS SIGN}5", "-$5", "$-5", "x=-5.", "minus 5", "negative five", "**-5**", "-€ 5"],
+    5: ["5.", "+5", "- 5", "(5)", "5%", "5-7", "5, 600", "5,6,7", "is...5", "type-5", "5 eggs", "5/6/2030"],
+    0.5: [".5", "0,5", "0,500", "1/2", "1 / 2", "½", r"\frac{1}{2}", r"\dfrac12", "5e-1", "2^-1", "5·10⁻¹"],
+    -1.5: ["-1 1/2", "-1½", r"-1\frac{1}{2}", r"-\frac{3}{2}", r"\frac{-3}{2}", r"\frac{3}{-2}", "-1,5"],
+    -0.5: ["-½", "-.5"],
+    1: ["1.000", "One.", "The answer is one", "1, 2", "1,2345,6", "1 2345", "1.0.3"],
+    500: ["Rs.500", "five hundred", "0x1F4", "One moment: 500"],
+    2121: ["two thousand, one hundred and twenty-one"],
+    100: ["a hundred"],
+    500_000: ["5 hundred thousand"],
+    1 / 3: ["1/3"],
+    0.1 + 0.2: ["0.3"],
+    10**30 + 1: [str(10**30 + 1)],
+}
+
+
+@pytest.mark.parametrize(("text", "number"), [(t, n) for n, texts in WRITINGS.items() for t in texts])
+def test_a_number_is_read_however_it_is_written(text, number):
+    assert numeric_match(text, number) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("1,000", 1),
+        ("1/2", 1),
+        ("5 million", 5),
+        ("3 or 4", 4),
+        ("GPT-4", -4),
+        ("0.33", 1 / 3),
+        ("No one knows", 1),
+        ("It is one of them", 1),
+        ("two thirds", 2),
+        ("two and a half", 2),
+        ("", 0),
+        (None, 0),
+        ("nan", 0),
+        ("1/0", 1),
+        ("0/0", 0),
+        ("1e99999999999999999999999", 1),
+        ("9^999999999999", 9),
+        (str(10**30), 10**30 + 1),
+    ],
+)
+def test_another_number_or_none_is_wrong(text, number):
+    assert numeric_match(text, number) == 0
+
+
+@pytest.mark.parametrize("piece", ["9", "1,", ",000", " 000", ".000", "-", "one ", r"\frac{", "^", "/1"])
+def test_an_enormous_answer_is_graded(piece):
+    assert numeric_match("7" * (piece[0] in ", ./") + piece * 200_000, 42) == 0
+
+
+def test_the_tolerance_is_absolute_and_includes_its_edge():
+    assert numeric_match("1.1", 1.0, tolerance=0.1) == numeric_match("0.9", 1, tolerance=0.1) == 1
+    assert numeric_match("1.1000001", 1.0, tolerance=0.1) == numeric_match("105", 100, tolerance=0.1) == 0
+
+
+@pytest.mark.parametrize("expected", ["1,000", Decimal(1000), Fraction(1000), numpy.int64(1000)])
+def test_the_expected_number_may_be_of_any_kind(expected):
+    assert (numeric_match(1000, expected), numeric_match(999, expected)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("expected", "tolerance", "message"),
+    [
+        (None, 0, "expected must be a number"),
+        ("many", 0, "expected must be a finite number"),
+        (float("nan"), 0, "expected must be a finite number"),
+        (1, -1, "tolerance must not be negative"),
+    ],
+)
+def test_a_comparison_that_nothing_could_pass_raises(expected, tolerance, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        numeric_match("1", expected, tolerance)
+
+
+@quick
+@given(st.integers(), st.sampled_from([",", " ", "_", "'", ""]), st.sampled_from(["{}", "So {}.", "({}), 7"]))
+def test_an_integer_matches_itself_and_not_its_neighbour(number, gap, sentence):
+    text = sentence.format(f"{number:,}".replace(",", gap))
+    assert (numeric_match(text, number), numeric_match(text, number + 1)) == (1, 0)
+
+
+@quick
+@given(st.floats(allow_nan=False, allow_infinity=False, allow_subnormal=False))
+def test_a_float_matches_as_python_prints_it(number):
+    assert numeric_match(f"about {number!r} metres", number) == 1
+    assert numeric_match(repr(number), -number) == (number == 0)
+
+
+@quick
+@given(st.decimals(-(10**9), 10**9, places=2))
+def test_an_amount_matches_in_english_and_continental_form(amount):
+    english = f"{amount:,}"
+    assert numeric_match(english, amount) == 1
+    assert numeric_match(english.translate(str.maketrans(",.", ".,")), amount) == 1
+
+
+@quick
+@given(st.text() | st.text("0123456789.,/^e-+ x*½²"), st.integers(-9, 9))
+def test_any_text_matches_at_most_one_number(text, number):
+    assert numeric_match(text, number) + numeric_match(text, number + 1) in (0, 1)

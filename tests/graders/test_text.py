@@ -1,0 +1,137 @@
+import string
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hud.environment import Answer
+from hud.graders import contains, contains_all, contains_any, exact_match, f1_score, normalize
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+words = st.text(string.ascii_lowercase, min_size=4, max_size=8)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("The Paris.", "paris"),
+        ("**Paris**\n", "“Paris”"),
+        ("an  apple", "Apple!"),
+        ("well-known", "well known"),
+        ("A.", "(a)"),
+        ("$5", "5"),
+        ("50%", "50"),
+        ("+5", "5"),
+        ("5.", "5"),
+        ("-$5", "-5"),
+        ("- Paris", "Paris"),
+        ("\N{MINUS SIGN}5", "-5"),
+        ("1,2,3", "1, 2, 3"),
+        ("2024-01-02", "2024/01/02"),
+        ("x=2+2", "x = 2 + 2"),
+        ("C++.", "c++"),
+        ("STRASSE", "Straße"),
+        ("cafe\N{COMBINING ACUTE ACCENT}", "café"),
+        ("東京。", "東京"),
+        ("\N{FULLWIDTH DIGIT FIVE}", 5),
+        ("", ""),
+    ],
+)
+def test_what_differs_only_in_form_matches(one, other):
+    assert exact_match(one, other) == exact_match(other, one) == 1
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("-5", "5"),
+        ("-$5", "$5"),
+        ("-.5", ".5"),
+        ("x=-5", "x=5"),
+        ("-x", "x"),
+        ("", "A"),
+        ("the", "A"),
+        ("C++", "C"),
+        ("C#", "C"),
+        ("C#", "C++"),
+        ("1.5", "15"),
+        ("1.5", "1 5"),
+        (".5", "5"),
+        ("10²", "102"),
+        ("1e-5", "1e5"),
+        ("A, C", "C"),
+        ("vitamin A", "vitamin"),
+        ("AB-", "AB"),
+        ("O-", "O+"),
+        ("x<5", "x>5"),
+        ("2+2", "2-2"),
+        ("✅", "❌"),
+        ("...", ""),
+        ("कि", "का"),
+    ],
+)
+def test_what_differs_in_meaning_does_not(one, other):
+    assert exact_match(one, other) == exact_match(other, one) == 0
+
+
+def test_without_normalizing_only_case_and_outer_space_are_ignored():
+    assert exact_match(" Yes\n", "yes", normalize_text=False) == 1
+    assert exact_match("yes.", "yes", normalize_text=False) == 0
+
+
+def test_no_answer_is_not_the_word_none():
+    assert contains(None, "no") == contains_any(None, ["no"]) == contains_all(None, []) == 0
+    assert exact_match(None, "none") == exact_match(None, "") == f1_score(None, "none") == 0
+    assert normalize(None) == ""
+
+
+def test_a_typed_answer_is_read_as_the_agent_wrote_it():
+    answer = Answer(content="Paris", raw="Paris", error="invalid JSON")
+    assert (exact_match(answer, "paris"), contains(answer, "invalid")) == (1, 0)
+
+
+def test_substrings():
+    assert (contains("It is PARIS.", "Paris"), contains("PARIS", "Paris", case_sensitive=True)) == (1, 0)
+    assert (contains_any("red", ["blue", "RED"]), contains_any("red", ["blue"])) == (1, 0)
+    assert (contains_all("red blue", ["blue", "RED"]), contains_all("red", ["blue", "red"])) == (1, 0)
+    assert (contains_any("red", []), contains_all("red", [])) == (0, 1)
+
+
+def test_f1_counts_repeated_words():
+    assert f1_score("x x y", "x y y") == f1_score("the cat", "cat dog") == 2 / 3
+    assert (f1_score("A", "a"), f1_score("", "")) == (1, 0)
+
+
+def test_a_reference_that_cannot_be_meant_raises_even_with_no_answer():
+    with pytest.raises(TypeError, match="each letter of 'abc'"):
+        contains_any(None, "abc")
+    with pytest.raises(TypeError, match="expected must be text, not None"):
+        exact_match("None", None)
+    with pytest.raises(TypeError, match="a substring must be text"):
+        contains("a", ["a"])
+
+
+@quick
+@given(st.text(st.characters()), st.text())
+def test_any_text_gets_a_score_that_ignores_order(one, other):
+    assert exact_match(one, one) == contains(f"{one} {other}", one) == 1
+    assert exact_match(one, other) == (normalize(one) == normalize(other))
+    assert 0 <= f1_score(one, other) == f1_score(other, one) <= 1
+
+
+@quick
+@given(st.text() | st.lists(st.sampled_from([*"ab15.,+-#$<= ", "the ", "an "])).map("".join))
+def test_normalizing_twice_changes_nothing(text):
+    assert normalize(normalize(text)) == normalize(text)
+
+
+@quick
+@given(st.lists(words, min_size=1), st.sampled_from([" ", ", ", "\n", " the ", "; "]))
+def test_case_articles_and_punctuation_never_matter_between_words(parts, separator):
+    assert normalize(f'The "{separator.join(parts).upper()}".') == " ".join(parts)
+
+
+@quick
+@given(*[st.decimals(-99, 99, places=2).map(lambda number: f"{number.normalize():f}")] * 2)
+def test_different_numbers_never_match(one, other):
+    assert exact_match(one, other) == (one == other)
