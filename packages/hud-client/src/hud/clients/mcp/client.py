@@ -1,0 +1,167 @@
+"""A session with an MCP server."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, ClassVar, Self, TypeVar
+
+import anyio
+from mcp import ClientSession, MCPError, types
+from mcp.shared.exceptions import ConnectionClosedError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json, to_json
+
+from hud.clients.errors import ConnectionLostError, TunnelError
+from hud.clients.mcp.results import MCPTool, MCPToolResult, ToolPage
+from hud.clients.mcp.transports import open_transport
+from hud.clients.tunnels import Tunnels
+from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.capability import Capability
+from hud.protocol.errors import Failure
+
+Result = TypeVar("Result", bound=BaseModel)
+
+_HANDSHAKE_SECONDS = 60
+_PROBE_SECONDS = 5
+# The `mcp` package gives these failures the shape of a server's refusal.
+_BREAKAGES = (
+    "Connection closed",
+    "Failed to parse JSON response",
+    "Failed to parse SSE message",
+    "SSE stream failed",
+    "Unexpected content type",
+)
+
+
+class MCPClient:
+    """Any task may call it, and several at once.
+
+    What the agent gets wrong comes back as an error result. A failure of the server or of the way to it is a
+    `ConnectionError`, which leaves the run ungraded.
+    """
+
+    protocol: ClassVar[str] = "mcp/2025-11-25"
+
+    def __init__(self, capability: Capability, tunnels: Tunnels) -> None:
+        self._capability = capability
+        self._tunnels = tunnels
+        self._session: ClientSession | None = None
+        self._use = anyio.CancelScope()
+        self._failure: Exception | None = None
+        self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, capability: Capability, tunnels: Tunnels) -> AsyncIterator[Self]:
+        """The block is cancelled if the session breaks, so a task of its own should hold it."""
+        self = cls(capability, tunnels)
+        blocks_error = None
+        try:
+            # The deadline must surround the transport's own scopes, so it is lifted rather than left.
+            with anyio.move_on_after(_HANDSHAKE_SECONDS) as handshake:
+                transport = open_transport(capability, tunnels, self._break)
+                async with transport as streams, ClientSession(*streams) as session:
+                    with self._use:
+                        await session.initialize()
+                        handshake.deadline = math.inf
+                        self._session = session
+                        try:
+                            yield self
+                        except Exception as error:  # It is not the session's, and must not end up in a group.
+                            blocks_error = error
+            if handshake.cancelled_caught:
+                self._break(TimeoutError(f"it did not answer within {_HANDSHAKE_SECONDS} s"))
+        except Exception as error:
+            self._break(error)
+        finally:
+            self._use.cancel()
+            self._ended.set_result(None)
+        if blocks_error:
+            raise blocks_error
+        if self._session is None:
+            assert self._failure is not None
+            raise await self._diagnosis(self._failure) from self._failure
+
+    async def list_tools(self) -> list[MCPTool]:
+        tools: list[MCPTool] = []
+        params = None
+        while True:
+            try:
+                page = await self._request(types.ListToolsRequest(params=params), ToolPage)
+            except MCPError as error:
+                raise await self._diagnosis(error) from error
+            tools += page.tools
+            if not page.next_cursor:
+                return tools
+            params = types.PaginatedRequestParams(cursor=page.next_cursor)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> MCPToolResult:
+        """A call is never repeated, since it may have taken effect."""
+        try:
+            # Tried first, because what the transport can't encode would end the session.
+            sendable = from_json(to_json({} if arguments is None else arguments, inf_nan_mode="strings"))
+            params = types.CallToolRequestParams(name=name, arguments=sendable)
+            params.model_dump_json()
+        except ValueError as error:
+            return _error_result(f"the arguments of {name!r:.200} must be a JSON object: {error}")
+        try:
+            return await self._request(types.CallToolRequest(params=params), MCPToolResult)
+        except MCPError as error:
+            return _error_result(error.message)
+
+    async def close(self) -> None:
+        """End the session before its `HudClient` does. Opening the capability again gives a new one."""
+        self._use.cancel()
+        await asyncio.wait([self._ended])
+
+    async def _request(self, request: types.ClientRequest, kind: type[Result]) -> Result:
+        """Raises `MCPError` only for the server's own refusal."""
+        assert self._session is not None
+        if not self._use.cancel_called:
+            sending = asyncio.create_task(self._session.send_request(request, kind))
+            try:
+                either: list[asyncio.Future[Any]] = [sending, self._ended]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                await cancel_and_join(sending)
+            try:
+                if not sending.cancelled():
+                    return sending.result()
+            except (MCPError, ValidationError) as error:
+                if _is_a_refusal(error) and not self._use.cancel_called:
+                    raise
+                self._break(error)
+        await asyncio.wait([self._ended])
+        if self._failure is None:
+            raise RuntimeError(f"the client of {self._capability.name!r} is closed")
+        raise await self._diagnosis(self._failure) from self._failure
+
+    def _break(self, cause: Exception) -> None:
+        """The first cause is kept. One that follows a `close` is no failure."""
+        if not self._use.cancel_called:
+            self._failure = cause
+            self._use.cancel()
+
+    async def _diagnosis(self, cause: BaseException) -> ConnectionError:
+        """Dialling tells a dead server from a lost connection, and records which for the run's outcome."""
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                (await self._tunnels.dial(self._capability)).close()
+        except TunnelError as error:
+            return error
+        except TimeoutError:
+            pass
+        return ConnectionLostError(f"the MCP server {self._capability.name!r} failed: {Failure.of(cause)}")
+
+
+def _is_a_refusal(error: Exception) -> bool:
+    return (
+        isinstance(error, MCPError)
+        and not isinstance(error, ConnectionClosedError)
+        and not error.message.startswith(_BREAKAGES)
+    )
+
+
+def _error_result(message: str) -> MCPToolResult:
+    return MCPToolResult(content=[types.TextContent(text=message)], is_error=True)
