@@ -1,0 +1,1 @@
+"""Running Chromium for `hud.environment.browser`, and looking into its tabs."""

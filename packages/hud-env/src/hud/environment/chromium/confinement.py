@@ -1,0 +1,69 @@
+"""Hiding this machine's files and processes from Chromium.
+
+A client of CDP can have the browser read any file as an upload, and write any file as a download. No
+setting of Chromium's stops that, so bubblewrap does.
+"""
+
+import logging
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from hud.environment.daemon import DaemonError
+from hud.environment.program import find_program, running_program
+
+logger = logging.getLogger("hud.environment")
+
+# Not all of /usr and /etc: images keep their code in /usr/src and /usr/local, and secrets in /etc.
+_SYSTEM = (
+    *("/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share"),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/sys/devices/system/cpu"),
+    *("/etc/fonts", "/usr/local/share/fonts", "/var/cache/fontconfig"),
+    *("/etc/hosts", "/etc/nsswitch.conf", "/etc/resolv.conf", "/etc/ssl/certs", "/etc/pki/ca-trust"),
+    *("/etc/chromium", "/etc/chromium.d", "/etc/opt/chrome"),
+)
+_OPTIONS = (
+    *("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL"),
+    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+    *(word for path in _SYSTEM for word in ("--ro-bind-try", path, path)),
+)
+
+
+async def find_bubblewrap(*, required: bool) -> str | None:
+    """Its path, if it works here. Many containers have it and forbid its namespaces."""
+    try:
+        bwrap = find_program("bwrap", install="apt-get install bubblewrap")
+        async with running_program("bwrap", [bwrap, *_OPTIONS, "/bin/true"], env={}) as trial:
+
+            async def exit_code() -> int | None:
+                return trial.process.poll()
+
+            try:
+                await trial.until(exit_code)
+                trial.check()
+            except DaemonError:
+                if trial.process.returncode != 0:
+                    raise
+    except DaemonError as error:
+        if required:
+            raise DaemonError(f"the browser requires isolation, but {error}") from None
+        _warn_once(str(error))
+        return None
+    return bwrap
+
+
+def confined(bwrap: str, executable: Path, home: Path, readable: Sequence[Path]) -> list[str]:
+    """The command that runs `executable` with only `home` to write to."""
+    # A build of Chromium needs the files beside it. What lies beside a script may be the author's.
+    is_in_own_folder = (executable.parent / "icudtl.dat").exists()
+    command = [bwrap, *_OPTIONS]
+    for path in (executable.parent if is_in_own_folder else executable, *readable):
+        command += ["--ro-bind", str(path), str(path)]
+    return [*command, "--bind", str(home), str(home), "--chdir", str(home), str(executable)]
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    logger.warning(
+        "the browser is not isolated, so an agent can read and write this user's files: %s", reason
+    )
