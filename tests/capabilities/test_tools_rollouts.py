@@ -15,10 +15,6 @@ from hud.eval import rollout
 from tests.support.programs import ROOT, hud
 from tests.support.waiting import eventually
 
-needs_settling = pytest.mark.xfail(
-    not hasattr(Environment, "_settle_daemons"), reason="an episode doesn't call settle() yet", strict=True
-)
-
 
 def env_with(tool, score):
     env = Environment("kit")
@@ -131,7 +127,6 @@ async def test_a_signature_with_no_schema_stops_the_start():
     assert "the tool act has no schema: ZeroDivisionError" in run.error.message
 
 
-@needs_settling
 async def test_grading_waits_for_a_call_that_the_agent_left():
     steps = []
 

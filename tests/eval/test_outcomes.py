@@ -145,12 +145,14 @@ async def test_an_environments_failure_is_not_retried():
     assert verdict(run) == (None, ("setup", "environment")) and run.failed_attempts == []
 
 
-async def test_an_agent_that_trips_over_a_dead_daemon_is_not_scored():
+@pytest.mark.parametrize("swallowed", [(), (ConnectionError,)])
+async def test_an_agent_that_finds_a_daemon_dead_is_not_scored(swallowed):
     async def agent(run):
         url = urlsplit(run.client.binding("daemon").url)
-        reader, writer = await asyncio.open_connection(url.hostname, url.port)
-        with contextlib.closing(writer):
-            await reader.readuntil()
+        with contextlib.suppress(*swallowed):
+            reader, writer = await asyncio.open_connection(url.hostname, url.port)
+            with contextlib.closing(writer):
+                await reader.readuntil()
 
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -155,7 +155,10 @@ class Run:
         async def cancel() -> None:
             with suppress(HudProtocolError, OSError):
                 async with asyncio.timeout(_CANCEL_SECONDS):
-                    await self.client.cancel()
+                    death = await self.client._cancel()
+                    if death and self.error and self.error.phase == "agent" and self._has_failed:
+                        # The agent saw only a broken connection. This names the daemon, with its output.
+                        self.error = RunError.of(death, "agent")
 
         self.trace.status = self.trace.status or "cancelled"
         await uninterrupted(cancel())
@@ -165,11 +168,8 @@ class Run:
         tunnel = self.client._tunnels.take_failure()
         if error and BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
             self._fail(error, "agent", "infrastructure")
-        elif tunnel and not tunnel.is_daemon_unreachable:
-            self._fail(tunnel, "agent", "infrastructure")
-        elif tunnel and error:
-            # An agent that carried on may have been probing for a daemon that it was meant to start.
-            self._fail(tunnel, "agent", "environment")
+        elif tunnel:  # Even if the agent carried on, it did so without what it was promised.
+            self._fail(tunnel, "agent", "environment" if tunnel.is_daemon_unreachable else "infrastructure")
         elif error:
             self._fail(error, "agent", "agent")
 

@@ -84,8 +84,7 @@ class HudClient:
         return result
 
     async def cancel(self) -> None:
-        await self._channel.call("tasks.cancel")
-        self._channel.may_have_task = False
+        await self._cancel()
 
     def binding(self, ref: str) -> Capability:
         """The capability with this name, protocol or family of protocols, at a loopback URL."""
@@ -120,6 +119,12 @@ class HudClient:
             self._channel.give_up("this client is closed")
             self._tunnels.close()
             await cancel_and_join(*workers)
+
+    async def _cancel(self) -> HudProtocolError | None:
+        """Cancel, and give the death of one of the environment's daemons if there has been one."""
+        death = (await self._channel.call("tasks.cancel")).get("daemon_error")
+        self._channel.may_have_task = False
+        return HudProtocolError.from_wire(death) if death else None
 
     async def _finish(self) -> HudProtocolError | None:
         """After a grade sent with `finish: false`, run the template's clean-up and give its failure."""

@@ -191,7 +191,7 @@ def _is_size(size: object) -> bool:
 async def _attach(home: Home, program: Program) -> DevTools | None:
     if url := await home.debugger_url():
         with suppress(OSError, WebSocketException):
-            return await DevTools.connect(url, program._error)
+            return await DevTools.connect(url, program.error)
     return None
 
 

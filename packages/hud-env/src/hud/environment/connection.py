@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias
 
+from hud.environment.daemon import DaemonError
 from hud.environment.env import Environment
 from hud.environment.episode import Episode
 from hud.environment.session import Call, Session, Sessions
@@ -143,7 +144,12 @@ class Connection:
         return _when_ended(session.episode, {})
 
     def _cancel(self, session: Session, params: Params) -> Later:
-        return _when_ended(session.cancel(), {"cancelled": True})
+        result: Result = {"cancelled": True}
+        try:
+            self._env._check_daemons()
+        except DaemonError as death:  # It may be why the client is giving up.
+            result["daemon_error"] = Failure.of(death).to_reply().to_wire()
+        return _when_ended(session.cancel(), result)
 
     def _bye(self, session: Session, params: Params) -> Later:
         episode = session.cancel()

@@ -19,7 +19,7 @@ class Daemon(Protocol):
 
 
 class ChangeTracker(Protocol):
-    """Shows what the agent changed in some files. A failure here must not cost a reward, so none is raised."""
+    """Shows what the agent changed in some files. It never raises, which would cost a reward."""
 
     async def snapshot(self) -> object:
         """Taken after a template's setup."""

@@ -19,10 +19,11 @@ from hud.protocol.capability import Capability
 from hud.protocol.errors import suggest
 
 if TYPE_CHECKING:
-    from hud.environment.browser import Browser
     from hud.environment.desktop import Desktop
-    from hud.environment.tools import ToolServer
     from hud.environment.workspace import Workspace
+
+    from hud.environment.browser import Browser
+    from hud.environment.tools import ToolServer
 
 logger = logging.getLogger("hud.environment")
 
@@ -114,7 +115,9 @@ class Environment:
     @overload
     def tool(self, function: Tool, /) -> Tool: ...
     @overload
-    def tool(self, *, name: str | None = None, description: str | None = None) -> Callable[[Tool], Tool]: ...
+    def tool(
+        self, /, *, name: str | None = None, description: str | None = None
+    ) -> Callable[[Tool], Tool]: ...
     def tool(
         self, function: Any = None, /, *, name: str | None = None, description: str | None = None
     ) -> Any:
@@ -185,6 +188,10 @@ class Environment:
         held = Held(daemon.running())
         self._running_daemons.append((daemon, held))
         self.add_capability(await held.value())
+
+    async def _settle_daemons(self) -> None:
+        if self._tools:
+            await self._tools.settle()
 
     def _check_daemons(self) -> None:
         for daemon, _ in self._running_daemons:

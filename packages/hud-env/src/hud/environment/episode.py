@@ -101,6 +101,7 @@ class Episode:
         no_score = "it yielded a prompt, but ended without yielding a score"
         try:
             await self._receive()
+            await env._settle_daemons()
             for name, snapshot in snapshots.items():
                 changes[name] = await env._trackers[name].changes_since(snapshot)
         except asyncio.CancelledError as cancellation:

@@ -37,7 +37,7 @@ class Program:
     def check(self) -> None:
         """Raise `DaemonError` if it has ended."""
         if (code := self.process.poll()) is not None:
-            raise self._error(f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}")
+            raise self.error(f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}")
 
     async def until(self, probe: Callable[[], Awaitable[T | None]], timeout: float = 60) -> T:
         """Repeat `probe` until it gives a value, or raise `DaemonError` if the program ends or time does."""
@@ -47,12 +47,12 @@ class Program:
             while not (await asyncio.wait([probing], timeout=_POLL_SECONDS))[0]:
                 self.check()
                 if asyncio.get_running_loop().time() > give_up_at:
-                    raise self._error(f"was not ready within {timeout:g} s")
+                    raise self.error(f"was not ready within {timeout:g} s")
             return probing.result()
         finally:
             await cancel_and_join(probing)
 
-    def _error(self, what: str) -> DaemonError:
+    def error(self, what: str) -> DaemonError:
         output = self.output.text().rstrip()[-4000:]
         return DaemonError(f"{self.name} {what}" + f". Its last output:\n{output}" * bool(output))
 
@@ -63,7 +63,11 @@ async def running_program(
 ) -> AsyncIterator[Program]:
     """Run `command` in a process group of its own, with just the variables `env`. The group ends on exit."""
     output = OutputTail()
-    streams = {"stdin": subprocess.DEVNULL, "stdout": output.far_end, "stderr": output.far_end}
+    streams: dict[str, Any] = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": output.far_end,
+        "stderr": output.far_end,
+    }
     try:
         try:
             process = subprocess.Popen(command, env=env, start_new_session=True, **streams | options)

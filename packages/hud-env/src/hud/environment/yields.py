@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from hud.environment.arguments import first_problem
 from hud.graders.results import EvaluationResult, SubScore
-from hud.protocol.grade import InvalidScoreError, score_in, to_score
+from hud.protocol.grade import InvalidScoreError, score_in
 from hud.transport.frames import encode
 
 Result = dict[str, Any]

@@ -30,12 +30,17 @@ class Scout:
     def __enter__(self) -> Self:
         self._import = builtins.__import__
         self._settings = self._current_settings()
+        self._loaded = set(sys.modules)
         builtins.__import__ = self._watch
         return self
 
     def __exit__(self, *exception: object) -> None:
         if builtins.__import__ == self._watch:
             builtins.__import__ = self._import
+        if not self._is_configured and self._current_settings() == self._settings:
+            # Our lazy names use `import_module`, which `_watch` never sees.
+            ours = (name for name in sys.modules if name.startswith("hud.") and name not in self._loaded)
+            self._wanted |= dict.fromkeys(ours)
         self._is_configured = True
 
     def worth_preloading(self) -> list[str]:
