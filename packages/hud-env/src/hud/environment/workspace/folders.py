@@ -1,0 +1,127 @@
+"""The folders of one served workspace: making them, waiting for a fixed one, and removing them."""
+
+import asyncio
+import fcntl
+import hashlib
+import logging
+import os
+import secrets
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+from hud.environment.daemon import DaemonError
+from hud.environment.workspace.guest.leftovers import remove_folder
+from hud.environment.workspace.settings import Settings
+from hud.lifetime.deadline import waiting_in_line
+from hud.lifetime.tasks import uninterrupted
+
+logger = logging.getLogger("hud.environment")
+
+_POLL_SECONDS = 0.02
+# Not TMPDIR, on which two processes may disagree.
+_LOCKS = Path("/tmp")
+
+
+@cache
+def warn_once(message: str) -> None:
+    logger.warning("%s", message)
+
+
+class Folders:
+    """Their names are chosen at once, so that an author can use `root` before anything exists."""
+
+    def __init__(self, root: str | os.PathLike[str] | None, settings: Settings) -> None:
+        # `tempfile` would write a trial file.
+        temporary = Path(os.environ.get("TMPDIR") or "/tmp").resolve()
+        self.scratch = temporary / f"hud-workspace-{secrets.token_hex(8)}"
+        self.home, self.tmp = self.scratch / "home", self.scratch / "tmp"
+        self.root = self.scratch / "workspace" if root is None else Path(root).expanduser().resolve()
+        self.lock: int | None = None
+        self._is_fixed = root is not None
+        self._settings = settings
+
+    @asynccontextmanager
+    async def prepared(self) -> AsyncIterator[None]:
+        if self._settings.identity and os.geteuid() != 0:
+            raise DaemonError(f"{self._settings.title} has a shell_uid, which only root can switch to")
+        async with self._turn():
+            try:
+                self.scratch.mkdir(0o700)
+            except FileExistsError:
+                raise DaemonError(
+                    f"the folder of {self._settings.title} was made before the workspace started. Give it "
+                    "files with seed=, in a template, or in an @env.initialize hook declared after it"
+                ) from None
+            try:
+                await uninterrupted(asyncio.to_thread(self._fill))
+                yield
+            finally:
+                await uninterrupted(asyncio.to_thread(remove_folder, str(self.scratch)))
+
+    def hand_over(self) -> None:
+        """Give the shell's user the root, but not what the author has put in it."""
+        if (identity := self._settings.identity) and self._settings.hand_over_root:
+            os.chown(self.root, *identity)
+
+    def _fill(self) -> None:
+        self.home.mkdir()
+        self.tmp.mkdir()
+        if seed := self._settings.seed:
+            if not seed.is_dir():
+                raise DaemonError(f"the seed of {self._settings.title} is not a folder: {seed}")
+            shutil.copytree(seed, self.root, symlinks=True, ignore=self._declarations)
+        self.root.mkdir(parents=True, exist_ok=True)
+        if identity := self._settings.identity:
+            self.scratch.chmod(0o711)
+            for path in (self.home, self.tmp, *(self.root.rglob("*") if seed else ())):
+                os.chown(path, *identity, follow_symlinks=False)
+
+    def _declarations(self, folder: str, names: list[str]) -> list[str]:
+        """A seed that holds the environment's own file must not pass that on, nor its bytecode."""
+        files = [file.name for file in self._settings.declaring_files if file.parent == Path(folder)]
+        return [*files, "__pycache__"] if files else []
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """The lock goes by the root's path, since authors often delete a root and make it again."""
+        if not self._is_fixed:
+            yield
+            return
+        path = _LOCKS / f"hud-workspace-{hashlib.sha256(bytes(self.root)).hexdigest()[:32]}.lock"
+        if (lock := _try_lock(path)) is None:
+            warn_once(
+                f"rollouts take turns with the workspace at {self.root}, and each finds what the last one "
+                "left. To give each a fresh copy and run them in parallel, pass it as seed= in place of root"
+            )
+            with waiting_in_line():
+                while (lock := _try_lock(path)) is None:
+                    await asyncio.sleep(_POLL_SECONDS)
+        self.lock = lock
+        try:
+            yield
+        finally:
+            self.lock = None
+            with suppress(OSError):
+                path.unlink()
+            os.close(lock)
+
+
+def _try_lock(path: Path) -> int | None:
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        # Linux refuses O_CREAT on another user's file in /tmp, so that is tried last.
+        lock = os.open(path, flags)
+    except FileNotFoundError:
+        lock = os.open(path, flags | os.O_CREAT, 0o444)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Its last holder may have removed the file since it was opened.
+        if os.path.samestat(os.fstat(lock), path.stat()):
+            return lock
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    os.close(lock)
+    return None

@@ -1,0 +1,86 @@
+"""An SSH server for one sandbox and one key. It forwards no ports, agents or displays."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import asyncssh
+
+from hud.environment.workspace.sandbox import Sandbox
+from hud.environment.workspace.ssh_session import Session
+from hud.lifetime.tasks import cancel_and_join, uninterrupted
+from hud.protocol.capability import Capability
+
+
+@dataclass
+class _Service:
+    sandbox: Sandbox
+    user: str
+    client_key: asyncssh.SSHKey
+    connections: set[asyncssh.SSHServerConnection] = field(default_factory=set)
+    sessions: set["asyncio.Task[None]"] = field(default_factory=set)
+    is_closed: bool = False
+
+
+@asynccontextmanager
+async def serving_ssh(sandbox: Sandbox, name: str, user: str) -> AsyncIterator[Capability]:
+    host_key, client_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
+    service = _Service(sandbox, user, client_key)
+    listener = await asyncssh.listen(
+        "127.0.0.1",
+        0,
+        server_factory=lambda: _Connection(service),
+        server_host_keys=[host_key],
+        encoding=None,
+        line_editor=False,
+        agent_forwarding=False,
+        compression_algs=None,
+        gss_host=None,
+        x509_trusted_certs=None,
+    )
+    try:
+        yield Capability.ssh(
+            name=name,
+            url=f"ssh://127.0.0.1:{listener.get_port()}",
+            user=user,
+            host_pubkey=host_key.export_public_key().decode().strip(),
+            client_key=client_key.export_private_key().decode(),
+            cwd=sandbox.cwd,
+            isolation=sandbox.isolation,
+        )
+    finally:
+        await uninterrupted(_close(listener, service))
+
+
+async def _close(listener: asyncssh.SSHAcceptor, service: _Service) -> None:
+    service.is_closed = True
+    listener.close()
+    for connection in (connections := list(service.connections)):
+        connection.abort()
+    for connection in connections:
+        await connection.wait_closed()
+    await cancel_and_join(*service.sessions)
+
+
+class _Connection(asyncssh.SSHServer):
+    def __init__(self, service: _Service) -> None:
+        self._service = service
+
+    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
+        self._connection = conn
+        self._service.connections.add(conn)
+        if self._service.is_closed:
+            asyncio.get_running_loop().call_soon(conn.abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._service.connections.discard(self._connection)
+
+    def public_key_auth_supported(self) -> bool:
+        return True
+
+    def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
+        return username == self._service.user and key.public_data == self._service.client_key.public_data
+
+    def session_requested(self) -> Session:
+        return Session(self._service.sandbox, self._service.sessions)

@@ -1,0 +1,137 @@
+"""One SSH channel: a command, an interactive shell or a file transfer."""
+
+import asyncio
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+
+import asyncssh
+
+from hud.environment.daemon import DaemonError
+from hud.environment.workspace.command import Command, window_size
+from hud.environment.workspace.sandbox import Sandbox, shell
+from hud.lifetime.tasks import cancel_and_join
+
+_CANNOT_RUN = 126
+_WATCH_SECONDS = 1
+
+
+class Session(asyncssh.SSHServerSession[bytes]):
+    """`tasks` is the server's, which ends them. Each side waits for the other, so nothing piles up."""
+
+    _channel: asyncssh.SSHServerChannel[bytes]
+
+    def __init__(self, sandbox: Sandbox, tasks: set["asyncio.Task[None]"]) -> None:
+        self._sandbox = sandbox
+        self._tasks = tasks
+        self._command: Command | None = None
+        self._early_signals: list[int] = []
+        self._input: asyncio.Queue[bytes] = asyncio.Queue()
+        self._may_write = asyncio.Event()
+        self._may_write.set()
+        self._lost = asyncio.get_running_loop().create_future()
+
+    def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
+        self._channel = chan
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lost.set_result(None)
+
+    def pty_requested(
+        self, term_type: str, term_size: tuple[int, ...], term_modes: Mapping[int, int]
+    ) -> bool:
+        return True
+
+    def shell_requested(self) -> bool:
+        return True
+
+    def exec_requested(self, command: str) -> bool:
+        return True
+
+    def subsystem_requested(self, subsystem: str) -> bool:
+        return subsystem == "sftp"
+
+    def session_started(self) -> None:
+        task = asyncio.create_task(self._serve())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        self._channel.pause_reading()
+        self._input.put_nowait(data)
+
+    def eof_received(self) -> bool:
+        self._input.put_nowait(b"")
+        return True
+
+    def pause_writing(self) -> None:
+        self._may_write.clear()
+
+    def resume_writing(self) -> None:
+        self._may_write.set()
+
+    def terminal_size_changed(self, width: int, height: int, pixwidth: int, pixheight: int) -> None:
+        if self._command:
+            self._command.resize(width, height)
+
+    def signal_received(self, name: str) -> None:
+        if number := signal.Signals.__members__.get(f"SIG{name}"):
+            (self._command.send_signal if self._command else self._early_signals.append)(number)
+
+    async def _serve(self) -> None:
+        try:
+            command = self._command = await self._spawn()
+        except (OSError, DaemonError) as error:
+            await self._send(f"the command could not be run: {error}\n".encode(), True)
+            self._channel.exit(_CANNOT_RUN)
+            return
+        relaying, feeding = (
+            asyncio.create_task(command.relay(self._send)),
+            asyncio.create_task(self._feed(command)),
+        )
+        try:
+            for number in self._early_signals:
+                command.send_signal(number)
+            if any(size := self._channel.get_terminal_size()[:2]):
+                command.resize(*size)
+            # While there is input that the command has not read, no callback tells of a close.
+            while not relaying.done() and not self._channel.is_closing():
+                await asyncio.wait(
+                    [relaying, self._lost], timeout=_WATCH_SECONDS, return_when="FIRST_COMPLETED"
+                )
+            if relaying.done():
+                self._report(relaying.result())
+        finally:
+            self._channel.close()
+            self._command = None
+            try:
+                await cancel_and_join(relaying, feeding)
+            finally:
+                command.close()
+
+    async def _spawn(self) -> Command:
+        channel = self._channel
+        if channel.get_subsystem():
+            return await self._sandbox.spawn([channel.get_extra_info("client_version", "")], is_sftp=True)
+        env, terminal = dict(channel.get_environment()), None
+        if (kind := channel.get_terminal_type()) is not None:
+            env["TERM"], terminal = kind or "dumb", window_size(*channel.get_terminal_size()[:2])
+        return await self._sandbox.spawn(shell(channel.get_command()), env=env, terminal=terminal)
+
+    async def _feed(self, command: Command) -> None:
+        while data := await self._input.get():
+            await command.write(data)
+            self._channel.resume_reading()
+        await command.end_input()
+
+    async def _send(self, chunk: bytes, is_error: bool) -> None:
+        await self._may_write.wait()
+        with suppress(BrokenPipeError):
+            self._channel.write(chunk, asyncssh.EXTENDED_DATA_STDERR if is_error else None)
+
+    def _report(self, code: int) -> None:
+        self._channel.write_eof()
+        if -code in list(signal.Signals):
+            self._channel.exit_with_signal(signal.Signals(-code).name.removeprefix("SIG"))
+        else:
+            self._channel.exit(code if code >= 0 else 128 - code)

@@ -1,0 +1,153 @@
+"""The workspace that an author declares."""
+
+import inspect
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from hud.environment.daemon import ChangeTracker
+from hud.environment.workspace.changes import FileTracker
+from hud.environment.workspace.folders import Folders
+from hud.environment.workspace.mounts import Mount
+from hud.environment.workspace.result import ProcessResult, finish
+from hud.environment.workspace.sandbox import Sandbox, shell
+from hud.environment.workspace.settings import Settings, declaring_files, refuse
+from hud.environment.workspace.ssh_server import serving_ssh
+from hud.lifetime.tasks import Held
+from hud.protocol.capability import Capability
+
+
+class Workspace:
+    """A folder, with a shell in it that is served over SSH. Declaring one makes and starts nothing.
+
+    Without `root`, each start has a fresh folder, copied from `seed` if that is given, and removed at the
+    end. A fixed `root` is kept, and serves one environment at a time.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] | None = None,
+        *,
+        name: str = "shell",
+        seed: str | os.PathLike[str] | None = None,
+        mounts: Sequence[Mount] = (),
+        system_mounts: Sequence[Mount] | None = None,
+        network: bool = False,
+        env: Mapping[str, str] | None = None,
+        guest_path: str = "/workspace",
+        user: str = "agent",
+        shell_uid: int | None = None,
+        shell_gid: int | None = None,
+        hand_over_root: bool = True,
+        track_files: bool | None = False,
+        require_isolation: bool = False,
+        **unknown: object,
+    ) -> None:
+        for option in unknown:
+            raise refuse(option, list(inspect.signature(Workspace).parameters)[:-1])
+        if root is not None and seed is not None:
+            raise ValueError("give root or seed, not both: a root is used in place, and a seed is copied")
+        self._settings = Settings(
+            name=name,
+            seed=None if seed is None else Path(seed).expanduser().resolve(),
+            mounts=tuple(mounts),
+            system_mounts=None if system_mounts is None else tuple(system_mounts),
+            network=network,
+            env=dict(env or {}),
+            guest_path=os.fspath(guest_path),
+            user=user,
+            shell_uid=shell_uid,
+            shell_gid=shell_gid,
+            hand_over_root=hand_over_root,
+            require_isolation=require_isolation,
+            declaring_files=declaring_files(),
+        )
+        self._folders = Folders(root, self._settings)
+        self.tracker: ChangeTracker | None = FileTracker(self.root) if track_files else None
+        self._held: Held[Capability] | None = None
+        self._live: tuple[Sandbox, Capability] | None = None
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.root)!r}, name={self._settings.name!r})"
+
+    @property
+    def root(self) -> Path:
+        """The folder on the host. The path never changes, but a fresh one exists only while it is served."""
+        return self._folders.root
+
+    async def start(self) -> None:
+        """`env.workspace()` does this for you. Starting twice is the same as once."""
+        held = self._held = self._held or Held(self._serving())
+        try:
+            await held.value()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        if held := self._held:
+            self._held = None
+            await held.close()
+
+    def capability(self, name: str | None = None) -> Capability:
+        return replace(self._started()[1], name=name or self._settings.name)
+
+    async def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        input: str | bytes = b"",
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        max_wait: float | None = None,
+    ) -> ProcessResult:
+        """Run a line of bash, or a list of arguments, with no more access than the agent has.
+
+        This is how a grader runs the agent's code. After `max_wait` seconds it is killed, with its children.
+        """
+        argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
+        if not argv:
+            raise ValueError("the command is empty")
+        data = input.encode() if isinstance(input, str) else input
+        sandbox = self._started()[0]
+        result = await finish(await sandbox.spawn(argv, env=env, cwd=cwd), data, max_wait)
+        sandbox.check()
+        return result
+
+    async def terminate_sessions(self) -> None:
+        """End every process in the workspace, those in the background too. Files and connections stay."""
+        await self._started()[0].restart()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Capability]:
+        await self.start()
+        try:
+            yield self.capability()
+        finally:
+            await self.stop()
+
+    def check(self) -> None:
+        if self._live:
+            self._live[0].check()
+
+    def _started(self) -> tuple[Sandbox, Capability]:
+        if self._live is None:
+            raise RuntimeError(
+                f"{self._settings.title} is not running; use it in a template, or after its start()"
+            )
+        return self._live
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[Capability]:
+        sandbox = Sandbox(self._settings, self._folders)
+        async with self._folders.prepared():
+            try:
+                await sandbox.start()
+                async with serving_ssh(sandbox, self._settings.name, self._settings.user) as capability:
+                    self._live = sandbox, capability
+                    yield capability
+            finally:
+                self._live = None
+                await sandbox.stop()
