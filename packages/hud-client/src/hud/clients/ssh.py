@@ -1,0 +1,315 @@
+"""A client for a shell that an environment publishes over SSH."""
+
+import asyncio
+import shlex
+import warnings
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar
+
+from hud.clients.errors import ConnectionLostError
+from hud.clients.tunnels import Tunnels
+from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.address import endpoint_of
+from hud.protocol.capability import Capability
+from hud.protocol.errors import InfrastructureError
+
+with warnings.catch_warnings():
+    # asyncssh names an algorithm that cryptography has deprecated, and that nothing here uses.
+    warnings.filterwarnings("ignore", "DSA is deprecated")
+    import asyncssh
+
+_MAX_OUTPUT_BYTES = 1024 * 1024
+_MAX_FILE_BYTES = 256 * 1024 * 1024
+# Linux takes no longer argument.
+_MAX_COMMAND_BYTES = 128 * 1024 - 1
+_CANNOT_RUN = 126
+_CHUNK_BYTES = 256 * 1024
+_LOGIN_SECONDS = 120
+_KILL_SECONDS = 2
+
+# What asyncssh's results and errors hold before the two outputs.
+_Outcome = tuple[Any, str | None, str | None, int | None, tuple[str, bool, str, str] | None, int | None]
+
+
+class SSHClient:
+    """Files are read and written by commands, since not every server of this protocol has SFTP."""
+
+    protocol: ClassVar[str] = "ssh/2"
+
+    def __init__(self, capability: Capability, conn: asyncssh.SSHClientConnection) -> None:
+        self.capability = capability
+        self._conn = conn
+        self._login: Callable[[], Awaitable[asyncssh.SSHClientConnection]] | None = None
+        self._reconnecting = asyncio.Lock()
+        self._is_closed = False
+
+    @classmethod
+    def connect(cls, capability: Capability, tunnels: Tunnels | None = None) -> "_Connecting":
+        """Use with `async with`, or await it and `close()` the client. Without `tunnels`, dial the URL."""
+
+        async def connect() -> SSHClient:
+            login = partial(_log_in, capability, tunnels)
+            client = cls(capability, await login())
+            client._login = login
+            return client
+
+        return _Connecting(connect)
+
+    @property
+    def conn(self) -> asyncssh.SSHClientConnection:
+        return self._conn
+
+    async def run(
+        self,
+        command: str,
+        *,
+        input: str | bytes | None = None,
+        timeout: float | None = None,
+        check: bool = False,
+        encoding: str | None = "utf-8",
+        errors: str = "replace",
+        max_output: int = _MAX_OUTPUT_BYTES,
+        **options: Any,
+    ) -> asyncssh.SSHCompletedProcess:
+        """Run a command. Of each output, the first and last `max_output / 2` bytes are kept.
+
+        A timeout or a cancellation kills the command and its children. The `TimeoutError` has the `stdout`
+        and `stderr` so far. Other options, such as `env` and `term_type`, are those of `conn.create_process`.
+        """
+        if max_output < 2:
+            raise ValueError(f"max_output must be at least 2 bytes, not {max_output}")
+        data = input.encode(encoding or "utf-8") if isinstance(input, str) else input or b""
+        outputs = _Output(max_output), _Output(max_output)
+        if len(command.encode()) > _MAX_COMMAND_BYTES:
+            # Sent, it could break the connection, and the agent's mistake would pass for an outage.
+            outputs[1].add(b"the command is too long: the limit is %d bytes\n" % _MAX_COMMAND_BYTES)
+            outcome: _Outcome = {}, command, None, _CANNOT_RUN, None, _CANNOT_RUN
+            is_late = False
+        else:
+            outcome, is_late = await self._execute(command, data, outputs, timeout, options)
+        stdout, stderr = (output.text(encoding, errors) for output in outputs)
+        fields = *outcome, stdout, stderr
+        if is_late:
+            late = asyncssh.TimeoutError(*fields)
+            late.reason = f"the command was killed after {timeout:g} s"
+            late.args = (late.reason,)
+            raise late
+        result = asyncssh.SSHCompletedProcess(*fields)
+        if check and result.returncode != 0:
+            raise asyncssh.ProcessError(*fields)
+        return result
+
+    async def create_process(self, command: str) -> asyncssh.SSHClientProcess[bytes]:
+        """Start a command whose streams the caller reads and closes."""
+        return await (await self._connection()).create_process(command, encoding=None)
+
+    async def read_bytes(self, path: str, *, timeout_s: float | None = None) -> bytes:
+        """A file of over 256 MiB is a `ValueError`, and one that can't be read an `asyncssh.ProcessError`."""
+        return await self._file_command(f"head -c {_MAX_FILE_BYTES + 1}", path, timeout_s)
+
+    async def read_text(self, path: str, *, timeout_s: float | None = None) -> str:
+        return (await self.read_bytes(path, timeout_s=timeout_s)).decode(errors="replace")
+
+    async def write_bytes(self, path: str, content: bytes, *, timeout_s: float | None = None) -> None:
+        await self._file_command("cat >", path, timeout_s, content)
+
+    async def write_text(self, path: str, content: str, *, timeout_s: float | None = None) -> None:
+        await self.write_bytes(path, content.encode(), timeout_s=timeout_s)
+
+    async def listdir(self, path: str = ".", *, timeout_s: float | None = None) -> list[str]:
+        """The names in a folder, sorted."""
+        listing = await self._file_command(
+            "find", f"{path or '.'}/.", timeout_s, suffix="-mindepth 1 -maxdepth 1 -print0"
+        )
+        return sorted(entry.rpartition("/")[2] for entry in listing.decode(errors="replace").split("\0")[:-1])
+
+    async def close(self) -> None:
+        self._is_closed = True
+        self._conn.close()
+        await self._conn.wait_closed()
+
+    async def _file_command(
+        self, program: str, path: str, timeout: float | None, content: bytes = b"", suffix: str = ""
+    ) -> bytes:
+        # With a leading ./ no name is taken for an option.
+        operand = shlex.quote(str(path) if str(path).startswith("/") else f"./{path}")
+        result = await self.run(
+            f"{program} {operand} {suffix}",
+            input=content,
+            timeout=timeout,
+            encoding=None,
+            max_output=_MAX_FILE_BYTES,
+        )
+        assert isinstance(result.stdout, bytes) and isinstance(result.stderr, bytes)
+        if result.returncode != 0:
+            error = asyncssh.ProcessError(*_outcome(result), result.stdout, result.stderr)
+            error.reason = result.stderr.decode(errors="replace").strip() or error.reason
+            error.args = (error.reason,)
+            raise error
+        if len(result.stdout) > _MAX_FILE_BYTES:
+            raise ValueError(f"{path} has over {_MAX_FILE_BYTES:,} bytes; stream it with create_process()")
+        return result.stdout
+
+    async def _connection(self) -> asyncssh.SSHClientConnection:
+        """A connection that was cut between two commands has lost nothing, so it is made again."""
+        async with self._reconnecting:
+            if self._is_closed:
+                raise RuntimeError("this SSH client is closed")
+            if self._conn.is_closed() and self._login:
+                self._conn = await self._login()
+            return self._conn
+
+    async def _execute(
+        self,
+        command: str,
+        data: bytes,
+        outputs: tuple["_Output", "_Output"],
+        timeout: float | None,
+        options: dict[str, Any],
+    ) -> tuple[_Outcome, bool]:
+        conn = await self._connection()
+        lost = f"the SSH connection to {self.capability.name!r} was lost during a command"
+        try:
+            process: asyncssh.SSHClientProcess[bytes] = await conn.create_process(
+                command, encoding=None, **options
+            )
+        except (asyncssh.Error, OSError) as error:
+            if conn.is_closed():
+                raise ConnectionLostError(lost) from error
+            raise
+        feeding = asyncio.create_task(_feed(process.stdin, data))
+        ending = asyncio.create_task(_collect(process, outputs))
+        try:
+            if is_late := not (await asyncio.wait([ending], timeout=timeout))[0]:
+                _kill(process)
+                await asyncio.wait([ending], timeout=_KILL_SECONDS)
+        finally:
+            if not ending.done():
+                _kill(process)
+            process.close()
+            await cancel_and_join(feeding, ending)
+        if not is_late:
+            ending.result()
+            if process.returncode is None and conn.is_closed():
+                raise ConnectionLostError(lost)
+        return _outcome(process), is_late
+
+
+class _Connecting:
+    def __init__(self, connect: Callable[[], Awaitable[SSHClient]]) -> None:
+        self._connect = connect
+
+    def __await__(self) -> Generator[Any, None, SSHClient]:
+        return self._connect().__await__()
+
+    async def __aenter__(self) -> SSHClient:
+        self._client = await self._connect()
+        return self._client
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._client.close()
+
+
+class _Output:
+    """The start and the end of a stream, which is where errors and summaries are."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._head, self._tail = bytearray(), bytearray()
+        self._size = 0
+
+    async def fill(self, stream: asyncssh.SSHReader[bytes]) -> None:
+        with suppress(asyncssh.Error, OSError):  # A lost connection shows as a missing exit status.
+            while chunk := await stream.read(_CHUNK_BYTES):
+                self.add(chunk)
+
+    def add(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        room = self._limit // 2 - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        del self._tail[: -(self._limit - self._limit // 2)]
+
+    def text(self, encoding: str | None, errors: str) -> str | bytes:
+        if (omitted := self._size - self._limit) <= 0:
+            whole = b"".join([self._head, self._tail])
+            return whole.decode(encoding, errors) if encoding else whole
+        mark = f"\n[... truncated: {omitted} bytes omitted ...]\n"
+        if encoding is None:
+            return b"".join([self._head, mark.encode(), self._tail])
+        # The cut may have split a character.
+        return self._head.decode(encoding, "replace") + mark + self._tail.decode(encoding, "replace")
+
+
+async def _log_in(capability: Capability, tunnels: Tunnels | None) -> asyncssh.SSHClientConnection:
+    """No failure here is the agent's doing, so each is of a kind that leaves its run ungraded."""
+    params, title = capability.params, f"the SSH capability {capability.name!r}"
+    try:
+        host_key = asyncssh.import_public_key(params.get("host_pubkey") or "")
+    except asyncssh.KeyImportError:
+        raise InfrastructureError(
+            f"{title} has no valid host_pubkey, so its server can't be recognised"
+        ) from None
+    try:
+        if text := params.get("client_key"):
+            client_key = asyncssh.import_private_key(text)
+        elif path := params.get("client_key_path"):
+            client_key = asyncssh.read_private_key(path)
+        else:
+            raise InfrastructureError(f"{title} has neither a client_key nor a client_key_path")
+    except (asyncssh.KeyImportError, OSError) as error:
+        raise InfrastructureError(f"the client key of {title} can't be read: {error}") from None
+    tunnel = await tunnels.dial(capability) if tunnels else None
+    try:
+        return await asyncssh.connect(
+            *endpoint_of(capability.url),
+            sock=tunnel,
+            username=params.get("user", "agent"),
+            client_keys=[client_key],
+            known_hosts=([host_key], [], []),
+            # Nothing of this user's own SSH setup is read, or offered to the environment.
+            config=None,
+            agent_path=None,
+            gss_host=None,
+            x509_trusted_certs=None,
+            preferred_auth="publickey",
+            encryption_algs="^aes128-gcm@openssh.com",
+            login_timeout=_LOGIN_SECONDS,
+        )
+    except BaseException as error:
+        if tunnel:
+            tunnel.close()
+        if isinstance(error, asyncssh.Error | OSError):
+            raise InfrastructureError(f"could not log in to {title}: {error}") from error
+        raise
+
+
+async def _feed(stdin: asyncssh.SSHWriter[bytes], data: bytes) -> None:
+    with suppress(asyncssh.Error, OSError):  # The command need not read it.
+        for start in range(0, len(data), _CHUNK_BYTES):
+            stdin.write(data[start : start + _CHUNK_BYTES])
+            await stdin.drain()
+        stdin.write_eof()
+
+
+async def _collect(process: asyncssh.SSHClientProcess[bytes], outputs: tuple[_Output, _Output]) -> None:
+    await asyncio.gather(outputs[0].fill(process.stdout), outputs[1].fill(process.stderr))
+    await process.wait_closed()
+
+
+def _kill(process: asyncssh.SSHClientProcess[bytes]) -> None:
+    with suppress(OSError):
+        process.kill()
+
+
+def _outcome(process: asyncssh.SSHClientProcess[bytes] | asyncssh.SSHCompletedProcess) -> _Outcome:
+    return (
+        process.env,
+        process.command,
+        process.subsystem,
+        process.exit_status,
+        process.exit_signal,
+        process.returncode,
+    )
