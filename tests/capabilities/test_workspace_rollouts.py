@@ -116,10 +116,7 @@ async def test_rollouts_take_turns_with_a_fixed_root(write, tmp_path, provider):
     "provider",
     [
         SubprocessRuntime,
-        pytest.param(
-            LocalRuntime,
-            marks=pytest.mark.xfail(strict=True, reason="LocalRuntime starts the env outside its Deadline"),
-        ),
+        LocalRuntime
     ],
 )
 async def test_the_wait_for_a_root_is_outside_the_deadlines(write, tmp_path, provider, caplog):

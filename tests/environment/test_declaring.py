@@ -131,3 +131,12 @@ def test_factories_fill_in_the_defaults(capability, expected):
 
 def test_a_capability_hides_its_credentials_from_its_repr():
     assert "hunter2" not in repr(Capability.rfb(url="host", password="hunter2"))
+
+
+def test_built_in_capabilities_may_not_share_a_name_or_a_root(tmp_path):
+    env = Environment()
+    env.workspace(tmp_path)
+    with pytest.raises(ValueError, match="already has a capability 'shell'"):
+        env.workspace()
+    with pytest.raises(ValueError, match="two workspaces"):
+        env.workspace(tmp_path, name="other")

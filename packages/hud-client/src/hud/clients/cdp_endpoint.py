@@ -57,7 +57,7 @@ class Endpoint:
 
     async def request(self, method: str, path: str, kind: type = dict) -> Any:
         tls: dict[str, Any] = {"ssl": True, "server_hostname": self._host} if self._is_secure else {}
-        address = {} if self._tunnels else {"host": self._host, "port": self._port}
+        address: dict[str, Any] = {} if self._tunnels else {"host": self._host, "port": self._port}
         reader, writer = await self._over_socket(
             lambda **route: asyncio.open_connection(**route | address | tls)
         )

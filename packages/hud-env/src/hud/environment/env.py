@@ -50,6 +50,7 @@ class Environment:
         self._capability_watchers: list[Callable[[], None]] = []
         self._initializers: list[Callable[[], Any]] = []
         self._finalizers: list[Callable[[], Any]] = []
+        self._daemons: dict[str, Daemon] = {}
         self._running_daemons: list[tuple[Daemon, Held[Capability]]] = []
         self._trackers: dict[str, ChangeTracker] = {}
         self._tools: ToolServer | None = None
@@ -107,7 +108,9 @@ class Environment:
         """Publish a shell over SSH. The options are those of `Workspace`."""
         kind = import_name("hud.environment.workspace", "Workspace", needed_by="env.workspace()")
         workspace: Workspace = kind(root, name=name, **options)
-        self._add_daemon(workspace)
+        if any(isinstance(other, kind) and other.root == workspace.root for other in self._daemons.values()):
+            raise ValueError(f"{self.name!r} has two workspaces on {workspace.root}, which would wait on each other")
+        self._add_daemon(name, workspace)
         if workspace.tracker:
             self._trackers[name] = workspace.tracker
         return workspace
@@ -126,7 +129,7 @@ class Environment:
             return partial(self.tool, name=name, description=description)
         if self._tools is None:
             self._tools = import_name("hud.environment.tools", "ToolServer", needed_by="@env.tool")(self.name)
-            self._add_daemon(self._tools)
+            self._add_daemon("tools", self._tools)
         self._tools.add(function, name=name, description=description)
         return function
 
@@ -134,14 +137,14 @@ class Environment:
         """Publish Chromium, with a fresh profile, over CDP. The options are those of `Browser`."""
         kind = import_name("hud.environment.browser", "Browser", needed_by="env.browser()")
         browser: Browser = kind(name=name, **options)
-        self._add_daemon(browser)
+        self._add_daemon(name, browser)
         return browser
 
     def desktop(self, size: tuple[int, int] = (1280, 800), name: str = "screen", **options: Any) -> Desktop:
         """Publish an X desktop over VNC. The options are those of `Desktop`."""
         kind = import_name("hud.environment.desktop", "Desktop", needed_by="env.desktop()")
         desktop: Desktop = kind(size=size, name=name, **options)
-        self._add_daemon(desktop)
+        self._add_daemon(name, desktop)
         return desktop
 
     def initialize(self, fn: Hook) -> Hook:
@@ -179,9 +182,11 @@ class Environment:
             for hook in self._finalizers:
                 stack.push_async_callback(_call, hook)
 
-    def _add_daemon(self, daemon: Daemon) -> None:
+    def _add_daemon(self, name: str, daemon: Daemon) -> None:
         if self._is_started:
             raise RuntimeError("declare capabilities at the top of the module, before the environment starts")
+        if self._daemons.setdefault(name, daemon) is not daemon:
+            raise ValueError(f"{self.name!r} already has a capability {name!r}; give this one another name=")
         self._initializers.append(partial(self._start_daemon, daemon))
 
     async def _start_daemon(self, daemon: Daemon) -> None:

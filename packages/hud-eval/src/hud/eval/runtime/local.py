@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from weakref import WeakValueDictionary
 
 from hud.environment.env import Environment
@@ -50,19 +50,17 @@ class LocalRuntime:
         with waiting_in_line():
             await turn.acquire()
         token = secrets.token_hex(16)
-        held = Held(_served(env, token))
-        try:
+        async with AsyncExitStack() as stack:
+            stack.callback(turn.release)
             try:
                 with Deadline(seconds):
+                    # Made under the deadline, so that a hook that waits in line can pause it.
+                    held = Held(_served(env, token))
+                    stack.push_async_callback(held.close, _STOP_SECONDS)
                     server = await held.value()
             except DeadlinePassedError:
                 raise never_ready(seconds) from None
             yield Runtime(f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}", {"token": token})
-        finally:
-            try:
-                await held.close(_STOP_SECONDS)
-            finally:
-                turn.release()
 
     def _environment_for(self, task: Task) -> Environment:
         if isinstance(self.source, Environment):
