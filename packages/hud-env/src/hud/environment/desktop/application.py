@@ -1,0 +1,38 @@
+"""A program that was launched on a desktop."""
+
+from typing import Self
+
+from hud.environment.program import Program
+from hud.lifetime.tasks import Held
+
+
+class Application:
+    """Made by `Desktop.launch`. The agent may close it, so its end is no error."""
+
+    def __init__(self, program: Program, held: Held[Program]) -> None:
+        self._program = program
+        self._held = held
+
+    @property
+    def pid(self) -> int:
+        return self._program.process.pid
+
+    @property
+    def returncode(self) -> int | None:
+        """None while it runs."""
+        return self._program.process.poll()
+
+    @property
+    def output(self) -> str:
+        """The end of what it has printed."""
+        return self._program.output.text()
+
+    async def close(self) -> None:
+        """End it, with its process group."""
+        await self._held.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -1,0 +1,67 @@
+"""The window manager. It moves, sizes and closes windows, and has no menu and no key that runs a program."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from hud.environment.desktop.x11 import Display
+from hud.environment.program import Program, find_program, running_program
+
+_MENU = '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>'
+# Nothing minimises a window either, since there is no panel to bring it back.
+_SETTINGS = """\
+<openbox_config xmlns="http://openbox.org/3.4/rc">
+  <theme><name>Clearlooks</name><titleLayout>LMC</titleLayout></theme>
+  <desktops><number>1</number></desktops>
+  <menu><file>{menu}</file></menu>
+  <keyboard>
+    <keybind key="A-F4"><action name="Close"/></keybind>
+    <keybind key="A-Tab">
+      <action name="NextWindow">
+        <finalactions><action name="Focus"/><action name="Raise"/></finalactions>
+      </action>
+    </keybind>
+  </keyboard>
+  <mouse>
+    <context name="Client Titlebar Close Maximize">
+      <mousebind button="Left" action="Press"><action name="Focus"/><action name="Raise"/></mousebind>
+    </context>
+    <context name="Titlebar">
+      <mousebind button="Left" action="Drag"><action name="Move"/></mousebind>
+      <mousebind button="Left" action="DoubleClick"><action name="ToggleMaximize"/></mousebind>
+    </context>
+    <context name="Top Bottom Left Right TLCorner TRCorner BLCorner BRCorner">
+      <mousebind button="Left" action="Drag"><action name="Resize"/></mousebind>
+    </context>
+    <context name="Maximize">
+      <mousebind button="Left" action="Click"><action name="ToggleMaximize"/></mousebind>
+    </context>
+    <context name="Close">
+      <mousebind button="Left" action="Click"><action name="Close"/></mousebind>
+    </context>
+  </mouse>
+</openbox_config>
+"""
+
+
+@asynccontextmanager
+async def running_openbox(
+    name: str, folder: Path, display: Display, env: Mapping[str, str]
+) -> AsyncIterator[Program]:
+    path = find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
+    (menu := folder / "menu.xml").write_text(_MENU)
+    (settings := folder / "rc.xml").write_text(_SETTINGS.format(menu=menu))
+
+    # Otherwise it parses the locale's compose table again for each new character that is typed.
+    env = {**env, "XCOMPOSEFILE": "/dev/null", "HOME": str(folder)}
+
+    async def is_managing() -> bool | None:
+        with suppress(ConnectionError):  # Openbox ends with the server, and says why.
+            return await display.has_window_manager() or None
+        return None
+
+    async with running_program(
+        name, [path, "--sm-disable", "--config-file", str(settings)], env=env
+    ) as openbox:
+        await openbox.until(is_managing)
+        yield openbox

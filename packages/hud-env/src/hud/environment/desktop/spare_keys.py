@@ -1,0 +1,43 @@
+"""Keeping room on the keyboard for characters that it lacks. `hud.protocol.vnc` has the agreement."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+from hud.environment.desktop.x11 import Display
+from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.vnc import FREE_SPARE_KEYS
+
+_SETTLE_SECONDS = 1
+
+
+@asynccontextmanager
+async def tending_spare_keys(
+    display: Display, settle: Callable[[float], Awaitable[object]]
+) -> AsyncIterator[int]:
+    """Yields how many spare keys a client may count on."""
+    spare = {keycode for keycode, keysyms in (await display.keymap()).items() if not keysyms}
+
+    async def tend() -> None:
+        known: set[int] = set()
+        with suppress(ConnectionError):
+            while await display.keymap_changed.wait():
+                display.keymap_changed.clear()
+                keymap = await display.keymap()
+                used = {keycode for keycode in spare if keymap[keycode]}
+                is_new, known = not used <= known, used
+                if not is_new:
+                    continue
+                await settle(_SETTLE_SECONDS)
+                # Other clients never ask, and would otherwise be out of keys for good.
+                if used == spare or any(FREE_SPARE_KEYS in keymap[keycode] for keycode in used):
+                    while known:
+                        display.clear_key(known.pop())
+                display.ring_bell()
+
+    tending = asyncio.create_task(tend())
+    try:
+        # The request takes a key itself, and toolkits ignore the lowest keycode.
+        yield len(spare) - 2
+    finally:
+        await cancel_and_join(tending)

@@ -1,0 +1,123 @@
+"""The few requests of the X11 core protocol that a desktop makes of its own server."""
+
+import asyncio
+import struct
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from hud.lifetime.tasks import cancel_and_join
+
+_SCHEME = b"MIT-MAGIC-COOKIE-1"
+_ERROR, _REPLY, _MAPPING_NOTIFY = 0, 1, 34
+_GET_WINDOW_ATTRIBUTES, _INTERN_ATOM, _GET_PROPERTY, _GET_INPUT_FOCUS = 3, 16, 20, 43
+_CHANGE_KEYBOARD_MAPPING, _GET_KEYBOARD_MAPPING, _BELL = 100, 101, 104
+_VIEWABLE = 2
+
+
+def authority_file(cookie: bytes) -> bytes:
+    """An Xauthority file with one entry, which fits any host and display."""
+    return b"\xff\xff" + b"".join(len(field).to_bytes(2) + field for field in (b"", b"", _SCHEME, cookie))
+
+
+@asynccontextmanager
+async def connect_display(number: int, cookie: bytes) -> AsyncIterator["Display"]:
+    reader, writer = await asyncio.open_unix_connection(f"\0/tmp/.X11-unix/X{number}")
+    try:
+        writer.write(struct.pack("<cxHHHH2x", b"l", 11, 0, len(_SCHEME), len(cookie)))
+        writer.write(_padded(_SCHEME) + _padded(cookie))
+        is_accepted, words = struct.unpack("<B5xH", await reader.readexactly(8))
+        setup = await reader.readexactly(4 * words)
+        if is_accepted != 1:
+            raise ConnectionRefusedError(f"the X server refused: {setup.decode(errors='replace')}")
+        display = Display(reader, writer, setup)
+        try:
+            yield display
+        finally:
+            await cancel_and_join(display.reading)
+    finally:
+        writer.transport.abort()
+
+
+class Display:
+    """Any task may make requests. They raise `ConnectionError` once `reading` has ended."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, setup: bytes) -> None:
+        vendor_length, formats, first_key, last_key = struct.unpack_from("<H3xB4xBB", setup, 16)
+        (self._root,) = struct.unpack_from("<I", setup, 32 + vendor_length + -vendor_length % 4 + 8 * formats)
+        self._keycodes = range(first_key, last_key + 1)
+        self._writer = writer
+        self._sequence = 0
+        self._replies: dict[int, asyncio.Future[bytes | None]] = {}
+        self.keymap_changed = asyncio.Event()
+        self.reading = asyncio.create_task(self._read(reader))
+
+    async def sync(self) -> None:
+        await self._ask(_GET_INPUT_FOCUS)
+
+    async def has_window_manager(self) -> bool:
+        return bool(await self._property(self._root, "_NET_SUPPORTING_WM_CHECK"))
+
+    async def windows(self) -> dict[int, str]:
+        """The title of each visible window, by its id, oldest first."""
+        titles = {}
+        for (window,) in struct.iter_unpack("<I", await self._property(self._root, "_NET_CLIENT_LIST")):
+            attributes = await self._ask(_GET_WINDOW_ATTRIBUTES, struct.pack("<I", window))
+            if attributes and attributes[26] == _VIEWABLE:
+                title = (await self._property(window, "_NET_WM_NAME")).decode(errors="replace")
+                titles[window] = title or (await self._property(window, "WM_NAME")).decode("latin-1")
+        return titles
+
+    async def keymap(self) -> dict[int, set[int]]:
+        """The keysyms on each key."""
+        reply = await self._ask(_GET_KEYBOARD_MAPPING, bytes([self._keycodes[0], len(self._keycodes)]))
+        assert reply is not None
+        rows = struct.iter_unpack(f"<{reply[1]}I", reply[32:])
+        return {keycode: set(row) - {0} for keycode, row in zip(self._keycodes, rows, strict=True)}
+
+    def clear_key(self, keycode: int) -> None:
+        self._tell(_CHANGE_KEYBOARD_MAPPING, struct.pack("<BB2xI", keycode, 1, 0), detail=1)
+
+    def ring_bell(self) -> None:
+        self._tell(_BELL, detail=100)
+
+    async def _property(self, window: int, name: str) -> bytes:
+        """Empty if the property is missing, or the window has gone."""
+        atom = await self._ask(_INTERN_ATOM, struct.pack("<H2x", len(name)) + name.encode())
+        assert atom is not None
+        reply = await self._ask(_GET_PROPERTY, struct.pack("<I4sIII", window, atom[8:12], 0, 0, 16_384))
+        if reply is None:
+            return b""
+        return reply[32 : 32 + int.from_bytes(reply[16:20], "little") * reply[1] // 8]
+
+    def _tell(self, opcode: int, body: bytes = b"", detail: int = 0) -> None:
+        if self.reading.done():
+            raise ConnectionResetError("the X server has gone")
+        body = _padded(body)
+        self._sequence = (self._sequence + 1) % 65_536
+        self._writer.write(struct.pack("<BBH", opcode, detail, 1 + len(body) // 4) + body)
+
+    async def _ask(self, opcode: int, body: bytes = b"") -> bytes | None:
+        """The reply, or None for an error."""
+        self._tell(opcode, body)
+        self._replies[self._sequence] = asyncio.get_running_loop().create_future()
+        reply = self._replies[self._sequence]
+        await asyncio.wait([reply, self.reading], return_when=asyncio.FIRST_COMPLETED)
+        if not reply.done():
+            raise ConnectionResetError("the X server has gone")
+        return reply.result()
+
+    async def _read(self, reader: asyncio.StreamReader) -> None:
+        with suppress(EOFError, ConnectionError):
+            while True:
+                packet = await reader.readexactly(32)
+                kind, sequence, words = struct.unpack_from("<BxHI", packet)
+                if kind == _REPLY:
+                    packet += await reader.readexactly(4 * words)
+                if kind == _MAPPING_NOTIFY:
+                    self.keymap_changed.set()
+                elif kind in (_REPLY, _ERROR) and (reply := self._replies.pop(sequence, None)):
+                    reply.set_result(packet if kind == _REPLY else None)
+
+
+def _padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 4)
