@@ -1,0 +1,235 @@
+"""The client of a desktop."""
+
+import asyncio
+import socket
+from collections.abc import Generator, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hud.clients.rfb import keys
+from hud.clients.rfb.devices import Devices
+from hud.clients.rfb.messages import pointer_event
+from hud.clients.rfb.pictures import MIME_TYPES, Size, fit
+from hud.clients.rfb.screen import Screen
+from hud.clients.tunnels import Tunnels, _connect
+from hud.protocol.address import endpoint_of
+from hud.protocol.capability import Capability
+
+Button: TypeAlias = Literal["left", "middle", "right"]
+Point: TypeAlias = tuple[float, float]
+
+_BUTTONS = {"left": 1, "middle": 2, "right": 4}
+_WHEEL_UP, _WHEEL_DOWN, _WHEEL_LEFT, _WHEEL_RIGHT = 8, 16, 32, 64
+_MAX_CLICKS = 1000
+# Toolkits start a drag only after several motions, and merge those that arrive together.
+_DRAG_STEPS = 8
+_DRAG_STEP_SECONDS = 0.01
+
+
+class Encoding(Protocol):
+    """The original SDK's description of a format, which may also have a `quality`."""
+
+    @property
+    def mime_type(self) -> str: ...
+
+
+class RFBClient:
+    """Sees and drives a screen. Calls from several tasks take turns.
+
+    An action returns once the server has it, and the next screenshot or action waits for it to show.
+    """
+
+    protocol: ClassVar[str] = "rfb/3.8"
+
+    def __init__(self, capability: Capability, screen: Screen, bounds: Size | None = None) -> None:
+        self.capability = capability
+        self.conn = Devices(screen, self._locate)
+        self._screen = screen
+        self._bounds = bounds
+
+    @classmethod
+    def connect(cls, capability: Capability, tunnels: Tunnels | None = None) -> "_Connecting":
+        """Enter the result, or await it and call `close` later. Without `tunnels` the URL is dialled."""
+
+        async def dial() -> socket.socket:
+            return await (tunnels.dial(capability) if tunnels else _connect(*endpoint_of(capability.url)))
+
+        return _Connecting(cls(capability, Screen(capability, dial)))
+
+    async def close(self) -> None:
+        await self._screen.close()
+
+    @property
+    def width(self) -> int:
+        """Of screenshots, as of the last call."""
+        return fit(self._screen.link.size, self._bounds)[0]
+
+    @property
+    def height(self) -> int:
+        return fit(self._screen.link.size, self._bounds)[1]
+
+    def scaled(self, width: int, height: int) -> "RFBClient":
+        """The same screen, shrunk in proportion to fit this size. Its actions take its own coordinates."""
+        if not all(isinstance(side, int) and side > 0 for side in (width, height)):
+            raise ValueError(f"a size is two whole numbers above 0, not {width!r} and {height!r}")
+        return type(self)(self.capability, self._screen, (width, height))
+
+    def configure(
+        self, *, quiet: float | None = None, patience: float | None = None, compress: bool | None = None
+    ) -> None:
+        """Change the settings given, for every view of this screen.
+
+        After an action, the next call waits until the screen has changed and then held still for `quiet`
+        seconds, but no longer than `patience`. `compress` spends CPU time to save bandwidth, losslessly.
+        """
+        for name, seconds in {"quiet": quiet, "patience": patience}.items():
+            if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
+                raise ValueError(f"{name} is a number of seconds, not {seconds!r}")
+        screen = self._screen
+        screen.quiet = screen.quiet if quiet is None else quiet
+        screen.patience = screen.patience if patience is None else patience
+        screen.compress = screen.compress if compress is None else compress
+
+    async def frame(self) -> NDArray[np.uint8]:
+        """The screen as a new RGB array, of shape (height, width, 3)."""
+        return await self._screen.look(lambda pictures: pictures.array(self._bounds))
+
+    async def screenshot_png(
+        self, encoding: str | Encoding = "image/png", *, quality: int = 85
+    ) -> tuple[bytes, str]:
+        """The screen as an image file, and its MIME type. `quality` is for JPEG and WebP."""
+        mime_type = getattr(encoding, "mime_type", encoding)
+        quality = getattr(encoding, "quality", quality)
+        if not isinstance(mime_type, str) or mime_type not in MIME_TYPES:
+            raise ValueError(f"a screenshot is one of {', '.join(MIME_TYPES)}, not {mime_type!r}")
+        _check_count("quality", quality, 0, 100)
+        file = await self._screen.look(lambda pictures: pictures.file(self._bounds, mime_type, quality))
+        return file, mime_type
+
+    async def move(self, x: float, y: float) -> None:
+        async with self._screen.action(may_move_focus=False):
+            self._point_at(self._locate(x, y))
+
+    async def click(
+        self,
+        x: float | None = None,
+        y: float | None = None,
+        button: Button = "left",
+        count: int = 1,
+        *,
+        hold: str | Sequence[str] = (),
+    ) -> None:
+        """Click `count` times, by default where the pointer is. `hold` names keys to keep down meanwhile."""
+        _check_count("count", count, 1, _MAX_CLICKS)
+        await self._click(x, y, [_mask(button)] * count, hold)
+
+    async def scroll(
+        self,
+        x: float | None = None,
+        y: float | None = None,
+        *,
+        dx: int = 0,
+        dy: int = 0,
+        hold: str | Sequence[str] = (),
+    ) -> None:
+        """Turn the wheel by notches. Positive `dy` is down, and positive `dx` is right."""
+        _check_count("dx", dx, -_MAX_CLICKS, _MAX_CLICKS)
+        _check_count("dy", dy, -_MAX_CLICKS, _MAX_CLICKS)
+        vertical = [_WHEEL_DOWN if dy > 0 else _WHEEL_UP] * abs(dy)
+        await self._click(x, y, vertical + [_WHEEL_RIGHT if dx > 0 else _WHEEL_LEFT] * abs(dx), hold)
+
+    async def drag(self, *path: Point, button: Button = "left", hold: str | Sequence[str] = ()) -> None:
+        """Press at the first point, move through the others, and release at the last."""
+        if len(path) < 2 or not all(isinstance(point, Sequence) and len(point) == 2 for point in path):
+            raise ValueError(f"a drag takes two or more points, as in drag((0, 0), (90, 40)), not {path!r}")
+        mask, held, screen = _mask(button), _held(hold), self._screen
+        async with screen.action():
+            start, *stops = (self._locate(*point) for point in path)
+            self._point_at(start)
+            screen.act(keys.down(held) + pointer_event(*start, mask))
+            try:
+                for stop in stops:
+                    steps = max(1, _DRAG_STEPS // len(stops))
+                    for x, y in np.linspace(screen.pointer, stop, steps + 1)[1:].tolist():
+                        await asyncio.sleep(_DRAG_STEP_SECONDS)
+                        self._point_at((round(x), round(y)), mask)
+                await asyncio.sleep(_DRAG_STEP_SECONDS)
+                await screen.refresh()
+            finally:
+                screen.act(pointer_event(*screen.pointer) + keys.up(held))
+
+    async def type(self, text: str) -> None:
+        """Type any Unicode text. A newline presses Enter, and a tab Tab."""
+        chords = [[keysym] for keysym in keys.keysyms_of_text(text)]
+        async with self._screen.action():
+            await self._screen.strike(chords)
+
+    async def press(self, *names: str) -> None:
+        """Press keys together and release them: `press("Enter")`, `press("ctrl+c")`, `press("ctrl", "c")`."""
+        chord = keys.keysyms_of_chord(names)
+        async with self._screen.action():
+            await self._screen.strike([chord])
+
+    async def drain(self) -> None:
+        """Wait until the server has what was sent through `conn`."""
+        await self._screen.drain()
+
+    async def _click(
+        self, x: float | None, y: float | None, masks: list[int], hold: str | Sequence[str]
+    ) -> None:
+        held, screen = _held(hold), self._screen
+        async with screen.action():
+            if x is not None or y is not None:
+                self._point_at(self._locate(x, y))
+                # So that a redrawn pointer is not taken for the click's effect.
+                await screen.refresh()
+            at = partial(pointer_event, *screen.pointer)
+            screen.act(keys.down(held) + b"".join(at(mask) + at() for mask in masks) + keys.up(held))
+
+    def _point_at(self, point: tuple[int, int], buttons: int = 0) -> None:
+        self._screen.pointer = point
+        self._screen.act(pointer_event(*point, buttons))
+
+    def _locate(self, x: object, y: object) -> tuple[int, int]:
+        """From a screenshot's coordinates to the screen's."""
+        if not isinstance(x, Real) or not isinstance(y, Real):
+            raise TypeError(f"a point is two numbers, not ({x!r}, {y!r})")
+        if not (0 <= float(x) < self.width and 0 <= float(y) < self.height):
+            raise ValueError(f"({x}, {y}) is outside the screen, which is {self.width}x{self.height}")
+        width, height = self._screen.link.size
+        return int(float(x) * width / self.width), int(float(y) * height / self.height)
+
+
+class _Connecting(AbstractAsyncContextManager[RFBClient]):
+    def __init__(self, client: RFBClient) -> None:
+        self._client = client
+
+    def __await__(self) -> Generator[Any, None, RFBClient]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> RFBClient:
+        await self._client._screen.connect()
+        return self._client
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+
+def _mask(button: str) -> int:
+    if button not in _BUTTONS:
+        raise ValueError(f"a button is one of {', '.join(_BUTTONS)}, not {button!r}")
+    return _BUTTONS[button]
+
+
+def _held(hold: str | Sequence[str]) -> list[int]:
+    return keys.keysyms_of_chord([hold] if isinstance(hold, str) else hold) if hold else []
+
+
+def _check_count(name: str, value: object, low: int, high: int) -> None:
+    if not isinstance(value, int) or not low <= value <= high:
+        raise ValueError(f"{name} is a whole number from {low} to {high}, not {value!r}")

@@ -1,0 +1,84 @@
+"""`RFBClient.conn`: the mouse and keyboard that agents written for the original SDK drive.
+
+Their calls only queue events, and `drain` waits for them. Buttons count from 0, the left one.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from hud.clients.rfb import keys
+from hud.clients.rfb.messages import pointer_event
+from hud.clients.rfb.screen import Screen
+
+
+class Mouse:
+    def __init__(self, screen: Screen, locate: Callable[[float, float], tuple[int, int]]) -> None:
+        self.x = self.y = self.buttons = 0
+        self._screen = screen
+        self._locate = locate
+
+    def move(self, x: int, y: int) -> None:
+        self._screen.pointer = self._locate(x, y)
+        self.x, self.y = x, y
+        self._set(self.buttons)
+
+    @contextmanager
+    def hold(self, button: int = 0) -> Iterator[None]:
+        self._set(self.buttons | 1 << button)
+        try:
+            yield
+        finally:
+            self._set(self.buttons & ~(1 << button))
+
+    def click(self, button: int = 0) -> None:
+        with self.hold(button):
+            pass
+
+    def middle_click(self) -> None:
+        self.click(1)
+
+    def right_click(self) -> None:
+        self.click(2)
+
+    def scroll_up(self, repeat: int = 1) -> None:
+        for _ in range(repeat):
+            self.click(3)
+
+    def scroll_down(self, repeat: int = 1) -> None:
+        for _ in range(repeat):
+            self.click(4)
+
+    def _set(self, buttons: int) -> None:
+        self._screen.act(pointer_event(*self._screen.pointer, buttons))
+        self.buttons = buttons
+
+
+class Keyboard:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    @contextmanager
+    def hold(self, *names: str) -> Iterator[None]:
+        chord = keys.with_shift(keys.keysyms_of_chord(names))
+        self._screen.act(keys.down(chord))
+        try:
+            yield
+        finally:
+            self._screen.act(keys.up(chord))
+
+    def press(self, *names: str) -> None:
+        with self.hold(*names):
+            pass
+
+    def write(self, text: str) -> None:
+        self._screen.act(b"".join(map(keys.stroke, keys.keysyms_of_text(text))))
+
+
+class Devices:
+    def __init__(self, screen: Screen, locate: Callable[[float, float], tuple[int, int]]) -> None:
+        self.mouse = Mouse(screen, locate)
+        self.keyboard = Keyboard(screen)
+        self._screen = screen
+
+    async def drain(self) -> None:
+        await self._screen.drain()

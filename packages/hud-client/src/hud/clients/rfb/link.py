@@ -1,0 +1,156 @@
+"""One connection to a VNC server, and the framebuffer that it keeps up to date on request."""
+
+import asyncio
+import ipaddress
+import socket
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from hud.clients.rfb import messages
+from hud.clients.rfb.decoder import Decoder
+from hud.clients.rfb.framebuffer import Framebuffer
+from hud.clients.rfb.messages import Bell, Event, Paint, Reply, RFBError, Update
+from hud.clients.rfb.pictures import Pictures
+from hud.lifetime.tasks import cancel_and_join
+
+T = TypeVar("T")
+
+_READ_BYTES = 1024 * 1024
+_SILENCE_SECONDS = 60
+# Servers round updates up to tiles, and one probe's tile must not hold the next probe.
+_PROBE_STEP = 67
+
+
+class Link:
+    """Owns the socket until `close`. One task at a time may wait on it."""
+
+    def __init__(self, connection: socket.socket, password: str | None) -> None:
+        self.size = (0, 0)
+        self.version = 0
+        self.changed_at = 0.0
+        self.bells = 0
+        self._failure: RFBError | None = None
+        self._is_remote = False
+        self._socket = connection
+        self._decoder = Decoder(password)
+        self._framebuffer = Framebuffer()
+        self.pictures = Pictures(self._framebuffer)
+        # All work on pixels is done here: off the event loop, and in turn, so that no picture is torn.
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="hud-rfb")
+        self._is_whole = False
+        self._is_compressed: bool | None = None
+        self._probe = 0
+        self._is_probe_answered = False
+        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._news = asyncio.Event()
+        self._workers = [asyncio.create_task(self._read()), asyncio.create_task(self._write())]
+
+    async def open(self) -> None:
+        await self.until(lambda: self.version > 0)
+        self.send(messages.SET_PIXEL_FORMAT)
+
+    async def close(self) -> None:
+        self._fail(RFBError("the connection to the VNC server was closed"))
+        try:
+            await cancel_and_join(*self._workers)
+        finally:
+            self._socket.close()
+            self._thread.shutdown(wait=False)
+
+    def send(self, data: bytes) -> None:
+        """Queue whole messages, so that a cancelled caller never leaves half of one."""
+        self._outbox.put_nowait(data)
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def refresh(self, compress: bool | None) -> None:
+        """Return once the server has handled all that was sent, and the framebuffer has caught up.
+
+        A request for changes goes unanswered while there are none. So it is followed by a probe: a request
+        for one pixel, changed or not. Requests are handled in order.
+        """
+        compress = self._is_remote if compress is None else compress
+        if compress != self._is_compressed:
+            self._is_compressed = compress
+            self.send(messages.set_encodings(compress=compress))
+        while not await self._fetch():
+            pass
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            if self._failure:
+                raise self._failure
+            self._news.clear()
+            timer = asyncio.get_running_loop().call_later(
+                _SILENCE_SECONDS, self._fail, RFBError(f"the VNC server was silent for {_SILENCE_SECONDS} s")
+            )
+            try:
+                await self._news.wait()
+            finally:
+                timer.cancel()
+
+    async def _fetch(self) -> bool:
+        """False if the screen was resized meanwhile, which voids the requests."""
+        size = self.size
+        self._probe = (self._probe + _PROBE_STEP) % size[0]
+        self._is_probe_answered = False
+        request = messages.request_update(0, 0, *size, incremental=self._is_whole)
+        if self._is_whole:
+            request += messages.request_update(self._probe, 0, 1, 1, incremental=False)
+        self.send(request)
+        await self.until(lambda: self.size != size or (self._is_whole and self._is_probe_answered))
+        return self.size == size
+
+    async def _read(self) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            self._is_remote = not ipaddress.ip_address(self._socket.getpeername()[0]).is_loopback
+            while data := await loop.sock_recv(self._socket, _READ_BYTES):
+                for event in await loop.run_in_executor(self._thread, self._digest, data):
+                    self._note(event)
+                self._news.set()
+        except RFBError as error:
+            self._fail(error)
+        except OSError as error:
+            self._fail(RFBError(f"the connection to the VNC server was lost: {error}"))
+        finally:
+            self._fail(RFBError("the VNC server closed the connection"))
+
+    async def _write(self) -> None:
+        try:
+            while True:
+                await asyncio.get_running_loop().sock_sendall(self._socket, await self._outbox.get())
+        except OSError as error:
+            self._fail(RFBError(f"the connection to the VNC server was lost: {error}"))
+
+    def _digest(self, data: bytes) -> list[Event]:
+        events = self._decoder.feed(data)
+        for event in events:
+            if isinstance(event, Update):
+                self._framebuffer.apply(event)
+        return events
+
+    def _note(self, event: Event) -> None:
+        match event:
+            case Reply(data):
+                self.send(data)
+            case Bell():
+                self.bells += 1
+            case Update(changes):
+                screen = self._framebuffer
+                if screen.version != self.version:
+                    self.version, self.changed_at = screen.version, time.monotonic()
+                self.size, self._is_whole = screen.size, screen.is_whole
+                self._is_probe_answered |= any(
+                    isinstance(change, Paint)
+                    and change.y == 0
+                    and 0 <= self._probe - change.x < change.pixels.shape[1]
+                    for change in changes
+                )
+
+    def _fail(self, error: RFBError) -> None:
+        self._failure = self._failure or error
+        self._news.set()

@@ -1,0 +1,165 @@
+"""A remote screen over time: whose turn it is, when an action has shown, and what follows a lost link."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+from hud.clients.rfb import keys
+from hud.clients.rfb.link import Link
+from hud.clients.rfb.messages import RFBError
+from hud.clients.rfb.pictures import Pictures
+from hud.protocol.capability import Capability
+from hud.protocol.vnc import FREE_SPARE_KEYS, SPARE_KEYS
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.008
+_STROKES_AT_ONCE = 128
+_BELL_SECONDS = 3
+
+
+class Screen:
+    def __init__(self, capability: Capability, dial: Callable[[], Awaitable[socket.socket]]) -> None:
+        self.quiet = 0.05
+        self.patience = 0.5
+        self.compress: bool | None = None
+        self.pointer = (0, 0)
+        self._capability = capability
+        self._dial = dial
+        self._link: Link | None = None
+        self._is_closed = False
+        self._turn = asyncio.Lock()
+        self._acted_at = -float("inf")
+        self._version_before_action = 0
+        self._may_focus_move = False
+        # None until we have freed them, since another client may have used some.
+        self._spare_keys_used: set[int] | None = None
+
+    @property
+    def link(self) -> Link:
+        if self._is_closed or self._link is None:
+            raise RuntimeError(f"the client of {self._capability.name!r} is closed")
+        return self._link
+
+    async def connect(self) -> None:
+        if self._link:
+            await self._link.close()
+        link = Link(await self._dial(), self._capability.params.get("password"))
+        try:
+            await link.open()
+            await link.refresh(self.compress)
+            if self._is_closed:
+                raise RFBError("the client was closed while it connected")
+        except BaseException:
+            await link.close()
+            raise
+        self._link, self._version_before_action, self._spare_keys_used = link, link.version, None
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self._link:
+            await self._link.close()
+
+    async def refresh(self) -> None:
+        await self.link.refresh(self.compress)
+
+    async def look(self, take: Callable[[Pictures], T]) -> T:
+        async with self._turn:
+            await self._reconnecting(self._settle)
+            return await self.link.compute(partial(take, self.link.pictures))
+
+    @asynccontextmanager
+    async def action(self, *, may_move_focus: bool = True) -> AsyncIterator[None]:
+        """Input sent in this block is not mixed with another's, and the server has it when the block ends."""
+        async with self._turn:
+            # A window manager holds a click back while it moves the focus, and keys would overtake it.
+            await self._reconnecting(self._settle if self._may_focus_move else self.refresh)
+            self._may_focus_move = may_move_focus
+            async with self._delivering():
+                yield
+            self._acted_at = time.monotonic()
+
+    async def drain(self) -> None:
+        async with self._turn, self._delivering():
+            pass
+
+    def act(self, events: bytes) -> None:
+        """Send input, which the next look will wait to see."""
+        self._acted_at, self._version_before_action = time.monotonic(), self.link.version
+        self.link.send(events)
+
+    async def strike(self, chords: Sequence[Sequence[int]]) -> None:
+        """Press and release each chord, at the desktop's pace where it needs spare keys."""
+        room = self._capability.params.get(SPARE_KEYS)
+        for count, chord in enumerate(chords, 1):
+            if room and (needed := set(filter(None, map(keys.spare_key, chord)))):
+                await self._strike_spare_keys(keys.stroke(*chord), needed, room)
+            else:
+                self.act(keys.stroke(*chord))
+            if count % _STROKES_AT_ONCE == 0:
+                await self.refresh()
+
+    async def _strike_spare_keys(self, stroke: bytes, needed: set[int], room: int) -> None:
+        # Should this be cancelled, nothing is known about the keys.
+        used, self._spare_keys_used = self._spare_keys_used, None
+        if used is None or len(used | needed) > room:
+            # The desktop waits only for the programs that it launched.
+            await self._settle()
+            # X swaps keymaps at the first key from another keyboard, which would wipe out the request.
+            await self._await_bell(keys.stroke(keys.SHIFT) + keys.stroke(FREE_SPARE_KEYS))
+            used = set()
+        if needed <= used:
+            self.act(stroke)
+        else:
+            with suppress(TimeoutError):  # No bell rings if the author's own keymap has the key.
+                async with asyncio.timeout(_BELL_SECONDS):
+                    await self._await_bell(stroke)
+        self._spare_keys_used = used | needed
+
+    async def _await_bell(self, events: bytes) -> None:
+        link, bells = self.link, self.link.bells
+        self.act(events)
+        await link.until(lambda: link.bells > bells)
+        # It rings once for each of X's keyboards, and an echo must not pass for the next one.
+        await self.refresh()
+
+    async def _settle(self) -> None:
+        """Catch up. Soon after an action, also wait for the screen to change and then to hold still.
+
+        Nothing in the protocol says when a program has reacted, so this is the best sign there is.
+        """
+        link = self.link
+        while True:
+            asked_at = time.monotonic()
+            await self.refresh()
+            has_shown = link.version != self._version_before_action
+            if asked_at >= self._acted_at + self.patience or (
+                has_shown and asked_at >= link.changed_at + self.quiet
+            ):
+                self._acted_at = -float("inf")
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    @asynccontextmanager
+    async def _delivering(self) -> AsyncIterator[None]:
+        try:
+            yield
+            await self.refresh()
+        except RFBError:
+            # How much input arrived is unknown, so it is not repeated. A dial shows if the daemon died.
+            if not self._is_closed:
+                await self.connect()
+            raise
+
+    async def _reconnecting(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+        except RFBError:
+            if self._is_closed:
+                raise
+            await self.connect()
+            await step()
