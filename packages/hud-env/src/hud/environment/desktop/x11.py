@@ -4,6 +4,7 @@ import asyncio
 import struct
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from hud.lifetime.tasks import cancel_and_join
 
@@ -99,9 +100,10 @@ class Display:
     async def _ask(self, opcode: int, body: bytes = b"") -> bytes | None:
         """The reply, or None for an error."""
         self._tell(opcode, body)
-        self._replies[self._sequence] = asyncio.get_running_loop().create_future()
-        reply = self._replies[self._sequence]
-        await asyncio.wait([reply, self.reading], return_when=asyncio.FIRST_COMPLETED)
+        reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        self._replies[self._sequence] = reply
+        either: list[asyncio.Future[Any]] = [reply, self.reading]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not reply.done():
             raise ConnectionResetError("the X server has gone")
         return reply.result()
