@@ -1,0 +1,154 @@
+"""`RFBClient` on VNC servers that behave unlike Xvnc, or badly."""
+
+import asyncio
+import contextlib
+import io
+import struct
+import threading
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from hud import Environment, LocalRuntime
+from hud.capabilities import Capability, RFBClient
+from hud.clients.rfb import RFBError
+from hud.eval import rollout
+
+TILE = 16
+CHALLENGE = bytes(range(16))
+# From OpenSSL's DES, with the bits of each byte of "password" reversed.
+RESPONSE = bytes.fromhex("b866924125c8eebb9debc1db61c538e2")
+
+
+class TiledServer:
+    """Answers each request with an update of its own, in whole tiles, and can hang up on a click."""
+
+    def __init__(self, version=8, has_password=False):
+        self.version, self.has_password = version, has_password
+        self.pixels = np.random.default_rng(0).integers(0, 256, (70, 200, 3), np.uint8)
+        self.hangs_up_on_click = False
+        self.clicks = 0
+        self.connections = {}
+
+    @contextlib.asynccontextmanager
+    async def listening(self, password=None):
+        async with await asyncio.start_server(self.talk, "127.0.0.1", 0) as server:
+            try:
+                yield Capability.rfb(url=f"127.0.0.1:{server.sockets[0].getsockname()[1]}", password=password)
+            finally:
+                await self.hang_up()
+
+    async def hang_up(self):
+        for writer in self.connections.values():
+            writer.close()
+        await asyncio.gather(*self.connections)
+
+    async def talk(self, reader, writer):
+        self.connections[asyncio.current_task()] = writer
+        with contextlib.closing(writer), contextlib.suppress(EOFError, ConnectionError):
+            if await self.greet(reader.readexactly, writer.write):
+                await self.serve(reader.readexactly, writer.write)
+
+    async def greet(self, read, write):
+        write(b"RFB 003.%03d\n" % self.version)
+        minor, security = int((await read(12))[8:11]), 1 + self.has_password
+        assert minor == min(self.version, 8)
+        write(security.to_bytes(4) if minor == 3 else bytes([2, 30, security]))
+        assert minor == 3 or await read(1) == bytes([security])
+        if self.has_password:
+            write(CHALLENGE)
+            if await read(16) != RESPONSE:
+                return write(b"\0\0\0\1" + b"\0\0\0\2no" * (minor == 8))
+        write(bytes(4) * (self.has_password or minor == 8))
+        await read(1)
+        write(struct.pack(">HH16xI", 200, 70, 0))
+        return True
+
+    async def serve(self, read, write):
+        sent = np.zeros_like(self.pixels)
+        while True:
+            (kind,) = await read(1)
+            body = await read({0: 19, 2: 3, 3: 9, 4: 7, 5: 5}[kind])
+            if kind == 2:
+                await read(4 * body[2])
+            elif kind == 5 and body[0]:
+                self.clicks += 1
+                if self.hangs_up_on_click:
+                    return
+            elif kind == 3:
+                is_incremental, left, top, width, height = struct.unpack(">?HHHH", body)
+                tiles = []
+                for y in range(top - top % TILE, top + height, TILE):
+                    for x in range(left - left % TILE, left + width, TILE):
+                        area = np.s_[y : y + TILE, x : x + TILE]
+                        if not is_incremental or (sent[area] != self.pixels[area]).any():
+                            tile = sent[area] = self.pixels[area]
+                            data = np.pad(tile[..., ::-1], [(0, 0), (0, 0), (0, 1)], constant_values=255)
+                            tiles.append(struct.pack(">HHHHi", x, y, *tile.shape[1::-1], 0) + data.tobytes())
+                # A full picture comes in several updates, with other messages between them.
+                for part in filter(None, [tiles] if is_incremental else [tiles[:9], tiles[9:]]):
+                    write(b"\2\3\0\0\0\0\0\0\2hi" + struct.pack(">2xH", len(part)) + b"".join(part))
+
+
+@pytest.mark.parametrize("has_password", [False, True])
+@pytest.mark.parametrize("version", [3, 7, 8, 889])
+async def test_every_version_of_the_protocol(version, has_password):
+    server = TiledServer(version, has_password)
+    async with server.listening("password and more") as capability, RFBClient.connect(capability) as screen:
+        for row in range(0, 70, 3):
+            png, _ = await screen.screenshot_png()
+            assert np.array_equal(Image.open(io.BytesIO(png)), server.pixels)
+            server.pixels[row] += 1
+
+
+@pytest.mark.parametrize("version", [3, 7, 8])
+async def test_a_wrong_password_is_reported_but_not_shown(version):
+    async with TiledServer(version, has_password=True).listening("hunter2") as capability:
+        with pytest.raises(RFBError, match="refused the password") as raised:
+            await RFBClient.connect(capability)
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_a_connection_cut_between_calls_costs_nothing():
+    server = TiledServer()
+    async with server.listening() as capability, RFBClient.connect(capability) as screen:
+        await server.hang_up()
+        server.pixels += 1
+        assert np.array_equal(await screen.frame(), server.pixels)
+        await server.hang_up()
+        await screen.click(1, 1)
+        assert server.clicks == 1
+
+
+async def test_a_connection_cut_in_an_action_is_no_score_and_no_second_click():
+    server = TiledServer()
+    server.hangs_up_on_click = True
+    async with server.listening() as capability:
+        env = Environment(capabilities=[capability])
+
+        @env.template()
+        async def task():
+            yield "click"
+            yield 0.0
+
+        async def agent(run):
+            await (await run.client.open("screen")).click(1, 1)
+
+        run = await rollout(task(), agent, runtime=LocalRuntime(env))
+    assert (run.reward, run.error.fault, run.error.type) == (None, "infrastructure", "RFBError")
+    assert server.clicks == 1
+
+
+async def test_the_event_loop_runs_while_an_image_is_encoded(monkeypatch):
+    loop, save = asyncio.get_running_loop(), Image.Image.save
+
+    def save_once_the_loop_has_run(*arguments, **options):
+        has_run = threading.Event()
+        loop.call_soon_threadsafe(has_run.set)
+        assert has_run.wait(10)
+        save(*arguments, **options)
+
+    monkeypatch.setattr(Image.Image, "save", save_once_the_loop_has_run)
+    async with TiledServer().listening() as capability, RFBClient.connect(capability) as screen:
+        assert (await screen.screenshot_png("image/jpeg"))[0].startswith(b"\xff\xd8")
