@@ -6,6 +6,9 @@ UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/uv/bin/uv)
 ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/actionlint/bin/actionlint)
 RUN := $(UV) run --no-sync
 
+# Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-full bench fuzz lint lint-workflows format wheels install toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example

@@ -1,6 +1,7 @@
 """The host's side of the benchmarks, which either SDK can run. It prints numbers, one to a line."""
 
 import asyncio
+import logging
 import sys
 import time
 from collections.abc import Callable, Coroutine
@@ -71,6 +72,9 @@ async def sessions(url: str, count: str) -> None:
         grades = await asyncio.gather(*(it.grade({"answer": str(a + a % 2)}) for a, it in enumerate(clients)))
         print(sum(grade["score"] == a % 2 for a, grade in enumerate(grades)), flush=True)
 
+
+# The original logs a traceback for each rollout in this process, and is not to be charged for printing it.
+logging.disable()
 
 if __name__ == "__main__":
     commands: list[Callable[..., Coroutine[Any, Any, None]]] = [forward, rollouts, episodes, sessions]
