@@ -6,7 +6,7 @@ users' code runs in asyncio tasks of its own, which are cancelled once and then 
 
 import asyncio
 from collections.abc import Coroutine, Iterable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Generic, TypeVar
 
 import anyio
@@ -16,16 +16,17 @@ T = TypeVar("T")
 
 async def join(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     """Wait for all to end, even if the caller is cancelled meanwhile; that is raised afterwards."""
-    cancellation = None
-    running = {task for task in tasks if not task.done()}
-    with anyio.CancelScope(shield=True):
-        while running:
-            try:
-                _, running = await asyncio.wait(running)
-            except asyncio.CancelledError as error:
-                cancellation = error
-    if cancellation:
-        raise cancellation
+    running = [task for task in tasks if not task.done()]
+    try:
+        if running:
+            await asyncio.wait(running)
+    except asyncio.CancelledError:
+        # An anyio scope would cancel each new wait at once, and this would spin.
+        with anyio.CancelScope(shield=True):
+            while not all(task.done() for task in running):
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait(running)
+        raise
 
 
 async def cancel_and_join(*tasks: "asyncio.Future[Any]") -> None:

@@ -85,6 +85,11 @@ class Channel:
             raise reply
         return reply
 
+    def notify(self, method: str) -> None:
+        """Send a request that is not answered, if there is a connection to send it on."""
+        if self._stream and self._is_greeted:
+            self._stream.send(encode(method=method, params={}))
+
     async def run(self) -> None:
         """Deliver replies, through as many connections as it takes."""
         try:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from hud.clients.capability_clients import connect_capability
@@ -100,26 +100,25 @@ class HudClient:
         return await held.value()
 
     async def close(self) -> None:
-        if workers := self._workers:
-            self._workers = []
-            await uninterrupted(self._close(workers))
-
-    async def _close(self, workers: list["asyncio.Task[None]"]) -> None:
+        workers, self._workers = self._workers, []
         try:
-            for name, held in self._opened.items():
-                try:
-                    await held.close(_PARTING_SECONDS)
-                except Exception as error:
-                    logger.debug("closing the client of %r failed: %r", name, error)
+            if self._opened:
+                await uninterrupted(self._close_capability_clients())
+        finally:
             if not self._channel.may_have_task:
                 # Otherwise the server keeps the last grade, in case this client never got it.
-                with suppress(HudProtocolError, OSError):
-                    async with asyncio.timeout(_PARTING_SECONDS):
-                        await self._channel.call("bye")
-        finally:
+                self._channel.notify("bye")
             self._channel.give_up("this client is closed")
             self._tunnels.close()
             await cancel_and_join(*workers)
+
+    async def _close_capability_clients(self) -> None:
+        while self._opened:
+            name, held = self._opened.popitem()
+            try:
+                await held.close(_PARTING_SECONDS)
+            except Exception as error:
+                logger.debug("closing the client of %r failed: %r", name, error)
 
     async def _finish(self) -> HudProtocolError | None:
         """After a grade sent with `finish: false`, run the template's clean-up and give its failure."""
