@@ -24,8 +24,6 @@ async def label(colour: str, text: str):
     async with await desktop.launch("/usr/bin/python3", LABELLER, saved, *tiles, window="Labeller"):
         yield f'Label the {colour} tile "{text}", leave the others as they are, and save.'
 
-        # The agent's last key may still be on its way through the program.
-        await desktop.settle()
         expected = dict.fromkeys(tiles, "untitled") | {COLOURS[colour]: text}
         yield saved.exists() and json.loads(saved.read_text()) == expected
 

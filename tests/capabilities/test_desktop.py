@@ -14,8 +14,8 @@ import pytest
 from hud import Environment, LocalRuntime, SubprocessRuntime, Task
 from hud.capabilities import RFBClient
 from hud.clients.rfb import RFBError
-from hud.environment.daemon import DaemonError
 from hud.eval import rollout
+from hud.protocol.errors import DaemonError
 from tests.capabilities.desktops import (
     descendants,
     output_of,

@@ -9,9 +9,9 @@ import pytest
 from pydantic import BaseModel
 
 from hud import Environment, LocalRuntime, SubprocessRuntime, Task, Taskset
-from hud.environment.daemon import DaemonError
 from hud.environment.tools import server
 from hud.eval import rollout
+from hud.protocol.errors import DaemonError
 from tests.support.programs import ROOT, hud
 from tests.support.waiting import eventually
 

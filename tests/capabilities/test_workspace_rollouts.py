@@ -10,7 +10,7 @@ import pytest
 
 from hud import Environment, LocalRuntime, SubprocessRuntime, Taskset
 from hud.environment import Mount, Workspace
-from hud.environment.daemon import DaemonError
+from hud.protocol.errors import DaemonError
 from tests.capabilities.workspaces import Sleeper, client_of, descendants, isolated, served  # noqa: F401
 from tests.support.programs import HUD, ROOT, hud, require_program, succeed
 from tests.support.waiting import eventually, is_running
@@ -114,10 +114,7 @@ async def test_rollouts_take_turns_with_a_fixed_root(write, tmp_path, provider):
 
 @pytest.mark.parametrize(
     "provider",
-    [
-        SubprocessRuntime,
-        LocalRuntime
-    ],
+    [SubprocessRuntime, LocalRuntime],
 )
 async def test_the_wait_for_a_root_is_outside_the_deadlines(write, tmp_path, provider, caplog):
     limit = 5

@@ -52,6 +52,10 @@ class InfrastructureError(RuntimeError):
     """
 
 
+class DaemonError(RuntimeError):
+    """A daemon failed to start, or died. The message names it and shows its output."""
+
+
 @dataclass(frozen=True, slots=True)
 class Failure:
     """An exception as text of bounded size, which can leave the process that raised it."""

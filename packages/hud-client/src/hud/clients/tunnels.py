@@ -58,7 +58,7 @@ class Tunnels:
 
     async def _open(self, name: str) -> socket.socket:
         loop = asyncio.get_running_loop()
-        tunnel = await _connect(*self._channel.endpoint)
+        tunnel = await connect_socket(*self._channel.endpoint)
         try:
             await loop.sock_sendall(tunnel, self._channel.first_frame("tunnel.open", capability=name))
             line = b""
@@ -75,7 +75,7 @@ class Tunnels:
         return tunnel
 
 
-async def _connect(host: str, port: int) -> socket.socket:
+async def connect_socket(host: str, port: int) -> socket.socket:
     """Let asyncio resolve the name and try its addresses, then keep only the socket."""
     loop = asyncio.get_running_loop()
     transport, _ = await loop.create_connection(asyncio.Protocol, host, port)

@@ -7,22 +7,21 @@ from hud._names import lazy_names
 __all__ = ["Answer", "Capability", "DaemonError", "Environment", "Mount", "Workspace", "load_environment"]
 
 if TYPE_CHECKING:
-    from hud.environment.workspace import Mount, Workspace
-
     from hud.environment.answer import Answer
-    from hud.environment.daemon import DaemonError
     from hud.environment.env import Environment
     from hud.environment.loading import load_environment
+    from hud.environment.workspace import Mount, Workspace
     from hud.protocol.capability import Capability
+    from hud.protocol.errors import DaemonError
 else:
     __getattr__ = lazy_names(
         globals(),
         {
             "hud.environment.answer": ["Answer"],
-            "hud.environment.daemon": ["DaemonError"],
             "hud.environment.env": ["Environment"],
             "hud.environment.loading": ["load_environment"],
             "hud.environment.workspace": ["Mount", "Workspace"],
             "hud.protocol.capability": ["Capability"],
+            "hud.protocol.errors": ["DaemonError"],
         },
     )

@@ -17,10 +17,10 @@ from hud.environment.chromium.devtools import DevTools, PageError
 from hud.environment.chromium.home import Home, fresh_home
 from hud.environment.chromium.switches import check_args, switches
 from hud.environment.chromium.tab import DEFAULT_TIMEOUT, Tab
-from hud.environment.daemon import DaemonError
-from hud.environment.program import Program, find_program, running_program
+from hud.lifetime.program import Program, find_program, running_program
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.capability import Capability
+from hud.protocol.errors import DaemonError
 
 __all__ = ["Browser", "PageError", "Tab"]
 

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias
 
-from hud.environment.daemon import DaemonError
 from hud.environment.env import Environment
 from hud.environment.episode import Episode
 from hud.environment.session import Call, Session, Sessions
@@ -16,6 +15,7 @@ from hud.protocol.errors import (
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
+    DaemonError,
     Failure,
     HudProtocolError,
 )

@@ -1,13 +1,9 @@
 """The contract of a program that an environment brings up and publishes."""
 
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from hud.protocol.capability import Capability
-
-
-class DaemonError(RuntimeError):
-    """A daemon failed to start, or died. The message names it and shows its output."""
 
 
 class Daemon(Protocol):
@@ -16,6 +12,14 @@ class Daemon(Protocol):
 
     def check(self) -> None:
         """Raise `DaemonError` if it has died. A grade taken without it would not measure the agent."""
+
+
+@runtime_checkable
+class Settling(Protocol):
+    """A daemon that may still be acting on the agent's last request when the agent ends."""
+
+    async def settle(self) -> object:
+        """Wait, for a bounded time, until a grader would not see half of that."""
 
 
 class ChangeTracker(Protocol):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from hud._names import import_name
-from hud.environment.daemon import ChangeTracker, Daemon
+from hud.environment.daemon import ChangeTracker, Daemon, Settling
 from hud.environment.template import Template
 from hud.lifetime.tasks import Held
 from hud.protocol.address import endpoint_of
@@ -19,11 +19,10 @@ from hud.protocol.capability import Capability
 from hud.protocol.errors import suggest
 
 if TYPE_CHECKING:
-    from hud.environment.desktop import Desktop
-    from hud.environment.workspace import Workspace
-
     from hud.environment.browser import Browser
+    from hud.environment.desktop import Desktop
     from hud.environment.tools import ToolServer
+    from hud.environment.workspace import Workspace
 
 logger = logging.getLogger("hud.environment")
 
@@ -109,7 +108,7 @@ class Environment:
         kind = import_name("hud.environment.workspace", "Workspace", needed_by="env.workspace()")
         workspace: Workspace = kind(root, name=name, **options)
         if any(isinstance(other, kind) and other.root == workspace.root for other in self._daemons.values()):
-            raise ValueError(f"{self.name!r} has two workspaces on {workspace.root}, which would wait on each other")
+            raise ValueError(f"two workspaces on {workspace.root} would wait on each other for ever")
         self._add_daemon(name, workspace)
         if workspace.tracker:
             self._trackers[name] = workspace.tracker
@@ -195,8 +194,9 @@ class Environment:
         self.add_capability(await held.value())
 
     async def _settle_daemons(self) -> None:
-        if self._tools:
-            await self._tools.settle()
+        for daemon, _ in self._running_daemons:
+            if isinstance(daemon, Settling):
+                await daemon.settle()
 
     def _check_daemons(self) -> None:
         for daemon, _ in self._running_daemons:

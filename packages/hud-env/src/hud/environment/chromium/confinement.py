@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from hud.environment.daemon import DaemonError
-from hud.environment.program import find_program, running_program
+from hud.lifetime.program import find_program, running_program
+from hud.protocol.errors import DaemonError
 
 logger = logging.getLogger("hud.environment")
 

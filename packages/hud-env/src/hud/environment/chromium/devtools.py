@@ -15,7 +15,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 from websockets.protocol import State
 
-from hud.environment.daemon import DaemonError
+from hud.protocol.errors import DaemonError
 
 
 class PageError(RuntimeError):

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from hud.environment.program import Program
+from hud.lifetime.program import Program
 from hud.lifetime.tasks import Held
 
 

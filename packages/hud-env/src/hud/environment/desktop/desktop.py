@@ -9,16 +9,16 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hud.environment.daemon import DaemonError
 from hud.environment.desktop.activity import is_any_busy
 from hud.environment.desktop.application import Application
 from hud.environment.desktop.folder import private_folder
 from hud.environment.desktop.openbox import running_openbox
 from hud.environment.desktop.spare_keys import tending_spare_keys
 from hud.environment.desktop.xvnc import Xvnc, running_xvnc
-from hud.environment.program import Program, running_program
+from hud.lifetime.program import Program, running_program
 from hud.lifetime.tasks import Held, cancel_and_join
 from hud.protocol.capability import Capability
+from hud.protocol.errors import DaemonError
 from hud.protocol.vnc import SPARE_KEYS
 
 logger = logging.getLogger("hud.environment")

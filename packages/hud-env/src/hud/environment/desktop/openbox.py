@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from hud.environment.desktop.x11 import Display
-from hud.environment.program import Program, find_program, running_program
+from hud.lifetime.program import Program, find_program, running_program
 
 _MENU = '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>'
 # Nothing minimises a window either, since there is no panel to bring it back.

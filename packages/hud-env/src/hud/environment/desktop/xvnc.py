@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hud.environment.desktop.x11 import Display, authority_file, connect_display
-from hud.environment.program import Program, find_program, running_program
+from hud.lifetime.program import Program, find_program, running_program
 from hud.protocol.vnc import password_file
 
 _OPTIONS = [

@@ -11,12 +11,11 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from hud.environment.daemon import DaemonError
 from hud.environment.tools.content import error_result
 from hud.environment.tools.function import FunctionTool
 from hud.environment.tools.http import MAX_REQUEST_BYTES, serving_http
 from hud.protocol.capability import Capability
-from hud.protocol.errors import Failure, suggest
+from hud.protocol.errors import DaemonError, Failure, suggest
 
 logger = logging.getLogger("hud.environment")
 

@@ -12,11 +12,11 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from hud.environment.daemon import DaemonError
 from hud.environment.workspace.guest.leftovers import remove_folder
 from hud.environment.workspace.settings import Settings
 from hud.lifetime.deadline import waiting_in_line
 from hud.lifetime.tasks import uninterrupted
+from hud.protocol.errors import DaemonError
 
 logger = logging.getLogger("hud.environment")
 

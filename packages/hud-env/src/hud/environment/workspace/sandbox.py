@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from hud.environment.daemon import DaemonError
 from hud.environment.workspace import bubblewrap
 from hud.environment.workspace.command import Command
 from hud.environment.workspace.folders import Folders, warn_once
@@ -18,6 +17,7 @@ from hud.environment.workspace.mounts import Mount, default_system_mounts, is_bi
 from hud.environment.workspace.result import finish
 from hud.environment.workspace.settings import Settings
 from hud.lifetime.tasks import uninterrupted
+from hud.protocol.errors import DaemonError
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _START_SECONDS = 60

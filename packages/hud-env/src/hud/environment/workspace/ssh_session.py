@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import asyncssh
 
-from hud.environment.daemon import DaemonError
 from hud.environment.workspace.command import Command, window_size
 from hud.environment.workspace.sandbox import Sandbox, shell
 from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.errors import DaemonError
 
 _CANNOT_RUN = 126
 _WATCH_SECONDS = 1

@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from hud.environment.daemon import DaemonError
 from hud.lifetime.output import OutputTail
 from hud.lifetime.tasks import cancel_and_join, uninterrupted
+from hud.protocol.errors import DaemonError
 
 T = TypeVar("T")
 
