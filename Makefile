@@ -9,21 +9,22 @@ RUN := $(UV) run --no-sync
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full bench fuzz lint lint-workflows format wheels install toolchain clean
+.PHONY: demo test test-full bench fuzz lint lint-workflows format wheels install programs toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
 	$(RUN) hud eval examples/vault/env.py null
 
-test: install ## Run the tests
+test: install programs ## Run the tests
 	cargo test --locked
 	$(RUN) pytest -n 4 -m "not slow"
 
-test-full: install ## Run the tests, the slowest too
+test-full: install programs ## Run the tests, the slowest too
 	cargo test --locked
 	$(RUN) pytest -n 4
 
-bench: install ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
+bench: install programs ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
+	@scripts/debian-packages haproxy
 	$(RUN) python -m benchmarks $(SUITES)
 
 fuzz: toolchain ## Fuzz the connection grammar for ten minutes
@@ -52,11 +53,15 @@ wheels: toolchain $(UV) ## Build the four wheels into dist/
 install: toolchain $(UV)
 	$(UV) sync --locked --quiet
 
+programs:
+	@scripts/debian-packages bubblewrap chromium fonts-dejavu-core git openbox openssh-client python3-tk \
+		tigervnc-standalone-server x11-apps x11-xserver-utils xterm
+
 toolchain:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
 		{ echo "Python 3.11 or later is needed. Install it, or name it: make PYTHON=python3.12"; exit 1; }
 	@cargo --version >/dev/null 2>&1 || \
-		{ echo "A Rust toolchain (1.85 or later) is needed, and cargo was not found. See https://rustup.rs"; exit 1; }
+		{ echo "A Rust toolchain (1.87 or later) is needed, and cargo was not found. See https://rustup.rs"; exit 1; }
 	@command -v cc >/dev/null || \
 		{ echo "Rust needs a linker, and cc was not found. On Debian: apt-get install build-essential"; exit 1; }
 

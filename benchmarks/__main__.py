@@ -9,7 +9,7 @@ import click
 from benchmarks import report
 from tests.support.programs import ROOT
 
-SUITES = ("tunnels", "rollouts")
+SUITES = ("tunnels", "rollouts", "desktop")
 PAGE = ROOT / "docs" / "performance.md"
 SAVED = ROOT / "target" / "bench.json"
 

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.harness import PROGRAMS, Samples
 from hud import Runtime, connect
 from tests.support.programs import NO_TELEMETRY, original_python, server_process
 
-HERE = Path(__file__).parent
 Ask = Callable[[str], Awaitable[dict[str, float]]]
 
 OUR_ENV = """
@@ -43,12 +43,12 @@ env = Environment(capabilities=[Capability.rfb(**screen) for screen in json.load
 """
 
 
-def measure(rounds: int) -> dict[str, dict[str, list[float]]]:
+def measure(rounds: int) -> Samples:
     return asyncio.run(_measure(rounds))
 
 
-async def _measure(rounds: int) -> dict[str, dict[str, list[float]]]:
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+async def _measure(rounds: int) -> Samples:
+    samples: Samples = defaultdict(lambda: defaultdict(list))
 
     async def results(name: str, sessions: int, rate: int) -> AsyncIterator[tuple[str, dict[str, float]]]:
         async with _contestants(sessions, rate) as contestants:
@@ -57,12 +57,12 @@ async def _measure(rounds: int) -> dict[str, dict[str, list[float]]]:
                     yield who, await contestants[who](name)
 
     async for who, result in results("screenshots", sessions=1, rate=120):
-        samples["1080p screenshots (per second)"][who].append(result["rate"])
+        samples["1080p screenshots (frames/s)"][who].append(result["rate"])
         samples["1080p PNG size (KiB)"][who].append(result["bytes"] / 1024)
     async for who, result in results("clicks", sessions=1, rate=0):
         samples["click to screenshot (ms)"][who].append(result["seconds"] * 1000)
     async for who, result in results("screenshots", sessions=16, rate=5):
-        samples["1080p screenshots, 16 sessions (per second)"][who].append(result["rate"])
+        samples["1080p screenshots, 16 sessions (frames/s)"][who].append(result["rate"])
     return {metric: dict(by_contestant) for metric, by_contestant in samples.items()}
 
 
@@ -71,7 +71,7 @@ async def _contestants(sessions: int, rate: int) -> AsyncIterator[dict[str, Ask]
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         _photograph().save(folder / "photograph.ppm")
-        scene = [str(HERE / "desktop_scene.py"), str(rate), str(folder / "photograph.ppm")]
+        scene = [str(PROGRAMS / "desktop_scene.py"), str(rate), str(folder / "photograph.ppm")]
         (folder / "ours.py").write_text(OUR_ENV.format(sessions=sessions, scene=scene))
         (folder / "original.py").write_text(ORIGINAL_ENV)
 
@@ -81,7 +81,7 @@ async def _contestants(sessions: int, rate: int) -> AsyncIterator[dict[str, Ask]
                 {"name": screen.name, "url": screen.url, "password": screen.params["password"]}
                 for screen in client.manifest.bindings
             ]
-        python = original_python()  # type: ignore[no-untyped-call, unused-ignore]
+        python = original_python()
         variables = {"SCREENS": json.dumps(screens), "PYTHONWARNINGS": "ignore"}
         original = await stack.enter_async_context(
             server_process(folder / "original.py", python=python, env=variables)
@@ -95,7 +95,7 @@ async def _contestants(sessions: int, rate: int) -> AsyncIterator[dict[str, Ask]
 @asynccontextmanager
 async def _agent(python: str, url: str, sessions: int) -> AsyncIterator[Ask]:
     process = await asyncio.create_subprocess_exec(
-        *(python, "-P", "-W", "ignore", HERE / "desktop_agent.py", url, str(sessions)),
+        *(python, "-P", "-W", "ignore", PROGRAMS / "desktop_agent.py", url, str(sessions)),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | NO_TELEMETRY,

@@ -3,6 +3,7 @@ import textwrap
 
 import pytest
 
+from hud._advice import warn_once
 from tests.support import leaks
 
 
@@ -24,6 +25,11 @@ def _nothing_left_behind():
     before = leaks.inventory()
     yield
     leaks.assert_back_to(before)
+
+
+@pytest.fixture(autouse=True)
+def _warnings_are_new():
+    warn_once.cache_clear()
 
 
 @pytest.fixture

@@ -164,7 +164,7 @@ async def test_where_bubblewrap_cannot_run_that_is_said_once(broken_bubblewrap, 
         async with served() as (workspace, shell):
             assert workspace.capability().params["isolation"] == "none"
             assert (await shell.run("pwd")).stdout == f"{workspace.root}\n"
-    (warning,) = [record.getMessage() for record in caplog.records if record.name == "hud.environment"]
+    (warning,) = [record.getMessage() for record in caplog.records if record.name == "hud"]
     assert "not isolated" in warning and broken_bubblewrap in warning
 
 

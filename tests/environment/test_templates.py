@@ -74,6 +74,7 @@ async def test_a_template_must_yield_twice():
         ({"score": 1, "subscores": [{"name": "a", "value": 2}]}, "less than or equal to 1"),
         ({"score": 0.3, "isError": True, "content": "the judge is down"}, "the judge is down"),
         (EvaluationResult(isError=True), "no reason"),
+        ({"score": 0, "is_error": True}, "no reason"),
         (lambda: EvaluationResult(reward=math.nan), "nan"),
         (lambda: EvaluationResult(reward="1.0"), "'1.0'"),
         (lambda: EvaluationResult(rewrad=1.0), "did you mean 'reward'"),
@@ -113,6 +114,15 @@ def test_assigning_score_sets_the_reward():
     assert (result.reward, result.note) == (1.0, 1) and "score" not in result.model_dump()
     with pytest.raises(ValidationError):
         result.reward = math.nan
+
+
+def test_a_subscore_forgives_rounding():
+    assert SubScore(name="a", value=0.1 * 3 / 0.3).value == 1
+
+
+async def test_a_result_that_forgot_its_reward_is_warned_of(caplog):
+    assert (await score(EvaluationResult(subscores=[SubScore(name="a", value=1)]))).reward == 0
+    assert "without reward=" in caplog.text
 
 
 async def test_a_result_keeps_its_details():
@@ -202,6 +212,8 @@ class Pair(BaseModel):
         (Pair, '```{"a": 1}```', Pair(a=1)),
         (Pair, '```json {"a": 1}```', Pair(a=1)),
         (Pair, '```\n{"a": 2}\n```\nNo, rather:\n```JSON\r\n{"a": 1}\r\n```', Pair(a=1)),
+        (Pair, 'I put it in ``` fences:\n````json\n{"a": 1}\n````', Pair(a=1)),
+        (list[str], '```json\n["a ```[]``` c"]\n```', ["a ```[]``` c"]),
         (int, " 12\n", 12),
         (bool, "```true\n```", True),
         (list[int], "[1, 2]", [1, 2]),

@@ -69,6 +69,32 @@ async def test_the_agents_time_limit_does_not_cover_the_grader():
     assert verdict(run) == (1.0, None) and run.trace.stop_reason == "done"
 
 
+async def test_an_agent_is_charged_for_its_own_blocking_but_not_for_others(caplog):
+    everyone = asyncio.Barrier(4)
+
+    async def agent(run):
+        await everyone.wait()
+        for _ in range(3 if run.args["a"] == 0 else 1):
+            time.sleep(1)
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.1)
+        await adder(run)
+
+    config = {"timeout_seconds": 2.5}
+    rows = Taskset("t", [Task(env="sums", id="add", args={"a": a}, agent_config=config) for a in range(4)])
+    job = await rows.run(agent, runtime=LocalRuntime(lambda task: sums()))
+    assert [run.trace.stop_reason for run in job.runs] == ["timeout", "done", "done", "done"]
+    assert caplog.text.count("blocked the event loop") == 1
+
+
+async def test_an_answer_left_in_the_wrong_place_is_warned_of(caplog):
+    async def agent(run):
+        return "2"
+
+    assert verdict(await only(sums().tasks["add"](1), agent)) == (0, None)
+    assert "run.trace.content" in caplog.text
+
+
 @pytest.mark.parametrize("swallows", [0, 1])
 async def test_an_agent_out_of_time_cleans_up_and_is_graded(swallows):
     class Slow(Agent):
@@ -160,6 +186,29 @@ async def test_an_agent_that_finds_a_daemon_dead_is_not_scored(swallowed):
         env.add_capability(Capability("daemon", "raw/1", f"tcp://127.0.0.1:{unused.getsockname()[1]}"))
         run = await only(env.tasks["add"](1), agent)
     assert verdict(run) == (None, ("agent", "environment")) and "'daemon'" in run.error.message
+
+
+@pytest.mark.parametrize(
+    ("dies", "expected"), [(True, (None, ("agent", "environment"))), (False, (0, ("agent", "agent")))]
+)
+async def test_a_daemon_that_dies_under_an_open_tunnel_is_told_from_one_that_hangs_up(dies, expected):
+    def hang_up(reader, writer):
+        if dies:
+            daemon.close()
+        writer.close()
+
+    async def agent(run):
+        url = urlsplit(run.client.binding("daemon").url)
+        reader, writer = await asyncio.open_connection(url.hostname, url.port)
+        with contextlib.closing(writer):
+            await reader.readuntil()
+
+    async with await asyncio.start_server(hang_up, sock=socket.create_server(("127.0.0.1", 0))) as daemon:
+        env = sums()
+        env.add_capability(
+            Capability("daemon", "raw/1", f"tcp://127.0.0.1:{daemon.sockets[0].getsockname()[1]}")
+        )
+        assert verdict(await only(env.tasks["add"](1), agent)) == expected
 
 
 async def test_an_agent_that_was_refused_a_tunnel_is_not_scored_even_if_it_carries_on(monkeypatch):
@@ -323,6 +372,20 @@ async def test_an_agent_is_stopped_when_its_environment_dies(in_process):
 
     run = await in_process("", agent)
     assert verdict(run) == (None, ("agent", "infrastructure")) and "SIGKILL" in run.error.message
+
+
+async def test_a_grader_may_terminate_forked_workers(in_process):
+    grader = """
+import multiprocessing
+for _ in range(20):
+    worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=[100])
+    worker.start()
+    worker.terminate()
+    worker.join()
+    assert worker.exitcode == -15
+"""
+    run = await in_process(grader, source=PROCESS.replace("yield 1", "yield await asyncio.sleep(0.1, 1)"))
+    assert verdict(run) == (1.0, None) and run.teardown_error is None
 
 
 async def test_a_grader_that_blocks_for_ever_is_ended(in_process):

@@ -91,6 +91,54 @@ async def test_rows_from_a_file_run_fresh_and_in_parallel_by_default(fresh):
     assert distinct(job, "pid") == 3 and [fact["counts"] for fact in facts(job)] == [[1, 1]] * 3
 
 
+HOOKED = """
+    from hud import Environment
+    env, state = Environment("e"), []
+
+    @env.template()
+    async def task():
+        yield ""
+        yield len(state)
+"""
+
+
+async def test_the_default_keeps_hooks_that_other_code_adds(write):
+    write("env.py", HOOKED)
+    rows = Taskset.from_file(
+        write("tasks.py", "import env\nenv.env.initialize(lambda: env.state.append(1))\ntasks = [env.task()]")
+    )
+    assert [run.reward for run in (await rows.run(idle, group=2)).runs] == [1, 1]
+    sys.modules["env"].env.initialize(lambda: sys.modules["env"].state.append(1))
+    assert (await rows.run(idle)).reward == 2
+
+
+async def test_two_environments_of_one_name_are_not_confused(write):
+    write("one.py", HOOKED)
+    write("two.py", HOOKED.replace("len(state)", "1"))
+    source = write("tasks.py", "import one, two\ntasks = [one.task(), two.task()]\ntasks[1].slug = 'other'")
+    assert [run.reward for run in (await Taskset.from_file(source).run(idle)).runs] == [0, 1]
+    result = run_program(sys.executable, "-m", "hud.cli", "eval", source, "null")
+    assert result.returncode == 2 and "2 environments named 'e'" in result.stderr
+
+
+async def test_a_sibling_imported_inside_a_template_is_the_rollouts_own(write):
+    late = HOOKED.replace(
+        "yield len(state)", "import grader\n        grader.score += 1\n        yield grader.score"
+    )
+    providers = {}
+    for score in (10, 20):
+        write(f"{score}/grader.py", f"score = {score}")
+        providers[str(score)] = LocalRuntime(write(f"{score}/env.py", late))
+    rows, everyone = (
+        Taskset("t", [Task(env="e", id="task", slug=slug) for slug in providers]),
+        asyncio.Barrier(4),
+    )
+    job = await rows.run(
+        lambda run: everyone.wait(), runtime=lambda task: providers[task.slug](task), group=2
+    )
+    assert [run.reward for run in job.runs] == [11, 11, 21, 21]
+
+
 async def test_rows_of_a_live_environment_take_turns_on_it():
     env = sums()
     env.initialize(lambda: env.events.append("up"))

@@ -1,16 +1,20 @@
 //! Binding, accepting and dialling, for the listener and the forwarder alike.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::mem;
+use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::runtime::Shutdown;
+use crate::runtime::Lease;
 use crate::{Endpoint, process};
 
 const BACKLOG: i32 = 4096;
@@ -18,6 +22,11 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(20);
 /// After this many connections have gone, their memory is worth handing back.
 const CROWD: usize = 256;
+
+thread_local! {
+    /// Given up when descriptors run out, so that a waiting client can be turned away.
+    static SPARE: RefCell<Option<File>> = const { RefCell::new(None) };
+}
 
 /// Binds the first of the host's addresses that works, IPv4 before IPv6.
 pub(crate) fn bind(host: &str, port: u16) -> io::Result<std::net::TcpListener> {
@@ -44,89 +53,114 @@ fn bind_address(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 
 pub(crate) async fn dial((host, port): &Endpoint) -> io::Result<TcpStream> {
     let stream = timeout(DIAL_TIMEOUT, TcpStream::connect((host.as_str(), *port))).await??;
-    tune(&stream);
+    if let Ok(peer) = stream.peer_addr() {
+        tune(&stream, peer);
+    }
     Ok(stream)
 }
 
 /// Failing here means that the peer has already gone, which the first read reports.
-fn tune(stream: &TcpStream) {
-    let probes = TcpKeepalive::new()
-        .with_time(Duration::from_secs(60))
-        .with_interval(Duration::from_secs(15));
-    let _ = stream.set_nodelay(true);
-    let _ = SockRef::from(stream).set_tcp_keepalive(&probes);
-}
-
-pub(crate) struct Acceptor {
-    listener: TcpListener,
-    /// Given up when descriptors run out, so that a waiting client can be turned away.
-    spare: Option<File>,
-}
-
-impl Acceptor {
-    pub(crate) fn new(listener: std::net::TcpListener) -> io::Result<Self> {
-        let listener = TcpListener::from_std(listener)?;
-        Ok(Self { listener, spare: spare_descriptor() })
+fn tune(stream: &TcpStream, peer: SocketAddr) {
+    let socket = SockRef::from(stream);
+    let _ = socket.set_tcp_nodelay(true);
+    if peer.ip().is_loopback() {
+        // There is no congestion to control, and BBR would pace the stream with a timer.
+        #[cfg(target_os = "linux")]
+        let _ = socket.set_tcp_congestion(b"reno");
+    } else {
+        let probes = TcpKeepalive::new().with_time(Duration::from_secs(60));
+        let _ = socket.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(15)));
     }
+}
 
-    /// Serves each connection in a task of its own, and ends them all at shutdown.
+/// A port that is being served. Dropping it closes the port at once, and its connections promptly.
+pub(crate) struct Service {
+    listener: Weak<TcpListener>,
+    stop: Option<oneshot::Sender<()>>,
+    lease: Lease,
+}
+
+impl Service {
+    /// Serves each connection in a task of its own.
     /// `turn_away` gives the last words for a client that there is no descriptor for.
-    pub(crate) async fn run<F>(
-        mut self,
-        mut shutdown: Shutdown,
-        serve: impl Fn(TcpStream) -> F,
-        turn_away: impl Fn() -> Vec<u8>,
-    ) where
+    pub(crate) fn start<F>(
+        listener: std::net::TcpListener,
+        serve: impl Fn(TcpStream) -> F + Send + 'static,
+        turn_away: impl Fn() -> Vec<u8> + Send + Sync + 'static,
+    ) -> io::Result<Self>
+    where
         F: Future<Output = ()> + Send + 'static,
     {
-        let mut connections = JoinSet::new();
-        let mut peak = 0;
-        loop {
-            tokio::select! {
-                _ = &mut shutdown => break,
-                Some(_) = connections.join_next() => {
-                    if peak >= CROWD && connections.len() <= peak / 16 {
-                        process::release_freed_memory();
-                        peak = connections.len();
+        let lease = Lease::new()?;
+        let worker = lease.handle().clone();
+        let _context = worker.enter();
+        let listener = Arc::new(TcpListener::from_std(listener)?);
+        let (stop, mut stopped) = oneshot::channel();
+        let service = Self { listener: Arc::downgrade(&listener), stop: Some(stop), lease };
+        tokio::spawn(async move {
+            SPARE.with_borrow_mut(|spare| *spare = spare.take().or_else(spare_descriptor));
+            let (mut connections, mut peak) = (JoinSet::new(), 0);
+            loop {
+                tokio::select! {
+                    _ = &mut stopped => break,
+                    Some(_) = connections.join_next() => {
+                        if peak >= CROWD && connections.len() <= peak / 16 {
+                            process::release_freed_memory();
+                            peak = connections.len();
+                        }
+                    }
+                    stream = accept(&listener, &turn_away) => {
+                        connections.spawn(serve(stream));
+                        peak = peak.max(connections.len());
                     }
                 }
-                stream = self.accept(&turn_away) => {
-                    connections.spawn(serve(stream));
-                    peak = peak.max(connections.len());
-                }
             }
-        }
-        drop(self);
-        connections.shutdown().await;
-    }
-
-    async fn accept(&mut self, turn_away: impl Fn() -> Vec<u8>) -> TcpStream {
-        loop {
-            match self.listener.accept().await {
-                Ok((stream, _)) => {
-                    tune(&stream);
-                    return stream;
-                }
-                Err(error) if process::is_out_of_descriptors(&error) && self.shed(&turn_away) => {
-                    tokio::task::yield_now().await;
-                }
-                Err(_) => sleep(PAUSE_AFTER_ERROR).await,
-            }
-        }
-    }
-
-    /// Turns one waiting client away, and says whether there was one.
-    fn shed(&mut self, turn_away: impl Fn() -> Vec<u8>) -> bool {
-        self.spare = None;
-        let accepted = SockRef::from(&self.listener).accept().map(|(mut client, _)| {
-            // Closing over unread bytes sends a reset, which can overtake the reply.
-            let _ = client.set_nonblocking(true);
-            let _ = client.read(&mut [0; 4096]);
-            let _ = client.write(&turn_away());
         });
-        self.spare = spare_descriptor();
-        accepted.is_ok()
+        Ok(service)
     }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        if self.lease.is_inherited() {
+            return mem::forget(self.stop.take());
+        }
+        self.stop = None;
+        // Linux stops listening on `shutdown`, which spares each rollout a wait for the worker.
+        let is_listening =
+            |it: Arc<TcpListener>| SockRef::from(&*it).shutdown(Shutdown::Both).is_err();
+        while self.listener.upgrade().is_some_and(is_listening) {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+    }
+}
+
+async fn accept(listener: &TcpListener, turn_away: impl Fn() -> Vec<u8>) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, peer)) => {
+                tune(&stream, peer);
+                return stream;
+            }
+            Err(error) if process::is_out_of_descriptors(&error) && shed(listener, &turn_away) => {
+                tokio::task::yield_now().await;
+            }
+            Err(_) => sleep(PAUSE_AFTER_ERROR).await,
+        }
+    }
+}
+
+/// Turns one waiting client away, and says whether there was one.
+fn shed(listener: &TcpListener, turn_away: impl Fn() -> Vec<u8>) -> bool {
+    SPARE.set(None);
+    let accepted = SockRef::from(listener).accept().map(|(mut client, _)| {
+        // Closing over unread bytes sends a reset, which can overtake the reply.
+        let _ = client.set_nonblocking(true);
+        let _ = client.read(&mut [0; 4096]);
+        let _ = client.write(&turn_away());
+    });
+    SPARE.set(spare_descriptor());
+    accepted.is_ok()
 }
 
 fn spare_descriptor() -> Option<File> {

@@ -9,9 +9,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use crate::Endpoint;
-use crate::accept::{self, Acceptor};
-use crate::relay::{Relay, RelayMode, read_with};
-use crate::runtime::Service;
+use crate::accept::{self, Service};
+use crate::flow::read_with;
+use crate::relay::{Relay, RelayMode};
 
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 
@@ -43,16 +43,14 @@ impl Forwarder {
         let socket = accept::bind("127.0.0.1", 0)?;
         let port = socket.local_addr()?.port();
         let (served, starved) = (route.clone(), route.clone());
-        let _service = Service::start(|shutdown| {
-            Ok(Acceptor::new(socket)?.run(
-                shutdown,
-                move |local| served.clone().serve(local),
-                move || {
-                    starved.note("the client has reached its limit on open files (ulimit -n)");
-                    Vec::new()
-                },
-            ))
-        })?;
+        let _service = Service::start(
+            socket,
+            move |local| served.clone().serve(local),
+            move || {
+                starved.note("the client has reached its limit on open files (ulimit -n)");
+                Vec::new()
+            },
+        )?;
         Ok(Self { port, route, _service })
     }
 

@@ -2,15 +2,16 @@
 //!
 //! A [`Listener`] serves an environment's port. It reads each connection's first frame
 //! ([`grammar`]), answers pings, relays tunnels, and queues control connections for Python.
-//! A [`Forwarder`] is the client's end of a tunnel. Both run on one shared thread.
+//! A [`Forwarder`] is the client's end of a tunnel. Both share the threads of `runtime`.
 
 mod accept;
+mod flow;
 mod forwarder;
 pub mod grammar;
 mod handoff;
 pub mod json;
 mod listener;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "no_pipe.rs")]
 mod pipe;
 mod process;
 #[cfg(feature = "python")]

@@ -13,12 +13,12 @@ use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use crate::accept::{self, Acceptor};
+use crate::accept::{self, Service};
+use crate::flow::read_with;
 use crate::grammar::{Decision, MAX_FRAME_BYTES, Opening, Rules};
 use crate::handoff::{ControlConnection, Handoff};
-use crate::relay::{Relay, RelayMode, read_with};
+use crate::relay::{Relay, RelayMode};
 use crate::reply::{FAILED, Refusal, RequestId};
-use crate::runtime::Service;
 use crate::{Endpoint, process};
 
 /// A first frame this small is never charged to `max_pending_bytes`, so that strangers
@@ -58,13 +58,11 @@ impl Listener {
         let address = socket.local_addr()?;
         let port = Arc::new(Port::new(token, limits, mode)?);
         let served = port.clone();
-        let _service = Service::start(|shutdown| {
-            Ok(Acceptor::new(socket)?.run(
-                shutdown,
-                move |stream| served.clone().serve(stream),
-                || RequestId::Unknown.error(&Refusal::new(FAILED, OUT_OF_DESCRIPTORS)),
-            ))
-        })?;
+        let _service = Service::start(
+            socket,
+            move |stream| served.clone().serve(stream),
+            || RequestId::Unknown.error(&Refusal::new(FAILED, OUT_OF_DESCRIPTORS)),
+        )?;
         Ok(Self { address, port, _service })
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
@@ -40,14 +40,14 @@ struct Stock {
 }
 
 impl Pool {
-    pub(crate) fn lend(&self) -> Option<Loan<'_>> {
+    pub(crate) fn lend(self: &Arc<Self>) -> Option<Loan> {
         let mut stock = self.stock();
         if stock.lent == MAX_PIPES {
             return None;
         }
         let pipe = Some(stock.idle.pop().or_else(Pipe::open)?);
         stock.lent += 1;
-        Some(Loan { pool: self, pipe, held: 0 })
+        Some(Loan { pool: self.clone(), pipe, held: 0 })
     }
 
     pub(crate) fn close_idle(&self) {
@@ -59,14 +59,15 @@ impl Pool {
     }
 }
 
-pub(crate) struct Loan<'a> {
-    pool: &'a Pool,
+pub(crate) struct Loan {
+    pool: Arc<Pool>,
     pipe: Option<Pipe>,
     held: usize,
 }
 
-impl Loan<'_> {
-    /// Takes what the socket has, without waiting. Zero means the end of the stream.
+impl Loan {
+    /// Takes what the socket has, without waiting. Zero means the end of the stream,
+    /// and `Unsupported` that this kernel does not splice sockets, as some sandboxes don't.
     ///
     /// The pipe must be empty. A pipe fills by slots, and the `EAGAIN` of a full one would
     /// clear the socket's readiness while it still has data.
@@ -74,10 +75,15 @@ impl Loan<'_> {
         debug_assert_eq!(self.held, 0);
         let writer = &self.pipe().writer;
         let take = || Ok(splice(from, None, writer, None, PIPE_BYTES, FLAGS)?);
-        self.held = from.try_io(Interest::READABLE, take)?;
+        self.held = from.try_io(Interest::READABLE, take).map_err(|error| {
+            let is_refused =
+                matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::EPERM));
+            if is_refused { io::ErrorKind::Unsupported.into() } else { error }
+        })?;
         Ok(self.held)
     }
 
+    /// What is not yet written when this is cancelled stays in the pipe.
     pub(crate) async fn drain(&mut self, to: &TcpStream) -> io::Result<()> {
         while self.held > 0 {
             let (reader, held) = (&self.pipe().reader, self.held);
@@ -92,7 +98,7 @@ impl Loan<'_> {
     }
 }
 
-impl Drop for Loan<'_> {
+impl Drop for Loan {
     fn drop(&mut self) {
         let mut stock = self.pool.stock();
         stock.lent -= 1;

@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::runtime::Lease;
 use crate::{Endpoint, Limits, RelayMode};
 
 fn relay_mode(splice: bool) -> RelayMode {
@@ -24,10 +25,28 @@ fn os_error(doing: &str, error: &io::Error) -> PyErr {
     }
 }
 
-/// Closing waits for the transport's thread, so other Python threads are let run.
+/// Closing may wait for the transport's thread, so other Python threads are let run.
 fn close<T: Send>(py: Python<'_>, open: &mut Option<T>) {
     let closing = open.take();
     py.detach(|| drop(closing));
+}
+
+/// Keeps the transport's thread running between one listener and the next.
+#[pyclass]
+struct Transport(Option<Lease>);
+
+#[pymethods]
+impl Transport {
+    #[new]
+    fn new() -> PyResult<Self> {
+        Ok(Self(Some(
+            Lease::new().map_err(|error| os_error("cannot start the transport", &error))?,
+        )))
+    }
+
+    fn close(&mut self, py: Python<'_>) {
+        close(py, &mut self.0);
+    }
 }
 
 #[pyclass]
@@ -134,18 +153,13 @@ fn erase_variable(name: String) -> PyResult<()> {
     Ok(())
 }
 
-#[pyfunction]
-fn raise_descriptor_limit() {
-    crate::process::raise_descriptor_limit();
-}
-
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_FRAME_BYTES", crate::grammar::MAX_FRAME_BYTES)?;
     module.add_class::<Listener>()?;
+    module.add_class::<Transport>()?;
     module.add_class::<Permit>()?;
     module.add_class::<Forwarder>()?;
     module.add_function(wrap_pyfunction!(nests_deeper_than, module)?)?;
-    module.add_function(wrap_pyfunction!(erase_variable, module)?)?;
-    module.add_function(wrap_pyfunction!(raise_descriptor_limit, module)?)
+    module.add_function(wrap_pyfunction!(erase_variable, module)?)
 }

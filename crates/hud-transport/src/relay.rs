@@ -1,31 +1,29 @@
 //! Moving bytes both ways between two sockets.
 //!
-//! An idle tunnel holds no buffer and no pipe. Small messages are copied through a buffer
-//! that the whole thread shares, and bulk is spliced. Nothing more is read until what was
-//! read has been written, so a slow reader slows the writer.
+//! A tunnel that carries bulk moves to a thread of its own kind, and comes back when it no longer
+//! does. So a keystroke never waits behind another tunnel's frame, and the main thread, which
+//! mostly sleeps, is one that the kernel wakes promptly.
 
-use std::cell::RefCell;
-use std::future::poll_fn;
-use std::io::{self, ErrorKind::WouldBlock};
-use std::mem::MaybeUninit;
-use std::pin::{Pin, pin};
+use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Poll, ready};
 use std::time::Duration;
 
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::task::yield_now;
+use tokio::task::{JoinSet, yield_now};
 
-/// A read of this size or more marks a bulk transfer.
-const BULK_BYTES: usize = 16 * 1024;
-const BUFFER_BYTES: usize = 256 * 1024;
+use crate::flow::{BULK_BYTES, Broken, Flow};
+use crate::pipe::Pool;
+use crate::runtime::bulk_worker;
 
-thread_local! {
-    static BUFFER: RefCell<Box<[MaybeUninit<u8>]>> = RefCell::new(Box::new_uninit_slice(BUFFER_BYTES));
-}
+/// So many bytes in large reads, with no small one between, send a tunnel to a bulk thread.
+const BYTES_TO_LEAVE: usize = 256 * 1024;
+/// So many small reads, with no large one between, bring it back.
+const READS_TO_RETURN: usize = 64;
+/// After moving this much, a tunnel lets the others on its thread have a turn.
+const BYTES_PER_TURN: usize = 1024 * 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RelayMode {
@@ -36,170 +34,181 @@ pub enum RelayMode {
 }
 
 pub(crate) struct Relay {
-    #[cfg(target_os = "linux")]
-    pipes: Option<crate::pipe::Pool>,
+    pipes: Option<Arc<Pool>>,
     tunnels: AtomicUsize,
 }
 
-/// Which of a direction's two sockets failed.
-enum Broken {
-    Source,
-    Sink,
-}
-
 impl Relay {
-    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub(crate) fn new(mode: RelayMode) -> Self {
-        Self {
-            #[cfg(target_os = "linux")]
-            pipes: (mode == RelayMode::Splice).then(Default::default),
-            tunnels: AtomicUsize::new(0),
-        }
+        Self { pipes: (mode == RelayMode::Splice).then(Arc::default), tunnels: AtomicUsize::new(0) }
     }
 
     /// Relays until both directions end, starting with the bytes already read for each socket.
     pub(crate) async fn run(
         &self,
-        mut left: TcpStream,
-        mut right: TcpStream,
+        left: TcpStream,
+        right: TcpStream,
         for_left: Vec<u8>,
         for_right: Vec<u8>,
     ) {
         self.tunnels.fetch_add(1, Relaxed);
-        let is_clean = {
-            let (from_left, to_left) = left.split();
-            let (from_right, to_right) = right.split();
-            let mut rightward = pin!(self.pump(from_left, to_right, for_right));
-            let mut leftward = pin!(self.pump(from_right, to_left, for_left));
-            let (first, other) = tokio::select! {
-                biased;
-                ended = &mut rightward => (ended, leftward),
-                ended = &mut leftward => (ended, rightward),
-            };
-            match first {
-                Err(Broken::Source) => false,
-                // A socket that takes no more may still have its last words to be read.
-                Ok(()) | Err(Broken::Sink) => other.await.and(first).is_ok(),
-            }
+        let mut tunnel = Tunnel {
+            sockets: [left, right],
+            flows: [for_right, for_left]
+                .map(|early| Direction { flow: Flow::new(early), end: None }),
+            pipes: self.pipes.clone(),
         };
-        if !is_clean {
-            Box::pin(async { tokio::join!(reset(left), reset(right)) }).await;
+        while tunnel.relay(Lane::Main).await == Stop::ChangeLane {
+            match Box::pin(tunnel.visit_bulk_lane()).await {
+                Ok(Some(returned)) => tunnel = returned,
+                Ok(None) | Err(_) => break,
+            }
         }
         if self.tunnels.fetch_sub(1, Relaxed) == 1 {
-            #[cfg(target_os = "linux")]
-            self.pipes.iter().for_each(crate::pipe::Pool::close_idle);
+            self.pipes.iter().for_each(|pipes| pipes.close_idle());
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Main,
+    Bulk,
+}
+
+#[derive(PartialEq)]
+enum Stop {
+    Ended,
+    ChangeLane,
+}
+
+struct Direction {
+    flow: Flow,
+    end: Option<Result<(), Broken>>,
+}
+
+/// Each direction reads from the socket of the same index.
+struct Tunnel<Socket = TcpStream> {
+    sockets: [Socket; 2],
+    flows: [Direction; 2],
+    pipes: Option<Arc<Pool>>,
+}
+
+impl Tunnel {
+    async fn relay(&mut self, lane: Lane) -> Stop {
+        let traffic = Traffic { lane, evidence: AtomicUsize::new(0) };
+        loop {
+            let ([left, right], [rightward, leftward]) = (&mut self.sockets, &mut self.flows);
+            match (rightward.end, leftward.end) {
+                (Some(Ok(())), Some(Ok(()))) => return Stop::Ended,
+                // A socket that takes no more may still have its last words to be read,
+                // so a broken sink waits for the other direction.
+                (Some(Err(Broken::Source)), _)
+                | (_, Some(Err(Broken::Source)))
+                | (Some(_), Some(_)) => {
+                    Box::pin(async { tokio::join!(reset(left), reset(right)) }).await;
+                    return Stop::Ended;
+                }
+                _ => {}
+            }
+            let ((from_left, to_left), (from_right, to_right)) = (left.split(), right.split());
+            let pipes = self.pipes.as_ref();
+            let stop = tokio::select! {
+                biased;
+                stop = rightward.pump(from_left, to_right, pipes, &traffic) => stop,
+                stop = leftward.pump(from_right, to_left, pipes, &traffic) => stop,
+            };
+            if stop == Stop::ChangeLane {
+                return stop;
+            }
         }
     }
 
+    /// Gives the tunnel back unless it ended there.
+    async fn visit_bulk_lane(self) -> io::Result<Option<Self>> {
+        let Some(worker) = bulk_worker() else { return Ok(Some(self)) };
+        let leaving = self.convert(TcpStream::into_std)?;
+        // In a set, which cancels the visit if this task is cancelled.
+        let mut visit = JoinSet::new();
+        let work = async {
+            let mut tunnel = leaving.convert(TcpStream::from_std)?;
+            match tunnel.relay(Lane::Bulk).await {
+                Stop::ChangeLane => tunnel.convert(TcpStream::into_std).map(Some),
+                Stop::Ended => Ok(None),
+            }
+        };
+        visit.spawn_on(work, &worker);
+        let returning = visit.join_next().await.expect("the set has one task")??;
+        returning.map(|tunnel| tunnel.convert(TcpStream::from_std)).transpose()
+    }
+}
+
+impl<Socket> Tunnel<Socket> {
+    /// A socket is registered with one thread's reactor at a time.
+    fn convert<Other>(self, convert: fn(Socket) -> io::Result<Other>) -> io::Result<Tunnel<Other>> {
+        let Self { sockets: [left, right], flows, pipes } = self;
+        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows, pipes })
+    }
+}
+
+impl Direction {
     async fn pump(
-        &self,
+        &mut self,
         mut from: ReadHalf<'_>,
         mut to: WriteHalf<'_>,
-        early: Vec<u8>,
-    ) -> Result<(), Broken> {
-        to.write_all(&early).await.map_err(|_| Broken::Sink)?;
-        drop(early);
-        let mut is_bulk = false;
+        pipes: Option<&Arc<Pool>>,
+        traffic: &Traffic,
+    ) -> Stop {
+        if self.end.is_some() {
+            return std::future::pending().await;
+        }
+        let mut burst = 0;
         loop {
-            let moved = if is_bulk {
-                self.move_bulk(&mut from, &mut to).await?
-            } else {
-                copy(&mut from, &mut to, BULK_BYTES).await?
-            };
-            if moved == 0 {
-                return to.shutdown().await.map_err(|_| Broken::Sink);
+            match self.flow.step(&mut from, &mut to, pipes).await {
+                Ok(size @ 1..) if traffic.is_in_wrong_lane(size) => return Stop::ChangeLane,
+                Ok(size @ 1..) => burst += size,
+                ended => {
+                    self.end = Some(ended.map(drop));
+                    return Stop::Ended;
+                }
             }
-            if is_bulk && moved >= BULK_BYTES {
-                // Let a waiting keystroke in another tunnel go before the next megabyte.
+            if burst >= BYTES_PER_TURN {
+                burst = 0;
                 yield_now().await;
             }
-            is_bulk = moved >= BULK_BYTES;
         }
     }
+}
 
-    async fn move_bulk(
-        &self,
-        from: &mut ReadHalf<'_>,
-        to: &mut WriteHalf<'_>,
-    ) -> Result<usize, Broken> {
-        #[cfg(target_os = "linux")]
-        while let Some(pipes) = &self.pipes {
-            let (source, sink) = (from.as_ref(), to.as_ref());
-            poll_fn(|cx| source.poll_read_ready(cx)).await.map_err(|_| Broken::Source)?;
-            let Some(mut pipe) = pipes.lend() else { break };
-            match pipe.fill(source) {
-                Ok(moved) => {
-                    return pipe.drain(sink).await.map(|()| moved).map_err(|_| Broken::Sink);
-                }
-                Err(error) if error.kind() == WouldBlock => {}
-                Err(error) if is_splice_refused(&error) => break,
-                Err(_) => return Err(Broken::Source),
-            }
-        }
-        copy(from, to, BUFFER_BYTES).await
+/// What both directions have carried lately.
+struct Traffic {
+    lane: Lane,
+    evidence: AtomicUsize,
+}
+
+impl Traffic {
+    fn is_in_wrong_lane(&self, size: usize) -> bool {
+        let earlier = self.evidence.load(Relaxed);
+        let (evidence, enough) = match (self.lane, size >= BULK_BYTES) {
+            (Lane::Main, true) => (earlier + size, BYTES_TO_LEAVE),
+            (Lane::Bulk, false) => (earlier + 1, READS_TO_RETURN),
+            _ => (0, usize::MAX),
+        };
+        self.evidence.store(evidence, Relaxed);
+        evidence >= enough
     }
 }
 
-/// Some sandboxes and emulated kernels do not splice sockets.
-#[cfg(target_os = "linux")]
-fn is_splice_refused(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS | libc::EPERM))
-}
-
-async fn copy(
-    from: &mut ReadHalf<'_>,
-    to: &mut WriteHalf<'_>,
-    most: usize,
-) -> Result<usize, Broken> {
-    let mut unsent = Ok(Vec::new());
-    let send = |bytes: &[u8]| {
-        unsent = match to.try_write(bytes) {
-            Ok(sent) => Ok(bytes[sent..].to_vec()),
-            Err(error) if error.kind() == WouldBlock => Ok(bytes.to_vec()),
-            Err(_) => Err(Broken::Sink),
-        }
-    };
-    let moved = read_at_most(from, most, send).await.map_err(|_| Broken::Source)?;
-    to.write_all(&unsent?).await.map_err(|_| Broken::Sink)?;
-    Ok(moved)
-}
-
-/// Waits for bytes, shows them to `consume`, and gives their count. Zero is the stream's end.
-pub(crate) async fn read_with(
-    from: &mut TcpStream,
-    consume: impl FnMut(&[u8]),
-) -> io::Result<usize> {
-    read_at_most(from, BULK_BYTES, consume).await
-}
-
-fn read_at_most(
-    from: &mut (impl AsyncRead + Unpin),
-    most: usize,
-    mut consume: impl FnMut(&[u8]),
-) -> impl Future<Output = io::Result<usize>> {
-    // Unlike `try_read`, `poll_read` takes a short read to mean drained, which saves a system call.
-    poll_fn(move |cx| {
-        BUFFER.with_borrow_mut(|buffer| {
-            let mut buffer = ReadBuf::uninit(&mut buffer[..most]);
-            ready!(Pin::new(&mut *from).poll_read(cx, &mut buffer))?;
-            if !buffer.filled().is_empty() {
-                consume(buffer.filled());
-            }
-            Poll::Ready(Ok(buffer.filled().len()))
-        })
-    })
-}
-
-/// Closes with a reset, so that a broken stream is not taken for a complete one.
+/// Has the socket close with a reset, so that a broken stream is not taken for a complete one.
 /// A reset discards what is still queued, so the peer first gets a while to take that.
-async fn reset(socket: TcpStream) {
+async fn reset(socket: &TcpStream) {
     for _ in 0..500 {
-        if socket.peer_addr().is_err() || unsent_bytes(&socket) == 0 {
+        if socket.peer_addr().is_err() || unsent_bytes(socket) == 0 {
             break;
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
-    let _ = SockRef::from(&socket).set_linger(Some(Duration::ZERO));
+    let _ = SockRef::from(socket).set_linger(Some(Duration::ZERO));
 }
 
 fn unsent_bytes(socket: &TcpStream) -> libc::c_int {

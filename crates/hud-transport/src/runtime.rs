@@ -1,6 +1,10 @@
-//! The transport's thread. It starts with the first service and is joined after the last.
+//! The transport's threads. They start on first use, and are joined after their last user.
+//!
+//! Each has a single-threaded tokio runtime, since a work-stealing pool would add a wake-up
+//! to every round trip.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{io, mem};
@@ -10,96 +14,95 @@ use tokio::sync::oneshot;
 
 use crate::process;
 
-static SHARED: Mutex<Weak<Runtime>> = Mutex::new(Weak::new());
+const MAX_BULK_WORKERS: usize = 8;
 
-/// One thread relays gigabytes a second, and a work-stealing pool would add a wake-up
-/// to every round trip.
-struct Runtime {
-    handle: Handle,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+static SHARED: Mutex<(u32, Weak<Worker>)> = Mutex::new((0, Weak::new()));
+
+thread_local! {
+    /// Those that the main worker has started, the next to be used first.
+    static BULK_WORKERS: RefCell<Vec<Worker>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A share in the main worker, which accepts connections and relays small messages.
+pub(crate) struct Lease {
+    worker: Arc<Worker>,
     process_id: u32,
 }
 
-impl Runtime {
-    fn shared() -> io::Result<Arc<Self>> {
+impl Lease {
+    pub(crate) fn new() -> io::Result<Self> {
+        let process_id = std::process::id();
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(runtime) = shared.upgrade().filter(|runtime| !runtime.is_inherited()) {
-            return Ok(runtime);
-        }
-        let runtime = Arc::new(Self::start()?);
-        *shared = Arc::downgrade(&runtime);
-        Ok(runtime)
+        let worker = match shared.1.upgrade() {
+            Some(worker) if shared.0 == process_id => worker,
+            _ => {
+                process::raise_descriptor_limit();
+                Arc::new(Worker::start("hud-transport")?)
+            }
+        };
+        *shared = (process_id, Arc::downgrade(&worker));
+        Ok(Self { worker, process_id })
     }
 
-    fn start() -> io::Result<Self> {
-        process::raise_descriptor_limit();
-        let tokio =
-            Builder::new_current_thread().enable_all().thread_name("hud-resolver").build()?;
-        let handle = tokio.handle().clone();
-        let (stop, stopped) = oneshot::channel();
-        let thread = thread::Builder::new().name("hud-transport".into()).spawn(move || {
-            process::block_signals();
-            let _ = tokio.block_on(stopped);
-            // A name lookup cannot be cancelled, and must not hold up a close for long.
-            tokio.shutdown_timeout(Duration::from_secs(1));
-        })?;
-        Ok(Self { handle, running: Some((stop, thread)), process_id: std::process::id() })
+    pub(crate) fn handle(&self) -> &Handle {
+        &self.worker.handle
     }
 
     /// A forked child has this value, but not its thread.
-    fn is_inherited(&self) -> bool {
+    pub(crate) fn is_inherited(&self) -> bool {
         self.process_id != std::process::id()
     }
 }
 
-impl Drop for Runtime {
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            mem::forget(self.worker.clone());
+        }
+    }
+}
+
+/// The next in turn of the workers that move bulk. Call it on the main worker, which owns them.
+pub(crate) fn bulk_worker() -> Option<Handle> {
+    BULK_WORKERS.with_borrow_mut(|workers| {
+        // The daemon and the client need cores too.
+        let wanted = || thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        if workers.len() < MAX_BULK_WORKERS && workers.len() < wanted() {
+            workers.splice(..0, Worker::start("hud-bulk").ok());
+        }
+        let handle = workers.first()?.handle.clone();
+        workers.rotate_left(1);
+        Some(handle)
+    })
+}
+
+struct Worker {
+    handle: Handle,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Worker {
+    fn start(name: &str) -> io::Result<Self> {
+        let tokio =
+            Builder::new_current_thread().enable_all().thread_name("hud-resolver").build()?;
+        let handle = tokio.handle().clone();
+        let (stop, stopped) = oneshot::channel();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            process::block_signals();
+            let _ = tokio.block_on(stopped);
+            drop(BULK_WORKERS.take());
+            // A name lookup cannot be cancelled, and must not hold up a close for long.
+            tokio.shutdown_timeout(Duration::from_secs(1));
+        })?;
+        Ok(Self { handle, running: Some((stop, thread)) })
+    }
+}
+
+impl Drop for Worker {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.running.take() {
             drop(stop);
             let _ = thread.join();
         }
-    }
-}
-
-/// Tells a service when to end.
-pub(crate) type Shutdown = oneshot::Receiver<()>;
-
-/// Owns a future on the transport's thread. Dropping it asks the future to end, and waits.
-pub(crate) struct Service {
-    shutdown: Option<oneshot::Sender<()>>,
-    ended: Mutex<mpsc::Receiver<()>>,
-    runtime: Arc<Runtime>,
-}
-
-impl Service {
-    /// `build` runs on the calling thread, where it may register sockets with tokio.
-    pub(crate) fn start<F>(build: impl FnOnce(Shutdown) -> io::Result<F>) -> io::Result<Self>
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        let runtime = Runtime::shared()?;
-        let (shutdown, signal) = oneshot::channel();
-        let (running, ended) = mpsc::channel();
-        let future = {
-            let _context = runtime.handle.enter();
-            build(signal)?
-        };
-        runtime.handle.spawn(async move {
-            future.await;
-            drop(running);
-        });
-        Ok(Self { shutdown: Some(shutdown), ended: Mutex::new(ended), runtime })
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        let shutdown = self.shutdown.take();
-        if self.runtime.is_inherited() {
-            mem::forget((shutdown, self.runtime.clone()));
-            return;
-        }
-        drop(shutdown);
-        let _ = self.ended.get_mut().unwrap_or_else(PoisonError::into_inner).recv();
     }
 }

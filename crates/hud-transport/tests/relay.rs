@@ -194,3 +194,25 @@ fn the_forwarder_keeps_the_reason_for_a_refusal() {
     assert_eq!(refused.unwrap_err().kind(), ErrorKind::ConnectionReset);
     assert!(forwarder.take_failure().unwrap().starts_with("cannot reach capability \"d\""));
 }
+
+#[test]
+fn a_tunnel_that_alternates_between_bulk_and_chatter_loses_nothing() {
+    let bytes = noise(64 << 20, 6);
+    for mode in MODES {
+        let tunnel = Tunnel::new(mode);
+        let (mut client, mut daemon) = tunnel.connect();
+        for _ in 0..3 {
+            // The chatter moves the tunnel to another thread while the bulk is stuck halfway.
+            let sent = fill(&daemon, &bytes);
+            for byte in 0..200u8 {
+                let mut heard = [0];
+                client.write_all(&[byte]).unwrap();
+                daemon.read_exact(&mut heard).unwrap();
+                assert_eq!(heard, [byte]);
+            }
+            let mut received = vec![0; sent];
+            client.read_exact(&mut received).unwrap();
+            assert!(received == bytes[..sent]);
+        }
+    }
+}

@@ -91,7 +91,7 @@ class Run:
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception | None):
-            self._end_turn(error)
+            await self._end_turn(error)
             if not self._has_failed:
                 await self._take_step("grade", self._grade)
                 await self._finish()
@@ -163,8 +163,11 @@ class Run:
         self.trace.status = self.trace.status or "cancelled"
         await uninterrupted(cancel())
 
-    def _end_turn(self, error: BaseException | None) -> None:
+    async def _end_turn(self, error: BaseException | None) -> None:
         """Record how the agent's turn ended. Afterwards, `_has_failed` says that a grade would be unfair."""
+        if error or self.trace.stop_reason == "timeout":
+            # A daemon that dies under an open tunnel looks, to the agent, like an ordinary close.
+            await self.client._tunnels.probe()
         tunnel = self.client._tunnels.take_failure()
         if error and BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
             self._fail(error, "agent", "infrastructure")

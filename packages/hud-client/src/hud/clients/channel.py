@@ -3,9 +3,11 @@
 import asyncio
 import itertools
 import json
+import time
 from dataclasses import dataclass
 from typing import Any
 
+from hud._advice import warn_once
 from hud.clients.errors import ConnectionLostError
 from hud.protocol.address import endpoint_of
 from hud.protocol.errors import INVALID_REQUEST, UNAUTHORIZED, HudProtocolError
@@ -19,6 +21,7 @@ _FIRST_PAUSE = 0.01
 _LONGEST_PAUSE = 0.5
 _RECONNECT_SECONDS = 15
 _DIAL_SECONDS = 10
+_QUIET_SECONDS = 5
 
 
 @dataclass(slots=True)
@@ -50,7 +53,7 @@ class Channel:
 
     async def open(self, ready_timeout: float) -> None:
         """Dial until `hello` succeeds."""
-        pause, problem = _FIRST_PAUSE, "no reply to hello"
+        began, pause, problem = time.monotonic(), _FIRST_PAUSE, "no reply to hello"
         try:
             async with asyncio.timeout(ready_timeout):
                 while True:
@@ -60,6 +63,8 @@ class Channel:
                         problem = str(error) or type(error).__name__
                     if reason := self.runtime.exit_reason():
                         raise ConnectionLostError(reason)
+                    if time.monotonic() > began + _QUIET_SECONDS:
+                        warn_once(f"still dialling {self.runtime.url}: {problem}")
                     await asyncio.sleep(pause)
                     pause = min(2 * pause, _LONGEST_PAUSE)
         except TimeoutError:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from contextlib import suppress
 from dataclasses import replace
 
 from hud.clients.channel import Channel
@@ -14,6 +15,7 @@ from hud.transport._native import Forwarder
 from hud.transport.limits import may_splice
 
 _MAX_REPLY_BYTES = 65_536
+_PROBE_SECONDS = 15
 
 
 class Tunnels:
@@ -51,6 +53,14 @@ class Tunnels:
             if reason := forwarder.take_failure():
                 failures.append(TunnelError(name, reason))
         return next(iter(failures), None)
+
+    async def probe(self) -> None:
+        """Dial each capability that has been forwarded, so that `take_failure` knows of one that has died."""
+        for capability in self._channel.manifest.bindings:
+            if capability.name in self._forwarders:
+                with suppress(TunnelError, TimeoutError):
+                    async with asyncio.timeout(_PROBE_SECONDS):
+                        (await self.dial(capability)).close()
 
     def close(self) -> None:
         while self._forwarders:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -10,8 +12,10 @@ from hud.environment.arguments import first_problem
 
 T = TypeVar("T")
 
-_FENCE_LANGUAGE = re.compile(r"\A(?:[A-Za-z][\w+-]*[ \t]*\r?\n(?=\s*\S)|json\b)", re.IGNORECASE)
-_MAX_FENCES = 16
+# A word after the backticks is the language, unless it is all that the fence holds.
+_OPENING = re.compile(r"`{3,}(?:[A-Za-z][\w+-]*+(?!\s*`))?\s*")
+_CLOSING = re.compile(r"\s*`{3,}")
+_MAX_FENCES = 256
 
 
 class Answer(BaseModel, Generic[T]):
@@ -32,7 +36,7 @@ def parse_answer(answer: Any, adapter: TypeAdapter[Any]) -> Answer[Any]:
     if adapter.core_schema["type"] == "str" and len(adapter.core_schema) == 1:
         return Answer(content=raw, raw=raw)
     # A model that reasons in several code blocks gives its answer in the last.
-    fenced = [_FENCE_LANGUAGE.sub("", block) for block in raw.split("```")[1:-1:2][::-1][:_MAX_FENCES]]
+    fenced = list(_fenced_json(raw))[::-1]
     attempts = [(adapter.validate_json, text) for text in (raw, *fenced)]
     problems = []
     for validate, text in (*attempts, (adapter.validate_python, raw.strip())):
@@ -43,3 +47,17 @@ def parse_answer(answer: Any, adapter: TypeAdapter[Any]) -> Answer[Any]:
         except Exception as error:  # An author's validator met a value that it didn't expect.
             problems.append(f"{type(error).__name__}: {error}")
     return Answer(content=raw, raw=raw, error=problems[1 if fenced else 0])
+
+
+def _fenced_json(text: str) -> Iterator[str]:
+    """The parser finds where each value ends, since its strings may hold backticks of their own."""
+    at = 0
+    for _ in range(_MAX_FENCES):
+        if not (opening := _OPENING.search(text, at)):
+            return
+        at = opening.start() + 3
+        with suppress(ValueError, RecursionError):
+            end = json.JSONDecoder().raw_decode(text, opening.end())[1]
+            if closing := _CLOSING.match(text, end):
+                at = closing.end()
+                yield text[opening.end() : end]

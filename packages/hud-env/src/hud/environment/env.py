@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from hud._names import import_name
 from hud.environment.daemon import ChangeTracker, Daemon, Settling
+from hud.environment.provenance import Provenance
 from hud.environment.template import Template
 from hud.lifetime.tasks import Held
 from hud.protocol.address import endpoint_of
@@ -54,6 +55,7 @@ class Environment:
         self._trackers: dict[str, ChangeTracker] = {}
         self._tools: ToolServer | None = None
         self._is_started = False
+        self._provenance = Provenance()
         for capability in capabilities or ():
             self.add_capability(capability)
 
@@ -76,6 +78,7 @@ class Environment:
             if template.id in self.tasks:
                 raise ValueError(f"environment {self.name!r} already has a template {template.id!r}")
             self.tasks[template.id] = template
+            self._provenance.note(template)
             return template
 
         return register
@@ -93,6 +96,8 @@ class Environment:
         """Publish a daemon, in place of any of the same name."""
         endpoint_of(cap.url)
         self._capabilities[cap.name] = cap
+        if not self._is_started:
+            self._provenance.note()
         for watcher in self._capability_watchers:
             watcher()
 
@@ -130,6 +135,7 @@ class Environment:
             self._tools = import_name("hud.environment.tools", "ToolServer", needed_by="@env.tool")(self.name)
             self._add_daemon("tools", self._tools)
         self._tools.add(function, name=name, description=description)
+        self._provenance.note()
         return function
 
     def browser(self, name: str = "browser", **options: Any) -> Browser:
@@ -149,11 +155,13 @@ class Environment:
     def initialize(self, fn: Hook) -> Hook:
         """Run `fn` before the environment is served. Hooks and daemons start in the order declared."""
         self._initializers.append(_plain_hook(fn))
+        self._provenance.note()
         return fn
 
     def shutdown(self, fn: Hook) -> Hook:
         """Run `fn` when serving ends, even if starting failed. The last declared runs first."""
         self._finalizers.append(_plain_hook(fn))
+        self._provenance.note()
         return fn
 
     async def start(self) -> None:
@@ -187,6 +195,7 @@ class Environment:
         if self._daemons.setdefault(name, daemon) is not daemon:
             raise ValueError(f"{self.name!r} already has a capability {name!r}; give this one another name=")
         self._initializers.append(partial(self._start_daemon, daemon))
+        self._provenance.note()
 
     async def _start_daemon(self, daemon: Daemon) -> None:
         held = Held(daemon.running())

@@ -3,15 +3,16 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from hud.environment.env import Environment
 from hud.environment.sources import SourceError, import_source
-from hud.environment.template import Template
+from hud.environment.template import Template, template_of
 from hud.protocol.errors import suggest
+from hud.protocol.task import Task
 
 
 def load_environment(
@@ -41,10 +42,24 @@ def load_environment(
 
 
 def environments_in(modules: Iterable[ModuleType]) -> list[Environment]:
-    """Those that the modules name, directly or through a template."""
-    values = [value for module in modules for value in vars(module).values()]
-    owners = (value.env if isinstance(value, Template) else value for value in values)
-    return list(dict.fromkeys(owner for owner in owners if isinstance(owner, Environment)))
+    """Those that the modules name: directly, through a template, or through the rows in `tasks`."""
+    return list(dict.fromkeys(env for module in modules for env in _named_in(vars(module))))
+
+
+def declaring_file(template: Template[...], *, even_the_script: bool = False) -> Path | None:
+    """The file that declares this template, with its environment's hooks and capabilities, if one does."""
+    for module in template.env._provenance.modules_for(template):
+        file, is_allowed = module.get("__file__"), even_the_script or module.get("__name__") != "__main__"
+        if file and is_allowed and Path(file).is_file() and template.env in _named_in(module):
+            return Path(file)
+    return None
+
+
+def _named_in(module: Mapping[str, Any]) -> Iterator[Environment]:
+    rows = module["tasks"] if isinstance(module.get("tasks"), list | tuple) else ()
+    for value in (*module.values(), *(template_of(row) for row in rows if isinstance(row, Task))):
+        if isinstance(value, Environment | Template):
+            yield value.env if isinstance(value, Template) else value
 
 
 def choose_environment(found: list[Environment], name: str | None, source: object) -> Environment:
@@ -58,7 +73,7 @@ def choose_environment(found: list[Environment], name: str | None, source: objec
         raise SourceError(f"{source} has no environment {name!r}; {suggest(name, names)}")
     if name is None:
         raise SourceError(f"{source} declares several environments ({', '.join(names)}); name one")
-    raise SourceError(f"{source} declares {len(matches)} environments named {name!r}")
+    raise SourceError(f"{source} declares {len(matches)} environments named {name!r}; give each its own name")
 
 
 def _import(source: str) -> list[ModuleType]:

@@ -8,7 +8,6 @@ import ipaddress
 import logging
 import signal
 import socket
-import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from hud.environment.connection import Connection
 from hud.environment.env import Environment
 from hud.environment.session import Sessions
 from hud.environment.token import process_token
+from hud.lifetime.signals import handling
 from hud.lifetime.tasks import cancel_and_join, join
 from hud.protocol.address import endpoint_of
 from hud.transport._native import Listener, Permit
@@ -165,9 +165,7 @@ async def serve(
 def until_terminated() -> Iterator[None]:
     """SIGTERM cancels the block, once, and ends it quietly."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    if task is None or threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    assert task is not None
     is_terminated = False
 
     def terminate() -> None:
@@ -175,16 +173,12 @@ def until_terminated() -> Iterator[None]:
         if not is_terminated:
             is_terminated = task.cancel()
 
-    previous = signal.getsignal(signal.SIGTERM)
-    loop.add_signal_handler(signal.SIGTERM, terminate)
     try:
-        yield
+        with handling(signal.SIGTERM, lambda: loop.call_soon_threadsafe(terminate)):
+            yield
     except asyncio.CancelledError:
         if not is_terminated or task.uncancel():
             raise
-    finally:
-        loop.remove_signal_handler(signal.SIGTERM)
-        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
 
 
 if __name__ == "__main__":

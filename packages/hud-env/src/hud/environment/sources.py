@@ -3,22 +3,21 @@
 import ast
 import importlib.machinery
 import importlib.util
+import opcode
 import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from hud.environment.import_scope import ImportScope
 from hud.protocol.errors import suggest
 
 _DECLARES = re.compile(rb"\b(Environment|Task|Taskset)\(|\.template\(|^tasks\b", re.MULTILINE)
 _NEVER_SOURCES = re.compile(r"[._].*|test_.*|.*_test|conftest|setup")
-
-# What earlier loads left in `sys.modules`. It stays until the next load, for pickle and pydantic to find.
-_loaded: dict[str, ModuleType] = {}
-_compiled: dict[str, tuple[bytes, CodeType]] = {}
+_IMPORT_NAME = opcode.opmap["IMPORT_NAME"]
 
 
 class SourceError(ValueError):
@@ -39,23 +38,30 @@ def import_source(source: str | os.PathLike[str]) -> list[ModuleType]:
 
     Each call runs them all anew, and leaves the caller's own imports of them as they were.
     """
-    path = existing_path(source)
+    return import_path(existing_path(source))
+
+
+def import_path(path: Path) -> list[ModuleType]:
+    """`import_source`, for a path that is already resolved."""
+    folders, files = _layout(path)
+    scope = ImportScope(folders)
+    with scope.entered():
+        return [_import_file(file, parts, scope) for file, parts in files]
+
+
+def _layout(path: Path) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
+    """The folders to import from, and each file with its module's name."""
     files = _declaring_files(path) if path.is_dir() else [path]
     if not files:
         raise SourceError(f"{path} has no .py file that declares an environment or tasks")
     if files[0].suffix.lower() != ".py":
         raise SourceError(f"{path} is not a .py file")
-    folder = files[0].parent
-    root = import_root(folder)
-    with _fresh_imports(dict.fromkeys([root, folder])):
-        return [_import_file(file, root) for file in files]
-
-
-def import_root(folder: Path) -> Path:
-    """The folder above any packages that `folder` lies in."""
-    while (folder / "__init__.py").is_file() and folder.name.isidentifier():
-        folder = folder.parent
-    return folder
+    root = folder = files[0].parent
+    packages: tuple[str, ...] = ()
+    while root.name.isidentifier() and os.access(f"{root}/__init__.py", os.F_OK):
+        root, packages = root.parent, (root.name, *packages)
+    folders = [str(root), str(folder)] if packages else [str(folder)]
+    return folders, [(str(file), (*packages, file.stem)) for file in files]
 
 
 def _declaring_files(folder: Path) -> list[Path]:
@@ -80,66 +86,38 @@ def _only_declares(text: bytes) -> bool:
     )
 
 
-@contextmanager
-def _fresh_imports(folders: dict[Path, None]) -> Iterator[None]:
-    for name, module in _loaded.items():
-        if sys.modules.get(name) is module:
-            del sys.modules[name]
-    _loaded.clear()
-    siblings = set()
-    for folder in map(str, folders):
-        if folder in sys.path:
-            sys.path.remove(folder)
-        # It stays on the path, since a template may import a sibling when it runs.
-        sys.path.insert(0, folder)
-        siblings |= {entry.removesuffix(".py") for entry in os.listdir(folder)}
-    callers = _modules_from(folders, siblings)
-    for name in callers:
-        del sys.modules[name]
-    try:
-        yield
-    finally:
-        _loaded.update(_modules_from(folders, siblings))
-        sys.modules.update(callers)
-
-
-def _modules_from(folders: dict[Path, None], names: set[str]) -> dict[str, ModuleType]:
-    """The imported modules and packages that lie directly in these folders."""
-    found = {}
-    for name in (names & sys.modules.keys()) - {"__main__", "hud"}:
-        module = sys.modules[name]
-        locations = [*getattr(module, "__path__", ()), getattr(module, "__file__", None)]
-        if any(location and Path(location).parent.resolve() in folders for location in locations):
-            found[name] = module
-    if packages := tuple(f"{name}." for name, module in found.items() if hasattr(module, "__path__")):
-        found |= {name: module for name, module in sys.modules.copy().items() if name.startswith(packages)}
-    return found
-
-
-def _import_file(file: Path, root: Path) -> ModuleType:
-    parts = file.relative_to(root).with_suffix("").parts
+def _import_file(file: str, parts: tuple[str, ...], scope: ImportScope) -> ModuleType:
     if parts[-1] == "__init__":
         return importlib.import_module(".".join(parts[:-1]))
     package = importlib.import_module(".".join(parts[:-1])) if parts[:-1] else None
     name = ".".join([*parts[:-1], parts[-1].replace(".", "_")])
-    if name in sys.modules and getattr(sys.modules[name], "__file__", None) == str(file):
+    if name in sys.modules and getattr(sys.modules[name], "__file__", None) == file:
         return sys.modules[name]  # A sibling has imported it.
     if name in sys.modules or name in sys.stdlib_module_names:
         name = f"_hud_source_{name}"
-    spec = importlib.util.spec_from_file_location(name, file, loader=_SourceLoader(name, str(file)))
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = _loaded[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader = importlib.machinery.SourceFileLoader(name, file)
+    spec = importlib.util.spec_from_file_location(name, file, loader=loader)
+    assert spec is not None
+    scope.adopt(name, module := importlib.util.module_from_spec(spec))
+    code, imported_late = _compile(file, loader.get_data(file))
+    if not imported_late.isdisjoint(scope.names):
+        vars(module)["__builtins__"] = scope.builtins_for_late_imports()
+    exec(code, vars(module))
     if package:
         vars(package).setdefault(parts[-1], module)
     return module
 
 
-class _SourceLoader(importlib.machinery.SourceFileLoader):
-    """Bytecode files go by whole seconds, and would miss a quick edit to a grader."""
+@lru_cache(maxsize=64)
+def _compile(file: str, text: bytes) -> tuple[CodeType, frozenset[str]]:
+    """The code, and what its functions import. A bytecode file would miss an edit made within a second."""
+    code = compile(text, file, "exec", dont_inherit=True)
+    return code, frozenset(_imports_inside(code))
 
-    def get_code(self, fullname: str) -> CodeType:
-        text = self.get_data(self.path)
-        if _compiled.get(self.path, (None,))[0] != text:
-            _compiled[self.path] = text, compile(text, self.path, "exec", dont_inherit=True)
-        return _compiled[self.path][1]
+
+def _imports_inside(code: CodeType) -> Iterator[str]:
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            if _IMPORT_NAME in inner.co_code[::2]:
+                yield from (name.partition(".")[0] for name in inner.co_names)
+            yield from _imports_inside(inner)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import AsyncGenerator, Callable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec
 
 from pydantic import TypeAdapter
@@ -47,7 +45,6 @@ class Template(Generic[P]):
         self.return_type = returns
         self.parameters = Parameters(self.id, func)
         self.__doc__ = func.__doc__
-        self._declaring_module = _module_being_imported()
 
     def __repr__(self) -> str:
         return f"<template {self.id!r} of {self.env.name!r}>"
@@ -74,23 +71,9 @@ class Template(Generic[P]):
                 entry[key] = json_schema(kind)
         return entry
 
-    def declaring_file(self, *, even_the_script: bool = False) -> Path | None:
-        """The file that declares this template and its environment again when imported, if any does."""
-        module = self._declaring_module
-        file = module.get("__file__")
-        if not file or not Path(file).is_file() or (module["__name__"] == "__main__" and not even_the_script):
-            return None
-        return Path(file) if any(value is self.env for value in module.values()) else None
-
 
 def template_of(task: Task) -> Template[...] | None:
     """The template that made this row, unless the row has since been pointed elsewhere."""
-    template = task._origin.template
+    # Past pydantic's slow lookup of private names, since this runs for every row of every load.
+    template = (task.__pydantic_private__ or {})["_origin"].template
     return template if isinstance(template, Template) and template.env.name == task.env else None
-
-
-def _module_being_imported() -> dict[str, Any]:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    return frame.f_globals if frame.f_code.co_name == "<module>" else {}

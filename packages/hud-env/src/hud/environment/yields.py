@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from hud._advice import warn_once
 from hud.environment.arguments import first_problem
 from hud.graders.results import EvaluationResult, SubScore
 from hud.protocol.grade import InvalidScoreError, score_in
@@ -15,6 +16,7 @@ from hud.transport.frames import encode
 Result = dict[str, Any]
 
 _LONG_ID = "0" * 64
+_NO_REWARD = "an EvaluationResult without reward= scores 0, whatever else it holds; combine() computes one"
 
 
 def start_result(prompt: object) -> Result:
@@ -28,8 +30,13 @@ def grade_result(value: object, additions: Result) -> Result:
     if isinstance(value, EvaluationResult):
         result = additions | dict(value)
         result["score"] = result.pop("reward")
+        has_news = value.model_extra or any(part.value for part in value.subscores or ())
+        if has_news and not value.isError and "reward" not in value.model_fields_set:
+            warn_once(_NO_REWARD)
     elif isinstance(value, Mapping):
         result = additions | dict(value)
+        if result.get("is_error") is True:
+            result.setdefault("isError", True)
     else:
         result = additions | {"score": value}
     result["score"] = 0.0 if result.get("isError") and "score" not in result else score_in(result)

@@ -11,13 +11,20 @@ from hud.protocol.grade import to_score
 _Score = Annotated[float, BeforeValidator(to_score)]
 
 
+def _to_share(value: object) -> float:
+    """Rounding can put a share such as `0.1 * 3 / 0.3` just outside [0, 1]."""
+    share = to_score(value)
+    nearest = min(max(share, 0.0), 1.0)
+    return nearest if abs(share - nearest) < 1e-9 else share
+
+
 class SubScore(BaseModel):
     """One named part of a grade. A negative weight makes it a penalty."""
 
     model_config = ConfigDict(extra="forbid", validate_assignment=True, defer_build=True)
 
     name: str
-    value: Annotated[_Score, Field(ge=0, le=1)]
+    value: Annotated[float, Field(ge=0, le=1), BeforeValidator(_to_share)]
     weight: _Score = 1.0
     children: "list[SubScore] | None" = None
     info: dict[str, Any] | None = None

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from hud.lifetime.deadline import waiting_in_line
 from hud.lifetime.tasks import Held, uninterrupted
 from hud.protocol.runtime import Provider
+from hud.transport._native import Transport
 
 logger = logging.getLogger("hud.eval")
 
@@ -29,6 +30,8 @@ async def batch(provider: Provider) -> AsyncIterator[None]:
     stack = AsyncExitStack()
     token = _resources.set(resources)
     try:
+        # This also raises the limit on open files, which a wide batch needs.
+        stack.callback(Transport().close)
         if isinstance(provider, AbstractAsyncContextManager):
             await stack.enter_async_context(provider)
         elif isinstance(provider, AbstractContextManager):

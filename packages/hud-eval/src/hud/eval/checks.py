@@ -1,5 +1,6 @@
 """Mistakes that are refused before anything runs, since every rollout would repeat them."""
 
+import difflib
 import inspect
 
 from hud.eval.timeouts import check_seconds
@@ -12,6 +13,9 @@ def check_row(task: object) -> None:
     if task.verifier is not None:
         raise ValueError(f"{task.slug} has a verifier, which this version can't run")
     if task.agent_config:
+        for key in task.agent_config.keys() - {"timeout_seconds"}:
+            if key == "timeout" or difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8):
+                raise ValueError(f"agent_config of {task.slug} has {key!r}; did you mean 'timeout_seconds'?")
         check_seconds(f"timeout_seconds of {task.slug}", task.agent_config.get("timeout_seconds"))
 
 
@@ -20,6 +24,9 @@ def check_agent(agent: object) -> None:
         raise TypeError(f"pass an instance of the agent, as in {agent.__name__}()")
     if not callable(agent):
         raise TypeError(f"an agent is an async callable of one run, not {agent!r}")
+    for function in (agent, type(agent).__call__):
+        if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+            raise TypeError(f"the agent {agent!r} must not yield; its answer goes in run.trace.content")
     try:
         inspect.signature(agent).bind("run")
     except TypeError:

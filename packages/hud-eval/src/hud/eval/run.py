@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
 from hud.agents.outcome import Phase
 from hud.agents.run import Run
@@ -102,6 +103,8 @@ class Attempt:
             run.runtime = place.url
         with self._in("connect"):
             run._client = await stack.enter_async_context(connect(place))
+        if (served := run.client.manifest.server_info.name) != self._task.env:
+            warn_once(f"rows for the environment {self._task.env!r} are running on {served!r}")
         try:
             with _limit(self._run_timeout(place), "the run", "run_timeout_s"):
                 with self._in("setup"), _hang_limit(timeouts.setup, "the template's setup", "setup_timeout"):

@@ -13,7 +13,6 @@ from hud.eval.timeouts import Timeouts
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
-from hud.transport._native import raise_descriptor_limit
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
@@ -41,7 +40,6 @@ class Scheduler:
 
     async def run(self, slots: Iterable[Slot], on_end: Callable[[Slot, Run], None]) -> None:
         """Take each slot only when there is room for it. A cancellation keeps the runs already decided."""
-        raise_descriptor_limit()
         running: set[asyncio.Task[None]] = set()
         ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
 

@@ -4,15 +4,12 @@ A client of CDP can have the browser read any file as an upload, and write any f
 setting of Chromium's stops that, so bubblewrap does.
 """
 
-import logging
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
+from hud._advice import warn_once
 from hud.lifetime.program import find_program, running_program
 from hud.protocol.errors import DaemonError
-
-logger = logging.getLogger("hud.environment")
 
 # Not all of /usr and /etc: images keep their code in /usr/src and /usr/local, and secrets in /etc.
 _SYSTEM = (
@@ -47,7 +44,7 @@ async def find_bubblewrap(*, required: bool) -> str | None:
     except DaemonError as error:
         if required:
             raise DaemonError(f"the browser requires isolation, but {error}") from None
-        _warn_once(str(error))
+        warn_once(f"the browser is not isolated, so an agent can read and write this user's files: {error}")
         return None
     return bwrap
 
@@ -60,10 +57,3 @@ def confined(bwrap: str, executable: Path, home: Path, readable: Sequence[Path])
     for path in (executable.parent if is_in_own_folder else executable, *readable):
         command += ["--ro-bind", str(path), str(path)]
     return [*command, "--bind", str(home), str(home), "--chdir", str(home), str(executable)]
-
-
-@cache
-def _warn_once(reason: str) -> None:
-    logger.warning(
-        "the browser is not isolated, so an agent can read and write this user's files: %s", reason
-    )

@@ -3,31 +3,23 @@
 import asyncio
 import fcntl
 import hashlib
-import logging
 import os
 import secrets
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cache
 from pathlib import Path
 
+from hud._advice import warn_once
 from hud.environment.workspace.guest.leftovers import remove_folder
 from hud.environment.workspace.settings import Settings
 from hud.lifetime.deadline import waiting_in_line
 from hud.lifetime.tasks import uninterrupted
 from hud.protocol.errors import DaemonError
 
-logger = logging.getLogger("hud.environment")
-
 _POLL_SECONDS = 0.02
 # Not TMPDIR, on which two processes may disagree.
 _LOCKS = Path("/tmp")
-
-
-@cache
-def warn_once(message: str) -> None:
-    logger.warning("%s", message)
 
 
 class Folders:

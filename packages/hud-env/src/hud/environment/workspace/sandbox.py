@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from hud._advice import warn_once
 from hud.environment.workspace import bubblewrap
 from hud.environment.workspace.command import Command
-from hud.environment.workspace.folders import Folders, warn_once
+from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.keeper import Keeper
 from hud.environment.workspace.mounts import Mount, default_system_mounts, is_bind
 from hud.environment.workspace.result import finish

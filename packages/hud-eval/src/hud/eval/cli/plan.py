@@ -7,7 +7,7 @@ from pathlib import Path
 from hud.cli.errors import BadInput, loading
 from hud.environment.arguments import ArgumentError
 from hud.environment.env import Environment
-from hud.environment.loading import choose_environment, environments_in
+from hud.environment.loading import choose_environment, declaring_file, environments_in
 from hud.environment.sources import SourceError, import_source
 from hud.environment.template import template_of
 from hud.eval.checks import check_row
@@ -83,7 +83,7 @@ def _find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[s
     if env_file is None:
         if rows.environments:
             return source, rows.environments
-        if (template := template_of(rows.tasks[0])) and (file := template.declaring_file()):
+        if (template := template_of(rows.tasks[0])) and (file := declaring_file(template)):
             env_file = str(file)
         elif not Path(env_file := str(Path(source).parent / "env.py")).is_file():
             raise BadInput(f"there is no env.py beside {source}; name the environment's file with --env")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from hud.environment.loading import declaring_file
 from hud.environment.template import Template, template_of
 from hud.eval.runtime.local import LocalRuntime
 from hud.eval.runtime.subprocess import SubprocessRuntime
@@ -21,6 +22,6 @@ def default_provider(tasks: Iterable[Task]) -> Provider:
                 "LocalRuntime('env.py') for this process, or Runtime('tcp://HOST:PORT') for a running server"
             )
         if template not in providers:
-            file = template.declaring_file()
+            file = declaring_file(template)
             providers[template] = SubprocessRuntime(file) if file else LocalRuntime(template.env)
     return lambda task: providers[template_of(task)](task)

@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from weakref import WeakValueDictionary
 
 from hud.environment.env import Environment
-from hud.environment.loading import load_environment
+from hud.environment.loading import choose_environment, environments_in
 from hud.environment.server import Server, serving
-from hud.environment.sources import existing_path
+from hud.environment.sources import existing_path, import_path
 from hud.eval.runtime.startup import never_ready, startup_timeout
 from hud.lifetime.deadline import Deadline, DeadlinePassedError, waiting_in_line
 from hud.lifetime.tasks import Held
@@ -66,7 +66,8 @@ class LocalRuntime:
         if isinstance(self.source, Environment):
             return self.source
         if not callable(self.source):
-            return load_environment(self.source, name=self.env or task.env)
+            found = environments_in(import_path(self.source))
+            return choose_environment(found, self.env or task.env, self.source)
         env = self.source(task)
         if not isinstance(env, Environment):
             raise TypeError(f"the function given to LocalRuntime must return an Environment, not {env!r}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from hud.environment.env import Environment
+from hud.environment.loading import declaring_file
 from hud.environment.sources import SourceError, existing_path
 from hud.eval.batch import shared_by_batch
 from hud.eval.runtime.forking.launcher import Launcher
@@ -86,7 +87,7 @@ class _Served(Runtime):
 def _file_that_declares(env: Environment) -> Path:
     # A file that adds templates imports the one that made the environment, so the last covers the most.
     for template in reversed(env.tasks.values()):
-        if file := template.declaring_file(even_the_script=True):
+        if file := declaring_file(template, even_the_script=True):
             return file
     raise SourceError(
         f"{env!r} is not a module-level name in a file, so no other process can import it; "

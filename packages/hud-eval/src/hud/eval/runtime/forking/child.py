@@ -47,7 +47,8 @@ def main(status: socket.socket) -> NoReturn:
     exit_code = 1
     try:
         faulthandler.enable()
-        logging.getLogger("hud.environment").addFilter(partial(_forward_warning, status))
+        for name in ("hud", "hud.environment"):
+            logging.getLogger(name).addFilter(partial(_forward_warning, status))
         orders = hear(status)
         env = _load(orders, status)
         with timed_by(_HostsClock(status)):
@@ -88,7 +89,7 @@ async def _serve(env: Environment, token: str, status: socket.socket) -> None:
 
 def _forward_warning(status: socket.socket, record: logging.LogRecord) -> bool:
     """What this SDK has to tell the user would otherwise be lost in the environment's output."""
-    if record.levelno >= logging.WARNING:
+    if record.levelno == logging.WARNING:
         tell(status, warning=record.getMessage())
     return True
 

@@ -1,7 +1,6 @@
 """The host's handle on a fork server."""
 
 import asyncio
-import logging
 import os
 import socket
 import subprocess
@@ -16,8 +15,6 @@ from hud.lifetime.deadline import waiting_in_line
 from hud.lifetime.tasks import uninterrupted
 from hud.transport.limits import Limits
 
-logger = logging.getLogger("hud.environment")
-
 _EXIT_SECONDS = 10
 
 
@@ -28,7 +25,6 @@ class Launcher:
         self._source = source
         self._must_exec = _start_method() == "exec"
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._warnings: set[str] = set()
         # The first child finds out what is worth preloading, and the rest wait to gain from that.
         self._scout: EnvProcess | None = None
         self._preload: list[str] | None = [] if self._must_exec else None
@@ -47,7 +43,7 @@ class Launcher:
         if self._scout and self._preload is None:
             with waiting_in_line():
                 await self._scout.imported.wait()
-        process = EnvProcess(self._learn, self._warn_once)
+        process = EnvProcess(self._learn)
         self._scout = self._scout or process
         try:
             process.send_orders(
@@ -71,11 +67,6 @@ class Launcher:
     def _learn(self, modules: list[str]) -> None:
         if self._preload is None:
             self._preload = modules
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warnings:
-            self._warnings.add(warning)
-            logger.warning("%s", warning)
 
     async def _hand_over(self, descriptors: list[int]) -> None:
         may_restart = True

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from hud._advice import warn_once
 from hud.eval.runtime.forking.messages import STOP, line_of
 from hud.eval.runtime.startup import never_ready
 from hud.lifetime.deadline import Deadline, DeadlinePassedError, waiting_in_line
@@ -23,10 +24,9 @@ _KEEPER_SECONDS = 10
 class EnvProcess:
     """Three channels: the keeper's lifeline, the child's status, and the child's output."""
 
-    def __init__(self, on_imports: Callable[[list[str]], None], on_warning: Callable[[str], None]) -> None:
+    def __init__(self, on_imports: Callable[[list[str]], None]) -> None:
         self.imported = asyncio.Event()
         self._on_imports = on_imports
-        self._on_warning = on_warning
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._ended = asyncio.Event()
@@ -129,7 +129,7 @@ class EnvProcess:
         for line in lines:
             self._facts.update(json.loads(line))
             if "warning" in self._facts:
-                self._on_warning(self._facts.pop("warning"))
+                warn_once(self._facts.pop("warning"))
         if "imports" in self._facts:
             self._on_imports(self._facts.pop("imports"))
             self.imported.set()
