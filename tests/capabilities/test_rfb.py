@@ -59,8 +59,8 @@ async def main():
         screen.conn.mouse.scroll_down(2)
         await screen.drain()
         await screen.screenshot_png()
-        await screen.close()
         png, mime_type = await (await client.open("rfb")).screenshot_png()
+        await screen.close()  # Last, since a VNC server drops input that it has not read by then.
         assert mime_type == "image/png"
         sys.stdout.buffer.write(png)
 
