@@ -135,13 +135,14 @@ async def test_an_idle_tunnel_costs_two_descriptors_and_gives_them_back(write):
         )
         async with server_process(source) as server:
             process = psutil.Process(server.pid)
-            before = process.num_fds()
             async with Port(server.port) as port:
+                await (await port.dial()).call("hello")
+                before = process.num_fds()
                 for _ in range(100):
                     wire = await port.dial()
                     await wire.call("tunnel.open", capability="daemon")
-                    wire.write(b"x" * 100_000)
-                    await wire.reader.readexactly(100_000)
-                spare_pipes = 4
-                assert 200 <= process.num_fds() - before <= 200 + spare_pipes
-            await eventually(lambda: process.num_fds() == before)
+                    wire.write(b"x" * 1_000_000)
+                    await wire.reader.readexactly(1_000_000)
+                for_pipes_and_threads = 4 + 8 * 3
+                assert 200 <= process.num_fds() - before <= 200 + for_pipes_and_threads
+            await eventually(lambda: process.num_fds() == before - 1)

@@ -137,7 +137,7 @@ impl Tunnel {
                 Stop::Ended => Ok(None),
             }
         };
-        visit.spawn_on(work, &worker);
+        visit.spawn_on(work, &worker.handle);
         let returning = visit.join_next().await.expect("the set has one task")??;
         returning.map(|tunnel| tunnel.convert(TcpStream::from_std)).transpose()
     }

@@ -19,8 +19,8 @@ const MAX_BULK_WORKERS: usize = 8;
 static SHARED: Mutex<(u32, Weak<Worker>)> = Mutex::new((0, Weak::new()));
 
 thread_local! {
-    /// Those that the main worker has started, the next to be used first.
-    static BULK_WORKERS: RefCell<Vec<Worker>> = const { RefCell::new(Vec::new()) };
+    /// Each lasts only while tunnels use it.
+    static BULK_WORKERS: RefCell<Vec<Weak<Worker>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A share in the main worker, which accepts connections and relays small messages.
@@ -62,22 +62,23 @@ impl Drop for Lease {
     }
 }
 
-/// The next in turn of the workers that move bulk. Call it on the main worker, which owns them.
-pub(crate) fn bulk_worker() -> Option<Handle> {
+/// The least used of the workers that move bulk. Call it on the main worker.
+pub(crate) fn bulk_worker() -> Option<Arc<Worker>> {
     BULK_WORKERS.with_borrow_mut(|workers| {
+        workers.retain(|worker| worker.strong_count() > 0);
         // The daemon and the client need cores too.
         let wanted = || thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-        if workers.len() < MAX_BULK_WORKERS && workers.len() < wanted() {
-            workers.splice(..0, Worker::start("hud-bulk").ok());
+        if workers.is_empty() || workers.len() < wanted().min(MAX_BULK_WORKERS) {
+            let worker = Arc::new(Worker::start("hud-bulk").ok()?);
+            workers.push(Arc::downgrade(&worker));
+            return Some(worker);
         }
-        let handle = workers.first()?.handle.clone();
-        workers.rotate_left(1);
-        Some(handle)
+        workers.iter().min_by_key(|worker| worker.strong_count())?.upgrade()
     })
 }
 
-struct Worker {
-    handle: Handle,
+pub(crate) struct Worker {
+    pub(crate) handle: Handle,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -90,7 +91,6 @@ impl Worker {
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
             process::block_signals();
             let _ = tokio.block_on(stopped);
-            drop(BULK_WORKERS.take());
             // A name lookup cannot be cancelled, and must not hold up a close for long.
             tokio.shutdown_timeout(Duration::from_secs(1));
         })?;

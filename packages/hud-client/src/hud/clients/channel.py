@@ -13,7 +13,8 @@ from hud.protocol.address import endpoint_of
 from hud.protocol.errors import INVALID_REQUEST, UNAUTHORIZED, HudProtocolError
 from hud.protocol.manifest import RESUME, Manifest
 from hud.protocol.runtime import Runtime
-from hud.transport.frames import FrameStream, FrameTooLargeError, encode
+from hud.transport.frames import FrameTooLargeError, encode
+from hud.transport.stream import FrameStream, dial
 
 Result = dict[str, Any]
 
@@ -127,8 +128,6 @@ class Channel:
                 self._settle(id, reply)
         except FrameTooLargeError as error:
             raise ConnectionLostError(f"the server's reply can't be read: {error}") from None
-        except OSError:
-            pass
         self._drop_stream()
 
     def _settle(self, id: Any, reply: Result | Exception) -> None:
@@ -175,7 +174,7 @@ class Channel:
     async def _greet(self, **params: Any) -> None:
         try:
             async with asyncio.timeout(_DIAL_SECONDS):
-                self._stream = await FrameStream.dial(*self.endpoint)
+                self._stream = FrameStream(await dial(*self.endpoint))
             self._stream.send(self.first_frame("hello", **params))
             line = await self._stream.receive()
             if line is None:

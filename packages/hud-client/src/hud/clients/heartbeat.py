@@ -12,7 +12,7 @@ from hud.clients.patience import done_within
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import HudProtocolError
 from hud.protocol.manifest import PING
-from hud.transport.frames import FrameStream
+from hud.transport.stream import FrameStream, dial
 
 _INTERVAL_SECONDS = 3
 _INTERVALS_WHILE_IDLE = 3
@@ -68,7 +68,7 @@ async def _answers_ping(channel: Channel, probe: "asyncio.Task[None]") -> bool:
 async def _ping(channel: Channel) -> bool:
     """Any reply shows life, even a refusal."""
     try:
-        stream = await FrameStream.dial(*channel.endpoint)
+        stream = FrameStream(await dial(*channel.endpoint))
         try:
             stream.send(channel.first_frame("ping"))
             return await stream.receive() is not None

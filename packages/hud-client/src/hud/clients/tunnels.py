@@ -13,6 +13,7 @@ from hud.protocol.capability import Capability
 from hud.protocol.errors import HudProtocolError
 from hud.transport._native import Forwarder
 from hud.transport.limits import may_splice
+from hud.transport.stream import dial
 
 _MAX_REPLY_BYTES = 65_536
 _PROBE_SECONDS = 15
@@ -68,7 +69,7 @@ class Tunnels:
 
     async def _open(self, name: str) -> socket.socket:
         loop = asyncio.get_running_loop()
-        tunnel = await connect_socket(*self._channel.endpoint)
+        tunnel = await dial(*self._channel.endpoint)
         try:
             await loop.sock_sendall(tunnel, self._channel.first_frame("tunnel.open", capability=name))
             line = b""
@@ -83,14 +84,3 @@ class Tunnels:
             tunnel.close()
             raise
         return tunnel
-
-
-async def connect_socket(host: str, port: int) -> socket.socket:
-    """Let asyncio resolve the name and try its addresses, then keep only the socket."""
-    loop = asyncio.get_running_loop()
-    transport, _ = await loop.create_connection(asyncio.Protocol, host, port)
-    try:
-        connection: socket.socket = transport.get_extra_info("socket").dup()
-        return connection
-    finally:
-        transport.close()

@@ -19,8 +19,9 @@ from hud.protocol.errors import (
     Failure,
     HudProtocolError,
 )
-from hud.transport.frames import FrameStream, FrameTooLargeError, decode_request, encode
+from hud.transport.frames import FrameTooLargeError, decode_request, encode
 from hud.transport.limits import Limits
+from hud.transport.stream import FrameStream
 
 Params: TypeAlias = dict[str, Any]
 Reply: TypeAlias = Result | HudProtocolError
@@ -50,8 +51,6 @@ class Connection:
             if self._replies:
                 await asyncio.wait(self._replies)
             await self._stream.finish()
-        except OSError:
-            pass
         finally:
             self._leave()
             self._stream.abort()

@@ -21,8 +21,8 @@ from hud.lifetime.signals import handling
 from hud.lifetime.tasks import cancel_and_join, join
 from hud.protocol.address import endpoint_of
 from hud.transport._native import Listener, Permit
-from hud.transport.frames import FrameStream
 from hud.transport.limits import Limits, may_splice
+from hud.transport.stream import FrameStream
 
 __all__ = ["Limits", "Server", "bind", "serve"]
 
@@ -46,7 +46,7 @@ class Server:
         self._env = env
         self._limits = limits
         self._sessions = Sessions(env, limits)
-        self._connections: set[asyncio.Task[None]] = set()
+        self._connections: dict[asyncio.Task[None], tuple[FrameStream, Permit]] = {}
         self._loop = asyncio.get_running_loop()
         self._closing = asyncio.Event()
         self._clean_up: asyncio.Task[None] | None = None
@@ -92,17 +92,17 @@ class Server:
 
     def _take_connections(self) -> None:
         for descriptor, unread, permit in self._listener.take_connections():
-            task = self._loop.create_task(self._serve(socket.socket(fileno=descriptor), unread, permit))
-            self._connections.add(task)
-            task.add_done_callback(self._connections.discard)
+            (connection := socket.socket(fileno=descriptor)).setblocking(False)
+            stream = FrameStream(connection, unread)
+            task = self._loop.create_task(Connection(stream, self._env, self._sessions, self._limits).serve())
+            self._connections[task] = stream, permit
+            task.add_done_callback(self._release)
 
-    async def _serve(self, connection: socket.socket, unread: bytes, permit: Permit) -> None:
-        try:
-            stream = await FrameStream.adopt(connection, unread)
-            del unread
-            await Connection(stream, self._env, self._sessions, self._limits).serve()
-        finally:
-            permit.release()
+    def _release(self, task: "asyncio.Task[None]") -> None:
+        """Not in the task, which may be cancelled before it has begun."""
+        stream, permit = self._connections.pop(task)
+        stream.abort()
+        permit.release()
 
 
 async def bind(

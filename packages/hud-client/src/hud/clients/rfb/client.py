@@ -16,9 +16,10 @@ from hud.clients.rfb.devices import Devices
 from hud.clients.rfb.messages import pointer_event
 from hud.clients.rfb.pictures import MIME_TYPES, Size, fit
 from hud.clients.rfb.screen import Screen
-from hud.clients.tunnels import Tunnels, connect_socket
+from hud.clients.tunnels import Tunnels
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
+from hud.transport import stream
 
 Button: TypeAlias = Literal["left", "middle", "right"]
 Point: TypeAlias = tuple[float, float]
@@ -57,9 +58,7 @@ class RFBClient:
         """Enter the result, or await it and call `close` later. Without `tunnels` the URL is dialled."""
 
         async def dial() -> socket.socket:
-            return await (
-                tunnels.dial(capability) if tunnels else connect_socket(*endpoint_of(capability.url))
-            )
+            return await (tunnels.dial(capability) if tunnels else stream.dial(*endpoint_of(capability.url)))
 
         return _Connecting(cls(capability, Screen(capability, dial)))
 
