@@ -33,6 +33,7 @@ class Run:
         self.task_id = task_id
         self.args = dict(args or {})
         self.slug = task_id
+        self.columns: dict[str, Any] = {}
         self.job_id: str | None = None
         self.group_id: str | None = None
         self.runtime = client._channel.runtime.url if client else None

@@ -12,8 +12,8 @@ from hud.protocol.errors import suggest
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-_OWN = {"serve": "hud.cli.serve"}
-_IN_HUD_EVAL = {"eval"}
+_OWN = {"serve": "hud.cli.serve", "version": "hud.cli.version"}
+_IN_HUD_EVAL = {"check", "eval", "export", "init", "jobs", "resume", "task", "trace"}
 _HOSTED = {"cancel", "deploy", "login", "models", "set", "sync"}
 
 

@@ -42,4 +42,4 @@ class Job:
 
     @property
     def summary(self) -> Summary:
-        return Summary.of([run.reward for run in runs] for runs in self.results.values())
+        return Summary.of(self.runs)

@@ -60,6 +60,7 @@ class Attempt:
     def __init__(self, task: Task, timeouts: Timeouts, job_id: str | None, group_id: str | None) -> None:
         self.run = Run(None, task.id, task.args)
         self.run.slug, self.run.job_id, self.run.group_id = task.slug, job_id, group_id
+        self.run.columns = task.columns or {}
         self._task = task
         self._timeouts = timeouts
         self._phase: Phase = "placement"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from hud.agents.run import Run
 from hud.eval.statistics import clustered_interval, pass_at_k
 
 
@@ -21,7 +22,14 @@ class Summary:
     pass_at_k: dict[int, float]
 
     @classmethod
-    def of(cls, rewards_by_task: Iterable[Sequence[float | None]]) -> Self:
+    def of(cls, runs: Sequence[Run]) -> Self:
+        by_slug: dict[str, list[float | None]] = {}
+        for run in runs:
+            by_slug.setdefault(run.slug, []).append(run.reward)
+        return cls.of_rewards(by_slug.values())
+
+    @classmethod
+    def of_rewards(cls, rewards_by_task: Iterable[Sequence[float | None]]) -> Self:
         tasks = list(rewards_by_task)
         groups = [group for task in tasks if (group := [reward for reward in task if reward is not None])]
         total, graded = sum(map(len, tasks)), sum(map(len, groups))

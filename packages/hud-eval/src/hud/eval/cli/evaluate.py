@@ -1,6 +1,5 @@
 """`hud eval`."""
 
-import itertools
 import json
 import sys
 import uuid
@@ -8,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from hud.agents.run import Run
 from hud.cli.errors import BadInput
 from hud.eval.cli import report
 from hud.eval.cli.agents import load_agent, parse_config
 from hud.eval.cli.plan import choose_provider, load_rows
+from hud.eval.cli.progress import Progress
 from hud.eval.cli.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.job import Job
 from hud.eval.taskset import DEFAULT_MAX_CONCURRENT, Taskset
@@ -114,27 +113,23 @@ def command(
                 task.agent_config = {**(task.agent_config or {}), "timeout_seconds": agent_timeout}
 
         job = Job(uuid.uuid4().hex, Path(source).resolve().stem, group=group)
-        done = itertools.count(1)
-
-        def show(run: Run) -> None:
-            line = report.progress_line(run, next(done), len(rows.tasks) * group)
-            click.echo(line, file=sys.stderr if as_json else stdout)
-
-        is_interrupted = run_until_interrupted(
-            Taskset(job.name, rows.tasks).run(
-                agent,
-                provider,
-                job=job,
-                max_concurrent=max_concurrent,
-                rollout_timeout=timeout,
-                grade_timeout=grade_timeout,
-                retries=retries,
-                on_run=show,
+        with Progress(len(rows.tasks) * group, sys.stderr if as_json else stdout) as progress:
+            is_interrupted = run_until_interrupted(
+                Taskset(job.name, rows.tasks).run(
+                    agent,
+                    provider,
+                    job=job,
+                    max_concurrent=max_concurrent,
+                    rollout_timeout=timeout,
+                    grade_timeout=grade_timeout,
+                    retries=retries,
+                    on_run=progress.add,
+                )
             )
-        )
         if as_json:
             status = "interrupted" if is_interrupted else "completed"
             click.echo(json.dumps(report.as_json(job, status), allow_nan=False), file=stdout)
         else:
-            click.echo("\n" + "Interrupted.\n" * is_interrupted + report.as_text(job), file=stdout)
+            click.echo("\nInterrupted." * is_interrupted, file=stdout)
+            report.print_job(job, stdout)
     sys.exit(130 if is_interrupted else 1 if job.errors else 0)

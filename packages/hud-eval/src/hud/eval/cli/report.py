@@ -2,7 +2,7 @@
 
 import textwrap
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TextIO
 
 from pydantic_core import to_jsonable_python
 
@@ -23,7 +23,11 @@ def progress_line(run: Run, done: int, total: int) -> str:
     return printable(" ".join(line[:200].splitlines())).rstrip()
 
 
-def as_text(job: Job) -> str:
+def print_job(job: Job, file: TextIO) -> None:
+    print(_as_text(job), file=file)
+
+
+def _as_text(job: Job) -> str:
     causes: dict[tuple[str, ...], list[tuple[Run, RunError]]] = {}
     for run in job.runs:
         for error in filter(None, (run.error, run.teardown_error)):
