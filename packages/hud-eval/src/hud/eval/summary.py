@@ -1,54 +1,284 @@
-"""A job's rewards in a few numbers."""
+"""A job's rewards in a few numbers, and broken down on request."""
 
-import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Self
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import InitVar, dataclass
+from functools import cached_property, partial
+from itertools import chain
+from statistics import median_high
+from typing import Any, Generic, Self, TypeVar
 
 from hud.agents.run import Run
-from hud.eval.statistics import clustered_interval, pass_at_k
+from hud.eval.statistics import ROUNDING, Groups, Interval, clustered_interval, mean, pass_at_k
+
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
+
+_NO_VALUE = "(none)"
 
 
 @dataclass(frozen=True)
-class Summary:
+class Mean:
     """`reward` is the mean over `graded` runs. `errors` counts the ungraded ones."""
 
+    tasks: int
+    graded_tasks: int
     total: int
     graded: int
     errors: int
     reward: float | None
     reward_errors_as_zero: float | None
-    ci95: tuple[float, float] | None
+    ci95: Interval | None
+
+    def __str__(self) -> str:
+        return describe(self.reward, self.graded, self.errors)
+
+
+@dataclass(frozen=True)
+class PassRate:
+    """pass@k over the `tasks` that have k graded runs, and with ungraded runs counted as failures."""
+
+    rate: float
+    tasks: int
+    rate_errors_as_zero: float
+
+
+@dataclass(frozen=True)
+class Group:
+    """The graded rollouts that share a `group_id`."""
+
+    slug: str
+    group_id: str | None
+    graded: int
+    reward: float
+
+
+@dataclass(frozen=True)
+class Summary(Mean):
+    """The figures of a whole job. A breakdown is computed when it is read, and lists large parts first."""
+
     pass_at_k: dict[int, float]
+    runs: InitVar[Sequence[Run]] = ()
+
+    def __post_init__(self, runs: Sequence[Run]) -> None:
+        # Not a field: the figures alone are a summary's value. Copied, because a job goes on growing.
+        self._runs: Sequence[Run]
+        object.__setattr__(self, "_runs", tuple(runs))
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:
-        by_slug: dict[str, list[float | None]] = {}
-        for run in runs:
-            by_slug.setdefault(run.slug, []).append(run.reward)
-        return cls.of_rewards(by_slug.values())
+        return cls._of(list(rewards_by_slug(runs).values()), runs)
 
     @classmethod
     def of_rewards(cls, rewards_by_task: Iterable[Sequence[float | None]]) -> Self:
-        tasks = list(rewards_by_task)
-        groups = [group for task in tasks if (group := [reward for reward in task if reward is not None])]
-        total, graded = sum(map(len, tasks)), sum(map(len, groups))
-        earned = math.fsum(reward for group in groups for reward in group)
-        return cls(
-            total=total,
-            graded=graded,
-            errors=total - graded,
-            reward=earned / graded if graded else None,
-            reward_errors_as_zero=earned / total if total else None,
-            ci95=clustered_interval(groups),
-            pass_at_k=pass_at_k(groups),
-        )
+        """The figures of bare rewards, which have no breakdowns."""
+        return cls._of([task for task in rewards_by_task if task], ())
 
-    def __str__(self) -> str:
-        errors = f"{self.errors} error{'s' * (self.errors != 1)}"
-        if self.reward is None:
-            return f"no reward: 0 of {self.total} graded, {errors}"
-        return (
-            f"reward {self.reward:.3f} over {self.graded} graded, "
-            f"{self.reward_errors_as_zero:.3f} with errors as zero, {errors}"
-        )
+    @classmethod
+    def _of(cls, tasks: Sequence[Sequence[float | None]], runs: Sequence[Run]) -> Self:
+        groups = _graded(tasks)
+        rates = pass_at_k(_passes(groups), _worthwhile_ks(groups))
+        figures = _mean_of(groups, sum(map(len, tasks)), len(tasks))
+        return cls(**vars(figures), pass_at_k={k: rate for k, (rate, _) in rates.items()}, runs=runs)
+
+    @cached_property
+    def pass_rates(self) -> dict[int, PassRate]:
+        """`pass_at_k` with its denominators."""
+        tasks = list(self._rewards.values())
+        as_zero = pass_at_k(_passes(tasks), self.pass_at_k)
+        graded = pass_at_k(_passes(_graded(tasks)), self.pass_at_k)
+        return {k: PassRate(rate, count, as_zero[k][0]) for k, (rate, count) in graded.items()}
+
+    @cached_property
+    def by_template(self) -> Mapping[str, Mean]:
+        return self._split([run.task_id for run in self._rows])
+
+    @cached_property
+    def by_column(self) -> Mapping[str, Mapping[str, Mean]]:
+        """By a column's name, then by its value as text. Rows that lack it are under `(none)`."""
+        names = Counter(chain.from_iterable(run.columns for run in self._rows))
+        return _Lazy({name: name for name, _ in names.most_common()}, self._split_by_column)
+
+    @cached_property
+    def by_subscore(self) -> Mapping[str, Mean]:
+        """Over the runs that report each. Its errors are the ungraded runs of the templates that do."""
+        reports: defaultdict[str, tuple[list[Run], list[float]]] = defaultdict(lambda: ([], []))
+        errors = Counter(run.task_id for run in self._runs if run.reward is None)
+        for run in self._runs:
+            if run.reward is not None and (parts := run.evaluation.get("subscores")):
+                for name, value in _subscores(parts).items():
+                    runs, values = reports[name]
+                    runs.append(run)
+                    values.append(value)
+        largest_first = sorted(reports, key=lambda name: -len(reports[name][0]))
+        return _Lazy({name: reports[name] for name in largest_first}, partial(_mean_of_subscore, errors))
+
+    @property
+    def groups(self) -> int:
+        """How many groups have two graded rollouts or more, and so could differ."""
+        return len(self._groups)
+
+    @cached_property
+    def flat_groups(self) -> list[Group]:
+        """Those of `groups` whose rewards are all equal. No rollout in them has an advantage."""
+        return [
+            Group(slug, group_id, len(rewards), max(rewards))
+            for (slug, group_id), rewards in self._groups.items()
+            if max(rewards) - min(rewards) < ROUNDING
+        ]
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, str | None], list[float]]:
+        if self.total == self.tasks:
+            return {}
+        groups = defaultdict(list)
+        for run in self._runs:
+            if (reward := run.reward) is not None:
+                groups[run.slug, run.group_id].append(reward)
+        return {key: rewards for key, rewards in groups.items() if len(rewards) > 1}
+
+    @cached_property
+    def _rewards(self) -> dict[str, tuple[float | None, ...]]:
+        return rewards_by_slug(self._runs)
+
+    @cached_property
+    def _rows(self) -> list[Run]:
+        """A run of each task, in the order of `_rewards`."""
+        return list({run.slug: run for run in self._runs}.values())
+
+    def _split_by_column(self, name: str) -> Mapping[str, Mean]:
+        return self._split([_label(run.columns.get(name)) for run in self._rows])
+
+    def _split(self, labels: Sequence[str]) -> Mapping[str, Mean]:
+        parts = _grouped(labels, self._rewards.values())
+        return _Lazy(dict(sorted(parts.items(), key=lambda part: -len(part[1]))), _mean_of_tasks)
+
+
+def rewards_by_slug(runs: Sequence[Run]) -> dict[str, tuple[float | None, ...]]:
+    return _grouped([run.slug for run in runs], [run.reward for run in runs])
+
+
+def describe(reward: float | None, graded: int, errors: int) -> str:
+    """A mean in words, never without its denominator and the mean with errors as zero."""
+    failures = f"{errors} error{'s' * (errors != 1)}"
+    if reward is None:
+        return f"no reward: 0 of {errors} graded, {failures}"
+    as_zero = figure(reward * (graded / (graded + errors)))
+    return f"reward {figure(reward)} over {graded} graded, {as_zero} with errors as zero, {failures}"
+
+
+def figure(value: float) -> str:
+    """Three decimals, unless they would pass off a near miss as exactly 0 or 1."""
+    text = f"{value:z.3f}"
+    if abs(value) >= 1e6:
+        return f"{value:.3g}"
+    if text in ("0.000", "1.000") and abs(value - float(text)) >= 1e-6:
+        return f"{value:.6f}".rstrip("0")
+    return text
+
+
+class _Lazy(Mapping[str, _Result], Generic[_Part, _Result]):
+    """Computes only the values that are read, so a column of unique ids costs little."""
+
+    def __init__(self, parts: Mapping[str, _Part], compute: Callable[[_Part], _Result]) -> None:
+        self._parts, self._compute = parts, compute
+        self._results: dict[str, _Result] = {}
+
+    def __getitem__(self, key: str) -> _Result:
+        if key not in self._results:
+            self._results[key] = self._compute(self._parts[key])
+        return self._results[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def _grouped(keys: Sequence[str], values: Collection[_Part]) -> dict[str, tuple[_Part, ...]]:
+    # The collector soon ignores a tuple of numbers. A list per run would have it rescan the whole job.
+    if len(set(keys)) == len(keys):
+        return dict(zip(keys, zip(values), strict=True))
+    groups = defaultdict(list)
+    for key, value in zip(keys, values, strict=True):
+        groups[key].append(value)
+    return {key: tuple(group) for key, group in groups.items()}
+
+
+def _graded(tasks: Iterable[Sequence[Any]]) -> list[Sequence[float]]:
+    """Most tasks have no error, and are not copied."""
+    groups = ([it for it in task if it is not None] if None in task else task for task in tasks)
+    return [group for group in groups if group]
+
+
+def _mean_of_tasks(tasks: Sequence[Sequence[float | None]]) -> Mean:
+    return _mean_of(_graded(tasks), sum(map(len, tasks)), len(tasks))
+
+
+def _mean_of_subscore(errors_by_template: Counter[str], report: tuple[list[Run], list[float]]) -> Mean:
+    runs, values = report
+    by_slug = _grouped([run.slug for run in runs], values)
+    errors = sum(errors_by_template[template] for template in {run.task_id for run in runs})
+    return _mean_of(list(by_slug.values()), len(runs) + errors, len(by_slug))
+
+
+def _mean_of(groups: Groups, total: int, tasks: int) -> Mean:
+    rewards = list(chain.from_iterable(groups))
+    # Who runs one task asks about that task, and there each rollout is a fresh draw.
+    clusters = [[reward] for reward in rewards] if tasks == 1 else groups
+    errors = total - len(rewards)
+    return Mean(
+        tasks=tasks,
+        graded_tasks=len(groups),
+        total=total,
+        graded=len(rewards),
+        errors=errors,
+        reward=mean(rewards) if rewards else None,
+        reward_errors_as_zero=mean(rewards + [0.0] * errors) if total else None,
+        ci95=clustered_interval(clusters),
+    )
+
+
+def _passes(tasks: Iterable[Sequence[float | None]]) -> Counter[tuple[int, int]]:
+    return Counter((len(task), len([it for it in task if it and it > 1 - ROUNDING])) for task in tasks)
+
+
+def _worthwhile_ks(groups: Groups) -> list[int]:
+    """Up to what half of the tasks allow, so that one error in a large job doesn't cost the largest k."""
+    most = median_high(map(len, groups)) if groups else 0
+    return [k for k in {most, 5, 10, 100, *(2**power for power in range(most.bit_length()))} if 0 < k <= most]
+
+
+def _label(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return _NO_VALUE
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, list | tuple | dict):
+        try:
+            return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+        except (TypeError, ValueError):
+            return repr(value)
+    return str(value)
+
+
+def _subscores(parts: object, prefix: str = "") -> dict[str, float]:
+    """By path, such as `tests/unit`. Another implementation's server may send anything here."""
+    found: dict[str, float] = {}
+    for place, part in enumerate(parts if isinstance(parts, list) else (), 1):
+        if not isinstance(part, dict):
+            continue
+        name, value = part.get("name"), part.get("value")
+        if isinstance(name, str) and isinstance(value, int | float) and abs(value) < 1e300:
+            path = f"{prefix}{name} #{place}" if prefix + name in found else prefix + name
+            found[path] = float(value)
+            if children := part.get("children"):
+                found |= _subscores(children, f"{path}/")
+    return found
