@@ -54,7 +54,6 @@ class Footer:
                 with suppress(OSError):
                     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             thread = threading.Thread(target=self._run, name="hud-progress", daemon=True)
-            thread.start()
             stack.callback(self._end, thread)
             for descriptor in filter(os.isatty, (1, 2)):
                 if os.path.sameopenfile(descriptor, self._terminal.fileno()):
@@ -62,6 +61,7 @@ class Footer:
                     stack.callback(os.dup2, original, descriptor)
                     os.dup2(writer, descriptor)
             stack.callback(_flush_standard_streams)
+            thread.start()  # Last, so that nothing is drawn before the output is caught.
             self._stack = stack.pop_all()
         return self
 
@@ -78,7 +78,8 @@ class Footer:
 
     def _end(self, thread: threading.Thread) -> None:
         self._is_ending = True
-        thread.join()
+        if thread.is_alive():
+            thread.join()
 
     def _close_terminal(self) -> None:
         with suppress(OSError):
