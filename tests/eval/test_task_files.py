@@ -32,6 +32,7 @@ def _restore_path(monkeypatch):
         ("a.jsonl", json.dumps(ROWS).encode()),
         ("A.JSON", json.dumps(ROWS, indent=2).encode()),
         ("a.json", JSONL.encode()),
+        ("a.json", f"```json\n{JSONL}```\n".encode()),
         ("a.json", json.dumps({"name": "tasks", "notes": [1], "tasks": ROWS}).encode()),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -57,6 +58,10 @@ def test_rows_survive_a_round_trip(tmp_path, name):
         (LINES[0], r"tasks\.jsonl:3: .*repeats .*tasks\.jsonl:1"),
         ('{"env": "e", "id": "x", "arg": {}}', r"tasks\.jsonl:3: unknown key 'arg'; did you mean 'args'"),
         ('{"env": "e"}', r"tasks\.jsonl:3: id: Field required"),
+        ('{"env": "e", "id": "x", "args": {"a": 1e999}}', r"tasks\.jsonl:3: .*too large"),
+        ('{"env": "e", "id": "x",}', r"tasks\.jsonl:3: .*no comma after the last"),
+        ("// a note", r"tasks\.jsonl:3: .*no comments"),
+        ("{'env': 'e'}", r"tasks\.jsonl:3: .*double quotes"),
         ("7", r"tasks\.jsonl:3: a row is an object"),
     ],
 )
@@ -68,6 +73,12 @@ def test_a_bad_row_is_refused_with_its_line(write, third, message):
 def test_a_row_in_an_array_has_its_line_too(write):
     with pytest.raises(ValueError, match=r"tasks\.json:4: unknown key 'ev'"):
         Taskset.from_file(write("tasks.json", f'{{"tasks":\n[\n{LINES[0]},\n{{"ev": "e"}}]}}'))
+
+
+@pytest.mark.parametrize("value", ["NaN", '{"a": 1, "a": 2}'])
+def test_a_bad_value_deep_in_an_array_has_its_own_line(write, value):
+    with pytest.raises(ValueError, match=r"tasks\.json:4: bad JSON at column 7"):
+        Taskset.from_file(write("tasks.json", f'[\n{LINES[0]},\n{{"args":\n{{"x": {value}}}}}]'))
 
 
 DECLARATIONS = "from hud import Task, Taskset\nrow = lambda id: Task(env='e', id=id)\n"

@@ -1,19 +1,80 @@
 """Reading and writing rows."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
-from hud.environment.sources import existing_path
+from hud.environment.env import Environment
+from hud.environment.loading import environments_in
+from hud.environment.sources import existing_path, import_source
 from hud.eval.task_files.json_rows import read_json, write_rows
 from hud.eval.task_files.python_rows import read_module
 from hud.eval.task_files.rows import Rows, TaskFileError
+from hud.eval.task_files.sheet_rows import read_sheet
+from hud.eval.task_files.signatures import Signature, signatures_of
+from hud.eval.task_files.text import read_text
 
-__all__ = ["Rows", "TaskFileError", "read_module", "read_rows", "write_rows"]
+__all__ = ["Rows", "TaskFileError", "is_sheet", "read_module", "read_rows", "write_rows"]
+
+_Templates = str | os.PathLike[str] | Environment | Sequence[Signature]
+
+_JSON = (".json", ".jsonl", ".ndjson")
+_SHEETS = (".csv", ".tsv")
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
-def read_rows(source: str | os.PathLike[str]) -> Rows:
-    path = existing_path(source)
-    if path.is_dir() or path.suffix.lower() == ".py":
+def read_rows(
+    source: str | os.PathLike[str],
+    *,
+    env: _Templates | None = None,
+    encoding: str | None = None,
+) -> Rows:
+    """`env` has the templates that give a sheet's columns their types. By default it is the env.py beside."""
+    path, name = existing_path(source), os.fspath(source)
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _read_folder(name, env, encoding)
+    if suffix == ".py":
         return read_module(source)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        return read_json(path, os.fspath(source))
-    raise TaskFileError(f"{source}: a task file is .py, .json or .jsonl")
+    if suffix in _JSON:
+        return read_json(read_text(path, name, encoding), name)
+    if suffix in _SHEETS:
+        return _read_sheet(read_text(path, name, encoding, may_be_western=True), name, env)
+    advice = "; save the sheet as CSV UTF-8" * (suffix in _WORKBOOKS)
+    raise TaskFileError(f"{name}: a task file is .py, .json, .jsonl, .csv or .tsv{advice}")
+
+
+def is_sheet(source: str) -> bool:
+    return Path(source).suffix.lower() in _SHEETS
+
+
+def _read_folder(folder: str, env: _Templates | None, encoding: str | None) -> Rows:
+    """The rows of its Python files, or else of its one data file named `tasks`."""
+    rows = read_module(folder)
+    names = {f"tasks{suffix}" for suffix in _JSON + _SHEETS}
+    files = sorted(name for name in os.listdir(existing_path(folder)) if name.lower() in names)
+    if rows.tasks or not files:
+        return rows
+    if len(files) > 1:
+        raise TaskFileError(f"{folder} has {' and '.join(files)}; name the one to read")
+    found = read_rows(Path(folder, files[0]), env=env or signatures_of(rows.environments), encoding=encoding)
+    found.environments = found.environments or rows.environments
+    return found
+
+
+def _read_sheet(text: str, name: str, env: _Templates | None) -> Rows:
+    if env is None:
+        env = Path(name).expanduser().parent / "env.py"
+        if not env.is_file():
+            raise TaskFileError(
+                f"there is no env.py beside {name} to give its columns their types; "
+                "name the environment's file with --env (env= in Python)"
+            )
+    if not isinstance(env, str | os.PathLike):
+        return read_sheet(text, name, signatures_of([env]) if isinstance(env, Environment) else env)
+    environments = environments_in(import_source(env))
+    if not environments:
+        raise TaskFileError(f"{env} declares no Environment")
+    rows = read_sheet(text, name, signatures_of(environments))
+    rows.environments, rows.declared_in = environments, os.fspath(env)
+    return rows

@@ -1,8 +1,10 @@
 """Rows as JSON: an array, `{"tasks": […]}`, or one object after another, whatever the file's suffix."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,7 +12,6 @@ from pydantic import ValidationError
 
 from hud.environment.arguments import first_problem
 from hud.eval.task_files.rows import Rows, TaskFileError
-from hud.eval.task_files.text import read_text
 from hud.protocol.errors import suggest
 from hud.protocol.task import Task
 
@@ -19,8 +20,7 @@ _GAP = re.compile(r"[\s\ufeff]*")
 _SEPARATOR = re.compile(r"[\s,:]*")
 
 
-def read_json(path: Path, name: str) -> Rows:
-    text = read_text(path, name)
+def read_json(text: str, name: str) -> Rows:
     rows, line, counted = Rows(), 1, 0
     for offset, value in _Scanner(text, name).rows():
         line += text.count("\n", counted, offset)
@@ -39,6 +39,14 @@ def to_task(value: object, place: str) -> Task:
         return Task.model_validate(value)
     except ValidationError as error:
         raise TaskFileError(f"{place}: {first_problem(error)}") from None
+
+
+def parse_json(text: str) -> Any:
+    """One value, as strictly as a file's are read."""
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def write_rows(path: Path, tasks: Iterable[Task]) -> Path:
@@ -60,7 +68,6 @@ class _Scanner:
     def __init__(self, text: str, name: str) -> None:
         self._text = text
         self._name = name
-        self._decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
 
     def rows(self) -> Iterator[tuple[int, Any]]:
         at = self._skip(_GAP, 0)
@@ -89,15 +96,20 @@ class _Scanner:
 
     def _decode(self, at: int) -> tuple[Any, int]:
         try:
-            return self._decoder.raw_decode(self._text, at)
+            return _DECODER.raw_decode(self._text, at)
         except json.JSONDecodeError as error:
             problem, position = error.msg.removesuffix(" at").removesuffix(" starting"), error.pos
+            problem = _plainly(self._text, position) or problem
             # A row that is cut short is noticed only on the next line, which is not at fault.
             before = self._text[at:position]
             if before.startswith("{") and "\n" not in before.rstrip() and before.rstrip() != "{":
                 position = at + len(before.rstrip())
         except (ValueError, RecursionError) as error:
             problem, position = str(error), at
+            # The decoder's hooks know no position, so find the innermost value that they refuse.
+            if isinstance(error, ValueError) and self._text[at] in "[{":
+                with suppress(RecursionError):
+                    list(self._members(at))
         line = self._text.count("\n", 0, position) + 1
         column = position - self._text.rfind("\n", 0, position)
         raise TaskFileError(f"{self._name}:{line}: bad JSON at column {column}: {problem}")
@@ -113,3 +125,28 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is too large for a float")
+    return number
+
+
+def _plainly(text: str, position: int) -> str | None:
+    """Name the habits of other languages, for which the decoder only says what it expected."""
+    rest = text[position : position + 5]
+    if rest.startswith(("//", "/*", "#")):
+        return "JSON has no comments"
+    if rest.startswith(("]", "}")) and text[:position].rstrip().endswith(","):
+        return "JSON allows no comma after the last item"
+    if rest.startswith(("'", "\u201c", "\u201d")):
+        return 'JSON needs straight double quotes (")'
+    if rest.startswith(("True", "False", "None")):
+        return "JSON spells these true, false and null"
+    return None
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_without_repeats, parse_constant=_refuse_constant, parse_float=_finite
+)
