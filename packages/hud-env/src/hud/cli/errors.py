@@ -1,4 +1,4 @@
-"""A user's mistake as one message, with exit code 2."""
+"""A user's mistake, or a failure, as one message with no traceback of ours."""
 
 import re
 import traceback
@@ -20,11 +20,15 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-class BadInput(click.ClickException):
-    exit_code = 2
+class Failed(click.ClickException):
+    """The command was understood, and did not succeed."""
 
     def format_message(self) -> str:
         return printable(self.message)
+
+
+class BadInput(Failed):
+    exit_code = 2
 
 
 @contextmanager
@@ -39,6 +43,9 @@ def loading(source: object) -> Iterator[None]:
         if not frames and isinstance(error, SourceError | OSError):
             raise BadInput(str(error)) from None
         where = "".join(traceback.format_list(frames)).rstrip()
+        # A data file is read with the help of an environment, which may be what failed.
+        if frames and not str(source).lower().endswith(".py") and Path(str(source)).is_file():
+            source = Path(frames[0].filename).name
         raise BadInput(f"{source} failed to load: {Failure.of(error)}\n{where}".rstrip()) from None
 
 

@@ -1,6 +1,6 @@
 """From SOURCE and the flags to rows and their provider, with every row checked before any runs."""
 
-import os
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,58 +8,76 @@ from hud.cli.errors import BadInput, loading
 from hud.environment.arguments import ArgumentError
 from hud.environment.env import Environment
 from hud.environment.loading import choose_environment, environments_in
-from hud.environment.sources import SourceError, import_source
+from hud.environment.sources import existing_path, import_source
 from hud.environment.template import template_of
 from hud.eval.checks import check_row
+from hud.eval.cli.remote import NoAnswer, server_at, signatures_at
 from hud.eval.runtime.local import LocalRuntime
 from hud.eval.runtime.startup import startup_timeout
 from hud.eval.runtime.subprocess import SubprocessRuntime
-from hud.eval.task_files import Rows, read_rows
-from hud.protocol.address import endpoint_of
+from hud.eval.task_files import Rows, is_sheet, read_rows
+from hud.eval.task_files.rows import summarise
+from hud.eval.task_files.signatures import find_signatures
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 
-_MOST_PROBLEMS = 10
+logger = logging.getLogger("hud.eval")
+
 _PROVIDERS: dict[str, Callable[[str], Provider]] = {"local": SubprocessRuntime, "inline": LocalRuntime}
 
 
-def load_rows(source: str, task_ids: str | None, limit: int | None) -> Rows:
-    with loading(source):
-        rows = read_rows(source)
+def load_rows(
+    source: str,
+    task_ids: str | None,
+    limit: int | None,
+    *,
+    runtime: str = "local",
+    env_file: str | None = None,
+    encoding: str | None = None,
+) -> Rows:
+    """A sheet's columns take their types from what `runtime` and `env_file` say will serve its rows."""
+    rows = read_source(source, runtime=runtime, env_file=env_file, encoding=encoding)
     if not rows.tasks:
-        raise BadInput(f"{source} has no tasks" + "; list them as `tasks = [...]`" * bool(rows.environments))
+        is_python = rows.environments and not rows.declared_in
+        raise BadInput(f"{source} has no tasks" + "; list them as `tasks = [...]`" * bool(is_python))
     if task_ids is not None:
         rows.tasks = _select(rows.tasks, [name.strip() for name in task_ids.split(",") if name.strip()])
     rows.tasks = rows.tasks[:limit]
     return rows
 
 
+def read_source(source: str, *, runtime: str, env_file: str | None, encoding: str | None) -> Rows:
+    """Every row of the source, of which there may be none."""
+    with loading(source):
+        existing_path(source)
+        if runtime.startswith("tcp://") and is_sheet(source):
+            return read_rows(source, env=signatures_at(server_at(runtime)), encoding=encoding)
+        return read_rows(source, env=env_file, encoding=encoding)
+
+
 def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows) -> Provider:
+    """Check every row against what will serve it, and set `rows.served`."""
     if runtime.startswith("tcp://"):
         if env_file:
             raise BadInput(
                 "--env names a file to serve, but --runtime names a server that is already running"
             )
-        try:
-            endpoint_of(runtime)
-            for task in rows.tasks:
-                check_row(task)
-        except ValueError as error:
-            raise BadInput(str(error)) from None
-        return Runtime(runtime, {"token": token} if (token := os.environ.get("HUD_TOKEN")) else {})
+        server = server_at(runtime)
+        _check_on_server(rows, server)
+        return server
     if runtime not in _PROVIDERS:
         raise BadInput(f"--runtime is local, inline or tcp://HOST:PORT, not {runtime!r}")
-    served, environments = _find_environments(source, env_file, rows)
+    served, environments = find_environments(source, env_file, rows)
     provider = _PROVIDERS[runtime](served)
-    problems = [
-        f"{rows.places[task.slug]}: {problem}"
-        for task in rows.tasks
-        if (problem := _problem_with(task, environments, served, provider))
-    ]
-    if problems:
-        more = [f"and {len(problems) - _MOST_PROBLEMS} more"] if len(problems) > _MOST_PROBLEMS else []
-        raise BadInput("\n".join(problems[:_MOST_PROBLEMS] + more))
+
+    def check(task: Task) -> None:
+        check_row(task)
+        startup_timeout(provider, task, 0)
+        choose_environment(environments, task.env, served)._template(task.id).parameters.check(task.args)
+
+    _check_each(rows, check)
+    rows.served = served
     return provider
 
 
@@ -78,12 +96,12 @@ def _select(tasks: Sequence[Task], names: Sequence[str]) -> list[Task]:
     return [task for task in tasks if task.slug in chosen]
 
 
-def _find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[str, list[Environment]]:
+def find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[str, list[Environment]]:
     """`--env`, else the source if it declares or imports any, else the env.py beside it."""
+    if rows.environments and env_file in (None, rows.declared_in):
+        return rows.declared_in or source, rows.environments
     if env_file is None:
-        if rows.environments:
-            return source, rows.environments
-        if (template := template_of(rows.tasks[0])) and (file := template.declaring_file()):
+        if rows.tasks and (template := template_of(rows.tasks[0])) and (file := template.declaring_file()):
             env_file = str(file)
         elif not Path(env_file := str(Path(source).parent / "env.py")).is_file():
             raise BadInput(f"there is no env.py beside {source}; name the environment's file with --env")
@@ -91,13 +109,24 @@ def _find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[s
         return env_file, environments_in(import_source(env_file))
 
 
-def _problem_with(task: Task, environments: list[Environment], served: str, provider: Provider) -> str | None:
+def _check_on_server(rows: Rows, server: Runtime) -> None:
+    _check_each(rows, check_row)
     try:
-        check_row(task)
-        startup_timeout(provider, task, 0)
-        choose_environment(environments, task.env, served)._template(task.id).parameters.check(task.args)
-    except (ArgumentError, LookupError, SourceError, ValueError) as error:
-        return str(error)
-    except Exception as error:  # from an author's annotation or validator
-        return repr(error)
-    return None
+        signatures = signatures_at(server)
+    except NoAnswer as error:
+        # It may be starting or busy, and a rollout waits far longer for it than this check does.
+        logger.warning("%s\nRows will be checked only as they start.", error.message)
+        return
+    _check_each(rows, lambda task: find_signatures(signatures, task.env, task.id)[0].check(task.args))
+
+
+def _check_each(rows: Rows, check: Callable[[Task], None]) -> None:
+    problems = []
+    for task in rows.tasks:
+        try:
+            check(task)
+        except Exception as error:  # An author's annotation or validator may raise anything.
+            is_ours = isinstance(error, ArgumentError | LookupError | ValueError)
+            problems.append(f"{rows.places.get(task.slug, task.slug)}: {error if is_ours else repr(error)}")
+    if problems:
+        raise BadInput(summarise(problems))
