@@ -1,0 +1,99 @@
+"""The row that `hud task start` or `hud task grade` names."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hud.cli.errors import BadInput, loading
+from hud.eval.cli.plan import choose_provider, find_environments, read_source
+from hud.eval.cli.remote import server_at, signatures_at
+from hud.eval.cli.started import is_same
+from hud.eval.task_files import Rows
+from hud.eval.task_files.signatures import signatures_of
+from hud.protocol.errors import suggest
+from hud.protocol.runtime import Provider, Runtime
+from hud.protocol.task import Task
+
+_MOST_SLUGS = 5
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`name` is a slug, a position or a template. With a `url` and no `source`, no file is read."""
+
+    name: str
+    args: dict[str, Any] | None
+    source: str | None
+    url: str | None
+    env_file: str | None
+    encoding: str | None
+
+    @cached_property
+    def server(self) -> Runtime | None:
+        if self.url and self.env_file:
+            raise BadInput("--env names a file to serve, but --url names a server that is already running")
+        return server_at(self.url) if self.url else None
+
+    def resolve(self) -> tuple[Task, Provider]:
+        """The row, checked against its template, and what serves it."""
+        task, rows = self.task, self._rows
+        alone = Rows([task], rows.places, rows.environments, rows.declared_in)
+        return task, choose_provider(self._runtime, self.source or ".", self.env_file, alone)
+
+    def means(self, started: Task) -> bool:
+        """A template's name alone is enough for a task that has already been given its arguments."""
+        if self.args is not None:
+            return (started.id, started.args) == (self.task.id, self.task.args)
+        if len(self._listed) == 1:
+            return is_same(started, self.task)
+        return self.name in (started.slug, started.id)
+
+    @cached_property
+    def task(self) -> Task:
+        listed = self._listed
+        if self.args is None and len(listed) > 1:
+            slugs = ", ".join(task.slug for task in listed[:_MOST_SLUGS]) + ", …" * (
+                len(listed) > _MOST_SLUGS
+            )
+            raise BadInput(f"{len(listed)} tasks use {self.name!r}; give --args, or name one: {slugs}")
+        if self.args is None and listed:
+            return listed[0]
+        env, id = (listed[0].env, listed[0].id) if listed else (self._environment_of_template(), self.name)
+        return Task(env=env, id=id, args=self.args or {})
+
+    @cached_property
+    def _listed(self) -> list[Task]:
+        tasks, name = self._rows.tasks, self.name
+        return (
+            [task for task in tasks if task.slug == name]
+            or [task for task in tasks if task.id == name]
+            or (tasks[int(name) : int(name) + 1] if name.isdecimal() else [])
+        )
+
+    @cached_property
+    def _rows(self) -> Rows:
+        if self.server and not self.source:
+            return Rows()
+        return read_source(
+            self.source or ".", runtime=self._runtime, env_file=self.env_file, encoding=self.encoding
+        )
+
+    @property
+    def _runtime(self) -> str:
+        return self.server.url if self.server else "local"
+
+    def _environment_of_template(self) -> str:
+        if self.server:
+            signatures = signatures_at(self.server)
+        else:
+            served, environments = find_environments(self.source or ".", self.env_file, self._rows)
+            with loading(served):
+                signatures = signatures_of(environments)
+        owners = [it.env for it in signatures if it.id == self.name]
+        if len(owners) > 1:
+            raise BadInput(f"{' and '.join(owners)} each have a template {self.name!r}; name a row's slug")
+        if not owners:
+            hint = suggest(self.name, {*self._rows.places, *(it.id for it in signatures)})
+            advice = " (a slug needs --source)" * bool(self.server and not self.source and "-" in self.name)
+            raise BadInput(f"no task {self.name!r}; {hint}{advice}")
+        return owners[0]
