@@ -23,6 +23,12 @@ def _plugins() -> "EntryPoints":
 
 
 class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # Click's own code for it is 1, which here means that tasks failed.
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_OWN, *_plugins().names})
 
@@ -46,4 +52,12 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="hud %(version)s")
 def main() -> None:
-    """Serve environments, and evaluate agents on them."""
+    """Serve environments, and evaluate agents on them.
+
+    \b
+    Examples:
+      hud init my-env
+      hud check my-env
+      hud eval my-env my-env/agent.py:solve
+      hud serve my-env/env.py
+    """

@@ -1,0 +1,36 @@
+"""`hud version`."""
+
+import json
+import platform
+from contextlib import suppress
+from importlib import metadata
+
+import click
+
+from hud import __version__
+
+_DISTRIBUTIONS = ("hud-transport", "hud-env", "hud-client", "hud-eval")
+
+
+@click.command("version")
+@click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
+def command(as_json: bool) -> None:
+    """Show the version, and which packages are installed.
+
+    \b
+    Examples:
+      hud version
+      hud version --json
+    """
+    packages = {}
+    for name in _DISTRIBUTIONS:
+        with suppress(metadata.PackageNotFoundError):
+            packages[name] = metadata.version(name)
+    python = platform.python_version()
+    if as_json:
+        click.echo(
+            json.dumps({"name": "hud", "version": __version__, "packages": packages, "python": python})
+        )
+    else:
+        click.echo(f"hud {__version__}")
+        click.echo(", ".join(f"{name} {version}" for name, version in {**packages, "Python": python}.items()))
