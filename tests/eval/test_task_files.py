@@ -81,6 +81,19 @@ def test_a_bad_value_deep_in_an_array_has_its_own_line(write, value):
         Taskset.from_file(write("tasks.json", f'[\n{LINES[0]},\n{{"args":\n{{"x": {value}}}}}]'))
 
 
+def test_rows_whose_hashes_meet_by_chance_are_both_kept(write):
+    def read(*numbers):
+        lines = (json.dumps({"env": "e", "id": "t", "args": {"a": a}}) for a in numbers)
+        return {task.args["a"]: task.slug for task in Taskset.from_file(write("a.jsonl", "\n".join(lines)))}
+
+    one, other = 14978, 83503
+    assert read(one)[one] == read(other)[other]
+    assert read(one, other) == read(other, one) and len(set(read(one, other).values())) == 2
+    for again, line in [(one, 1), (other, 2)]:
+        with pytest.raises(ValueError, match=rf"a\.jsonl:3: .*repeats .*a\.jsonl:{line}"):
+            read(one, other, again)
+
+
 DECLARATIONS = "from hud import Task, Taskset\nrow = lambda id: Task(env='e', id=id)\n"
 
 

@@ -1,5 +1,7 @@
 """Rows, with where each one was written."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +10,7 @@ from hud.environment.sources import SourceError
 from hud.protocol.task import Task
 
 _MOST_PROBLEMS = 10
+_EXTRA_DIGITS = 8
 
 
 class TaskFileError(SourceError):
@@ -29,8 +32,18 @@ class Rows:
     declared_in: str | None = None
     # The file or folder that a provider serves, once one is chosen. None for a running server.
     served: str | None = None
+    # The position of the first row that had each slug.
+    _firsts: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add(self, task: Task, place: str) -> None:
+        if (position := self._firsts.setdefault(task.slug, len(self.tasks))) < len(self.tasks):
+            first = self.tasks[position]
+            if _is_chance(first, task):
+                # Both change, so that a slug never passes to another row when the file is reordered.
+                self.tasks[position], task = _with_long_slug(first), _with_long_slug(task)
+                self.places[self.tasks[position].slug] = self.places.pop(first.slug)
+            else:
+                task = task.model_copy(update={"slug": first.slug})  # A repeat, whichever slug that has now.
         if task.slug in self.places:
             raise TaskFileError(
                 f"{place}: the row {task.slug!r} repeats {self.places[task.slug]}; "
@@ -38,3 +51,18 @@ class Rows:
             )
         self.tasks.append(task)
         self.places[task.slug] = place
+
+
+def _is_chance(one: Task, other: Task) -> bool:
+    """A default slug has 32 bits of hash, so among 100,000 rows two will more likely than not share one."""
+    slugs = [_long_slug(one), _long_slug(other)]
+    return slugs[0] != slugs[1] and all(slug[:-_EXTRA_DIGITS] == other.slug for slug in slugs)
+
+
+def _with_long_slug(task: Task) -> Task:
+    return task.model_copy(update={"slug": _long_slug(task)})
+
+
+def _long_slug(task: Task) -> str:
+    digest = hashlib.sha1(json.dumps(task.args, sort_keys=True).encode(), usedforsecurity=False)
+    return f"{task.id}-{digest.hexdigest()[: 8 + _EXTRA_DIGITS]}"
