@@ -1,23 +1,36 @@
 # Each target installs what it needs into .tools and .venv, given Python 3.11+ and a Rust toolchain.
 
 PYTHON ?= python3
+FUZZ_SECONDS ?= 600
 UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/uv/bin/uv)
 ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/actionlint/bin/actionlint)
 RUN := $(UV) run --no-sync
 
-.PHONY: demo test test-full lint lint-workflows format wheels install toolchain clean
+# Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-full bench fuzz lint lint-workflows format wheels install programs toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
 	$(RUN) hud eval examples/vault/env.py null
 
-test: install ## Run the tests
+test: install programs ## Run the tests
 	cargo test --locked
 	$(RUN) pytest -n 4 -m "not slow"
 
-test-full: install ## Run the tests, the slowest too
+test-full: install programs ## Run the tests, the slowest too
 	cargo test --locked
 	$(RUN) pytest -n 4
+
+bench: install programs ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
+	@scripts/debian-packages haproxy
+	$(RUN) python -m benchmarks $(SUITES)
+
+fuzz: toolchain ## Fuzz the connection grammar for ten minutes
+	test -x .tools/fuzz/bin/cargo-fuzz || cargo install --quiet --locked --root .tools/fuzz cargo-fuzz
+	cd crates/hud-transport && PATH="$(CURDIR)/.tools/fuzz/bin:$$PATH" cargo fuzz run --sanitizer none \
+		--debug-assertions grammar -- -dict=fuzz/grammar.dict -max_len=600 -max_total_time=$(FUZZ_SECONDS)
 
 lint: install ## Check formatting, lints and types
 	$(RUN) ruff check
@@ -40,11 +53,15 @@ wheels: toolchain $(UV) ## Build the four wheels into dist/
 install: toolchain $(UV)
 	$(UV) sync --locked --quiet
 
+programs:
+	@scripts/debian-packages bubblewrap chromium fonts-dejavu-core git openbox openssh-client python3-tk \
+		tigervnc-standalone-server x11-apps x11-xserver-utils xterm
+
 toolchain:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \
 		{ echo "Python 3.11 or later is needed. Install it, or name it: make PYTHON=python3.12"; exit 1; }
 	@cargo --version >/dev/null 2>&1 || \
-		{ echo "A Rust toolchain (1.85 or later) is needed, and cargo was not found. See https://rustup.rs"; exit 1; }
+		{ echo "A Rust toolchain (1.87 or later) is needed, and cargo was not found. See https://rustup.rs"; exit 1; }
 	@command -v cc >/dev/null || \
 		{ echo "Rust needs a linker, and cc was not found. On Debian: apt-get install build-essential"; exit 1; }
 

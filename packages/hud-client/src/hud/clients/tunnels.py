@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from contextlib import suppress
 from dataclasses import replace
 
 from hud.clients.channel import Channel
@@ -14,6 +15,7 @@ from hud.transport._native import Forwarder
 from hud.transport.limits import may_splice
 
 _MAX_REPLY_BYTES = 65_536
+_PROBE_SECONDS = 15
 
 
 class Tunnels:
@@ -52,13 +54,21 @@ class Tunnels:
                 failures.append(TunnelError(name, reason))
         return next(iter(failures), None)
 
+    async def probe(self) -> None:
+        """Dial each capability that has been forwarded, so that `take_failure` knows of one that has died."""
+        for capability in self._channel.manifest.bindings:
+            if capability.name in self._forwarders:
+                with suppress(TunnelError, TimeoutError):
+                    async with asyncio.timeout(_PROBE_SECONDS):
+                        (await self.dial(capability)).close()
+
     def close(self) -> None:
         while self._forwarders:
             self._forwarders.popitem()[1].close()
 
     async def _open(self, name: str) -> socket.socket:
         loop = asyncio.get_running_loop()
-        tunnel = await _connect(*self._channel.endpoint)
+        tunnel = await connect_socket(*self._channel.endpoint)
         try:
             await loop.sock_sendall(tunnel, self._channel.first_frame("tunnel.open", capability=name))
             line = b""
@@ -75,7 +85,7 @@ class Tunnels:
         return tunnel
 
 
-async def _connect(host: str, port: int) -> socket.socket:
+async def connect_socket(host: str, port: int) -> socket.socket:
     """Let asyncio resolve the name and try its addresses, then keep only the socket."""
     loop = asyncio.get_running_loop()
     transport, _ = await loop.create_connection(asyncio.Protocol, host, port)

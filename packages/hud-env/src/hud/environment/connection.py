@@ -15,6 +15,7 @@ from hud.protocol.errors import (
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
+    DaemonError,
     Failure,
     HudProtocolError,
 )
@@ -143,7 +144,12 @@ class Connection:
         return _when_ended(session.episode, {})
 
     def _cancel(self, session: Session, params: Params) -> Later:
-        return _when_ended(session.cancel(), {"cancelled": True})
+        result: Result = {"cancelled": True}
+        try:
+            self._env._check_daemons()
+        except DaemonError as death:  # It may be why the client is giving up.
+            result["daemon_error"] = Failure.of(death).to_reply().to_wire()
+        return _when_ended(session.cancel(), result)
 
     def _bye(self, session: Session, params: Params) -> Later:
         episode = session.cancel()

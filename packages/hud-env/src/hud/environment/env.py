@@ -1,22 +1,34 @@
 """The declaration of an environment: its templates, hooks and capabilities."""
 
+from __future__ import annotations
+
 import inspect
 import logging
+import os
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from hud.environment.daemon import Daemon
+from hud._names import import_name
+from hud.environment.daemon import ChangeTracker, Daemon, Settling
+from hud.environment.provenance import Provenance
 from hud.environment.template import Template
 from hud.lifetime.tasks import Held
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import suggest
 
+if TYPE_CHECKING:
+    from hud.environment.browser import Browser
+    from hud.environment.desktop import Desktop
+    from hud.environment.tools import ToolServer
+    from hud.environment.workspace import Workspace
+
 logger = logging.getLogger("hud.environment")
 
 P = ParamSpec("P")
+Tool = TypeVar("Tool", bound=Callable[..., Any])
 Hook = TypeVar("Hook", bound=Callable[[], Any])
 
 
@@ -38,8 +50,12 @@ class Environment:
         self._capability_watchers: list[Callable[[], None]] = []
         self._initializers: list[Callable[[], Any]] = []
         self._finalizers: list[Callable[[], Any]] = []
+        self._daemons: dict[str, Daemon] = {}
         self._running_daemons: list[tuple[Daemon, Held[Capability]]] = []
+        self._trackers: dict[str, ChangeTracker] = {}
+        self._tools: ToolServer | None = None
         self._is_started = False
+        self._provenance = Provenance()
         for capability in capabilities or ():
             self.add_capability(capability)
 
@@ -62,6 +78,7 @@ class Environment:
             if template.id in self.tasks:
                 raise ValueError(f"environment {self.name!r} already has a template {template.id!r}")
             self.tasks[template.id] = template
+            self._provenance.note(template)
             return template
 
         return register
@@ -79,6 +96,8 @@ class Environment:
         """Publish a daemon, in place of any of the same name."""
         endpoint_of(cap.url)
         self._capabilities[cap.name] = cap
+        if not self._is_started:
+            self._provenance.note()
         for watcher in self._capability_watchers:
             watcher()
 
@@ -87,14 +106,62 @@ class Environment:
             raise KeyError(f"no capability {name!r}; {suggest(name, self._capabilities)}")
         return self._capabilities[name]
 
+    def workspace(
+        self, root: str | os.PathLike[str] | None = None, name: str = "shell", **options: Any
+    ) -> Workspace:
+        """Publish a shell over SSH. The options are those of `Workspace`."""
+        kind = import_name("hud.environment.workspace", "Workspace", needed_by="env.workspace()")
+        workspace: Workspace = kind(root, name=name, **options)
+        if any(isinstance(other, kind) and other.root == workspace.root for other in self._daemons.values()):
+            raise ValueError(f"two workspaces on {workspace.root} would wait on each other for ever")
+        self._add_daemon(name, workspace)
+        if workspace.tracker:
+            self._trackers[name] = workspace.tracker
+        return workspace
+
+    @overload
+    def tool(self, function: Tool, /) -> Tool: ...
+    @overload
+    def tool(
+        self, /, *, name: str | None = None, description: str | None = None
+    ) -> Callable[[Tool], Tool]: ...
+    def tool(
+        self, function: Any = None, /, *, name: str | None = None, description: str | None = None
+    ) -> Any:
+        """Publish a typed function, sync or async, over MCP. The function is returned as it is."""
+        if function is None:
+            return partial(self.tool, name=name, description=description)
+        if self._tools is None:
+            self._tools = import_name("hud.environment.tools", "ToolServer", needed_by="@env.tool")(self.name)
+            self._add_daemon("tools", self._tools)
+        self._tools.add(function, name=name, description=description)
+        self._provenance.note()
+        return function
+
+    def browser(self, name: str = "browser", **options: Any) -> Browser:
+        """Publish Chromium, with a fresh profile, over CDP. The options are those of `Browser`."""
+        kind = import_name("hud.environment.browser", "Browser", needed_by="env.browser()")
+        browser: Browser = kind(name=name, **options)
+        self._add_daemon(name, browser)
+        return browser
+
+    def desktop(self, size: tuple[int, int] = (1280, 800), name: str = "screen", **options: Any) -> Desktop:
+        """Publish an X desktop over VNC. The options are those of `Desktop`."""
+        kind = import_name("hud.environment.desktop", "Desktop", needed_by="env.desktop()")
+        desktop: Desktop = kind(size=size, name=name, **options)
+        self._add_daemon(name, desktop)
+        return desktop
+
     def initialize(self, fn: Hook) -> Hook:
         """Run `fn` before the environment is served. Hooks and daemons start in the order declared."""
         self._initializers.append(_plain_hook(fn))
+        self._provenance.note()
         return fn
 
     def shutdown(self, fn: Hook) -> Hook:
         """Run `fn` when serving ends, even if starting failed. The last declared runs first."""
         self._finalizers.append(_plain_hook(fn))
+        self._provenance.note()
         return fn
 
     async def start(self) -> None:
@@ -122,15 +189,23 @@ class Environment:
             for hook in self._finalizers:
                 stack.push_async_callback(_call, hook)
 
-    def _add_daemon(self, daemon: Daemon) -> None:
+    def _add_daemon(self, name: str, daemon: Daemon) -> None:
         if self._is_started:
             raise RuntimeError("declare capabilities at the top of the module, before the environment starts")
+        if self._daemons.setdefault(name, daemon) is not daemon:
+            raise ValueError(f"{self.name!r} already has a capability {name!r}; give this one another name=")
         self._initializers.append(partial(self._start_daemon, daemon))
+        self._provenance.note()
 
     async def _start_daemon(self, daemon: Daemon) -> None:
         held = Held(daemon.running())
         self._running_daemons.append((daemon, held))
         self.add_capability(await held.value())
+
+    async def _settle_daemons(self) -> None:
+        for daemon, _ in self._running_daemons:
+            if isinstance(daemon, Settling):
+                await daemon.settle()
 
     def _check_daemons(self) -> None:
         for daemon, _ in self._running_daemons:

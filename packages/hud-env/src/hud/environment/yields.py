@@ -7,14 +7,16 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from hud._advice import warn_once
 from hud.environment.arguments import first_problem
 from hud.graders.results import EvaluationResult, SubScore
-from hud.protocol.grade import InvalidScoreError, score_in, to_score
+from hud.protocol.grade import InvalidScoreError, score_in
 from hud.transport.frames import encode
 
 Result = dict[str, Any]
 
 _LONG_ID = "0" * 64
+_NO_REWARD = "an EvaluationResult without reward= scores 0, whatever else it holds; combine() computes one"
 
 
 def start_result(prompt: object) -> Result:
@@ -23,15 +25,20 @@ def start_result(prompt: object) -> Result:
     return _fitting(_finite(as_json))
 
 
-def grade_result(value: object) -> Result:
+def grade_result(value: object, additions: Result) -> Result:
     """The score must be valid. What goes with it is made to fit JSON, so that it can't cost the reward."""
     if isinstance(value, EvaluationResult):
-        result = dict(value)
+        result = additions | dict(value)
         result["score"] = result.pop("reward")
+        has_news = value.model_extra or any(part.value for part in value.subscores or ())
+        if has_news and not value.isError and "reward" not in value.model_fields_set:
+            warn_once(_NO_REWARD)
     elif isinstance(value, Mapping):
-        result = dict(value)
+        result = additions | dict(value)
+        if result.get("is_error") is True:
+            result.setdefault("isError", True)
     else:
-        return {"score": to_score(value)}
+        result = additions | {"score": value}
     result["score"] = 0.0 if result.get("isError") and "score" not in result else score_in(result)
     if result.get("subscores") is not None:
         result["subscores"] = [_subscore(part) for part in result["subscores"]]

@@ -7,7 +7,7 @@ from pathlib import Path
 from hud.cli.errors import BadInput, loading
 from hud.environment.arguments import ArgumentError
 from hud.environment.env import Environment
-from hud.environment.loading import choose_environment, environments_in
+from hud.environment.loading import choose_environment, declaring_file, environments_in
 from hud.environment.sources import existing_path, import_source
 from hud.environment.template import template_of
 from hud.eval.checks import check_row
@@ -101,7 +101,7 @@ def find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[st
     if rows.environments and env_file in (None, rows.declared_in):
         return rows.declared_in or source, rows.environments
     if env_file is None:
-        if rows.tasks and (template := template_of(rows.tasks[0])) and (file := template.declaring_file()):
+        if rows.tasks and (template := template_of(rows.tasks[0])) and (file := declaring_file(template)):
             env_file = str(file)
         elif not Path(env_file := str(Path(source).parent / "env.py")).is_file():
             raise BadInput(f"there is no env.py beside {source}; name the environment's file with --env")

@@ -4,13 +4,13 @@ import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from weakref import WeakValueDictionary
 
 from hud.environment.env import Environment
-from hud.environment.loading import load_environment
+from hud.environment.loading import choose_environment, environments_in
 from hud.environment.server import Server, serving
-from hud.environment.sources import existing_path
+from hud.environment.sources import existing_path, import_path
 from hud.eval.runtime.startup import never_ready, startup_timeout
 from hud.lifetime.deadline import Deadline, DeadlinePassedError, waiting_in_line
 from hud.lifetime.tasks import Held
@@ -50,25 +50,24 @@ class LocalRuntime:
         with waiting_in_line():
             await turn.acquire()
         token = secrets.token_hex(16)
-        held = Held(_served(env, token))
-        try:
+        async with AsyncExitStack() as stack:
+            stack.callback(turn.release)
             try:
                 with Deadline(seconds):
+                    # Made under the deadline, so that a hook that waits in line can pause it.
+                    held = Held(_served(env, token))
+                    stack.push_async_callback(held.close, _STOP_SECONDS)
                     server = await held.value()
             except DeadlinePassedError:
                 raise never_ready(seconds) from None
             yield Runtime(f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}", {"token": token})
-        finally:
-            try:
-                await held.close(_STOP_SECONDS)
-            finally:
-                turn.release()
 
     def _environment_for(self, task: Task) -> Environment:
         if isinstance(self.source, Environment):
             return self.source
         if not callable(self.source):
-            return load_environment(self.source, name=self.env or task.env)
+            found = environments_in(import_path(self.source))
+            return choose_environment(found, self.env or task.env, self.source)
         env = self.source(task)
         if not isinstance(env, Environment):
             raise TypeError(f"the function given to LocalRuntime must return an Environment, not {env!r}")
