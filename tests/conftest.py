@@ -19,6 +19,11 @@ def _own_process():
 
 
 @pytest.fixture(autouse=True)
+def _own_jobs_folder(_own_process, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HUD_JOBS_DIR", str(tmp_path_factory.mktemp("jobs")))
+
+
+@pytest.fixture(autouse=True)
 def _nothing_left_behind():
     """Every test fails if a process, socket or thread outlives it."""
     before = leaks.inventory()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
@@ -61,6 +61,8 @@ class Attempt:
         self.run = Run(None, task.id, task.args)
         self.run.slug, self.run.job_id, self.run.group_id = task.slug, job_id, group_id
         self.run.columns = task.columns or {}
+        # Called before the teardown, which may be slow.
+        self.on_graded: Callable[[], None] | None = None
         self._task = task
         self._timeouts = timeouts
         self._phase: Phase = "placement"
@@ -83,6 +85,8 @@ class Attempt:
                         raise _Abandoned(str(self.run.error)) from None
                     finally:
                         teardown.restart(_TEARDOWN_SECONDS, f"the teardown took over {_TEARDOWN_SECONDS} s")
+                    if self.on_graded:
+                        self.on_graded()
                     await self.run._finish()
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and _is_cancelled():

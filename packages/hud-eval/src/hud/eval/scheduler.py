@@ -2,18 +2,24 @@
 
 import asyncio
 import random
+import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
 from hud.eval.batch import batch
+from hud.eval.checks import check_agent, check_count, check_provider
+from hud.eval.early_stop import Line
 from hud.eval.run import Attempt
 from hud.eval.timeouts import Timeouts
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 from hud.transport._native import raise_descriptor_limit
+
+DEFAULT_MAX_CONCURRENT = 30
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30
@@ -23,11 +29,37 @@ _jitter = random.SystemRandom()
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """One rollout that a job owes: its place among the job's runs, and its row."""
+    """One rollout that a job owes: its place among the job's runs, its row, and what was tried before."""
 
     index: int
     task: Task
     group_id: str
+    first_of_group: int
+    failed_attempts: tuple[Run, ...] = ()
+
+
+OnEnd: TypeAlias = Callable[[Slot, Run], None]
+
+
+def slots_of(tasks: Iterable[Task], group: int, start: int = 0) -> list[Slot]:
+    slots: list[Slot] = []
+    for task in tasks:
+        first, group_id = start + len(slots), uuid.uuid4().hex
+        slots += (Slot(first + member, task, group_id, first) for member in range(group))
+    return slots
+
+
+class Recorder:
+    """Is told of each attempt. This one keeps nothing, as for a job that isn't stored."""
+
+    def begin(self, slot: Slot, attempt: Attempt) -> None:
+        pass
+
+    async def end(self, attempt: Attempt, is_last: bool) -> None:
+        """Return once the attempt is safe. `is_last` makes it its slot's result."""
+
+    def release(self, attempt: Attempt) -> None:
+        """The attempt has been reported, if it is to be."""
 
 
 @dataclass(frozen=True)
@@ -38,46 +70,62 @@ class Scheduler:
     max_concurrent: int
     timeouts: Timeouts
     retries: int
+    stop_early: bool
 
-    async def run(self, slots: Iterable[Slot], on_end: Callable[[Slot, Run], None]) -> None:
-        """Take each slot only when there is room for it. A cancellation keeps the runs already decided."""
+    def __post_init__(self) -> None:
+        check_count("max_concurrent", self.max_concurrent)
+        check_count("retries", self.retries, least=0)
+        check_agent(self.agent)
+        check_provider(self.provider)
+
+    async def run(
+        self, slots: Iterable[Slot], on_end: OnEnd, recorder: Recorder, *, has_worked: bool = False
+    ) -> str | None:
+        """Start each slot when there is room for it, and give the reason if some were never started.
+
+        A cancellation keeps the runs already decided. A slot that was to be retried has none.
+        """
         raise_descriptor_limit()
-        running: set[asyncio.Task[None]] = set()
-        ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
-
-        async def wait_for_one() -> None:
-            running.remove(task := await ended.get())
-            task.result()
-
+        line = Line(slots, may_stop=self.stop_early, has_worked=has_worked)
+        running: set[asyncio.Task[Run]] = set()
+        ended: asyncio.Queue[asyncio.Task[Run]] = asyncio.Queue()
         async with batch(self.provider):
             try:
-                for slot in slots:
-                    running.add(task := asyncio.create_task(self._fill(slot, on_end)))
-                    task.add_done_callback(ended.put_nowait)
-                    if len(running) >= self.max_concurrent:
-                        await wait_for_one()
-                while running:
-                    await wait_for_one()
+                while True:
+                    while len(running) < self.max_concurrent and (slot := line.take()):
+                        running.add(task := asyncio.create_task(self._fill(slot, on_end, recorder)))
+                        task.add_done_callback(ended.put_nowait)
+                    if not running:
+                        return line.stop_reason()
+                    running.remove(task := await ended.get())
+                    line.note(task.result())
             finally:
-                await cancel_and_join(*running)
-
-    async def _fill(self, slot: Slot, on_end: Callable[[Slot, Run], None]) -> None:
-        failed: list[Run] = []
-        last: Run | None = None
-        try:
-            while True:
-                attempt = Attempt(slot.task, self.timeouts, self.job_id, slot.group_id)
                 try:
-                    await attempt.play(self.agent, self.provider)
+                    await cancel_and_join(*running)
                 finally:
-                    if attempt.is_decided:
-                        last, attempt.run.failed_attempts = attempt.run, list(failed)
-                error = attempt.run.error
-                if not error or error.fault != "infrastructure" or len(failed) == self.retries:
-                    return
-                backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(len(failed), 10), _LONGEST_BACKOFF_SECONDS)
-                failed.append(attempt.run)
-                await asyncio.sleep(backoff * _jitter.uniform(0.5, 1))
-        finally:
-            if last:
-                on_end(slot, last)
+                    for task in running:  # A full disk fails them all, and is raised once.
+                        _ = task.cancelled() or task.exception()
+
+    async def _fill(self, slot: Slot, on_end: OnEnd, recorder: Recorder) -> Run:
+        failed: list[Run] = []
+        while True:
+            attempt = Attempt(slot.task, self.timeouts, self.job_id, slot.group_id)
+            run = attempt.run
+            run.failed_attempts = [*slot.failed_attempts, *failed]
+            recorder.begin(slot, attempt)
+            try:
+                await attempt.play(self.agent, self.provider)
+            finally:
+                may_retry = run.error and run.error.fault == "infrastructure" and len(failed) < self.retries
+                is_last = attempt.is_decided and not may_retry
+                try:
+                    await recorder.end(attempt, is_last)
+                finally:
+                    if is_last:
+                        on_end(slot, run)
+                    recorder.release(attempt)
+            if is_last:
+                return run
+            backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(len(failed), 10), _LONGEST_BACKOFF_SECONDS)
+            failed.append(run)
+            await asyncio.sleep(backoff * _jitter.uniform(0.5, 1))

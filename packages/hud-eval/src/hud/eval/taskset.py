@@ -1,24 +1,21 @@
 """Rows, and running an agent on all of them."""
 
 import os
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
-from hud.eval.checks import check_agent, check_count, check_provider, check_row
+from hud.eval.checks import check_count, check_row
 from hud.eval.job import Job
 from hud.eval.runtime.default import default_provider
-from hud.eval.scheduler import Scheduler, Slot
+from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
 from hud.eval.task_files import read_module, read_rows, write_rows
 from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
-
-DEFAULT_MAX_CONCURRENT = 30
 
 
 class Taskset:
@@ -94,48 +91,31 @@ class Taskset:
         retries: int = 0,
         setup_timeout: float | None = DEFAULT_STEP_TIMEOUT,
         grade_timeout: float | None = DEFAULT_STEP_TIMEOUT,
+        store: bool | str | os.PathLike[str] | None = None,
+        stop_early: bool = True,
         on_run: Callable[[Run], None] | None = None,
     ) -> Job:
         """Run `agent` `group` times on each row, at most `max_concurrent` (30) at once.
 
         A rollout that fails is a run with an `error`, and `retries` repeats those that infrastructure
-        failed. `on_run` is told of each run as it ends. If this call is cancelled, the `job` that was
-        passed in keeps the runs that had ended.
+        failed. If all fail in the same way, `stop_early` leaves the rest unrun. `store` is a folder to save
+        the job in, or True for a new one under `HUD_JOBS_DIR`. `on_run` is told of each run once it has
+        ended and is saved. If this call is cancelled, the `job` that was passed in keeps the runs that had
+        ended.
         """
         group = group if group is not None else job.group if job else 1
         max_concurrent = DEFAULT_MAX_CONCURRENT if max_concurrent is None else max_concurrent
+        job = job or await Job.start(self.name, group)
         check_count("group", group)
-        check_count("max_concurrent", max_concurrent)
-        check_count("retries", retries, least=0)
-        check_agent(agent)
         tasks = list(self)
         for task in tasks:
             check_row(task)
-        check_provider(provider := default_provider(tasks) if runtime is None else runtime)
+        provider = default_provider(tasks) if runtime is None else runtime
         timeouts = Timeouts(rollout_timeout, setup_timeout, grade_timeout)
-
-        job = job or await Job.start(self.name, group)
-        runs: dict[int, Run] = {}
-
-        def keep(slot: Slot, run: Run) -> None:
-            runs[slot.index] = run
-            if on_run:
-                on_run(run)
-
-        try:
-            await Scheduler(agent, provider, job.id, max_concurrent, timeouts, retries).run(
-                _slots(tasks, group), keep
-            )
-        finally:
-            job.runs.extend(runs[index] for index in sorted(runs))
+        scheduler = Scheduler(agent, provider, job.id, max_concurrent, timeouts, retries, stop_early)
+        job._store_in(store)
+        await job._add(tasks, group, scheduler, on_run)
         return job
-
-
-def _slots(tasks: list[Task], group: int) -> Iterator[Slot]:
-    for position, task in enumerate(tasks):
-        group_id = uuid.uuid4().hex
-        for member in range(group):
-            yield Slot(position * group + member, task, group_id)
 
 
 def _as_set(slugs: Iterable[str]) -> set[str]:

@@ -1,0 +1,75 @@
+"""Giving up on a batch whose rollouts all fail in the same way."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from hud.agents.run import Run
+from hud.protocol.task import Task
+
+_FAILURES_TO_SUSPECT = 5
+_PROBES = 7
+
+
+class _HasTask(Protocol):
+    @property
+    def task(self) -> Task: ...
+
+
+S = TypeVar("S", bound=_HasTask)
+
+
+class Line(Generic[S]):
+    """The slots that wait to run. They go in order, unless the first results are all the same failure.
+
+    That may be only a broken task or template at the head, or failures outrunning slow successes. So
+    probes from all along the line go next, and the rest wait. Any other result sets them going for good.
+    """
+
+    def __init__(self, slots: Iterable[S], *, may_stop: bool, has_worked: bool) -> None:
+        self._waiting = deque(slots)
+        self._may_stop = may_stop
+        self._has_worked = has_worked
+        self._probes: deque[S] | None = None
+        self._first: Run | None = None
+        self._failures = 0
+
+    def take(self) -> S | None:
+        """None when no slot may start for now."""
+        if self._probes:
+            return self._probes.popleft()
+        is_held = self._may_stop and self._probes is not None
+        return self._waiting.popleft() if self._waiting and not is_held else None
+
+    def note(self, run: Run) -> None:
+        if not self._may_stop:
+            return
+        self._first = self._first or run
+        self._failures += 1
+        cause = _cause_of(run)
+        # What a job that has graded runs still owes may well be just its broken tasks.
+        if cause is None or cause != _cause_of(self._first) or (self._has_worked and "environment" in cause):
+            self._may_stop = False
+        elif self._failures == _FAILURES_TO_SUSPECT:
+            waiting = list(self._waiting)
+            chosen = _spread(waiting)
+            self._probes = deque(waiting[position] for position in sorted(chosen))
+            self._waiting = deque(slot for position, slot in enumerate(waiting) if position not in chosen)
+
+    def stop_reason(self) -> str | None:
+        """Why slots are left, once nothing runs and none may start."""
+        if not (self._waiting and self._first):
+            return None
+        return f"all {self._failures} rollouts failed in the same way: {self._first.error}"
+
+
+def _cause_of(run: Run) -> tuple[str, ...] | None:
+    """Without the message, which often has an id or a port in it."""
+    return (run.error.phase, run.error.fault, run.error.type) if run.error and run.reward is None else None
+
+
+def _spread(slots: Sequence[_HasTask]) -> set[int]:
+    """Evenly spaced positions that include both ends, and the last of each template."""
+    last_of_template = {(slot.task.env, slot.task.id): position for position, slot in enumerate(slots)}
+    even = (step * (len(slots) - 1) // (_PROBES - 1) for step in range(_PROBES))
+    return {*even, *last_of_template.values()} if slots else set()

@@ -1,0 +1,134 @@
+"""What a job owes: the rows of each call to `run`, and the times that they were worked on."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hud.agents.run import Run
+from hud.agents.trace import timestamp
+from hud.eval.scheduler import Slot, slots_of
+from hud.eval.store import database, lock
+from hud.eval.store.errors import NoJobError, StoreError
+from hud.eval.store.reader import Reader
+from hud.eval.store.redaction import Secrets
+from hud.eval.store.settings import Settings
+from hud.eval.store.values import Encoder, decode
+from hud.protocol.task import Task
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: int
+    settings: Settings
+    slots: list[Slot]
+
+
+def check_unused(folder: Path) -> None:
+    try:
+        with database.snapshot(folder):
+            raise _taken(folder)
+    except NoJobError:
+        if folder.is_dir() and any(
+            not it.startswith((database.FILE, lock.FILE, ".")) for it in os.listdir(folder)
+        ):
+            raise StoreError(f"{folder} is not empty; store= is the job's own folder") from None
+
+
+def open_job(db: sqlite3.Connection, folder: Path, job_id: str, name: str, group: int) -> None:
+    """Create the tables, unless this job has done so before."""
+    try:
+        database.check_format(db, folder)
+    except NoJobError:
+        database.create_tables(db)
+        db.execute("INSERT INTO job VALUES (?, ?, ?)", (job_id, json.dumps(name), group))
+    if db.execute("SELECT id FROM job").fetchone() != (job_id,):
+        raise _taken(folder)
+
+
+def add_batch(
+    db: sqlite3.Connection, tasks: Sequence[Task], group: int, secrets: Secrets
+) -> tuple[int, list[Slot]]:
+    (first,) = db.execute("SELECT coalesce(sum(slots), 0) FROM batches").fetchone()
+    batch = db.execute(
+        "INSERT INTO batches VALUES (NULL, ?, ?, ?)", (first, len(tasks) * group, group)
+    ).lastrowid
+    assert batch is not None
+    slots = slots_of(tasks, group, first)
+    redacting, plain = Encoder(secrets), Encoder(Secrets())
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        for slot in slots[::group]:
+            row = slot.task.model_dump(exclude_none=True, warnings=False)
+            text = redacting.encode(row)
+            yield slot.index, batch, slot.group_id, "[redacted:" in text and text != plain.encode(row), text
+
+    db.executemany("INSERT INTO tasks VALUES (?, ?, ?, ?, ?)", rows())
+    return batch, slots
+
+
+def owed(
+    db: sqlite3.Connection, folder: Path, ended: dict[int, Run], errors: bool, secrets: Secrets
+) -> list[Batch]:
+    """The slots that have no result, and with `errors`, those whose result is ungraded."""
+    failed = Reader(db, folder).failed_attempts()
+    batches = []
+    for batch, group, settings in db.execute(
+        "SELECT id, group_size, (SELECT settings FROM executions WHERE batch = batches.id ORDER BY id DESC) "
+        "FROM batches ORDER BY id"
+    ).fetchall():
+        slots = []
+        for first, group_id, is_redacted, text in db.execute(
+            "SELECT first_slot, group_id, is_redacted, row FROM tasks WHERE batch = ? ORDER BY 1", (batch,)
+        ):
+            task = None
+            for index in range(first, first + group):
+                run = ended.get(index)
+                if run is None or (errors and run.reward is None):
+                    task = task or _task(text, folder, secrets if is_redacted else None)
+                    slots.append(
+                        Slot(index, task, group_id, first, (*failed.get(index, ()), *filter(None, [run])))
+                    )
+        if slots:
+            batches.append(Batch(batch, decode(settings, folder), slots))
+    return batches
+
+
+def begin_execution(db: sqlite3.Connection, batch: int, settings: Settings, secrets: Secrets) -> int:
+    execution = db.execute(
+        "INSERT INTO executions (batch, started_at, settings) VALUES (?, ?, ?)",
+        (batch, timestamp(), Encoder(secrets).encode(settings)),
+    ).lastrowid
+    assert execution is not None
+    return execution
+
+
+def end_execution(db: sqlite3.Connection, execution: int, stop_reason: str | None, secrets: Secrets) -> None:
+    db.execute(
+        "UPDATE executions SET ended_at = ?, stop_reason = ? WHERE id = ?",
+        (timestamp(), stop_reason and Encoder(secrets).encode(stop_reason), execution),
+    )
+
+
+def abandon_running(db: sqlite3.Connection) -> None:
+    """Those that a killed process left."""
+    db.execute("UPDATE attempts SET state = 'abandoned' WHERE state = 'running'")
+
+
+def _task(text: str, folder: Path, secrets: Secrets | None) -> Task:
+    try:
+        return Task.model_validate(decode(secrets.restore(text) if secrets else text, folder))
+    except KeyError as error:  # Run with a placeholder for an argument, it would earn a wrong reward.
+        raise StoreError(
+            f"the row {decode(text, folder)['slug']} held the secret {error.args[0]}, which was not saved "
+            "and is not set now"
+        ) from None
+
+
+def _taken(folder: Path) -> StoreError:
+    return StoreError(
+        f"{folder} already holds a job; choose another folder, or finish that one with "
+        "Job.load(folder).resume(agent, runtime), or add to it with job=Job.load(folder)"
+    )

@@ -1,0 +1,145 @@
+"""One job's folder, as `Job` uses it to run and to resume."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hud.agents.run import Run
+from hud.eval.scheduler import OnEnd, Scheduler, Slot
+from hud.eval.store import batches
+from hud.eval.store.errors import JobChangedError
+from hud.eval.store.reader import Overview, Reader
+from hud.eval.store.recorder import StoreRecorder
+from hud.eval.store.redaction import Secrets, secrets_in
+from hud.eval.store.settings import Settings, changes, describe, sources_now, sources_of
+from hud.eval.store.writer import Writer
+from hud.protocol.task import Task
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One spell of work on a batch's slots."""
+
+    id: int
+    slots: list[Slot]
+    scheduler: Scheduler
+    secrets: Secrets
+
+
+class Store:
+    """Calls to `run` that overlap share one writer, which ends with the last of them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        # How the command line can make the agent and the provider again.
+        self.command: Settings | None = None
+        self._writer: Writer | None = None
+        self._users = 0
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
+        return Store, (self.folder,)
+
+    @asynccontextmanager
+    async def writing(self, *, alone: bool = False) -> AsyncIterator[Writer]:
+        """A writer that isn't shared is refused by the lock while there is another."""
+        if alone or (self._users and self._writer and self._writer.loop is not asyncio.get_running_loop()):
+            writer = Writer(self.folder)
+            try:
+                yield writer
+            finally:
+                await writer.close()
+        else:
+            if not (self._users and self._writer):
+                self._writer = Writer(self.folder, after=self._writer)
+            writer = self._writer
+            self._users += 1
+            try:
+                yield writer
+            finally:
+                self._users -= 1
+                if not self._users:
+                    await writer.close()
+        writer.check()
+
+    async def add(
+        self,
+        writer: Writer,
+        job: tuple[str, str, int],
+        tasks: Sequence[Task],
+        group: int,
+        scheduler: Scheduler,
+    ) -> Execution:
+        """`job` is its id, name and group. The rows and the settings are committed together."""
+        secrets, sources = _secrets(scheduler, tasks), sources_of(scheduler.provider, tasks)
+
+        def add(db: sqlite3.Connection) -> Execution:
+            batches.open_job(db, self.folder, *job)
+            if not writer.polls:
+                batches.abandon_running(db)
+            batch, slots = batches.add_batch(db, tasks, group, secrets)
+            return self._begin(db, batch, slots, scheduler, sources, secrets)
+
+        return await writer.call(add)
+
+    async def read_owed(
+        self, writer: Writer, scheduler: Scheduler, *, errors: bool, force: bool
+    ) -> tuple[Overview, dict[int, Run], list[batches.Batch]]:
+        """Read under the lock, since another process may have run some of the job since it was loaded."""
+        secrets = _secrets(scheduler, ())
+
+        def read(db: sqlite3.Connection) -> tuple[Overview, dict[int, Run], list[batches.Batch]]:
+            batches.abandon_running(db)
+            reader = Reader(db, self.folder)
+            ended: dict[int, Run] = {run.slot: run for run in reader.runs()}
+            owed = batches.owed(db, self.folder, ended, errors, secrets)
+            for batch in () if force else owed:
+                sources = sources_now(batch.settings, scheduler.provider, self.folder)
+                if found := list(changes(batch.settings, scheduler.agent, sources)):
+                    raise JobChangedError(", and ".join(found))
+            return reader.overview(), ended, owed
+
+        return await writer.call(read)
+
+    async def reopen(self, writer: Writer, batch: batches.Batch, scheduler: Scheduler) -> Execution:
+        secrets = _secrets(scheduler, (slot.task for slot in batch.slots))
+        sources = sources_now(batch.settings, scheduler.provider, self.folder)
+        return await writer.call(
+            lambda db: self._begin(db, batch.id, batch.slots, scheduler, sources, secrets)
+        )
+
+    def _begin(
+        self,
+        db: sqlite3.Connection,
+        batch: int,
+        slots: list[Slot],
+        scheduler: Scheduler,
+        sources: list[Path],
+        secrets: Secrets,
+    ) -> Execution:
+        settings = describe(scheduler, sources, self.command, self.folder)
+        return Execution(batches.begin_execution(db, batch, settings, secrets), slots, scheduler, secrets)
+
+
+async def execute(
+    writer: Writer, execution: Execution, on_end: OnEnd, has_worked: bool = False
+) -> str | None:
+    """Run the slots and save each attempt. Gives the reason for an early stop."""
+    recorder = StoreRecorder(writer, execution.id, execution.secrets)
+    writer.polls.append(recorder.write_progress)
+    reason = None
+    try:
+        reason = await execution.scheduler.run(execution.slots, on_end, recorder, has_worked=has_worked)
+        return reason
+    finally:
+        writer.polls.remove(recorder.write_progress)
+        writer.submit(lambda db: batches.end_execution(db, execution.id, reason, execution.secrets))
+
+
+def _secrets(scheduler: Scheduler, tasks: Iterable[Task]) -> Secrets:
+    in_rows = (
+        it for task in tasks if task.agent_config for it in secrets_in(task.agent_config, "agent_config")
+    )
+    return Secrets(in_rows, Secrets.of(agent=scheduler.agent, runtime=scheduler.provider))

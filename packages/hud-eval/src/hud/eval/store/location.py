@@ -1,0 +1,54 @@
+"""Where jobs are kept, and finding one."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from hud.eval.store.database import FILE, snapshot
+from hud.eval.store.errors import NoJobError, StoreError
+from hud.protocol.errors import suggest
+
+_SHORTEST_PREFIX = 4
+
+
+def jobs_folder() -> Path:
+    return Path(os.environ.get("HUD_JOBS_DIR") or ".hud/jobs").expanduser().resolve()
+
+
+def list_jobs() -> list[tuple[str, Path]]:
+    """Ids and folders, the newest first. A job that can't be read is listed too, by its folder's name."""
+    jobs = []
+    for file in jobs_folder().glob(f"*/{FILE}"):
+        try:
+            with snapshot(file.parent) as db:
+                job_id, started_at = db.execute(
+                    "SELECT job.id, min(started_at) FROM job, executions"
+                ).fetchone()
+        except NoJobError:
+            continue
+        except StoreError:
+            job_id, started_at = None, datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat()
+        jobs.append((started_at or "", job_id or file.parent.name, file.parent))
+    return [(job_id, folder) for _, job_id, folder in sorted(jobs, reverse=True)]
+
+
+def find_job(job: str | os.PathLike[str]) -> Path:
+    """`job` is a folder, an id or the start of one, or `latest`."""
+    name, path = os.fspath(job), Path(job).expanduser()
+    if job != "latest":
+        for folder in (path, jobs_folder() / path):
+            if name and os.access(folder / FILE, os.F_OK):
+                return folder.resolve()
+        if path.name == FILE and path.is_file():
+            return path.parent.resolve()
+    jobs = list_jobs()
+    if job == "latest" and jobs:
+        return jobs[0][1]
+    matches = [folder for job_id, folder in jobs if len(name) >= _SHORTEST_PREFIX and job_id.startswith(name)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise StoreError(f"{name!r} matches several jobs: {', '.join(folder.name for folder in matches)}")
+    if name and os.access(path, os.F_OK):
+        raise NoJobError(f"{path} holds no job: a job's folder has a {FILE}")
+    raise NoJobError(f"no job {name!r} in {jobs_folder()}; {suggest(name, dict(jobs))}")

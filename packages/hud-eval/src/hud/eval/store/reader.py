@@ -1,0 +1,207 @@
+"""A stored job as runs again."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from hud.agents.outcome import RunError
+from hud.agents.run import Run
+from hud.eval.store.database import snapshot
+from hud.eval.store.errors import StoreError
+from hud.eval.store.lock import is_locked
+from hud.eval.store.settings import Settings
+from hud.eval.store.steps import make_lazy, read_steps
+from hud.eval.store.values import decode
+from hud.protocol.grade import Grade
+
+Status: TypeAlias = Literal["running", "completed", "interrupted", "stopped"]
+
+_IDENTITY = ("job_id", "slug", "task_id", "args", "columns", "group_id", "state", "reward")
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A job without its runs. `settings` are those that it was last run with."""
+
+    folder: Path
+    id: str
+    name: str
+    group: int
+    started_at: str
+    status: Status
+    stop_reason: str | None
+    planned: int
+    ended: int
+    graded: int
+    earned: float
+    settings: Settings
+
+
+class StoredRun(Run):
+    """One attempt. Its steps, prompt and bindings stay on the disk until they are used."""
+
+    slot: int
+    state: Literal["running", "final", "retried", "abandoned"]
+    _folder: Path
+    _id: int
+
+    @cached_property
+    def prompt(self) -> Any:
+        return _detail(self._folder, self._id)["prompt"]
+
+    @cached_property
+    def bindings(self) -> Any:  # type: ignore[override]
+        return _detail(self._folder, self._id)["bindings"]
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator["Reader"]:
+    # Asked first, so that a job that ends meanwhile is not taken for an interrupted one.
+    is_running = is_locked(folder)
+    with snapshot(folder) as db:
+        yield Reader(db, folder, is_running)
+
+
+class Reader:
+    def __init__(self, db: sqlite3.Connection, folder: Path, is_running: bool = False) -> None:
+        self._db = db
+        self._folder = folder
+        self._is_running = is_running
+
+    def overview(self) -> Overview:
+        with self._damage():
+            job_id, name, group = self._one("SELECT id, name, group_size FROM job")
+            (planned,) = self._one("SELECT sum(slots) FROM batches")
+            (started_at,) = self._one("SELECT started_at FROM executions ORDER BY id")
+            reason, settings = self._one("SELECT stop_reason, settings FROM executions ORDER BY id DESC")
+            ended, graded, earned = self._one(
+                "SELECT count(*), count(reward), total(reward) FROM attempts WHERE state = 'final'"
+            )
+            return Overview(
+                folder=self._folder,
+                id=job_id,
+                name=self._decode(name),
+                group=group,
+                started_at=started_at,
+                status="running" if self._is_running else status_of(planned - ended, reason),
+                stop_reason=reason and self._decode(reason),
+                planned=planned,
+                ended=ended,
+                graded=graded,
+                earned=earned,
+                settings=self._decode(settings),
+            )
+
+    def runs(self) -> Iterator[StoredRun]:
+        """The result of each rollout that has one, in the job's order, with its failed attempts."""
+        failed = self.failed_attempts()
+        for run in self._select("state = 'final' ORDER BY slot"):
+            run.failed_attempts = failed.get(run.slot, run.failed_attempts)
+            yield run
+
+    def failed_attempts(self) -> dict[int, list[Run]]:
+        by_slot: dict[int, list[Run]] = {}
+        for run in self._select("state = 'retried' ORDER BY attempts.id"):
+            by_slot.setdefault(run.slot, []).append(run)
+        return by_slot
+
+    def attempts(self, name: str = "") -> Iterator[StoredRun]:
+        """In any state: those whose trace id begins with `name`, or whose slug it is."""
+        return self._select(
+            "substr(json_extract(outcome, '$.trace_id'), 1, length(?1)) = ?1 "
+            "OR json_extract(row, '$.slug') = ?1 ORDER BY slot, attempts.id",
+            name.encode(errors="replace").decode(),
+        )
+
+    def record(self, run: StoredRun, *, steps: bool) -> dict[str, Any]:
+        """All that was saved of an attempt, as plain data."""
+        with self._damage():
+            started_at, ended_at, outcome, detail = self._db.execute(
+                "SELECT started_at, ended_at, outcome, detail FROM attempts WHERE id = ?", (run._id,)
+            ).fetchone()
+            record = {
+                **{name: getattr(run, name) for name in _IDENTITY},
+                **self._decode(outcome),
+                **self._decode(detail),
+                "started_at": started_at,
+                "ended_at": ended_at,
+                "failed_attempts": [
+                    {"trace_id": it.trace_id, "error": it.error and asdict(it.error)}
+                    for it in run.failed_attempts
+                ],
+            }
+            if steps:
+                rows = self._db.execute(
+                    "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run._id,)
+                )
+                record["steps"] = [self._decode(text) for (text,) in rows]
+            return record
+
+    def _select(self, where: str, *values: object) -> Iterator[StoredRun]:
+        with self._damage():
+            (job_id,) = self._one("SELECT id FROM job")
+            last_text, row = None, {}
+            for attempt, slot, state, reward, outcome, group_id, text in self._db.execute(
+                "SELECT attempts.id, slot, state, reward, outcome, group_id, row "
+                f"FROM attempts JOIN tasks ON first_slot = task WHERE {where}",
+                values,
+            ):
+                if text != last_text:
+                    last_text, row = text, self._decode(text)
+                run = StoredRun(None, row["id"], row.get("args"))
+                del run.prompt, run.bindings
+                run.slug, run.columns = row["slug"], row.get("columns") or {}
+                run.job_id, run.group_id, run.slot = job_id, group_id, slot
+                run.state = "abandoned" if state == "running" and not self._is_running else state
+                run._folder, run._id = self._folder, attempt
+                _fill(run, reward, self._decode(outcome))
+                yield run
+
+    def _one(self, query: str) -> Any:
+        return self._db.execute(f"{query} LIMIT 1").fetchone()
+
+    def _decode(self, text: str) -> Any:
+        return decode(text, self._folder)
+
+    @contextmanager
+    def _damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, TypeError, ValueError) as error:
+            raise StoreError(f"the job in {self._folder} is damaged: {error!r}") from error
+
+
+def status_of(missing: int, stop_reason: str | None) -> Status:
+    return "stopped" if stop_reason else "interrupted" if missing else "completed"
+
+
+def _fill(run: StoredRun, reward: float | None, outcome: dict[str, Any]) -> None:
+    if frame := outcome["evaluation"]:
+        # The reward is its own column, out of reach of redaction and of anything odd in the frame.
+        run.grade = Grade.from_dict({**frame, "score": reward or 0})
+        run.grade.raw = frame
+    run.grade.reward = reward
+    run.error = outcome["error"] and RunError(**outcome["error"])
+    run.teardown_error = outcome["teardown_error"] and RunError(**outcome["teardown_error"])
+    run.timings, run.runtime = outcome["timings"], outcome["runtime"]
+    vars(run.trace).update(
+        trace_id=outcome["trace_id"],
+        content=outcome["answer"],
+        status=outcome["status"],
+        stop_reason=outcome["stop_reason"],
+    )
+    make_lazy(run.trace, partial(_rest_of_trace, run._folder, run._id))
+
+
+def _detail(folder: Path, attempt: int) -> Any:
+    with snapshot(folder) as db:
+        (text,) = db.execute("SELECT detail FROM attempts WHERE id = ?", (attempt,)).fetchone()
+    return decode(text, folder)
+
+
+def _rest_of_trace(folder: Path, attempt: int) -> dict[str, Any]:
+    return {"steps": read_steps(folder, attempt), "extra": _detail(folder, attempt)["extra"]}

@@ -1,0 +1,136 @@
+"""Finding secrets by the names that they go under, and keeping them out of text."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+from pydantic import BaseModel, SecretStr
+
+PLACEHOLDER = re.compile(r"\[redacted:([^\]]+)\]")
+
+# Replacing shorter values wherever they occur would garble ordinary text.
+_SHORTEST = 6
+_DEEPEST = 5
+_SECRET = re.compile(
+    r"(^|_)(api_?key|(access|account|license|private|subscription)_key|token|secret|password|passwd|passphrase"
+    r"|credentials?|auth|authorization|cookie)(_|$)|^key$"
+)
+_SECRET_VARIABLE = re.compile(r"_(key|keys|pass|pat)(_\d+)?$")
+_NOT_SECRET = re.compile(
+    r"_(dir|file|id|limit|method|mode|name|path|sock|type|url)$|^git_config_|(^|_)(bos|end|eos|pad|stop)_token$"
+)
+_SETTINGS = ("client", "config", "env_vars", "headers", "params")
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_SCHEME = re.compile(r"^(Basic|Bearer|Token) +")
+
+
+class Secrets:
+    """Values by name. Each is replaced by `[redacted:NAME]`, so that a resumed job can put it back."""
+
+    def __init__(self, found: Iterable[tuple[str, str]] = (), base: "Secrets | None" = None) -> None:
+        self._values: dict[str, str] = dict(base._values) if base else {}
+        self._names: dict[str, str] = dict(base._names) if base else {}
+        for name, value in found:
+            if len(value) < _SHORTEST or value in self._names:
+                continue
+            while name in self._values:
+                name += "'"
+            self._values[name], self._names[value] = value, name
+            if not value.isalnum():  # as an error message or a URL would echo it
+                for echo in (json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
+                    self._names.setdefault(echo, f"{name}, escaped")
+
+    @classmethod
+    def of(cls, **holders: object) -> Self:
+        """Those of the host's environment, and those within each holder."""
+        variables = [
+            secret
+            for name, value in sorted(os.environ.items())
+            for secret in _in_text(
+                name, value, _is_secret_name(name, is_variable=True) and not _is_file(value)
+            )
+        ]
+        return cls([*variables, *(it for name, holder in holders.items() for it in secrets_in(holder, name))])
+
+    def occur_in(self, text: str) -> bool:
+        return any(map(text.__contains__, self._names))
+
+    def redact(self, text: str) -> str:
+        if not self.occur_in(text):
+            return text
+        # In one pass and the longest first, since one secret may contain another.
+        pattern = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        return re.sub(pattern, lambda match: f"[redacted:{self._names[match[0]]}]", text)
+
+    def restore(self, json_text: str) -> str:
+        """Put the values back into JSON. A `KeyError` names one that is unknown here."""
+        return PLACEHOLDER.sub(lambda match: json.dumps(self._values[match[1]])[1:-1], json_text)
+
+
+def secrets_in(
+    holder: object, name: str, is_secret: bool = False, depth: int = 0
+) -> Iterator[tuple[str, str]]:
+    if isinstance(holder, SecretStr):
+        yield name, holder.get_secret_value()
+    elif isinstance(holder, str):
+        yield from _in_text(name, holder, is_secret)
+    elif holder is not None and depth < _DEEPEST:
+        for key, value in _members(holder):
+            yield from secrets_in(value, f"{name}.{key}", is_secret or _is_secret_name(key), depth + 1)
+
+
+def without_secrets(value: object, name: str = "", is_secret: bool = False, depth: int = 0) -> Any:
+    """A config as plain data. A secret goes however short it is, and a live object leaves only its type."""
+    if isinstance(value, SecretStr) or (is_secret and value and isinstance(value, str)):
+        return f"[redacted:{name}]"
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    if not isinstance(value, BaseModel | Mapping | list | tuple) or depth > 4 * _DEEPEST:
+        return f"<{type(value).__name__}>"
+    members = {
+        key: without_secrets(
+            member, f"{name}.{key}".lstrip("."), is_secret or _is_secret_name(key), depth + 1
+        )
+        for key, member in _members(value)
+    }
+    return list(members.values()) if isinstance(value, list | tuple) else members
+
+
+def _members(holder: object) -> Iterable[tuple[str, object]]:
+    if isinstance(holder, Mapping):
+        return [(str(key), value) for key, value in holder.items()]
+    if isinstance(holder, list | tuple):
+        return [(str(index), value) for index, value in enumerate(holder)]
+    if isinstance(holder, BaseModel):
+        return list(holder)
+    # An agent or a model's client. Only its config is entered, since it may hold a whole dataset too.
+    return [
+        (key, value)
+        for key, value in getattr(holder, "__dict__", {}).items()
+        if isinstance(value, str | SecretStr) or _is_secret_name(key) or key.endswith(_SETTINGS)
+    ]
+
+
+def _in_text(name: str, text: str, is_secret: bool) -> Iterator[tuple[str, str]]:
+    if password := _URL_PASSWORD.search(text):
+        yield name, password[1]
+    elif is_secret:
+        yield name, _SCHEME.sub("", text.strip())
+
+
+@lru_cache(maxsize=1024)
+def _is_secret_name(name: str, is_variable: bool = False) -> bool:
+    words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    is_named = _SECRET.search(words) or (is_variable and _SECRET_VARIABLE.search(words))
+    return bool(is_named) and not _NOT_SECRET.search(words)
+
+
+def _is_file(value: str) -> bool:
+    return value.startswith("/") and os.access(value, os.F_OK)

@@ -1,0 +1,86 @@
+"""What a job records of how it was run, and what may not differ when it is resumed."""
+
+import platform
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import hud
+from hud.environment.env import Environment
+from hud.environment.template import template_of
+from hud.eval.scheduler import Scheduler
+from hud.eval.store.redaction import without_secrets
+from hud.eval.store.sources import describe_source, digests, locate
+from hud.protocol.runtime import Provider
+from hud.protocol.task import Task
+
+Settings = dict[str, Any]
+
+_PLACEMENT = ("source", "env", "url", "image", "config", "runtime_config")
+
+
+def describe(
+    scheduler: Scheduler, sources: Iterable[Path], command: Settings | None, folder: Path
+) -> Settings:
+    provider = scheduler.provider
+    return {
+        "agent": describe_agent(scheduler.agent),
+        "placement": {
+            "name": _name_of(provider),
+            **{key: without_secrets(vars(provider)[key]) for key in _PLACEMENT if _has(provider, key)},
+        },
+        "max_concurrent": scheduler.max_concurrent,
+        "retries": scheduler.retries,
+        "timeouts": asdict(scheduler.timeouts),
+        "sources": [describe_source(source, folder) for source in sources],
+        "versions": {
+            "hud": hud.__version__,
+            "python": platform.python_version(),
+            "system": platform.system(),
+        },
+        "command": command,
+    }
+
+
+def describe_agent(agent: object) -> Settings:
+    config = without_secrets(getattr(agent, "config", None))
+    return {"name": _name_of(agent), "config": config if isinstance(config, dict) else {}}
+
+
+def sources_of(provider: Provider, tasks: Iterable[Task] = ()) -> list[Path]:
+    """What the provider serves, or failing that, the files that the rows' templates came from."""
+    source = getattr(provider, "source", None)
+    if isinstance(source, Path):
+        return [source]
+    templates = source.tasks.values() if isinstance(source, Environment) else set(map(template_of, tasks))
+    return sorted({file for template in templates if template and (file := template.declaring_file())})
+
+
+def sources_now(settings: Settings, provider: Provider, folder: Path) -> list[Path]:
+    recorded = [locate(source, folder) for source in settings["sources"]]
+    served = getattr(provider, "source", None)
+    return [served] if isinstance(served, Path) and len(recorded) < 2 else recorded
+
+
+def changes(settings: Settings, agent: object, sources: list[Path]) -> Iterator[str]:
+    for recorded, source in zip(settings["sources"], sources, strict=False):
+        before, now = recorded["files"], digests(source)
+        if files := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
+            yield f"the environment has changed since the job began ({', '.join(files)})"
+    was, is_now = agent_label(settings["agent"]), agent_label(describe_agent(agent))
+    if was != is_now:
+        yield f"the agent was {was}, and is now {is_now}"
+
+
+def agent_label(agent: Settings) -> str:
+    model = agent["config"].get("model")
+    return str(agent["name"]) + f" ({model})" * (model not in (None, "unknown"))
+
+
+def _name_of(value: object) -> str:
+    return str(getattr(value, "__name__", type(value).__name__))
+
+
+def _has(provider: object, key: str) -> bool:
+    return getattr(provider, "__dict__", {}).get(key) is not None

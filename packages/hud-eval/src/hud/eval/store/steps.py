@@ -1,0 +1,66 @@
+"""A trace's steps as rows, and a trace that reads them only when asked."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict
+
+from hud.agents.trace import Step, Trace
+from hud.eval.store.database import snapshot
+from hud.eval.store.values import decode
+
+_AT_HAND = frozenset({"content", "status", "stop_reason", "trace_id", "is_error", "is_truncated"})
+
+
+class ForeignStep(Step):
+    """A step whose class this process lacks, or no longer fits. Its own fields are plain data."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+def type_name(kind: type) -> str | None:
+    return None if kind is Step else f"{kind.__module__}:{kind.__qualname__}"
+
+
+def build_step(name: str | None, fields: Any) -> Step:
+    """Only classes that are already imported are used: a job's files never choose code to load."""
+    if not isinstance(fields, dict):
+        return Step(source="system", extra={"value": fields})
+    known = [Step] if name is None else [kind for kind in _subclasses(Step) if type_name(kind) == name]
+    for kind in (*known[-1:], ForeignStep):
+        try:
+            return kind.model_validate(fields)
+        except Exception:  # A user's validator may raise anything.
+            continue
+    return ForeignStep.model_construct(**fields)
+
+
+def read_steps(folder: Path, attempt: int) -> list[Step]:
+    with snapshot(folder) as db:
+        rows = db.execute("SELECT type, step FROM steps WHERE attempt = ? ORDER BY number", (attempt,))
+        return [build_step(name, decode(text, folder)) for name, text in rows]
+
+
+def make_lazy(trace: Trace, load: Callable[[], dict[str, Any]]) -> None:
+    """Drop the steps. `load` gives the fields to put back when anything but the outcome is used."""
+    vars(trace)["steps"] = load
+    object.__setattr__(trace, "__class__", _LazyTrace)
+
+
+class _LazyTrace(Trace):
+    """Turns back into a plain `Trace` on use, so dumping, copying and comparing see the whole of it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name not in _AT_HAND:
+            fields = object.__getattribute__(self, "__dict__")
+            if callable(load := fields["steps"]):  # Another thread may have come first.
+                fields.update(load())
+            object.__setattr__(self, "__class__", Trace)
+        return object.__getattribute__(self, name)
+
+
+def _subclasses(kind: type[Step]) -> Iterator[type[Step]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

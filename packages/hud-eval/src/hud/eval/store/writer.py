@@ -1,0 +1,138 @@
+"""The thread that writes a job, so that the event loop never waits for the disk."""
+
+import asyncio
+import queue
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+from hud.eval.store import database, lock
+from hud.eval.store.errors import StoreError
+from hud.lifetime.tasks import join
+
+T = TypeVar("T")
+Work: TypeAlias = Callable[[sqlite3.Connection], object]
+_Order: TypeAlias = tuple[Work, "asyncio.Future[None]"]
+
+_POLL_SECONDS = 0.25
+_NEARLY_FULL = 1024 * 1024
+
+
+class Writer:
+    """Holds the job's lock. Whatever is waiting is committed together, and the first failure is final.
+
+    Each of `polls` is called a few times a second, within a transaction.
+    """
+
+    def __init__(self, folder: Path, after: "Writer | None" = None) -> None:
+        self.folder = folder
+        self.polls: list[Work] = []
+        self.loop = asyncio.get_running_loop()
+        self._orders: queue.SimpleQueue[_Order | None] = queue.SimpleQueue()
+        self._taken: list[_Order] = []
+        self._is_closing = False
+        self._failure: BaseException | None = None
+        self._ended: asyncio.Future[None] = self.loop.create_future()
+        self._thread = threading.Thread(target=self._serve, args=[after], name="hud-job-writer", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
+    def submit(self, work: Work) -> "asyncio.Future[None]":
+        """The future ends once the work is committed or given up. `check` says which."""
+        done: asyncio.Future[None] = self.loop.create_future()
+        self._orders.put((work, done))
+        return done
+
+    async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        results: list[T] = []
+        await self.submit(lambda db: results.append(work(db)))
+        self.check()
+        return results[0]
+
+    def check(self) -> None:
+        if isinstance(self._failure, StoreError):
+            raise self._failure
+        if self._failure:
+            raise StoreError(f"the job can't be saved in {self.folder}: {self._cause()}") from self._failure
+
+    async def close(self) -> None:
+        """Commit what is waiting and release the lock, even if the caller is cancelled."""
+        self._orders.put(None)
+        try:
+            await join([self._ended])
+        finally:
+            self._thread.join()
+
+    def _serve(self, after: "Writer | None") -> None:
+        try:
+            if after:
+                after._thread.join()
+            self.folder.mkdir(parents=True, exist_ok=True)
+            database.sync_folder(self.folder.parent)
+            with lock.locked(self.folder), closing(database.connect_to_write(self.folder)) as db:
+                self._write(db)
+        except BaseException as error:
+            self._failure = error
+            self._answer()
+            while not self._is_closing:
+                self._take(None)
+                self._answer()
+        finally:
+            self._tell([self._ended])
+
+    def _write(self, db: sqlite3.Connection) -> None:
+        next_poll = time.monotonic() + _POLL_SECONDS
+        while not self._is_closing:
+            self._take(max(0, next_poll - time.monotonic()))
+            db.execute("BEGIN")
+            for work, _ in self._taken:
+                work(db)
+            if time.monotonic() >= next_poll:
+                for poll in list(self.polls):
+                    poll(db)
+                next_poll = time.monotonic() + _POLL_SECONDS
+            db.execute("COMMIT")
+            # SQLite would go on writing to a deleted file without a word.
+            if not (self.folder / database.FILE).exists():
+                raise StoreError(f"the job can't be saved in {self.folder}: it was moved or deleted")
+            self._answer()
+
+    def _take(self, seconds: float | None) -> None:
+        with suppress(queue.Empty):
+            order = self._orders.get(timeout=seconds)
+            while order:
+                self._taken.append(order)
+                order = self._orders.get_nowait()
+            self._is_closing = True
+
+    def _answer(self) -> None:
+        if taken := self._taken:
+            self._taken = []
+            self._tell([done for _, done in taken])
+
+    def _tell(self, futures: list["asyncio.Future[None]"]) -> None:
+        def settle() -> None:
+            for future in futures:
+                if not future.done():
+                    future.set_result(None)
+
+        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            self.loop.call_soon_threadsafe(settle)
+
+    def _cause(self) -> str:
+        with suppress(OSError):
+            if shutil.disk_usage(self.folder).free < _NEARLY_FULL:
+                return f"the disk is full ({self._failure})"
+        if getattr(self._failure, "sqlite_errorname", "").startswith("SQLITE_IOERR"):
+            return f"{self._failure}; the disk may be full or read-only, or a quota reached"
+        return (
+            str(self._failure) if isinstance(self._failure, OSError | sqlite3.Error) else repr(self._failure)
+        )
