@@ -1,6 +1,5 @@
 """`hud eval`."""
 
-import json
 import sys
 import uuid
 from pathlib import Path
@@ -8,13 +7,14 @@ from pathlib import Path
 import click
 
 from hud.cli.errors import BadInput
-from hud.eval.cli import report
 from hud.eval.cli.agents import load_agent, parse_config
 from hud.eval.cli.plan import choose_provider, load_rows
 from hud.eval.cli.progress import Progress
-from hud.eval.cli.terminal import reserved_stdout, run_until_interrupted, show_logs
+from hud.eval.cli.running import remember_command, run_and_report
+from hud.eval.cli.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.job import Job
-from hud.eval.taskset import DEFAULT_MAX_CONCURRENT, Taskset
+from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT
+from hud.eval.taskset import Taskset
 from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT
 
 _COUNT = click.IntRange(min=1)
@@ -69,6 +69,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
     "--grade-timeout", default=DEFAULT_STEP_TIMEOUT, type=_SECONDS, metavar="S", help="For the grader (3600)."
 )
 @click.option("--timeout", type=_SECONDS, metavar="S", help="For a whole rollout, which is then ungraded.")
+@click.option("--keep-going", is_flag=True, help="Don't stop when every rollout fails in the same way.")
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
 @click.option("--verbose", "-v", count=True, help="Show what the environments print.")
 @click.option("--all", "--full", "--yes", "-y", is_flag=True, hidden=True, expose_value=False)
@@ -88,12 +89,14 @@ def command(
     agent_timeout: float | None,
     grade_timeout: float,
     timeout: float | None,
+    keep_going: bool,
     as_json: bool,
     verbose: int,
 ) -> None:
     """Run an agent on every task of SOURCE, and print the rewards.
 
-    SOURCE is a .py, .json or .jsonl file, or a folder. AGENT is null, which does nothing, or FILE.py:NAME.
+    SOURCE is a .py, .json, .jsonl, .csv or .tsv file, or a folder. AGENT is null, which does nothing, or
+    FILE.py:NAME. The job is saved under HUD_JOBS_DIR (.hud/jobs), and `hud resume` can finish it.
     Exit codes: 0 if every rollout was graded, 1 if some were not, 2 for bad input, 130 if interrupted.
 
     \b
@@ -103,33 +106,33 @@ def command(
       hud eval tasks.json agent.py:solve --runtime tcp://127.0.0.1:8765
     """
     show_logs(verbose=verbose > 0)
-    with reserved_stdout() as stdout:
+    with plain_errors(), reserved_stdout() as stdout:
         shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
         rows = load_rows(source, task_ids, limit)
         provider = choose_provider(runtime, source, env_file, rows)
-        agent = load_agent(agent_spec, parse_config(pairs) | shorthands)
+        agent = load_agent(agent_spec, config := parse_config(pairs) | shorthands)
         if agent_timeout:
             for task in rows.tasks:
                 task.agent_config = {**(task.agent_config or {}), "timeout_seconds": agent_timeout}
 
-        job = Job(uuid.uuid4().hex, Path(source).resolve().stem, group=group)
-        with Progress(len(rows.tasks) * group, sys.stderr if as_json else stdout) as progress:
-            is_interrupted = run_until_interrupted(
-                Taskset(job.name, rows.tasks).run(
-                    agent,
-                    provider,
-                    job=job,
-                    max_concurrent=max_concurrent,
-                    rollout_timeout=timeout,
-                    grade_timeout=grade_timeout,
-                    retries=retries,
-                    on_run=progress.add,
-                )
-            )
-        if as_json:
-            status = "interrupted" if is_interrupted else "completed"
-            click.echo(json.dumps(report.as_json(job, status), allow_nan=False), file=stdout)
-        else:
-            click.echo("\nInterrupted." * is_interrupted, file=stdout)
-            report.print_job(job, stdout)
-    sys.exit(130 if is_interrupted else 1 if job.errors else 0)
+        taskset = Taskset(Path(source).resolve().stem, rows.tasks)
+        job = Job(uuid.uuid4().hex, taskset.name, group=group)
+        job._store_in(True)
+        remember_command(job, agent_spec, config, runtime)
+        run_and_report(
+            job,
+            lambda on_run: taskset.run(
+                agent,
+                provider,
+                job=job,
+                max_concurrent=max_concurrent,
+                rollout_timeout=timeout,
+                grade_timeout=grade_timeout,
+                retries=retries,
+                stop_early=not keep_going,
+                on_run=on_run,
+            ),
+            Progress(len(taskset) * group, sys.stderr if as_json else stdout),
+            stdout,
+            as_json=as_json,
+        )

@@ -5,11 +5,45 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from hud.cli.errors import printable
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from hud.cli.errors import BadInput, printable
+from hud.eval.store import JobChangedError, StoreError
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A job that can't be used is one message, and an interrupt while nothing runs is still code 130."""
+    try:
+        yield
+    except JobChangedError as error:
+        raise BadInput(f"{error.changes}; start a new job, or pass --force to mix the results") from None
+    except StoreError as error:
+        raise BadInput(str(error)) from None
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO) -> None:
+    """Off a terminal, each row is one line of cells between tabs."""
+    cells = [[" ".join(printable(cell).split()) for cell in row] for row in rows]
+    if not file.isatty():
+        for row in (header, *cells):
+            print(*row, sep="\t", file=file)
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, title in enumerate(header):
+        table.add_column(title, no_wrap=position == 0, overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console(file=file).print(table)
 
 
 @contextmanager

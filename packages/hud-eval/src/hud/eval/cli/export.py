@@ -1,0 +1,118 @@
+"""`hud export`."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from hud.agents.run import Run
+from hud.cli.errors import BadInput, printable
+from hud.eval.cli.terminal import plain_errors
+from hud.eval.store.database import FILE
+from hud.eval.store.location import find_job
+from hud.eval.store.reader import Reader, reading
+from hud.eval.store.values import as_json_text
+
+_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_ERROR_FIELDS = ("phase", "fault", "type", "message")
+_HEADER = (
+    *("job_id", "trace_id", "group_id", "slug", "task_id", "reward", "answer", "stop_reason", "seconds"),
+    "failed_attempts",
+    *(f"error.{name}" for name in _ERROR_FIELDS),
+)
+# Excel spills a longer cell into the rows below.
+_LONGEST_CELL = 32_000
+# What a spreadsheet would run as a formula, or rewrite as a number, a date or a time.
+_NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\uff1d\uff0b\uff0d\uff20]|[\t\n]|\s*[$(]?\.?\d[\d\s.,:/%)eE+\-]*\Z")
+_READS_BACK = re.compile(r"(0|[1-9]\d{0,8})(\.\d{0,5}[1-9])?")
+
+
+@click.command("export")
+@click.argument("name", metavar="JOB")
+@click.option("--output", "-o", metavar="FILE", help="In place of stdout. Its suffix gives the format.")
+@click.option("--format", "form", type=click.Choice(["jsonl", "csv"], case_sensitive=False), help="(jsonl)")
+@click.option("--no-steps", is_flag=True, help="Leave the steps out of JSON Lines.")
+def command(name: str, output: str | None, form: str | None, no_steps: bool) -> None:
+    """Write a job's rollouts, one to a line: all of each as JSON Lines, or its outcome as CSV.
+
+    JOB is an id, a folder or `latest`. An ungraded rollout's reward is null or empty, never 0.
+
+    \b
+    Examples:
+      hud export latest > rollouts.jsonl
+      hud export latest --no-steps | jq .reward
+      hud export 3f9c2a1b -o results.csv
+    """
+    form = form or (_FORMATS.get(Path(output).suffix.lower()) if output and output != "-" else "jsonl")
+    if form is None:
+        raise BadInput(f"{output} ends in neither .jsonl nor .csv, so say which it is with --format")
+    with plain_errors(), reading(folder := find_job(name)) as reader, _opened(output, form, folder) as file:
+        if form == "csv":
+            _write_csv(reader, file)
+        else:
+            for run in reader.runs():
+                print(as_json_text(reader.record(run, steps=not no_steps)), file=file)
+        job = reader.overview()
+    if job.ended < job.planned:
+        click.echo(
+            f"The job is {job.status}: {job.ended} of its {job.planned} rollouts have ended.", err=True
+        )
+
+
+@contextmanager
+def _opened(output: str | None, form: str, folder: Path) -> Iterator[TextIO]:
+    if output in (None, "-"):
+        with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as stdout:
+            yield stdout
+        return
+    path = Path(output or "").expanduser()
+    if path.resolve().parent == folder and path.resolve().name.startswith(FILE):
+        raise BadInput(f"{output} is the job itself")
+    try:
+        # Without the mark, Excel takes UTF-8 for a local code page.
+        with path.open("w", encoding="utf-8-sig" if form == "csv" else "utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise BadInput(f"can't write {output}: {error.strerror}") from None
+
+
+def _write_csv(reader: Reader, file: TextIO) -> None:
+    # In two passes, so that no job is too large.
+    extras = dict.fromkeys(name for run in reader.runs() for name in _extras(run))
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, (*_HEADER, *extras)))
+    for run in reader.runs():
+        own = _extras(run)
+        values = (
+            *(run.slug, run.task_id, run.reward, run.trace.content, run.trace.stop_reason),
+            round(sum(run.timings.values()), 3),
+            len(run.failed_attempts),
+            *(run.error and getattr(run.error, name) for name in _ERROR_FIELDS),
+            *map(own.get, extras),
+        )
+        writer.writerow([run.job_id, _cell(run.trace_id), run.group_id, *map(_cell, values)])
+
+
+def _extras(run: Run) -> dict[str, Any]:
+    subscores = run.evaluation.get("subscores")
+    scores = [it for it in subscores if isinstance(it, dict)] if isinstance(subscores, list) else []
+    return {
+        **{f"args.{name}": value for name, value in run.args.items()},
+        **{f"columns.{name}": value for name, value in run.columns.items()},
+        **{f"subscores.{score.get('name')}": score.get("value") for score in scores},
+    }
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, int | float | None):
+        return value
+    text = printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr))
+    if len(text) > _LONGEST_CELL:
+        text = f"{text[:_LONGEST_CELL]}[… {len(text) - _LONGEST_CELL} characters cut]"
+    return f"'{text}" if _NOT_LEFT_ALONE.match(text) and not _READS_BACK.fullmatch(text) else text

@@ -1,0 +1,96 @@
+"""What `hud eval` and `hud resume` share: running a stored job to its report and exit code."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn, TextIO
+
+import click
+
+from hud.agents.run import Run
+from hud.cli.errors import printable
+from hud.eval.cli import report
+from hud.eval.cli.progress import Progress
+from hud.eval.cli.terminal import run_until_interrupted
+from hud.eval.job import Job
+from hud.eval.store import StoreError
+from hud.eval.store.redaction import without_secrets
+from hud.eval.store.sources import describe_source
+
+
+def remember_command(job: Job, agent_spec: str, config: Mapping[str, Any], runtime: str) -> None:
+    """Have the job record what `hud resume` needs to make its agent and provider again."""
+    assert job._store is not None
+    file, _, name = agent_spec.rpartition(":")
+    job._store.command = {
+        "agent": name,
+        "agent_source": describe_source(Path(file).expanduser().resolve(), job._store.folder)
+        if file
+        else None,
+        "config": without_secrets(config),
+        "runtime": runtime,
+    }
+
+
+def run_and_report(
+    job: Job,
+    work: Callable[[Callable[[Run], None]], Coroutine[Any, Any, object]],
+    progress: Progress,
+    stdout: TextIO,
+    *,
+    as_json: bool,
+    given_as: str | None = None,
+) -> NoReturn:
+    has_run = False
+
+    def on_run(run: Run) -> None:
+        nonlocal has_run
+        has_run = True
+        progress.add(run)
+
+    try:
+        with progress:
+            is_interrupted = run_until_interrupted(work(on_run))
+    except StoreError as error:
+        if not has_run:
+            raise
+        click.echo(printable(f"Error: {error}"), err=True)
+        with suppress(StoreError):  # What is reported must be what a resume will find.
+            job = Job.load(job.path or "")
+        finish(job, "stopped", stdout, as_json=as_json, given_as=given_as)
+    finish(job, "interrupted" if is_interrupted else job.status, stdout, as_json=as_json, given_as=given_as)
+
+
+def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> NoReturn:
+    show_job(job, status, stdout, as_json=as_json, given_as=given_as)
+    sys.exit(130 if status == "interrupted" else 1 if job.errors or status != "completed" else 0)
+
+
+def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
+    """The report, and then where the job is and how to go on with it."""
+    if as_json:
+        facts = {"missing": job.missing, "stop_reason": job.stop_reason, "path": str(job.path)}
+        click.echo(json.dumps(report.as_json(job, status) | facts, allow_nan=False), file=stdout)
+    else:
+        report.print_job(job, stdout)
+    stdout.flush()
+    click.echo(printable(_next_steps(job, status, given_as)), file=sys.stderr if as_json else stdout)
+
+
+def _next_steps(job: Job, status: str, given_as: str | None) -> str:
+    name = job.id if given_as in (None, "latest") else shlex.quote(given_as or "")
+    left = f"{job.missing} of {job.missing + len(job.runs)} rollouts"
+    lines = ["", f"Job {job.id} is saved in {job.path}"]
+    if status == "running":
+        lines.append(f"It is still running, with {left} to go.")
+    elif job.stop_reason:
+        lines.append(f"It stopped early with {left} not run, since {job.stop_reason}")
+        lines.append(f"Once that is fixed: hud resume {name} --errors")
+    elif status != "completed":
+        lines.append(f"{status.capitalize()}, with {left} not run. To go on: hud resume {name}")
+    elif any(run.error and run.error.fault == "infrastructure" for run in job.errors):
+        lines.append(f"To run the ungraded rollouts again: hud resume {name} --errors")
+    return "\n".join(lines)
