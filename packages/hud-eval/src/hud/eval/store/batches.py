@@ -59,13 +59,13 @@ def add_batch(
     slots = slots_of(tasks, group, first)
     redacting, plain = Encoder(secrets), Encoder(Secrets())
 
-    def rows() -> Iterator[tuple[object, ...]]:
+    def rows() -> Iterator[database.Row]:
         for slot in slots[::group]:
             row = slot.task.model_dump(exclude_none=True, warnings=False)
             text = redacting.encode(row)
             yield slot.index, batch, slot.group_id, "[redacted:" in text and text != plain.encode(row), text
 
-    db.executemany("INSERT INTO tasks VALUES (?, ?, ?, ?, ?)", rows())
+    database.insert(db, "tasks", list(rows()))
     return batch, slots
 
 

@@ -13,8 +13,11 @@ from hud.eval.store.errors import NoJobError, StoreError
 FILE = "job.db"
 FORMAT = 1
 
+Row = tuple[object, ...]
+
 _APPLICATION_ID = int.from_bytes(b"hudj")
 _BUSY_SECONDS = 30
+_MOST_ROWS = 64
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
@@ -52,8 +55,8 @@ def connect_to_write(folder: Path) -> sqlite3.Connection:
         with suppress(NoJobError):
             check_format(db, folder)
         db.execute("PRAGMA journal_mode = WAL")
-        # A commit outlasts a power cut. Rollouts that end together share its cost.
-        db.execute("PRAGMA synchronous = FULL")
+        # A commit outlasts this process at once, and a power cut after the next `sync_log`.
+        db.execute("PRAGMA synchronous = NORMAL")
         on_failure.pop_all()
     return db
 
@@ -62,6 +65,17 @@ def create_tables(db: sqlite3.Connection) -> None:
     # `executescript` would commit, and a job must come into being whole or not at all.
     for statement in _SCHEMA.split(";"):
         db.execute(statement)
+
+
+def insert(db: sqlite3.Connection, table: str, rows: list[Row], clause: str = "") -> None:
+    """Many rows to a statement: each one hands the GIL to the event loop, and must wait to get it back."""
+    start = 0
+    while left := len(rows) - start:
+        # Few sizes, so that SQLite's prepared statements are used again.
+        chunk = rows[start : start + min(1 << left.bit_length() - 1, _MOST_ROWS)]
+        marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
+        db.execute(f"INSERT INTO {table} VALUES {marks} {clause}", [value for row in chunk for value in row])
+        start += len(chunk)
 
 
 @contextmanager
@@ -123,6 +137,12 @@ def _begin_without_side_files(folder: Path, stack: ExitStack) -> sqlite3.Connect
     except OSError as error:
         raise StoreError(f"the job in {folder} can't be read: {error}") from error
     return _begin(copy / FILE, "mode=rw")
+
+
+def sync_log(folder: Path) -> None:
+    # Closing a file drops this process's POSIX locks on it, but SQLite holds none on its log.
+    with suppress(FileNotFoundError), (folder / f"{FILE}-wal").open("rb") as log:
+        os.fsync(log.fileno())
 
 
 def sync_folder(folder: Path) -> None:

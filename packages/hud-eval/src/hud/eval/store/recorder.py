@@ -2,7 +2,8 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,13 +13,20 @@ from typing import Any
 from hud.agents.trace import Step, Trace, timestamp
 from hud.eval.run import Attempt
 from hud.eval.scheduler import Recorder, Slot
+from hud.eval.store.database import Row, insert
 from hud.eval.store.redaction import Secrets, secrets_in
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
 from hud.eval.store.values import Encoder, decode, simplified
 from hud.eval.store.writer import Writer
 
+_SUPERSEDE = "UPDATE attempts SET state = 'retried' WHERE slot = ? AND state = 'final' AND reward IS NULL"
+_UPDATE_IF_THERE = (
+    "ON CONFLICT (id) DO UPDATE SET (state, reward, ended_at, outcome, detail) = "
+    "(excluded.state, excluded.reward, excluded.ended_at, excluded.outcome, excluded.detail)"
+)
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, eq=False)
 class _Entry:
     slot: Slot
     attempt: Attempt
@@ -26,7 +34,6 @@ class _Entry:
     saving: "asyncio.Future[None] | None" = None
     # The rest belong to the writer's thread.
     id: int | None = None
-    state: str | None = None
     steps: int = 0
     is_exact: bool = False
 
@@ -37,6 +44,7 @@ class StoreRecorder(Recorder):
         self._execution = execution
         self._secrets = secrets
         self._entries: dict[Attempt, _Entry] = {}
+        self._unwritten: deque[tuple[_Entry, str]] = deque()
 
     def begin(self, slot: Slot, attempt: Attempt) -> None:
         self._writer.check()  # Nothing is paid for that can't be saved.
@@ -63,28 +71,38 @@ class StoreRecorder(Recorder):
 
     def write_progress(self, db: sqlite3.Connection) -> None:
         """Polling costs a quick rollout nothing, and works even while an agent blocks the event loop."""
-        for entry in self._entries.copy().values():
-            is_news = entry.state is None or len(entry.attempt.run.trace.steps) > entry.steps
-            if is_news and entry.saving is None:
-                self._write(entry, "running", db)
+        running = (entry for entry in self._entries.copy().values() if entry.saving is None)
+        news = (it for it in running if it.id is None or len(it.attempt.run.trace.steps) > it.steps)
+        self._write(db, dict.fromkeys(news, "running"))
 
     def _save(self, entry: _Entry, state: str) -> None:
-        entry.saving = self._writer.submit(partial(self._write, entry, state))
+        self._unwritten.append((entry, state))
+        entry.saving = self._writer.submit(self._write_ended)
 
-    def _write(self, entry: _Entry, state: str, db: sqlite3.Connection) -> None:
-        encoder = Encoder(Secrets(_secrets_of(entry.attempt), self._secrets), self._writer.folder)
-        if state == "final" and entry.slot.failed_attempts:
-            db.execute(
-                "UPDATE attempts SET state = 'retried' WHERE slot = ? AND state = 'final' AND reward IS NULL",
-                (entry.slot.index,),
-            )
-        if entry.id and state != "running":  # An agent may have changed a step since it was recorded.
-            db.execute("DELETE FROM steps WHERE attempt = ?", (entry.id,))
-            entry.steps = 0
-        self._write_attempt(entry, state, encoder, db)
-        self._write_steps(entry, encoder, db)
+    def _write_ended(self, db: sqlite3.Connection) -> None:
+        self._write(db, dict(self._unwritten.popleft() for _ in range(len(self._unwritten))))
 
-    def _write_attempt(self, entry: _Entry, state: str, encoder: Encoder, db: sqlite3.Connection) -> None:
+    def _write(self, db: sqlite3.Connection, states: dict[_Entry, str]) -> None:
+        if not states:
+            return
+        (last_id,) = db.execute("SELECT coalesce(max(id), 0) FROM attempts").fetchone()
+        attempts: list[Row] = []
+        steps: list[Row] = []
+        for entry, state in states.items():
+            if state == "final" and entry.slot.failed_attempts:
+                db.execute(_SUPERSEDE, (entry.slot.index,))
+            if entry.id is None:
+                entry.id = last_id = last_id + 1
+            elif state != "running":  # An agent may have changed a step since it was recorded.
+                db.execute("DELETE FROM steps WHERE attempt = ?", (entry.id,))
+                entry.steps = 0
+            encoder = Encoder(Secrets(_secrets_of(entry.attempt), self._secrets), self._writer.folder)
+            attempts.append(self._attempt_row(entry, state, encoder))
+            steps += self._step_rows(entry, state, encoder)
+        insert(db, "attempts", attempts, _UPDATE_IF_THERE)
+        insert(db, "steps", steps)
+
+    def _attempt_row(self, entry: _Entry, state: str, encoder: Encoder) -> Row:
         run, trace = entry.attempt.run, entry.attempt.run.trace
         outcome = {
             "trace_id": trace.trace_id,
@@ -97,41 +115,28 @@ class StoreRecorder(Recorder):
             "timings": run.timings,
             "runtime": run.runtime,
         }
-        detail = {"prompt": run.prompt, "bindings": run.bindings, "extra": trace.extra}
-        changing = (
-            state,
-            run.reward if state == "final" else None,
-            None if state == "running" else timestamp(),
+        return (
+            *(entry.id, self._execution, entry.slot.index, entry.slot.first_of_group),
+            *(state, run.reward if state == "final" else None),
+            *(entry.started_at, None if state == "running" else timestamp()),
             encoder.encode(outcome),
-            encoder.encode(detail),
+            encoder.encode({"prompt": run.prompt, "bindings": run.bindings, "extra": trace.extra}),
         )
-        if entry.id:
-            db.execute(
-                "UPDATE attempts SET (state, reward, ended_at, outcome, detail) = (?, ?, ?, ?, ?) "
-                "WHERE id = ?",
-                (*changing, entry.id),
-            )
-        else:
-            entry.id = db.execute(
-                "INSERT INTO attempts (state, reward, ended_at, outcome, detail, execution, slot, task, "
-                "started_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*changing, self._execution, entry.slot.index, entry.slot.first_of_group, entry.started_at),
-            ).lastrowid
-        entry.state = state
 
-    def _write_steps(self, entry: _Entry, encoder: Encoder, db: sqlite3.Connection) -> None:
-        steps = entry.attempt.run.trace.steps[entry.steps :]
-        rows = [
-            (entry.id, number, type_name(type(step)), encoder.encode(simplified(step)))
-            for number, step in enumerate(steps, entry.steps + 1)
-        ]
-        db.executemany("INSERT INTO steps VALUES (?, ?, ?, ?)", rows)
-        entry.steps += len(rows)
-        entry.is_exact = entry.state != "running" and self._are_exact(steps, rows)
+    def _step_rows(self, entry: _Entry, state: str, encoder: Encoder) -> Iterator[Row]:
+        run = entry.attempt.run
+        entry.is_exact = state != "running"
+        for step in run.trace.steps[entry.steps :]:
+            name, text = type_name(type(step)), encoder.encode(simplified(step))
+            entry.is_exact = entry.is_exact and self._reads_back(step, name, text, run.task_id)
+            entry.steps += 1
+            yield entry.id, entry.steps, name, text
 
-    def _are_exact(self, steps: list[Step], rows: Iterable[tuple[Any, int, str | None, str]]) -> bool:
+    def _reads_back(self, step: Step, name: str | None, text: str, task_id: str) -> bool:
         with suppress(Exception):  # Comparing arrays raises.
-            return steps == [build_step(name, decode(text, self._writer.folder)) for *_, name, text in rows]
+            if name is None and not step.extra and (not step.task_call or step.task_call.name == task_id):
+                return "[redacted:" not in text  # The rest is typed, or has crossed the wire as JSON.
+            return step == build_step(name, decode(text, self._writer.folder))
         return False
 
 

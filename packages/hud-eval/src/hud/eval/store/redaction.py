@@ -41,7 +41,7 @@ class Secrets:
             while name in self._values:
                 name += "'"
             self._values[name], self._names[value] = value, name
-            if not value.isalnum():  # as an error message or a URL would echo it
+            if not (value.isascii() and value.isalnum()):  # as an error message or a URL would echo it
                 for echo in (json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
                     self._names.setdefault(echo, f"{name}, escaped")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
+from pydantic_core import from_json, to_jsonable_python
 
 from hud.eval.store.blobs import blob_path, write_blob
 from hud.eval.store.redaction import Secrets
@@ -21,6 +21,7 @@ _LARGE = 32 * 1024
 _DEEPEST = 100
 # How PNG, JPEG, WebP and GIF begin in base64.
 IMAGES = ("iVBORw0KGgo", "/9j/", "UklGR", "R0lGOD")
+_FIELD_NAME = re.compile(r"[a-z_]{1,15}")
 _NEEDS_CARE = re.compile(f'"(?:{"|".join(map(re.escape, (_TAG, *IMAGES)))})')
 
 # ASCII, so that a lone surrogate is an escape like any other.
@@ -60,11 +61,13 @@ class Encoder:
             return [self._plain(member, within) for member in list(value)]
         if not isinstance(value, dict):
             return self._plain(simplified(value), within)
-        members = {
-            self.secrets.redact(key if isinstance(key, str) else _described(key)): self._plain(member, within)
-            for key, member in list(value.items())
-        }
+        members = {self._key(key): self._plain(member, within) for key, member in list(value.items())}
         return {_TAG: "dict", "items": list(members.items())} if _TAG in members else members
+
+    def _key(self, key: object) -> str:
+        name = key if isinstance(key, str) else _described(key)
+        # A password such as "answer" must not rename the fields that a job is read by.
+        return name if _FIELD_NAME.fullmatch(name) else self.secrets.redact(name)
 
     def _text(self, text: str) -> Any:
         if self.folder is None or (len(text) < _LARGE and not text.startswith(IMAGES)):
@@ -87,7 +90,10 @@ def as_json_text(value: object) -> str:
 
 def decode(text: str, folder: Path) -> Any:
     if _TAG not in text:
-        return json.loads(text)
+        try:
+            return from_json(text)
+        except ValueError:  # It is the quicker, but refuses lone surrogates.
+            pass
     return json.loads(text, object_hook=lambda it: _untagged(it, folder) if _TAG in it else it)
 
 

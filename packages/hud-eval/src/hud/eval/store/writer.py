@@ -26,7 +26,7 @@ _NEARLY_FULL = 1024 * 1024
 class Writer:
     """Holds the job's lock. Whatever is waiting is committed together, and the first failure is final.
 
-    Each of `polls` is called a few times a second, within a transaction.
+    A few times a second, each of `polls` is called and the commits so far are forced to the disk.
     """
 
     def __init__(self, folder: Path, after: "Writer | None" = None) -> None:
@@ -89,21 +89,23 @@ class Writer:
             self._tell([self._ended])
 
     def _write(self, db: sqlite3.Connection) -> None:
-        next_poll = time.monotonic() + _POLL_SECONDS
+        next_poll, synced = time.monotonic() + _POLL_SECONDS, 0
+        database.sync_folder(self.folder)
         while not self._is_closing:
             self._take(max(0, next_poll - time.monotonic()))
+            is_due = self._is_closing or time.monotonic() >= next_poll
             db.execute("BEGIN")
-            for work, _ in self._taken:
+            for work in (*(work for work, _ in self._taken), *(self.polls if is_due else ())):
                 work(db)
-            if time.monotonic() >= next_poll:
-                for poll in list(self.polls):
-                    poll(db)
-                next_poll = time.monotonic() + _POLL_SECONDS
             db.execute("COMMIT")
-            # SQLite would go on writing to a deleted file without a word.
-            if not (self.folder / database.FILE).exists():
-                raise StoreError(f"the job can't be saved in {self.folder}: it was moved or deleted")
             self._answer()
+            if is_due:
+                # SQLite would go on writing to a deleted file without a word.
+                if not (self.folder / database.FILE).exists():
+                    raise StoreError(f"the job can't be saved in {self.folder}: it was moved or deleted")
+                if db.total_changes != synced:
+                    database.sync_log(self.folder)
+                next_poll, synced = time.monotonic() + _POLL_SECONDS, db.total_changes
 
     def _take(self, seconds: float | None) -> None:
         with suppress(queue.Empty):
