@@ -52,9 +52,14 @@ def hud(*arguments, **options):
 
 def original_python():
     """The Python of a virtual environment that holds the original SDK. Run it with `NO_TELEMETRY`."""
-    venv = ROOT / ".tools" / "original"
+    return peer_python("original", *ORIGINAL)
+
+
+def peer_python(name: str, *requirements: str) -> Path:
+    """The Python of a virtual environment of its own under .tools, which is made on first use."""
+    venv = ROOT / ".tools" / name
     venv.parent.mkdir(exist_ok=True)
-    with (venv.parent / "original.lock").open("w") as lock:
+    with (venv.parent / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (venv / "ready").exists():
             succeed(uv(), "venv", "--clear", "--no-project", "--python", sys.executable, venv)
@@ -66,7 +71,7 @@ def original_python():
                 "--compile-bytecode",
                 "--python",
                 venv,
-                *ORIGINAL,
+                *requirements,
                 cwd=venv,
             )
             (venv / "ready").touch()
