@@ -43,7 +43,7 @@ async def adder(run):
 
 async def measure(count, store):
     # One server for the job, as Inspect has no placement: a rollout is as cheap as it can be.
-    rows = Taskset("sums", (Task(env="sums", id="add", args={"a": a}) for a in range(count)))
+    rows = Taskset("sums", (Task(env="sums", id="add", args={"a": a}, slug=str(a)) for a in range(count)))
     async with LocalRuntime(sums())(next(iter(rows))) as served:
         began, cpu = time.perf_counter(), time.process_time()
         job = await rows.run(adder, served, max_concurrent=30, store=store)

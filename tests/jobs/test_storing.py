@@ -286,3 +286,20 @@ async def test_a_row_with_odd_columns_is_stored_and_resumed(folder):
     folder.with_name("up").touch()
     (run,) = (await job.resume(agent, EACH_ITS_OWN, errors=True)).runs
     assert (run.reward, run.columns, len(run.failed_attempts)) == (1, {"day": "2020-01-02"}, 1)
+
+
+async def test_a_job_never_reads_another_that_has_taken_its_folder(folder):
+    live = await rows(1).run(adder, EACH_ITS_OWN, store=folder)
+    loaded = Job.load(folder)
+    shutil.rmtree(folder)
+    await rows(1).run(idle, EACH_ITS_OWN, store=folder)
+    for read in (
+        lambda: live.runs[0].trace.steps,
+        lambda: loaded.runs[0].trace.steps,
+        lambda: loaded.runs[0].prompt,
+    ):
+        with pytest.raises(StoreError, match="no longer holds"):
+            read()
+    with pytest.raises(StoreError, match="no longer holds"):
+        await loaded.resume(adder, EACH_ITS_OWN)
+    assert live.reward == loaded.reward == 1

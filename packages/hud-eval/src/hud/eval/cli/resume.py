@@ -72,7 +72,7 @@ def command(
             raise BadInput(f"the job in {folder} is already running in another process")
         if not (job.missing or (errors and job.errors)):
             click.echo("Nothing is left to run.", err=True)
-            finish(job, "completed", stdout, as_json=as_json, given_as=name)
+            finish(job, job.status, stdout, as_json=as_json, given_as=name)
 
         with reading(folder) as reader:
             settings = reader.overview().settings

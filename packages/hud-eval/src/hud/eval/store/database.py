@@ -79,7 +79,7 @@ def insert(db: sqlite3.Connection, table: str, rows: list[Row], clause: str = ""
 
 
 @contextmanager
-def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
+def snapshot(folder: Path, job_id: str | None = None) -> Iterator[sqlite3.Connection]:
     """The job as of one moment, even while it runs or when its folder can't be written to."""
     try:
         if not (folder / FILE).is_file():
@@ -93,6 +93,8 @@ def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
                 db = _begin_without_side_files(folder, stack)
             stack.enter_context(closing(db))
             check_format(db, folder)
+            if job_id:
+                check_identity(db, folder, job_id)
             yield db
     except sqlite3.Error as error:
         raise StoreError(f"the job in {folder} is damaged or unreadable: {error}") from error
@@ -109,6 +111,12 @@ def check_format(db: sqlite3.Connection, folder: Path) -> None:
             f"the job in {folder} has format {version}, which is newer than this release reads ({FORMAT}); "
             "upgrade hud-eval"
         )
+
+
+def check_identity(db: sqlite3.Connection, folder: Path, job_id: str) -> None:
+    """People delete a job and run another in its place, while they still hold the first one's runs."""
+    if db.execute("SELECT id FROM job").fetchone() != (job_id,):
+        raise StoreError(f"{folder} no longer holds the job {job_id}, but another")
 
 
 def _begin(file: Path, options: str) -> sqlite3.Connection:

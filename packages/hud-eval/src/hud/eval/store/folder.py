@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hud.agents.run import Run
 from hud.eval.scheduler import OnEnd, Scheduler, Slot
-from hud.eval.store import batches
+from hud.eval.store import batches, database
 from hud.eval.store.errors import JobChangedError
 from hud.eval.store.reader import Overview, Reader
 from hud.eval.store.recorder import StoreRecorder
@@ -91,6 +91,8 @@ class Store:
         secrets = _secrets(scheduler, ())
 
         def read(db: sqlite3.Connection) -> tuple[Overview, dict[int, Run], list[batches.Batch]]:
+            database.check_format(db, self.folder)
+            database.check_identity(db, self.folder, scheduler.job_id)
             batches.abandon_running(db)
             reader = Reader(db, self.folder)
             ended: dict[int, Run] = {run.slot: run for run in reader.runs()}

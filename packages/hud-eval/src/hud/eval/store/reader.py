@@ -51,11 +51,16 @@ class StoredRun(Run):
 
     @cached_property
     def prompt(self) -> Any:
-        return _detail(self._folder, self._id)["prompt"]
+        return self._detail["prompt"]
 
     @cached_property
     def bindings(self) -> Any:  # type: ignore[override]
-        return _detail(self._folder, self._id)["bindings"]
+        return self._detail["bindings"]
+
+    @cached_property
+    def _detail(self) -> Any:
+        with snapshot(self._folder, self.job_id) as db:
+            return _detail(db, self._folder, self._id)
 
 
 @contextmanager
@@ -194,14 +199,14 @@ def _fill(run: StoredRun, reward: float | None, outcome: dict[str, Any]) -> None
         status=outcome["status"],
         stop_reason=outcome["stop_reason"],
     )
-    make_lazy(run.trace, partial(_rest_of_trace, run._folder, run._id))
+    make_lazy(run.trace, partial(_rest_of_trace, run._folder, run.job_id, run._id))
 
 
-def _detail(folder: Path, attempt: int) -> Any:
-    with snapshot(folder) as db:
-        (text,) = db.execute("SELECT detail FROM attempts WHERE id = ?", (attempt,)).fetchone()
+def _detail(db: sqlite3.Connection, folder: Path, attempt: int) -> Any:
+    (text,) = db.execute("SELECT detail FROM attempts WHERE id = ?", (attempt,)).fetchone()
     return decode(text, folder)
 
 
-def _rest_of_trace(folder: Path, attempt: int) -> dict[str, Any]:
-    return {"steps": read_steps(folder, attempt), "extra": _detail(folder, attempt)["extra"]}
+def _rest_of_trace(folder: Path, job_id: str | None, attempt: int) -> dict[str, Any]:
+    with snapshot(folder, job_id) as db:
+        return {"steps": read_steps(db, folder, attempt), "extra": _detail(db, folder, attempt)["extra"]}

@@ -13,7 +13,7 @@ from typing import Any
 from hud.agents.trace import Step, Trace, timestamp
 from hud.eval.run import Attempt
 from hud.eval.scheduler import Recorder, Slot
-from hud.eval.store.database import Row, insert
+from hud.eval.store.database import Row, insert, snapshot
 from hud.eval.store.redaction import Secrets, secrets_in
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
 from hud.eval.store.values import Encoder, decode, simplified
@@ -67,7 +67,7 @@ class StoreRecorder(Recorder):
         is_unchanged = type(trace) is Trace and len(trace.steps) == entry.steps
         # A long job's steps would fill the memory. They go only if the disk gives the very same back.
         if is_saved and is_unchanged and entry.id and entry.is_exact and not self._writer.has_failed:
-            make_lazy(trace, partial(_steps_of, self._writer.folder, entry.id))
+            make_lazy(trace, partial(_steps_of, self._writer.folder, attempt.run.job_id, entry.id))
 
     def write_progress(self, db: sqlite3.Connection) -> None:
         """Polling costs a quick rollout nothing, and works even while an agent blocks the event loop."""
@@ -145,5 +145,6 @@ def _secrets_of(attempt: Attempt) -> Iterator[tuple[str, str]]:
     yield from secrets_in(attempt.run.bindings or None, "bindings")
 
 
-def _steps_of(folder: Path, attempt: int) -> dict[str, Any]:
-    return {"steps": read_steps(folder, attempt)}
+def _steps_of(folder: Path, job_id: str | None, attempt: int) -> dict[str, Any]:
+    with snapshot(folder, job_id) as db:
+        return {"steps": read_steps(db, folder, attempt)}

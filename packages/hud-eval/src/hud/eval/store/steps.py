@@ -1,5 +1,6 @@
 """A trace's steps as rows, and a trace that reads them only when asked."""
 
+import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 from pydantic import ConfigDict
 
 from hud.agents.trace import Step, Trace
-from hud.eval.store.database import snapshot
 from hud.eval.store.values import decode
 
 _AT_HAND = frozenset({"content", "status", "stop_reason", "trace_id", "is_error", "is_truncated"})
@@ -36,10 +36,9 @@ def build_step(name: str | None, fields: Any) -> Step:
     return ForeignStep.model_construct(**fields)
 
 
-def read_steps(folder: Path, attempt: int) -> list[Step]:
-    with snapshot(folder) as db:
-        rows = db.execute("SELECT type, step FROM steps WHERE attempt = ? ORDER BY number", (attempt,))
-        return [build_step(name, decode(text, folder)) for name, text in rows]
+def read_steps(db: sqlite3.Connection, folder: Path, attempt: int) -> list[Step]:
+    rows = db.execute("SELECT type, step FROM steps WHERE attempt = ? ORDER BY number", (attempt,))
+    return [build_step(name, decode(text, folder)) for name, text in rows]
 
 
 def make_lazy(trace: Trace, load: Callable[[], dict[str, Any]]) -> None:
