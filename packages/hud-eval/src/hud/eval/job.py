@@ -1,5 +1,6 @@
 """The runs of an evaluation."""
 
+import gc
 import logging
 import os
 import uuid
@@ -52,7 +53,7 @@ class Job:
     @classmethod
     def load(cls, job: str | os.PathLike[str]) -> Self:
         """Read a stored job as it is now, by its folder, its id or the start of that, or `"latest"`."""
-        with reading(folder := find_job(job)) as reader:
+        with reading(folder := find_job(job)) as reader, _collector_paused():
             saved = reader.overview()
             loaded = cls(saved.id, saved.name, list(reader.runs()), saved.group)
         loaded.missing, loaded.stop_reason = saved.planned - saved.ended, saved.stop_reason
@@ -196,3 +197,15 @@ def _as_saved(base: Scheduler, saved: Settings, max_concurrent: int | None, retr
         max_concurrent=max_concurrent or saved["max_concurrent"],
         retries=saved["retries"] if retries is None else retries,
     )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no garbage, and looking for some would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
