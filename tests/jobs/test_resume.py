@@ -17,6 +17,7 @@ import pytest
 from hud import Job
 from hud.eval.store import StoreError
 from tests.jobs.support import everything_in, host, query, refusal, report
+from tests.support.programs import succeed
 from tests.support.waiting import eventually, is_running
 
 EVAL = ("eval", "env.py", "agents.py:Adder", "--json")
@@ -123,6 +124,19 @@ def test_a_changed_environment_or_model_is_refused_unless_forced(cli, write):
     write("marking.py", "def mark(answer, right): return 0.75")
     assert "(marking.py); start a new job, or pass --force" in refusal(cli("resume", "latest", "--errors"))
     assert report(cli("resume", "latest", "--errors", "--force", "--json"))["runs"][2]["reward"] == 0.25
+
+
+def test_a_job_from_python_is_resumed_once_its_agent_is_named(cli, write):
+    script = """
+        import asyncio, agents, hud
+        rows = hud.Taskset.from_file("env.py").filter("add-e4ad4daa")
+        asyncio.run(rows.run(agents.Adder(), hud.SubprocessRuntime("env.py"), store=True))
+    """
+    succeed(sys.executable, file := write("run.py", script), cwd=file.parent, env={"BROKEN": "1"})
+    assert "--agent" in refusal(cli("resume", "latest", "--errors"))
+    assert (
+        report(cli("resume", "latest", "--errors", "--agent", "agents.py:Adder", "--json"))["reward"] == 0.5
+    )
 
 
 def test_a_project_is_resumed_after_it_has_moved(cli, tmp_path):
