@@ -1,0 +1,150 @@
+"""Saving attempts: their steps while they run, and their outcomes as soon as they have one."""
+
+import asyncio
+import sqlite3
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hud.agents.trace import Step, Trace, timestamp
+from hud.eval.run import Attempt
+from hud.eval.scheduler import Recorder, Slot
+from hud.eval.store.database import Row, insert, snapshot
+from hud.eval.store.redaction import Secrets, secrets_in
+from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
+from hud.eval.store.values import Encoder, decode, simplified
+from hud.eval.store.writer import Writer
+
+_SUPERSEDE = "UPDATE attempts SET state = 'retried' WHERE slot = ? AND state = 'final' AND reward IS NULL"
+_UPDATE_IF_THERE = (
+    "ON CONFLICT (id) DO UPDATE SET (state, reward, ended_at, outcome, detail) = "
+    "(excluded.state, excluded.reward, excluded.ended_at, excluded.outcome, excluded.detail)"
+)
+
+
+@dataclass(slots=True, eq=False)
+class _Entry:
+    slot: Slot
+    attempt: Attempt
+    started_at: str
+    saving: "asyncio.Future[None] | None" = None
+    # The rest belong to the writer's thread.
+    id: int | None = None
+    steps: int = 0
+    is_exact: bool = False
+
+
+class StoreRecorder(Recorder):
+    def __init__(self, writer: Writer, execution: int, secrets: Secrets) -> None:
+        self._writer = writer
+        self._execution = execution
+        self._secrets = secrets
+        self._entries: dict[Attempt, _Entry] = {}
+        self._unwritten: deque[tuple[_Entry, str]] = deque()
+
+    def begin(self, slot: Slot, attempt: Attempt) -> None:
+        self._writer.check()  # Nothing is paid for that can't be saved.
+        entry = self._entries[attempt] = _Entry(slot, attempt, timestamp())
+        attempt.on_graded = partial(self._save, entry, "final")
+
+    async def end(self, attempt: Attempt, is_last: bool) -> None:
+        entry, run = self._entries[attempt], attempt.run
+        attempt.on_graded = None
+        # The teardown adds its own error, and the environment's output to an earlier one.
+        if entry.saving is None or run.error or run.teardown_error:
+            self._save(entry, "final" if is_last else "retried" if attempt.is_decided else "abandoned")
+        assert entry.saving is not None
+        await entry.saving
+        self._writer.check()
+
+    def release(self, attempt: Attempt) -> None:
+        entry, trace = self._entries.pop(attempt), attempt.run.trace
+        is_saved = entry.saving and entry.saving.done() and not entry.saving.cancelled()
+        is_unchanged = type(trace) is Trace and len(trace.steps) == entry.steps
+        # A long job's steps would fill the memory. They go only if the disk gives the very same back.
+        if is_saved and is_unchanged and entry.id and entry.is_exact and not self._writer.has_failed:
+            make_lazy(trace, partial(_steps_of, self._writer.folder, attempt.run.job_id, entry.id))
+
+    def write_progress(self, db: sqlite3.Connection) -> None:
+        """Polling costs a quick rollout nothing, and works even while an agent blocks the event loop."""
+        running = (entry for entry in self._entries.copy().values() if entry.saving is None)
+        news = (it for it in running if it.id is None or len(it.attempt.run.trace.steps) > it.steps)
+        self._write(db, dict.fromkeys(news, "running"))
+
+    def _save(self, entry: _Entry, state: str) -> None:
+        self._unwritten.append((entry, state))
+        entry.saving = self._writer.submit(self._write_ended)
+
+    def _write_ended(self, db: sqlite3.Connection) -> None:
+        self._write(db, dict(self._unwritten.popleft() for _ in range(len(self._unwritten))))
+
+    def _write(self, db: sqlite3.Connection, states: dict[_Entry, str]) -> None:
+        if not states:
+            return
+        (last_id,) = db.execute("SELECT coalesce(max(id), 0) FROM attempts").fetchone()
+        attempts: list[Row] = []
+        steps: list[Row] = []
+        for entry, state in states.items():
+            if state == "final" and entry.slot.failed_attempts:
+                db.execute(_SUPERSEDE, (entry.slot.index,))
+            if entry.id is None:
+                entry.id = last_id = last_id + 1
+            elif state != "running":  # An agent may have changed a step since it was recorded.
+                db.execute("DELETE FROM steps WHERE attempt = ?", (entry.id,))
+                entry.steps = 0
+            encoder = Encoder(Secrets(_secrets_of(entry.attempt), self._secrets), self._writer.folder)
+            attempts.append(self._attempt_row(entry, state, encoder))
+            steps += self._step_rows(entry, state, encoder)
+        insert(db, "attempts", attempts, _UPDATE_IF_THERE)
+        insert(db, "steps", steps)
+
+    def _attempt_row(self, entry: _Entry, state: str, encoder: Encoder) -> Row:
+        run, trace = entry.attempt.run, entry.attempt.run.trace
+        outcome = {
+            "trace_id": trace.trace_id,
+            "answer": trace.content,
+            "status": trace.status,
+            "stop_reason": trace.stop_reason,
+            "evaluation": run.evaluation,
+            "error": run.error and asdict(run.error),
+            "teardown_error": run.teardown_error and asdict(run.teardown_error),
+            "timings": run.timings,
+            "runtime": run.runtime,
+        }
+        return (
+            *(entry.id, self._execution, entry.slot.index, entry.slot.first_of_group),
+            *(state, run.reward if state == "final" else None),
+            *(entry.started_at, None if state == "running" else timestamp()),
+            encoder.encode(outcome),
+            encoder.encode({"prompt": run.prompt, "bindings": run.bindings, "extra": trace.extra}),
+        )
+
+    def _step_rows(self, entry: _Entry, state: str, encoder: Encoder) -> Iterator[Row]:
+        run = entry.attempt.run
+        entry.is_exact = state != "running"
+        for step in run.trace.steps[entry.steps :]:
+            name, text = type_name(type(step)), encoder.encode(simplified(step))
+            entry.is_exact = entry.is_exact and self._reads_back(step, name, text, run.task_id)
+            entry.steps += 1
+            yield entry.id, entry.steps, name, text
+
+    def _reads_back(self, step: Step, name: str | None, text: str, task_id: str) -> bool:
+        with suppress(Exception):  # Comparing arrays raises.
+            if name is None and not step.extra and (not step.task_call or step.task_call.name == task_id):
+                return "[redacted:" not in text  # The rest is typed, or has crossed the wire as JSON.
+            return step == build_step(name, decode(text, self._writer.folder))
+        return False
+
+
+def _secrets_of(attempt: Attempt) -> Iterator[tuple[str, str]]:
+    yield from secrets_in(getattr(attempt._place, "params", None), "server")
+    yield from secrets_in(attempt.run.bindings or None, "bindings")
+
+
+def _steps_of(folder: Path, job_id: str | None, attempt: int) -> dict[str, Any]:
+    with snapshot(folder, job_id) as db:
+        return {"steps": read_steps(db, folder, attempt)}
