@@ -9,7 +9,7 @@ import click
 from benchmarks import report
 from tests.support.programs import ROOT
 
-SUITES = ("tunnels", "rollouts", "desktop")
+SUITES = ("tunnels", "rollouts", "desktop", "jobs")
 PAGE = ROOT / "docs" / "performance.md"
 SAVED = ROOT / "target" / "bench.json"
 

@@ -12,10 +12,11 @@ import time
 
 import psutil
 
+from benchmarks.harness import Samples, interleave
 from tests.support.programs import HUD, ROOT, peer_python
 
 INSPECT = "inspect-ai==0.3.298"
-RATE = "trivial rollouts in process (per s)"
+RATE = "trivial work in process (rollouts/s)"
 CPU = "CPU time per trivial rollout (ms)"
 
 _ROLLOUTS = 2000
@@ -84,25 +85,22 @@ print(json.dumps(measure(int(sys.argv[1]))))
 """
 
 
-def measure(rounds: int) -> dict[str, dict[str, list[float]]]:
-    """By metric and contestant, one sample a round. Inspect saves its log, with its default settings."""
+def measure(rounds: int) -> Samples:
+    """Ours stores its job, and Inspect saves its log, with its default settings."""
     inspect = str(peer_python("inspect", INSPECT))
     contestants = {
-        "ours, unstored": (sys.executable, _OURS, _ROLLOUTS, False),
-        "ours, stored": (sys.executable, _OURS, _ROLLOUTS, True),
+        "ours": (sys.executable, _OURS, _ROLLOUTS, True),
+        "unstored": (sys.executable, _OURS, _ROLLOUTS, False),
         "Inspect": (inspect, _THEIRS, _INSPECT_SAMPLES, True),
     }
-    results: dict[str, dict[str, list[float]]] = {
-        it: {name: [] for name in contestants} for it in (RATE, CPU)
-    }
-    for _ in range(rounds):
-        for name, (python, script, count, is_stored) in contestants.items():
-            with _scratch() as folder:
-                output, _peak = _run([python, "-c", script, str(count), folder * is_stored], folder)
-            seconds, cpu = json.loads(output.splitlines()[-1])
-            results[RATE][name].append(count / seconds)
-            results[CPU][name].append(cpu / count * 1000)
-    return results
+    return interleave(rounds, contestants, lambda contestant: _play(*contestant))
+
+
+def _play(python: str, script: str, count: int, is_stored: bool) -> dict[str, float]:
+    with _scratch() as folder:
+        output, _peak = _run([python, "-c", script, str(count), folder * is_stored], folder)
+    seconds, cpu = json.loads(output.splitlines()[-1])
+    return {RATE: count / seconds, CPU: cpu / count * 1000}
 
 
 def measure_large() -> dict[str, float]:
@@ -152,7 +150,3 @@ def _resident(process: psutil.Process) -> int:
         return process.memory_info().rss
     except psutil.NoSuchProcess:
         return 0
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure_large() if "large" in sys.argv else measure(rounds=3), indent=2))

@@ -45,7 +45,10 @@ def plot(suites: Mapping[str, Samples], path: Path) -> None:
     }
     peers = list(
         dict.fromkeys(
-            name for values in metrics.values() for name in values if name not in ("ours", "direct")
+            name
+            for values in metrics.values()
+            for name in values
+            if name not in ("ours", "direct", "unstored")
         )
     )
     figure = Figure(figsize=(10, 0.3 * len(metrics) + 1.2), layout="constrained")

@@ -171,6 +171,27 @@ def test_an_interrupt_summarises_what_had_ended_and_exits_130(evaluate, tmp_path
     assert host.returncode == 130 and (job["status"], job["graded"], job["errors"]) == ("interrupted", 3, 0)
 
 
+def test_a_key_that_an_error_echoes_is_not_printed(evaluate, write):
+    write(
+        "leaky.py", "import os\nasync def agent(run): raise ValueError('bad key ' + os.environ['MY_API_KEY'])"
+    )
+    result = evaluate("env.py", "leaky.py:agent", "--limit", 1, env={"MY_API_KEY": "sk-hunter2"})
+    assert "bad key [redacted:MY_API_KEY]" in result.stdout and "hunter2" not in result.stdout + result.stderr
+
+
+def test_an_interrupt_does_not_wait_for_an_agents_thread(evaluate, write, tmp_path):
+    write(
+        "slow.py",
+        "import asyncio, time\nasync def agent(run): print('in'); await asyncio.to_thread(time.sleep, 999)",
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [HUD[0], "-u", *HUD[1:], "eval", "env.py", "slow.py:agent", "--limit", "1", "--json"]
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as host:
+        next(line for line in host.stderr if line == "in\n")
+        host.send_signal(signal.SIGINT)
+        assert json.loads(host.communicate()[0])["status"] == "interrupted" and host.returncode == 130
+
+
 def test_a_key_in_the_hosts_environment_reaches_no_output(evaluate):
     result = evaluate("env.py", "agents.py:Adder", "--json", "-v", env={"OPENAI_API_KEY": "sk-hunter2"})
     assert "noise from the grader" in result.stderr and "hunter2" not in result.stdout + result.stderr

@@ -1,4 +1,6 @@
 import asyncio
+import hashlib
+import itertools
 
 import pytest
 
@@ -26,10 +28,21 @@ def test_a_taskset_is_an_ordered_collection_by_slug():
     )
     with pytest.raises(KeyError, match="did you mean"):
         taskset["add"]
-    with pytest.raises(ValueError, match="two rows have the slug 'add0'"):
+    with pytest.raises(ValueError, match=r"tasks\[1\]: the row 'add0' repeats tasks\[0\]"):
         Taskset("twice", [taskset["add0"]] * 2)
     with pytest.raises(TypeError, match="calling a template"):
         Taskset("uncalled", [sums().tasks["add"]])
+
+
+def test_distinct_rows_whose_default_slugs_collide_are_both_kept():
+    seen = {}
+    for a in itertools.count():
+        digest = hashlib.sha1(b'{"a": %d}' % a).hexdigest()[:8]
+        if seen.setdefault(digest, a) != a:
+            break
+    pair = [Task(env="sums", id="add", args={"a": value}) for value in (seen[digest], a)]
+    assert pair[0].slug == pair[1].slug
+    assert [task.args for task in Taskset("large", pair)] == [task.args for task in pair]
 
 
 async def test_runs_are_in_task_order_whatever_order_they_end_in():
@@ -105,6 +118,7 @@ class Uncalled(Agent):
         ({"rollout_timeout": float("nan")}, "rollout_timeout"),
         ({"runtime": "env.py"}, "takes a provider"),
         ({"agent": Uncalled}, r"Uncalled\(\)"),
+        ({"on_run": adder}, "not awaited"),
         ({"agent": lambda: None}, "one argument"),
     ],
 )

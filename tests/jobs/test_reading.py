@@ -65,7 +65,7 @@ async def test_a_newer_or_damaged_job_is_refused_and_the_others_are_still_listed
 
 async def test_jobs_are_listed_newest_first_with_their_denominators(old_job):
     job = await Taskset(HOSTILE, rows(2)).run(adder, EACH_ITS_OWN, store=True)
-    _, new, old = (line.split("\t") for line in hud("jobs").stdout.splitlines())
+    new, old = (line.split("\t") for line in hud("jobs").stdout.splitlines())
     assert new[0] == job.id[:8] and new[2:5] == [r"[bold]\x1b[2J\x9b[/]", "adder", "completed"]
     assert old[4:] == ["interrupted", "0.750", "2/4", "1", "0.500"]
     assert len(report(hud("jobs", "--json", "-n", 1))) == 1

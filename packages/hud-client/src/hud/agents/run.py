@@ -1,7 +1,6 @@
 """One attempt at one task: the agent's handle while it lasts, and the record afterwards."""
 
 import asyncio
-import logging
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any, Self
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from hud._advice import warn_once
 from hud.agents.outcome import Fault, Phase, RunError
 from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.trace import Step, TaskCall, Trace, timestamp
@@ -18,8 +18,6 @@ from hud.clients.patience import done_within
 from hud.lifetime.tasks import cancel_and_join, uninterrupted
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
 from hud.protocol.grade import Grade, InvalidScoreError
-
-logger = logging.getLogger("hud.agents")
 
 _CANCEL_SECONDS = 2
 # Longer than a server gives a clean-up by default, so that its own report arrives first.
@@ -191,4 +189,4 @@ class Run:
     def _note_teardown(self, error: BaseException) -> None:
         if self.teardown_error is None:
             self.teardown_error = RunError.of(error, "teardown")
-            logger.warning("%s: %s", self.slug, self.teardown_error)
+            warn_once(f"a clean-up failed; see run.teardown_error: {self.teardown_error.type}")

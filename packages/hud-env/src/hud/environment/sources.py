@@ -43,13 +43,13 @@ def import_source(source: str | os.PathLike[str]) -> list[ModuleType]:
 
 def import_path(path: Path) -> list[ModuleType]:
     """`import_source`, for a path that is already resolved."""
-    folders, files = _layout(path)
+    folders, files = layout(path)
     scope = ImportScope(folders)
     with scope.entered():
         return [_import_file(file, parts, scope) for file, parts in files]
 
 
-def _layout(path: Path) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
+def layout(path: Path) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
     """The folders to import from, and each file with its module's name."""
     files = _declaring_files(path) if path.is_dir() else [path]
     if not files:

@@ -1,6 +1,7 @@
 """The runs of an evaluation."""
 
 import gc
+import inspect
 import logging
 import os
 import uuid
@@ -164,6 +165,9 @@ class Job:
             self.runs.extend(runs[index] for index in sorted(runs))
 
     def _keeper(self, runs: dict[int, Run], on_run: Callable[[Run], None] | None) -> OnEnd:
+        if inspect.iscoroutinefunction(on_run):
+            raise TypeError("on_run must be a plain function, since it is not awaited")
+
         def keep(slot: Slot, run: Run) -> None:
             self.missing -= slot.index not in runs
             runs[slot.index] = run

@@ -7,11 +7,12 @@ from typing import Self
 
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
+from hud.environment.env import Environment
 from hud.eval.checks import check_count, check_row
 from hud.eval.job import Job
 from hud.eval.runtime.default import default_provider
 from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
-from hud.eval.task_files import read_module, read_rows, write_rows
+from hud.eval.task_files import Rows, read_module, read_rows, write_rows
 from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider
@@ -25,20 +26,26 @@ class Taskset:
         if not isinstance(name, str | None):
             raise TypeError("a taskset's name comes first: Taskset('name', tasks)")
         self.name = name or "taskset"
-        self.tasks: dict[str, Task] = {}
-        for task in tasks:
+        rows = Rows()
+        for position, task in enumerate(tasks):
             if not isinstance(task, Task):
                 check_row(task)
-            if task.slug in self.tasks:
-                raise ValueError(
-                    f"two rows have the slug {task.slug!r}; use group= to repeat a task, or set slug"
-                )
-            self.tasks[task.slug] = task
+            rows.add(task, f"tasks[{position}]")
+        self.tasks = {task.slug: task for task in rows.tasks}
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a `.py`, `.json` or `.jsonl` file, or a folder of Python."""
-        return cls(Path(path).resolve().stem, read_rows(path).tasks)
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        env: str | os.PathLike[str] | Environment | None = None,
+        encoding: str | None = None,
+    ) -> Self:
+        """Read a `.py`, `.json`, `.jsonl`, `.csv` or `.tsv` file, or a folder.
+
+        The templates of `env`, by default the env.py beside it, give a sheet's columns their types.
+        """
+        return cls(Path(path).resolve().stem, read_rows(path, env=env, encoding=encoding).tasks)
 
     @classmethod
     def from_module(cls, source: str | os.PathLike[str]) -> Self:

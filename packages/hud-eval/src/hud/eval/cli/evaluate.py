@@ -55,6 +55,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 @click.option(
     "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
 )
+@click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
 @click.option(
     "--retries",
     default=0,
@@ -85,6 +86,7 @@ def command(
     pairs: tuple[str, ...],
     runtime: str,
     env_file: str | None,
+    encoding: str | None,
     retries: int,
     agent_timeout: float | None,
     grade_timeout: float,
@@ -108,7 +110,7 @@ def command(
     show_logs(verbose=verbose > 0)
     with plain_errors(), reserved_stdout() as stdout:
         shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
-        rows = load_rows(source, task_ids, limit)
+        rows = load_rows(source, task_ids, limit, runtime=runtime, env_file=env_file, encoding=encoding)
         provider = choose_provider(runtime, source, env_file, rows)
         agent = load_agent(agent_spec, config := parse_config(pairs) | shorthands)
         if agent_timeout:

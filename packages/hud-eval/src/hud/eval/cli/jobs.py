@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import click
-from hud.eval.cli.compare import show_comparison
 
 from hud.cli.errors import BadInput, printable
+from hud.eval.cli.compare import show_comparison
+from hud.eval.cli.listing import print_listing
 from hud.eval.cli.running import show_job
-from hud.eval.cli.terminal import plain_errors, print_table
+from hud.eval.cli.terminal import plain_errors
 from hud.eval.job import Job
 from hud.eval.store import StoreError
 from hud.eval.store.location import jobs_folder, list_jobs
@@ -58,7 +59,7 @@ def _list(limit: int, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(entries))
     elif entries:
-        print_table(_HEADER, map(_row, entries), sys.stdout)
+        print_listing(_HEADER, map(_row, entries), sys.stdout)
     else:
         click.echo(printable(f"There are no jobs in {jobs_folder()}. `hud eval` makes one."))
     for problem in filter(None, (entry.get("problem") for entry in entries)):

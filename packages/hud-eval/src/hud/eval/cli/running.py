@@ -14,7 +14,7 @@ from hud.agents.run import Run
 from hud.cli.errors import printable
 from hud.eval.cli import report
 from hud.eval.cli.progress import Progress
-from hud.eval.cli.terminal import run_until_interrupted
+from hud.eval.cli.terminal import exit_interrupted, run_until_interrupted
 from hud.eval.job import Job
 from hud.eval.store import StoreError
 from hud.eval.store.redaction import without_secrets
@@ -66,7 +66,9 @@ def run_and_report(
 
 def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> NoReturn:
     show_job(job, status, stdout, as_json=as_json, given_as=given_as)
-    sys.exit(130 if status == "interrupted" else 1 if job.errors or status != "completed" else 0)
+    if status == "interrupted":
+        exit_interrupted(stdout)
+    sys.exit(1 if job.errors or status != "completed" else 0)
 
 
 def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:

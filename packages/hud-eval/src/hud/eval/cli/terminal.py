@@ -1,21 +1,18 @@
 """What a command writes, and what interrupts it."""
 
 import asyncio
+import atexit
 import logging
 import os
 import signal
 import sys
-from collections.abc import Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, TextIO
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import Any, NoReturn, TextIO
 
 from hud.cli.errors import BadInput, printable
 from hud.eval.store import JobChangedError, StoreError
+from hud.lifetime.signals import handling
 
 
 @contextmanager
@@ -29,21 +26,6 @@ def plain_errors() -> Iterator[None]:
         raise BadInput(str(error)) from None
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO) -> None:
-    """Off a terminal, each row is one line of cells between tabs."""
-    cells = [[" ".join(printable(cell).split()) for cell in row] for row in rows]
-    if not file.isatty():
-        for row in (header, *cells):
-            print(*row, sep="\t", file=file)
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, title in enumerate(header):
-        table.add_column(title, no_wrap=position == 0, overflow="fold")
-    for row in cells:
-        table.add_row(*map(Text, row))
-    Console(file=file).print(table)
 
 
 @contextmanager
@@ -75,21 +57,33 @@ def run_until_interrupted(work: Coroutine[Any, Any, object]) -> bool:
     """Say whether a signal cut the work short. The first cancels it, and a second exits at once."""
     is_interrupted = False
 
+    def interrupt() -> None:
+        nonlocal is_interrupted
+        if is_interrupted:
+            os._exit(130)  # Every environment holds a lifeline to this process, and ends with it.
+        is_interrupted = True
+        os.write(2, b"\nStopping. Interrupt again to quit at once.\n")
+        loop.call_soon_threadsafe(task.cancel)
+
     async def main() -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
-
-        def interrupt(*_: object) -> None:
-            nonlocal is_interrupted
-            if is_interrupted:
-                os._exit(130)  # Every environment holds a lifeline to this process, and ends with it.
-            is_interrupted = True
-            loop.call_soon_threadsafe(task.cancel)
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, interrupt)
         await asyncio.wait([task])
-        if not (is_interrupted and task.cancelled()):
-            task.result()
 
-    asyncio.run(main())
+    runner = asyncio.Runner()
+    loop = runner.get_loop()
+    task = loop.create_task(work)
+    with handling(signal.SIGINT, interrupt), handling(signal.SIGTERM, interrupt):
+        runner.run(main())
+    # Closing waits for threads, in which a cancelled agent's call may go on for minutes.
+    if not is_interrupted:
+        runner.close()
+    if not (is_interrupted and task.cancelled()):
+        task.result()
     return is_interrupted
+
+
+def exit_interrupted(*streams: TextIO) -> NoReturn:
+    """Exit without waiting for threads, as the interpreter would."""
+    for stream in (*streams, sys.stdout, sys.stderr):
+        stream.flush()
+    atexit._run_exitfuncs()
+    os._exit(130)

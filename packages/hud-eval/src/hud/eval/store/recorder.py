@@ -5,11 +5,12 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hud.agents.outcome import RunError
 from hud.agents.trace import Step, Trace, timestamp
 from hud.eval.run import Attempt
 from hud.eval.scheduler import Recorder, Slot
@@ -54,6 +55,9 @@ class StoreRecorder(Recorder):
     async def end(self, attempt: Attempt, is_last: bool) -> None:
         entry, run = self._entries[attempt], attempt.run
         attempt.on_graded = None
+        if run.error or run.teardown_error:  # These are printed too, and end up in logs.
+            secrets = Secrets(_secrets_of(attempt), self._secrets)
+            run.error, run.teardown_error = (_redacted(it, secrets) for it in (run.error, run.teardown_error))
         # The teardown adds its own error, and the environment's output to an earlier one.
         if entry.saving is None or run.error or run.teardown_error:
             self._save(entry, "final" if is_last else "retried" if attempt.is_decided else "abandoned")
@@ -138,6 +142,13 @@ class StoreRecorder(Recorder):
                 return "[redacted:" not in text  # The rest is typed, or has crossed the wire as JSON.
             return step == build_step(name, decode(text, self._writer.folder))
         return False
+
+
+def _redacted(error: RunError | None, secrets: Secrets) -> RunError | None:
+    if error is None:
+        return None
+    message, traceback, output = map(secrets.redact, (error.message, error.traceback, error.output))
+    return replace(error, message=message, traceback=traceback, output=output)
 
 
 def _secrets_of(attempt: Attempt) -> Iterator[tuple[str, str]]:

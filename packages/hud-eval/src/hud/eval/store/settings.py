@@ -8,6 +8,7 @@ from typing import Any
 
 import hud
 from hud.environment.env import Environment
+from hud.environment.loading import declaring_file
 from hud.environment.template import template_of
 from hud.eval.scheduler import Scheduler
 from hud.eval.store.redaction import without_secrets
@@ -54,7 +55,7 @@ def sources_of(provider: Provider, tasks: Iterable[Task] = ()) -> list[Path]:
     if isinstance(source, Path):
         return [source]
     templates = source.tasks.values() if isinstance(source, Environment) else set(map(template_of, tasks))
-    return sorted({file for template in templates if template and (file := template.declaring_file())})
+    return sorted({file for template in templates if template and (file := declaring_file(template))})
 
 
 def sources_now(settings: Settings, provider: Provider, folder: Path) -> list[Path]:

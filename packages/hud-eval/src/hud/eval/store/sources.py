@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hud.environment.sources import _declaring_files, import_root
+from hud.environment.sources import SourceError, layout
 
 
 def describe_source(source: Path, folder: Path) -> dict[str, Any]:
@@ -30,8 +30,11 @@ def digests(source: Path) -> dict[str, str]:
     The rest of the folder is left out: it holds agents, and files that agents write.
     """
     home = source if source.is_dir() else source.parent
-    roots = list(dict.fromkeys([home, import_root(home)]))
-    waiting = _declaring_files(source) if source.is_dir() else [source]
+    try:
+        folders, files = layout(source)
+    except SourceError:  # Its rollouts will say so.
+        return {}
+    roots, waiting = [Path(folder) for folder in folders], [Path(file) for file, _ in files]
     found: dict[Path, str] = {}
     while waiting:
         file = Path(os.path.normpath(waiting.pop()))
