@@ -1,30 +1,35 @@
 """Run the benchmarks, print their tables, and put them and the plot into docs/performance.md."""
 
+import compileall
 import importlib
 import json
 import re
 
 import click
 
+import hud
 from benchmarks import report
 from tests.support.programs import ROOT
 
-SUITES = ("tunnels", "rollouts", "desktop", "jobs")
+# With the rounds of each.
+SUITES = {"tunnels": 7, "rollouts": 5, "desktop": 5, "jobs": 5}
 PAGE = ROOT / "docs" / "performance.md"
 SAVED = ROOT / "target" / "bench.json"
 
 
 @click.command()
-@click.argument("suites", nargs=-1, type=click.Choice(SUITES))
-@click.option("--rounds", default=7, show_default=True)
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+@click.option("--rounds", type=click.IntRange(min=1), help="In place of each suite's own number.")
 @click.option("--large/--no-large", default=True, help="Also run the cases with thousands of connections.")
 @click.option("--write/--no-write", default=True, help="Update the docs.")
-def main(suites: tuple[str, ...], rounds: int, large: bool, write: bool) -> None:
+def main(suites: tuple[str, ...], rounds: int | None, large: bool, write: bool) -> None:
     """Measure SUITES, or all of them. Run nothing else meanwhile."""
+    for folder in hud.__path__:  # as installing does, and as the peers have it
+        compileall.compile_dir(folder, quiet=1)
     saved = json.loads(SAVED.read_text()) if SAVED.exists() else {}
     for name in suites or SUITES:
         suite = importlib.import_module(f"benchmarks.{name}")
-        saved[name] = suite.measure(rounds)
+        saved[name] = suite.measure(rounds or SUITES[name])
         tables = report.table(saved[name])
         if large and hasattr(suite, "measure_large"):
             tables += "\n\n" + report.figures_table(suite.measure_large())

@@ -109,6 +109,30 @@ asyncio.run(main())
     async with server_process(tmp_path / "env.py", python=env_bin / "python") as server:
         assert succeed(client_bin / "python", "-c", script, server.url, cwd=tmp_path) == "1.0\n"
 
+    without_extra = """
+import asyncio, sys
+from hud import Run, Runtime, connect
+
+async def main():
+    async with connect(Runtime(sys.argv[1])) as client, Run(client, "task") as run:
+        try:
+            await client.open("rfb")
+        except ImportError:
+            pass
+    print(run.reward, run.error.message)
+
+asyncio.run(main())
+"""
+    (tmp_path / "screen.py").write_text(
+        "from hud.environment import *\nenv = Environment(capabilities=[Capability.rfb(url='127.0.0.1:9')])\n"
+        "@env.template()\nasync def task():\n    yield ''\n    yield 0"
+    )
+    async with server_process(tmp_path / "screen.py", python=env_bin / "python") as server:
+        verdict = succeed(client_bin / "python", "-c", without_extra, server.url)
+    assert verdict.startswith("None ") and "pip install 'hud-client[rfb]'" in verdict
+    no_extra = run(env_bin / "python", "-c", "import hud; hud.Environment().workspace()")
+    assert "pip install 'hud-env[workspace]'" in no_extra.stderr
+
     for command, missing in [
         ([env_bin / "python", "-c", "from hud import Taskset"], "hud-eval"),
         ([env_bin / "python", "-c", "from hud.types import Trace"], "hud-client"),

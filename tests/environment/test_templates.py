@@ -98,6 +98,7 @@ async def test_an_invalid_score_is_an_error_that_names_it(value, words):
         (numpy.bool_(True), 1.0),
         (EvaluationResult(score=1.0), 1.0),
         (EvaluationResult.from_float(0.75), 0.75),
+        (EvaluationResult(0.5, subscores=[SubScore("half", 0.5)]), 0.5),
         (EvaluationResult(), 0.0),
     ],
 )

@@ -143,6 +143,6 @@ async def test_an_idle_tunnel_costs_two_descriptors_and_gives_them_back(write):
                     await wire.call("tunnel.open", capability="daemon")
                     wire.write(b"x" * 1_000_000)
                     await wire.reader.readexactly(1_000_000)
-                for_pipes_and_threads = 4 + 8 * 3
+                for_pipes_and_threads = 2 * 24 + 8 * 3
                 assert 200 <= process.num_fds() - before <= 200 + for_pipes_and_threads
             await eventually(lambda: process.num_fds() == before - 1)

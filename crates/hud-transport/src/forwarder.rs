@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use crate::Endpoint;
 use crate::accept::{self, Service};
 use crate::flow::read_with;
-use crate::relay::{Relay, RelayMode};
+use crate::relay::{RelayMode, relay};
 
 const MAX_REPLY_BYTES: usize = 64 * 1024;
 
@@ -37,7 +37,7 @@ impl Forwarder {
         let route = Arc::new(Route {
             server,
             request: format!("{request}\n"),
-            relay: Relay::new(mode),
+            mode,
             failure: Mutex::default(),
         });
         let socket = accept::bind("127.0.0.1", 0)?;
@@ -68,7 +68,7 @@ impl Forwarder {
 struct Route {
     server: Endpoint,
     request: String,
-    relay: Relay,
+    mode: RelayMode,
     failure: Mutex<Option<String>>,
 }
 
@@ -77,7 +77,7 @@ impl Route {
         match Box::pin(self.open()).await {
             Ok((server, early)) => {
                 self.replace_failure(None);
-                self.relay.run(local, server, early, Vec::new()).await;
+                relay((local, Vec::new()), (server, early), self.mode).await;
             }
             Err(error) => {
                 self.note(&error.to_string());

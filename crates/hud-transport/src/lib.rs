@@ -19,6 +19,7 @@ mod python;
 mod relay;
 pub mod reply;
 mod runtime;
+mod vigil;
 
 pub use forwarder::Forwarder;
 pub use handoff::ControlConnection;

@@ -17,7 +17,7 @@ use crate::accept::{self, Service};
 use crate::flow::read_with;
 use crate::grammar::{Decision, MAX_FRAME_BYTES, Opening, Rules};
 use crate::handoff::{ControlConnection, Handoff};
-use crate::relay::{Relay, RelayMode};
+use crate::relay::{RelayMode, relay};
 use crate::reply::{FAILED, Refusal, RequestId};
 use crate::{Endpoint, process};
 
@@ -93,7 +93,7 @@ struct Port {
     pending_bytes: Semaphore,
     lingering: Semaphore,
     handoff: Handoff,
-    relay: Relay,
+    mode: RelayMode,
 }
 
 impl Port {
@@ -110,7 +110,7 @@ impl Port {
             pending_bytes: permits(limits.max_pending_bytes),
             lingering: permits(MAX_LINGERING),
             handoff: Handoff::new()?,
-            relay: Relay::new(mode),
+            mode,
             limits,
         })
     }
@@ -118,7 +118,7 @@ impl Port {
     async fn serve(self: Arc<Self>, stream: TcpStream) {
         // Boxed, so that a long-lived tunnel does not carry the memory of its opening.
         if let Ok(Some((client, daemon, early, _permit))) = Box::pin(self.admit(stream)).await {
-            self.relay.run(client, daemon, Vec::new(), early).await;
+            relay((client, early), (daemon, Vec::new()), self.mode).await;
         }
     }
 

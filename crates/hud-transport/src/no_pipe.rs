@@ -12,8 +12,6 @@ impl Pool {
     pub(crate) fn lend(self: &Arc<Self>) -> Option<Loan> {
         None
     }
-
-    pub(crate) fn close_idle(&self) {}
 }
 
 pub(crate) enum Loan {}

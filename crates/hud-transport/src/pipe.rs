@@ -12,8 +12,7 @@ const PIPE_BYTES: usize = 1024 * 1024;
 /// A user who is over their quota of pipe memory gets tiny pipes, slower than copying.
 const SMALLEST_USEFUL: usize = 128 * 1024;
 /// The quota is 64 MiB by default, and the user's other programs need some of it.
-const MAX_PIPES: usize = 16;
-const MAX_IDLE: usize = 2;
+const MAX_PIPES: usize = 24;
 const FLAGS: SpliceFlags = SpliceFlags::NONBLOCK.union(SpliceFlags::MOVE);
 
 struct Pipe {
@@ -48,10 +47,6 @@ impl Pool {
         let pipe = Some(stock.idle.pop().or_else(Pipe::open)?);
         stock.lent += 1;
         Some(Loan { pool: self.clone(), pipe, held: 0 })
-    }
-
-    pub(crate) fn close_idle(&self) {
-        self.stock().idle.clear();
     }
 
     fn stock(&self) -> MutexGuard<'_, Stock> {
@@ -103,7 +98,7 @@ impl Drop for Loan {
         let mut stock = self.pool.stock();
         stock.lent -= 1;
         // Bytes left in a pipe would come out in someone else's tunnel.
-        if self.held == 0 && stock.idle.len() < MAX_IDLE {
+        if self.held == 0 {
             stock.idle.extend(self.pipe.take());
         }
     }

@@ -4,9 +4,10 @@
 //! does. So a keystroke never waits behind another tunnel's frame, and the main thread, which
 //! mostly sleeps, is one that the kernel wakes promptly.
 
+use std::cell::RefCell;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use socket2::SockRef;
@@ -17,13 +18,15 @@ use tokio::task::{JoinSet, yield_now};
 use crate::flow::{BULK_BYTES, Broken, Flow};
 use crate::pipe::Pool;
 use crate::runtime::bulk_worker;
+use crate::vigil;
 
 /// So many bytes in large reads, with no small one between, send a tunnel to a bulk thread.
 const BYTES_TO_LEAVE: usize = 256 * 1024;
 /// So many small reads, with no large one between, bring it back.
 const READS_TO_RETURN: usize = 64;
-/// After moving this much, a tunnel lets the others on its thread have a turn.
-const BYTES_PER_TURN: usize = 1024 * 1024;
+/// After moving this much, a tunnel lets the others on its thread have a turn. It is more than a
+/// frame, because bytes that wait for another turn drop out of the processor's cache.
+const BYTES_PER_TURN: usize = 16 * 1024 * 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RelayMode {
@@ -33,39 +36,31 @@ pub enum RelayMode {
     Copy,
 }
 
-pub(crate) struct Relay {
-    pipes: Option<Arc<Pool>>,
-    tunnels: AtomicUsize,
+thread_local! {
+    /// The pipes close when the last tunnel leaves the bulk lane.
+    static PIPES: RefCell<Weak<Pool>> = const { RefCell::new(Weak::new()) };
 }
 
-impl Relay {
-    pub(crate) fn new(mode: RelayMode) -> Self {
-        Self { pipes: (mode == RelayMode::Splice).then(Arc::default), tunnels: AtomicUsize::new(0) }
-    }
+fn shared_pipes() -> Arc<Pool> {
+    let pipes = PIPES.with_borrow(Weak::upgrade).unwrap_or_default();
+    PIPES.set(Arc::downgrade(&pipes));
+    pipes
+}
 
-    /// Relays until both directions end, starting with the bytes already read for each socket.
-    pub(crate) async fn run(
-        &self,
-        left: TcpStream,
-        right: TcpStream,
-        for_left: Vec<u8>,
-        for_right: Vec<u8>,
-    ) {
-        self.tunnels.fetch_add(1, Relaxed);
-        let mut tunnel = Tunnel {
-            sockets: [left, right],
-            flows: [for_right, for_left]
-                .map(|early| Direction { flow: Flow::new(early), end: None }),
-            pipes: self.pipes.clone(),
-        };
-        while tunnel.relay(Lane::Main).await == Stop::ChangeLane {
-            match Box::pin(tunnel.visit_bulk_lane()).await {
-                Ok(Some(returned)) => tunnel = returned,
-                Ok(None) | Err(_) => break,
-            }
-        }
-        if self.tunnels.fetch_sub(1, Relaxed) == 1 {
-            self.pipes.iter().for_each(|pipes| pipes.close_idle());
+/// Relays until both directions end. Each socket comes with the bytes already read from it.
+pub(crate) async fn relay(
+    left: (TcpStream, Vec<u8>),
+    right: (TcpStream, Vec<u8>),
+    mode: RelayMode,
+) {
+    let mut tunnel = Tunnel {
+        sockets: [left.0, right.0],
+        flows: [left.1, right.1].map(|early| Direction { flow: Flow::new(early), end: None }),
+    };
+    while tunnel.relay(Lane::Main, None).await == Stop::ChangeLane {
+        match Box::pin(tunnel.visit_bulk_lane(mode)).await {
+            Ok(Some(returned)) => tunnel = returned,
+            Ok(None) | Err(_) => break,
         }
     }
 }
@@ -91,11 +86,10 @@ struct Direction {
 struct Tunnel<Socket = TcpStream> {
     sockets: [Socket; 2],
     flows: [Direction; 2],
-    pipes: Option<Arc<Pool>>,
 }
 
 impl Tunnel {
-    async fn relay(&mut self, lane: Lane) -> Stop {
+    async fn relay(&mut self, lane: Lane, pipes: Option<&Arc<Pool>>) -> Stop {
         let traffic = Traffic { lane, evidence: AtomicUsize::new(0) };
         loop {
             let ([left, right], [rightward, leftward]) = (&mut self.sockets, &mut self.flows);
@@ -112,7 +106,6 @@ impl Tunnel {
                 _ => {}
             }
             let ((from_left, to_left), (from_right, to_right)) = (left.split(), right.split());
-            let pipes = self.pipes.as_ref();
             let stop = tokio::select! {
                 biased;
                 stop = rightward.pump(from_left, to_right, pipes, &traffic) => stop,
@@ -125,14 +118,15 @@ impl Tunnel {
     }
 
     /// Gives the tunnel back unless it ended there.
-    async fn visit_bulk_lane(self) -> io::Result<Option<Self>> {
+    async fn visit_bulk_lane(self, mode: RelayMode) -> io::Result<Option<Self>> {
         let Some(worker) = bulk_worker() else { return Ok(Some(self)) };
         let leaving = self.convert(TcpStream::into_std)?;
         // In a set, which cancels the visit if this task is cancelled.
         let mut visit = JoinSet::new();
-        let work = async {
+        let pipes = (mode == RelayMode::Splice).then(shared_pipes);
+        let work = async move {
             let mut tunnel = leaving.convert(TcpStream::from_std)?;
-            match tunnel.relay(Lane::Bulk).await {
+            match tunnel.relay(Lane::Bulk, pipes.as_ref()).await {
                 Stop::ChangeLane => tunnel.convert(TcpStream::into_std).map(Some),
                 Stop::Ended => Ok(None),
             }
@@ -146,8 +140,8 @@ impl Tunnel {
 impl<Socket> Tunnel<Socket> {
     /// A socket is registered with one thread's reactor at a time.
     fn convert<Other>(self, convert: fn(Socket) -> io::Result<Other>) -> io::Result<Tunnel<Other>> {
-        let Self { sockets: [left, right], flows, pipes } = self;
-        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows, pipes })
+        let Self { sockets: [left, right], flows } = self;
+        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows })
     }
 }
 
@@ -166,6 +160,7 @@ impl Direction {
         loop {
             match self.flow.step(&mut from, &mut to, pipes).await {
                 Ok(size @ 1..) if traffic.is_in_wrong_lane(size) => return Stop::ChangeLane,
+                Ok(1..BULK_BYTES) if traffic.lane == Lane::Main => vigil::note_message(),
                 Ok(size @ 1..) => burst += size,
                 ended => {
                     self.end = Some(ended.map(drop));

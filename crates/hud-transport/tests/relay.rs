@@ -126,7 +126,8 @@ fn a_stalled_reader_stops_the_writer_and_loses_nothing() {
 fn bytes_stuck_in_a_broken_tunnel_reach_no_other() {
     for mode in MODES {
         let tunnel = Tunnel::new(mode);
-        let _keeps_the_pool_open = tunnel.connect();
+        let keeps_the_pool_open = tunnel.connect();
+        fill(&keeps_the_pool_open.1, &vec![b'y'; 128 << 20]);
         let (client, daemon) = tunnel.connect();
         fill(&daemon, &vec![b'x'; 128 << 20]);
         drop((client, daemon));
@@ -143,7 +144,7 @@ fn bytes_stuck_in_a_broken_tunnel_reach_no_other() {
 #[test]
 fn more_bulk_streams_than_pipes_all_arrive() {
     let tunnel = Tunnel::new(RelayMode::Splice);
-    let ends: Vec<_> = (0..24).map(|_| tunnel.connect()).collect();
+    let ends: Vec<_> = (0..32).map(|_| tunnel.connect()).collect();
     let bytes = noise(32 << 20, 5);
     let sent: Vec<_> = thread::scope(|threads| {
         let bytes = &bytes;

@@ -22,7 +22,10 @@ def connect_capability(capability: Capability, tunnels: Tunnels) -> AbstractAsyn
             f"there is no client for the protocol {capability.protocol!r}; "
             f"binding({capability.name!r}).url is a loopback address for your own"
         )
-    manager: AbstractAsyncContextManager[Any] = import_name(*_CLIENTS[capability.protocol]).connect(
-        capability, tunnels
-    )
+    try:
+        kind = import_name(*_CLIENTS[capability.protocol])
+    except ImportError as error:
+        tunnels.note_failure(capability, str(error))  # The agent must not be scored for lacking it.
+        raise
+    manager: AbstractAsyncContextManager[Any] = kind.connect(capability, tunnels)
     return manager

@@ -9,5 +9,5 @@ class TunnelError(ConnectionError):
     """A tunnel to a capability could not be opened."""
 
     def __init__(self, capability: str, reason: str) -> None:
-        super().__init__(f"the tunnel to {capability!r} failed: {reason}")
+        super().__init__(f"the capability {capability!r} could not be opened: {reason}")
         self.is_daemon_unreachable = reason.startswith("cannot reach capability")

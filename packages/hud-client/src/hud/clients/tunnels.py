@@ -42,10 +42,13 @@ class Tunnels:
             tunnel = await self._open(capability.name)
         except (OSError, ValueError, HudProtocolError) as error:
             reason = error.message if isinstance(error, HudProtocolError) else str(error)
-            failure = self._dial_failures[capability.name] = TunnelError(capability.name, reason)
-            raise failure from error
+            raise self.note_failure(capability, reason) from error
         self._dial_failures.pop(capability.name, None)
         return tunnel
+
+    def note_failure(self, capability: Capability, reason: str) -> TunnelError:
+        failure = self._dial_failures[capability.name] = TunnelError(capability.name, reason)
+        return failure
 
     def take_failure(self) -> TunnelError | None:
         """Why a capability's latest tunnel could not be opened, if that is so of any."""

@@ -4,13 +4,15 @@ from typing import TYPE_CHECKING
 
 from hud._names import lazy_names
 
-__all__ = ["Answer", "Capability", "DaemonError", "Environment", "Mount", "Workspace", "load_environment"]
+# Without `Mount` and `Workspace`, which need an extra.
+__all__ = ["Answer", "Capability", "DaemonError", "Environment", "load_environment"]
 
 if TYPE_CHECKING:
     from hud.environment.answer import Answer
     from hud.environment.env import Environment
     from hud.environment.loading import load_environment
-    from hud.environment.workspace import Mount, Workspace
+    from hud.environment.workspace import Mount as Mount
+    from hud.environment.workspace import Workspace as Workspace
     from hud.protocol.capability import Capability
     from hud.protocol.errors import DaemonError
 else:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -18,6 +18,13 @@ def _to_share(value: object) -> float:
     return nearest if abs(share - nearest) < 1e-9 else share
 
 
+def _by_name(model: type[BaseModel], leading: tuple[Any, ...]) -> dict[str, Any]:
+    """The first fields may be given by position, as in `SubScore("tests", 1.0)`."""
+    if len(leading) > len(model.model_fields):
+        raise TypeError(f"{model.__name__} takes at most {len(model.model_fields)} positional arguments")
+    return dict(zip(model.model_fields, leading, strict=False))
+
+
 class SubScore(BaseModel):
     """One named part of a grade. A negative weight makes it a penalty."""
 
@@ -28,6 +35,9 @@ class SubScore(BaseModel):
     weight: _Score = 1.0
     children: "list[SubScore] | None" = None
     info: dict[str, Any] | None = None
+
+    def __init__(self, *leading: Any, **fields: Any) -> None:
+        super().__init__(**_by_name(type(self), leading), **fields)
 
     @property
     def score(self) -> float:
@@ -46,9 +56,8 @@ class EvaluationResult(BaseModel):
     content: str | None = None
     isError: bool = False
 
-    if TYPE_CHECKING:
-
-        def __init__(self, **fields: Any) -> None: ...
+    def __init__(self, *leading: Any, **fields: Any) -> None:
+        super().__init__(**_by_name(type(self), leading), **fields)
 
     @classmethod
     def from_float(cls, value: float) -> Self:
