@@ -37,6 +37,7 @@ lint: install ## Check formatting, lints and types
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	cargo fmt --all --check
+	cargo fmt --manifest-path crates/hud-transport/fuzz/Cargo.toml --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 
 lint-workflows: $(ACTIONLINT) ## Check the GitHub workflows

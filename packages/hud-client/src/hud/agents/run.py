@@ -18,10 +18,11 @@ from hud.clients.patience import done_within
 from hud.lifetime.tasks import cancel_and_join, uninterrupted
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
 from hud.protocol.grade import Grade, InvalidScoreError
+from hud.transport.limits import Limits
 
 _CANCEL_SECONDS = 2
-# Longer than a server gives a clean-up by default, so that its own report arrives first.
-_FINISH_SECONDS = 40
+# Beyond the time that a server gives a clean-up, so that its own report arrives first.
+_FINISH_MARGIN_SECONDS = 10
 
 
 class Run:
@@ -141,8 +142,10 @@ class Run:
     async def _finish(self) -> None:
         finishing = asyncio.create_task(self.client._finish())
         try:
-            if not await done_within(finishing, _FINISH_SECONDS):
-                raise TimeoutError(f"the template's clean-up took over {_FINISH_SECONDS} s")
+            if not await done_within(finishing, _FINISH_MARGIN_SECONDS):
+                seconds = Limits.from_environment().teardown_timeout
+                if not await done_within(finishing, seconds):
+                    raise TimeoutError(f"the template's clean-up took over {seconds:g} s (teardown_timeout)")
             if failure := finishing.result():
                 raise failure
         except (HudProtocolError, OSError) as error:
