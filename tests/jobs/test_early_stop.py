@@ -58,6 +58,7 @@ async def test_quick_failures_do_not_outvote_a_slow_success():
 
 async def test_graded_failures_mixed_causes_and_opting_out_stop_nothing():
     async def crashes(run):
+        run.trace.content = "wrong"
         raise KeyError
 
     mixed = Taskset("t", [Task(env="sums", id="nope"), *rows(29)])

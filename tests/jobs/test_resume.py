@@ -122,7 +122,8 @@ def test_a_changed_environment_or_model_is_refused_unless_forced(cli, write):
         cli("resume", "latest", "--errors", "-c", "model=large")
     )
     write("marking.py", "def mark(answer, right): return 0.75")
-    assert "(marking.py); start a new job, or pass --force" in refusal(cli("resume", "latest", "--errors"))
+    message = refusal(cli("resume", "latest", "--errors"))
+    assert "(marking.py), at " in message and "start a new job, or pass --force" in message
     assert report(cli("resume", "latest", "--errors", "--force", "--json"))["runs"][2]["reward"] == 0.25
 
 

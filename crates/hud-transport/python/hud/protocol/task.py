@@ -73,10 +73,10 @@ class Task(BaseModel):
             self.__dict__["slug"] = f"{self.id}-{digest.hexdigest()[:8]}" if self.args else self.id
         return self
 
-    async def run(self, agent: AgentFunction, **options: Any) -> Job:
+    async def run(self, agent: AgentFunction, *positional: Any, **options: Any) -> Job:
         """Run this row alone. The options are those of `Taskset.run`."""
         taskset = import_name("hud.eval.taskset", "Taskset", needed_by="Task.run")
-        job: Job = await taskset(self.slug, [self]).run(agent, **options)
+        job: Job = await taskset(self.slug, [self]).run(agent, *positional, **options)
         return job
 
 

@@ -1,7 +1,12 @@
 """The `hud` command. Other distributions add subcommands through the entry point group `hud.commands`."""
 
+import atexit
+import faulthandler
+import os
+import sys
+import threading
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -28,6 +33,20 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(130)  # Click's own code for it is 1, which here means that tasks failed.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        faulthandler.enable()  # An environment that crashes on import would otherwise end us without a word.
+        try:
+            return super().__call__(*args, **kwargs)
+        except SystemExit as end:
+            # The interpreter would wait for a thread that an environment or an agent has left running.
+            if any(
+                not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()
+            ):
+                atexit._run_exitfuncs()
+                sys.stdout.flush()
+                os._exit(end.code if isinstance(end.code, int) else int(bool(end.code)))
+            raise
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_OWN, *_plugins().names})

@@ -34,6 +34,10 @@ class Line(Generic[S]):
         self._first: Run | None = None
         self._failures = 0
 
+    @property
+    def has_more(self) -> bool:
+        return bool(self._waiting or self._probes)
+
     def take(self) -> S | None:
         """None when no slot may start for now."""
         if self._probes:
@@ -65,7 +69,9 @@ class Line(Generic[S]):
 
 def _cause_of(run: Run) -> tuple[str, ...] | None:
     """Without the message, which often has an id or a port in it."""
-    return (run.error.phase, run.error.fault, run.error.type) if run.error and run.reward is None else None
+    # An agent that raises with nothing to show, as for want of its key, is graded but has failed.
+    has_failed = run.reward is None or (run.reward <= 0 and run.trace.content is None)
+    return (run.error.phase, run.error.fault, run.error.type) if run.error and has_failed else None
 
 
 def _spread(slots: Sequence[_HasTask]) -> set[int]:

@@ -15,7 +15,7 @@ from hud.agents.base import AgentFunction
 from hud.agents.run import Run
 from hud.eval.checks import check_count
 from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT, OnEnd, Recorder, Scheduler, Slot, slots_of
-from hud.eval.store.batches import check_unused
+from hud.eval.store.batches import Repeats, check_unused
 from hud.eval.store.errors import StoreError
 from hud.eval.store.folder import Store, execute
 from hud.eval.store.location import find_job, jobs_folder
@@ -97,6 +97,7 @@ class Job:
         runtime: Provider,
         *,
         errors: bool = False,
+        agent_errors: bool = False,
         force: bool = False,
         max_concurrent: int | None = None,
         retries: int | None = None,
@@ -105,17 +106,19 @@ class Job:
     ) -> Self:
         """Run the rollouts that a stored job lacks, and with `errors`, the ungraded ones again.
 
-        The rows and limits are those that were saved. Another agent or model, or changed files in the
-        environment, raise `JobChangedError` unless `force` is set.
+        `agent_errors` also replaces the grades of runs whose agent raised. The rows and limits are those
+        that were saved. Another agent or model, or changed files in the environment,
+        raise `JobChangedError` unless `force` is set.
         """
         if self._store is None:
             raise ValueError("only a stored job can be resumed; pass store= to run()")
         check_count("max_concurrent", 1 if max_concurrent is None else max_concurrent)
         check_count("retries", retries or 0, least=0)
         base = Scheduler(agent, runtime, self.id, DEFAULT_MAX_CONCURRENT, Timeouts(), 0, stop_early)
+        repeats = Repeats(errors, agent_errors)
         with self._running():
             async with self._store.writing(alone=True) as writer:
-                saved, runs, owed = await self._store.read_owed(writer, base, errors=errors, force=force)
+                saved, runs, owed = await self._store.read_owed(writer, base, repeats=repeats, force=force)
                 self.missing, self.stop_reason = saved.planned - saved.ended, None
                 try:
                     for batch in owed:

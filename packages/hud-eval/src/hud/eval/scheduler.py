@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
 from hud.eval.batch import batch
@@ -51,6 +52,10 @@ def slots_of(tasks: Iterable[Task], group: int, start: int = 0) -> list[Slot]:
 class Recorder:
     """Is told of each attempt. This one keeps nothing, as for a job that isn't stored."""
 
+    def objection(self) -> str | None:
+        """A reason to start no more rollouts."""
+        return None
+
     def begin(self, slot: Slot, attempt: Attempt) -> None:
         pass
 
@@ -90,11 +95,15 @@ class Scheduler:
         async with batch(self.provider):
             try:
                 while True:
-                    while len(running) < self.max_concurrent and (slot := line.take()):
+                    objection = recorder.objection() if line.has_more else None
+                    if objection and not self.stop_early:
+                        warn_once(f"{objection}, so its rewards come from two versions")
+                        objection = None
+                    while not objection and len(running) < self.max_concurrent and (slot := line.take()):
                         running.add(task := asyncio.create_task(self._fill(slot, on_end, recorder)))
                         task.add_done_callback(ended.put_nowait)
                     if not running:
-                        return line.stop_reason()
+                        return objection or line.stop_reason()
                     running.remove(task := await ended.get())
                     line.note(task.result())
             finally:

@@ -44,6 +44,12 @@ def _print(page: Page, a: Job, b: Job, comparison: Comparison) -> None:
         if slugs:
             example = "such as " * (len(slugs) > 1) + one_line(slugs[0], 60)
             page.line((f"Left out: {count(len(slugs), 'task')} {why} ({example})", "yellow"))
+    args = {run.slug: run.args for run in a.runs}
+    if unlike := list(dict.fromkeys(run.slug for run in b.runs if args.get(run.slug, run.args) != run.args)):
+        example = one_line(unlike[0], 60)
+        page.line(
+            (f"Paired, but with other arguments in B: {count(len(unlike), 'task')} ({example})", "yellow")
+        )
     difference, as_zero = comparison.difference, comparison.difference_errors_as_zero
     if difference:
         same = difference.tasks - len(comparison.moved)

@@ -1,5 +1,6 @@
 """`hud eval`."""
 
+import math
 import sys
 import uuid
 from pathlib import Path
@@ -107,6 +108,8 @@ def command(
       hud eval tasks.jsonl agent.py:MyAgent --group 4 --json
       hud eval tasks.json agent.py:solve --runtime tcp://127.0.0.1:8765
     """
+    if math.isnan(sum(filter(None, (agent_timeout, grade_timeout, timeout)))):
+        raise BadInput("a time limit is a number of seconds, not nan")
     show_logs(verbose=verbose > 0)
     with plain_errors(), reserved_stdout() as stdout:
         shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}

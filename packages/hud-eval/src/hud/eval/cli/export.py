@@ -75,6 +75,12 @@ def _opened(output: str | None, form: str, folder: Path) -> Iterator[TextIO]:
     if path.resolve().parent == folder and path.resolve().name.startswith(FILE):
         raise BadInput(f"{output} is the job itself")
     try:
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as existing:
+                if b"job_id" not in existing.read(16):
+                    raise BadInput(
+                        f"{output} exists, and is not an earlier export; remove it, or name another"
+                    )
         # Without the mark, Excel takes UTF-8 for a local code page.
         with path.open("w", encoding="utf-8-sig" if form == "csv" else "utf-8", newline="") as file:
             yield file

@@ -95,7 +95,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
         return [entry["job_id"][:8], "", "", "", entry["status"], "", "", "", ""]
     return [
         entry["job_id"][:8],
-        f"{datetime.fromisoformat(entry['started_at']).astimezone():%Y-%m-%d %H:%M}",
+        f"{datetime.fromisoformat(entry['started_at']).astimezone():%m-%d %H:%M}",
         entry["name"],
         entry["agent"],
         entry["status"],

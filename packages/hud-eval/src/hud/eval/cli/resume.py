@@ -15,6 +15,7 @@ from hud.eval.cli.progress import Progress
 from hud.eval.cli.running import finish, remember_command, run_and_report
 from hud.eval.cli.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.job import Job
+from hud.eval.store.batches import Repeats
 from hud.eval.store.location import find_job
 from hud.eval.store.reader import reading
 from hud.eval.store.redaction import PLACEHOLDER
@@ -29,6 +30,7 @@ logger = logging.getLogger("hud.eval")
 @click.command("resume")
 @click.argument("name", metavar="JOB")
 @click.option("--errors", is_flag=True, help="Also run the ungraded rollouts again.")
+@click.option("--agent-errors", is_flag=True, help="Also replace the grades of runs whose agent raised.")
 @click.option("--force", is_flag=True, help="Go on although the environment or the model has changed.")
 @click.option("--config", "-c", "pairs", multiple=True, metavar="KEY=VALUE", help="Set the agent's config.")
 @click.option("--max-concurrent", type=click.IntRange(min=1), metavar="N", help="In place of the job's.")
@@ -42,6 +44,7 @@ logger = logging.getLogger("hud.eval")
 def command(
     name: str,
     errors: bool,
+    agent_errors: bool,
     force: bool,
     pairs: tuple[str, ...],
     max_concurrent: int | None,
@@ -53,7 +56,7 @@ def command(
     as_json: bool,
     verbose: int,
 ) -> None:
-    """Run the rollouts that a job lacks. A graded rollout never runs again.
+    """Run the rollouts that a job lacks. A graded rollout runs again only with --agent-errors.
 
     JOB is an id, a folder or `latest`. The rows, agent and limits are those that it was started with.
     Secrets are not saved, so give any that came by -c again. Exit codes are those of `hud eval`.
@@ -70,7 +73,8 @@ def command(
         job = Job.load(folder := find_job(name))
         if job.status == "running":
             raise BadInput(f"the job in {folder} is already running in another process")
-        if not (job.missing or (errors and job.errors)):
+        kept = [run for run in job.runs if not Repeats(errors, agent_errors).includes(run)]
+        if not job.missing and len(kept) == len(job.runs):
             click.echo("Nothing is left to run.", err=True)
             finish(job, job.status, stdout, as_json=as_json, given_as=name)
 
@@ -88,13 +92,13 @@ def command(
         agent = load_agent(agent_spec, config := _config(saved.get("config", {}), given, force))
         remember_command(job, agent_spec, config, runtime)
 
-        kept = [run for run in job.runs if not errors or run.reward is not None]
         run_and_report(
             job,
             lambda on_run: job.resume(
                 agent,
                 provider,
                 errors=errors,
+                agent_errors=agent_errors,
                 force=force,
                 max_concurrent=max_concurrent,
                 retries=retries,
@@ -142,4 +146,6 @@ def _config(saved: Settings, given: dict[str, Any], force: bool) -> dict[str, An
         # An agent that raises for want of its key would be graded, and score 0.
         flags = " ".join(f"-c {key}=…" for key in lacking)
         raise BadInput(f"secrets are not saved, so pass {flags} again, or --force to go on without")
+    if differing := [key for key, value in given.items() if key not in withheld and saved.get(key) != value]:
+        logger.warning("the agent's %s will differ from that of the earlier rollouts", ", ".join(differing))
     return {key: value for key, value in saved.items() if key not in withheld} | given

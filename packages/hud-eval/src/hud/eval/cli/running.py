@@ -14,9 +14,10 @@ from hud.agents.run import Run
 from hud.cli.errors import printable
 from hud.eval.cli import report
 from hud.eval.cli.progress import Progress
-from hud.eval.cli.terminal import exit_interrupted, run_until_interrupted
+from hud.eval.cli.terminal import run_until_interrupted
 from hud.eval.job import Job
 from hud.eval.store import StoreError
+from hud.eval.store.reader import reading
 from hud.eval.store.redaction import without_secrets
 from hud.eval.store.sources import describe_source
 
@@ -66,18 +67,26 @@ def run_and_report(
 
 def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> NoReturn:
     show_job(job, status, stdout, as_json=as_json, given_as=given_as)
-    if status == "interrupted":
-        exit_interrupted(stdout)
-    sys.exit(1 if job.errors or status != "completed" else 0)
+    sys.exit(130 if status == "interrupted" else 1 if job.errors or status != "completed" else 0)
 
 
 def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
     """The report, and then where the job is and how to go on with it."""
+    is_mixed = False
+    with suppress(StoreError), reading(job.path or Path()) as reader:
+        is_mixed = reader.is_mixed()
     if as_json:
-        facts = {"missing": job.missing, "stop_reason": job.stop_reason, "path": str(job.path)}
+        facts = {
+            "missing": job.missing,
+            "stop_reason": job.stop_reason,
+            "path": str(job.path),
+            "mixed": is_mixed,
+        }
         click.echo(json.dumps(report.as_json(job, status) | facts, allow_nan=False), file=stdout)
     else:
         report.print_job(job, stdout)
+        if is_mixed:
+            print("These rewards come from more than one version of the environment or agent.", file=stdout)
     stdout.flush()
     click.echo(printable(_next_steps(job, status, given_as)), file=sys.stderr if as_json else stdout)
 
@@ -90,7 +99,8 @@ def _next_steps(job: Job, status: str, given_as: str | None) -> str:
         lines.append(f"It is still running, with {left} to go.")
     elif job.stop_reason:
         lines.append(f"It stopped early with {left} not run, since {job.stop_reason}")
-        lines.append(f"Once that is fixed: hud resume {name} --errors")
+        has_crashes = any(run.error and run.reward is not None for run in job.runs)
+        lines.append(f"Once that is fixed: hud resume {name} --errors" + " --agent-errors" * has_crashes)
     elif status != "completed":
         lines.append(f"{status.capitalize()}, with {left} not run. To go on: hud resume {name}")
     elif any(run.error and run.error.fault == "infrastructure" for run in job.errors):

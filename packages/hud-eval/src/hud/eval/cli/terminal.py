@@ -1,14 +1,13 @@
 """What a command writes, and what interrupts it."""
 
 import asyncio
-import atexit
 import logging
 import os
 import signal
 import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TextIO
+from typing import Any, TextIO
 
 from hud.cli.errors import BadInput, printable
 from hud.eval.store import JobChangedError, StoreError
@@ -21,7 +20,7 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except JobChangedError as error:
-        raise BadInput(f"{error.changes}; start a new job, or pass --force to mix the results") from None
+        raise BadInput(f"{error.changes}; restore that, start a new job, or pass --force") from None
     except StoreError as error:
         raise BadInput(str(error)) from None
     except KeyboardInterrupt:
@@ -79,11 +78,3 @@ def run_until_interrupted(work: Coroutine[Any, Any, object]) -> bool:
     if not (is_interrupted and task.cancelled()):
         task.result()
     return is_interrupted
-
-
-def exit_interrupted(*streams: TextIO) -> NoReturn:
-    """Exit without waiting for threads, as the interpreter would."""
-    for stream in (*streams, sys.stdout, sys.stderr):
-        stream.flush()
-    atexit._run_exitfuncs()
-    os._exit(130)

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from hud.eval.scheduler import Slot, slots_of
 from hud.eval.store import database, lock
 from hud.eval.store.errors import NoJobError, StoreError
 from hud.eval.store.reader import Reader
-from hud.eval.store.redaction import Secrets
+from hud.eval.store.redaction import PLACEHOLDER, Secrets
 from hud.eval.store.settings import Settings
 from hud.eval.store.values import Encoder, decode
 from hud.protocol.task import Task
@@ -24,6 +25,17 @@ class Batch:
     id: int
     settings: Settings
     slots: list[Slot]
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Which results a resumed job replaces: ungraded ones, and those of an agent that raised."""
+
+    errors: bool
+    agent_errors: bool
+
+    def includes(self, run: Run) -> bool:
+        return self.errors if run.reward is None else self.agent_errors and run.error is not None
 
 
 def check_unused(folder: Path) -> None:
@@ -63,16 +75,17 @@ def add_batch(
         for slot in slots[::group]:
             row = slot.task.model_dump(exclude_none=True, warnings=False)
             text = redacting.encode(row)
-            yield slot.index, batch, slot.group_id, "[redacted:" in text and text != plain.encode(row), text
+            is_redacted = "[redacted:" in text and text != plain.encode(row)
+            yield slot.index, batch, slot.group_id, _check_value(slot.task) if is_redacted else 0, text
 
     database.insert(db, "tasks", list(rows()))
     return batch, slots
 
 
 def owed(
-    db: sqlite3.Connection, folder: Path, ended: dict[int, Run], errors: bool, secrets: Secrets
+    db: sqlite3.Connection, folder: Path, ended: dict[int, Run], repeats: Repeats, secrets: Secrets
 ) -> list[Batch]:
-    """The slots that have no result, and with `errors`, those whose result is ungraded."""
+    """The slots that have no result, and those whose result is to be replaced."""
     failed = Reader(db, folder).failed_attempts()
     batches = []
     for batch, group, settings in db.execute(
@@ -80,14 +93,14 @@ def owed(
         "FROM batches ORDER BY id"
     ).fetchall():
         slots = []
-        for first, group_id, is_redacted, text in db.execute(
+        for first, group_id, redaction, text in db.execute(
             "SELECT first_slot, group_id, is_redacted, row FROM tasks WHERE batch = ? ORDER BY 1", (batch,)
         ):
             task = None
             for index in range(first, first + group):
                 run = ended.get(index)
-                if run is None or (errors and run.reward is None):
-                    task = task or _task(text, folder, secrets if is_redacted else None)
+                if run is None or repeats.includes(run):
+                    task = task or _task(text, folder, secrets, redaction)
                     slots.append(
                         Slot(index, task, group_id, first, (*failed.get(index, ()), *filter(None, [run])))
                     )
@@ -117,14 +130,27 @@ def abandon_running(db: sqlite3.Connection) -> None:
     db.execute("UPDATE attempts SET state = 'abandoned' WHERE state = 'running'")
 
 
-def _task(text: str, folder: Path, secrets: Secrets | None) -> Task:
+def _check_value(task: Task) -> int:
+    """Enough to notice that a row was restored to another, and too little to help guess a secret."""
+    return (
+        1 + zlib.crc32(json.dumps([task.env, task.id, task.slug, task.args], sort_keys=True).encode()) % 4096
+    )
+
+
+def _task(text: str, folder: Path, secrets: Secrets, check_value: int) -> Task:
     try:
-        return Task.model_validate(decode(secrets.restore(text) if secrets else text, folder))
+        task = Task.model_validate(decode(secrets.restore(text) if check_value else text, folder))
     except KeyError as error:  # Run with a placeholder for an argument, it would earn a wrong reward.
         raise StoreError(
             f"the row {decode(text, folder)['slug']} held the secret {error.args[0]}, which was not saved "
             "and is not set now"
         ) from None
+    if check_value and check_value != _check_value(task):
+        names = ", ".join(dict.fromkeys(PLACEHOLDER.findall(text)))
+        raise StoreError(
+            f"the row {decode(text, folder)['slug']} held the value of {names}, which has changed"
+        )
+    return task
 
 
 def _taken(folder: Path) -> StoreError:

@@ -15,6 +15,7 @@ from hud.eval.store.reader import Overview, Reader
 from hud.eval.store.recorder import StoreRecorder
 from hud.eval.store.redaction import Secrets, secrets_in
 from hud.eval.store.settings import Settings, changes, describe, sources_now, sources_of
+from hud.eval.store.sources import SourceWatch
 from hud.eval.store.writer import Writer
 from hud.protocol.task import Task
 
@@ -27,6 +28,7 @@ class Execution:
     slots: list[Slot]
     scheduler: Scheduler
     secrets: Secrets
+    sources: SourceWatch
 
 
 class Store:
@@ -85,7 +87,7 @@ class Store:
         return await writer.call(add)
 
     async def read_owed(
-        self, writer: Writer, scheduler: Scheduler, *, errors: bool, force: bool
+        self, writer: Writer, scheduler: Scheduler, *, repeats: batches.Repeats, force: bool
     ) -> tuple[Overview, dict[int, Run], list[batches.Batch]]:
         """Read under the lock, since another process may have run some of the job since it was loaded."""
         secrets = _secrets(scheduler, ())
@@ -96,7 +98,7 @@ class Store:
             batches.abandon_running(db)
             reader = Reader(db, self.folder)
             ended: dict[int, Run] = {run.slot: run for run in reader.runs()}
-            owed = batches.owed(db, self.folder, ended, errors, secrets)
+            owed = batches.owed(db, self.folder, ended, repeats, secrets)
             for batch in () if force else owed:
                 sources = sources_now(batch.settings, scheduler.provider, self.folder)
                 if found := list(changes(batch.settings, scheduler.agent, sources)):
@@ -122,14 +124,17 @@ class Store:
         secrets: Secrets,
     ) -> Execution:
         settings = describe(scheduler, sources, self.command, self.folder)
-        return Execution(batches.begin_execution(db, batch, settings, secrets), slots, scheduler, secrets)
+        watch = SourceWatch(sources, [source["files"] for source in settings["sources"]])
+        return Execution(
+            batches.begin_execution(db, batch, settings, secrets), slots, scheduler, secrets, watch
+        )
 
 
 async def execute(
     writer: Writer, execution: Execution, on_end: OnEnd, has_worked: bool = False
 ) -> str | None:
     """Run the slots and save each attempt. Gives the reason for an early stop."""
-    recorder = StoreRecorder(writer, execution.id, execution.secrets)
+    recorder = StoreRecorder(writer, execution.id, execution.secrets, execution.sources)
     writer.polls.append(recorder.write_progress)
     reason = None
     try:

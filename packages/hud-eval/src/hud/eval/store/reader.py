@@ -101,6 +101,17 @@ class Reader:
                 settings=self._decode(settings),
             )
 
+    def is_mixed(self) -> bool:
+        """Whether it was resumed with other code in the environment, or another agent or config."""
+        firsts: dict[int, object] = {}
+        with self._damage():
+            for batch, text in self._db.execute("SELECT batch, settings FROM executions ORDER BY id"):
+                settings = self._decode(text)
+                makings = settings["agent"], [source["files"] for source in settings["sources"]]
+                if firsts.setdefault(batch, makings) != makings:
+                    return True
+        return False
+
     def runs(self) -> Iterator[StoredRun]:
         """The result of each rollout that has one, in the job's order, with its failed attempts."""
         failed = self.failed_attempts()

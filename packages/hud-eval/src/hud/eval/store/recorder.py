@@ -16,11 +16,12 @@ from hud.eval.run import Attempt
 from hud.eval.scheduler import Recorder, Slot
 from hud.eval.store.database import Row, insert, snapshot
 from hud.eval.store.redaction import Secrets, secrets_in
+from hud.eval.store.sources import SourceWatch
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
 from hud.eval.store.values import Encoder, decode, simplified
 from hud.eval.store.writer import Writer
 
-_SUPERSEDE = "UPDATE attempts SET state = 'retried' WHERE slot = ? AND state = 'final' AND reward IS NULL"
+_SUPERSEDE = "UPDATE attempts SET state = 'retried', reward = NULL WHERE slot = ? AND state = 'final'"
 _UPDATE_IF_THERE = (
     "ON CONFLICT (id) DO UPDATE SET (state, reward, ended_at, outcome, detail) = "
     "(excluded.state, excluded.reward, excluded.ended_at, excluded.outcome, excluded.detail)"
@@ -40,12 +41,16 @@ class _Entry:
 
 
 class StoreRecorder(Recorder):
-    def __init__(self, writer: Writer, execution: int, secrets: Secrets) -> None:
+    def __init__(self, writer: Writer, execution: int, secrets: Secrets, sources: SourceWatch) -> None:
+        self._sources = sources
         self._writer = writer
         self._execution = execution
         self._secrets = secrets
         self._entries: dict[Attempt, _Entry] = {}
         self._unwritten: deque[tuple[_Entry, str]] = deque()
+
+    def objection(self) -> str | None:
+        return self._sources.change()
 
     def begin(self, slot: Slot, attempt: Attempt) -> None:
         self._writer.check()  # Nothing is paid for that can't be saved.

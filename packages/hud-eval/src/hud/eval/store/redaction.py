@@ -26,6 +26,7 @@ _NOT_SECRET = re.compile(
 )
 _SETTINGS = ("client", "config", "env_vars", "headers", "params")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_QUERY = re.compile(r"[?&]([\w.-]+)=([^&#\s]+)")
 _SCHEME = re.compile(r"^(Basic|Bearer|Token) +")
 
 
@@ -119,6 +120,8 @@ def _members(holder: object) -> Iterable[tuple[str, object]]:
 
 
 def _in_text(name: str, text: str, is_secret: bool) -> Iterator[tuple[str, str]]:
+    if "://" in text:
+        yield from ((f"{name}.{key}", value) for key, value in _QUERY.findall(text) if _is_secret_name(key))
     if password := _URL_PASSWORD.search(text):
         yield name, password[1]
     elif is_secret:

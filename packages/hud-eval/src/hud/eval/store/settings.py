@@ -1,5 +1,6 @@
 """What a job records of how it was run, and what may not differ when it is resumed."""
 
+import os
 import platform
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -40,6 +41,7 @@ def describe(
             "python": platform.python_version(),
             "system": platform.system(),
         },
+        "api_keys": _api_keys(),
         "command": command,
     }
 
@@ -68,7 +70,10 @@ def changes(settings: Settings, agent: object, sources: list[Path]) -> Iterator[
     for recorded, source in zip(settings["sources"], sources, strict=False):
         before, now = recorded["files"], digests(source)
         if files := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
-            yield f"the environment has changed since the job began ({', '.join(files)})"
+            yield f"the environment has changed since the job began ({', '.join(files)}), at {source}"
+    # An agent that raises for want of its key would be graded, and score 0.
+    if unset := [name for name in settings.get("api_keys", ()) if not os.environ.get(name)]:
+        yield f"{', '.join(unset)} was set when the job ran, and is not now"
     was, is_now = agent_label(settings["agent"]), agent_label(describe_agent(agent))
     if was != is_now:
         yield f"the agent was {was}, and is now {is_now}"
@@ -77,6 +82,10 @@ def changes(settings: Settings, agent: object, sources: list[Path]) -> Iterator[
 def agent_label(agent: Settings) -> str:
     model = agent["config"].get("model")
     return str(agent["name"]) + f" ({model})" * (model not in (None, "unknown"))
+
+
+def _api_keys() -> list[str]:
+    return sorted(name for name, value in os.environ.items() if value and name.upper().endswith("API_KEY"))
 
 
 def _name_of(value: object) -> str:

@@ -1,6 +1,7 @@
 """The thread that writes a job, so that the event loop never waits for the disk."""
 
 import asyncio
+import os
 import queue
 import shutil
 import sqlite3
@@ -131,7 +132,7 @@ class Writer:
 
     def _cause(self) -> str:
         with suppress(OSError):
-            if shutil.disk_usage(self.folder).free < _NEARLY_FULL:
+            if os.access(self.folder, os.W_OK) and shutil.disk_usage(self.folder).free < _NEARLY_FULL:
                 return f"the disk is full ({self._failure})"
         if getattr(self._failure, "sqlite_errorname", "").startswith("SQLITE_IOERR"):
             return f"{self._failure}; the disk may be full or read-only, or a quota reached"
