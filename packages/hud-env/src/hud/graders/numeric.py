@@ -17,15 +17,24 @@ _NOISE_ULPS = 2
 
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻"
 _FRACTIONS = "¼-¾⅐-⅞"
+# Scripts that put spaces between words. In the others, a number follows a word directly.
+_ALPHABET = "a-z\u00df-\u00f6\u00f8-\u024f\u03ac-\u03ce\u0430-\u045f"
+_CURRENCIES = "usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|rs"
 _REWRITES = [
     (r"\{,\}", ","),
     (r"\\[,;: ]", " "),
     (r"\\!|\\(?=\$)", ""),
     (r"\\times|\\cdot|[\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}]", "*"),
-    (r"(?<=\d) ?(?=\\[dt]?frac)", " "),
+    (r"(?<=[\da-z]) ?(?=\\[dt]?frac)", " "),
     (r"\\[dt]?frac ?(?:\{ ?(-?[\d.]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.]+) ?\}|(\d))", r"\1\2/\3\4"),
     (r"\^ ?[{(]([-+]?\d+)[})]", r"^\1"),
     (r"(?<=\d)\*\*(?=-?\d)", "^"),
+    (rf"(\\[a-z]++|\b(?:{_CURRENCIES}))(?=\d)", r"\1 "),
+    # The digits of CO2, x_1 and v1.2 belong to a name, unlike those of 1.e3 and 2 x10^3.
+    (
+        rf"(?<![\d{_ALPHABET}])(?!(?<=\d\.)e\d|x10\^)[{_ALPHABET}]++(?:_\{{?)?\d(?:[\d_{_ALPHABET}]|\.\d)*+",
+        "name",
+    ),
 ]
 # A format whose digits run on, as in the list 1,2,3 or the date 1/2/2030, is not that format.
 _NUMBER = re.compile(

@@ -8,10 +8,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
+from hud.graders.notation import PROTECTED, protected, restored, tightened
+
 _LETTER = r"[^\s.+#$\-]"  # Once `_simplified` has run, all else belongs to a word.
+_IN_NAME = rf"[^\s.+#$\-{PROTECTED}]"
 _TOKEN = re.compile(
     rf"""
-    (?: (?<!{_LETTER}) (?<![.+\#-]) -\$? (?= \.?\d | {_LETTER}(?!{_LETTER}) ) )?    # -5, -$5, -x
+    (?: (?<!{_LETTER}) (?<![.+\#-]) -\$? (?= \.?\d | {_LETTER}(?!{_IN_NAME}) ) )?   # -5, -$5, -x
     (?: (?<!{_LETTER}) (?<!\.) \.(?=\d) )?                                          # .5
     {_LETTER}+ (?: (?<=\d) \.(?=\d) {_LETTER}+ )*                                   # 1.5
     (?: \+\++ | [+\#](?!{_LETTER}|[.$]\d) | (?<!{_LETTER}{{3}}) -(?![^\s.]|\.\d) )?  # C++, C#, AB-
@@ -24,7 +27,7 @@ _FULLWIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") 
 
 
 def normalize(text: object) -> str:
-    """Drop case, punctuation, articles and spacing, but keep what tells `-5` from `5` or `C++` from `C`."""
+    """Drop case, punctuation, articles and spacing, but keep what tells `-5` from `5` or `1/2` from `1-2`."""
     return " ".join(_tokens(text_of(text) or ""))
 
 
@@ -101,7 +104,8 @@ def _folded(text: str) -> str:
 
 def _tokens(text: str) -> list[str]:
     text = _folded(plain_signs(text))
-    simple = text.translate({ord(character): _simplified(character) for character in set(text)})
+    marked = protected(text)
+    simple = marked.translate({ord(character): _simplified(character) for character in set(marked)})
     kept: list[str] = []
     for token in reversed(_TOKEN.findall(simple)):
         # The A of "vitamin A" and of "A, C" is no article.
@@ -110,12 +114,14 @@ def _tokens(text: str) -> list[str]:
     if len(kept) > 1 and kept[-1] == "+" and kept[-2][0].isdigit():
         kept.pop()
     # An answer that is all symbols must not equal every other such answer.
-    return kept[::-1] or text.split()
+    return restored(tightened(" ".join(reversed(kept)))).split() or text.split()
 
 
 def _simplified(character: str) -> str:
     category = unicodedata.category(character)
     if character in "._+#-" or (category[0] in "LMN" and character != "\N{VARIATION SELECTOR-16}"):
+        return character
+    if restored(character) != character:
         return character
     if category == "Sm" and character not in "|~":
         return f" {character} "
