@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hud.environment.daemon import ChangeTracker
 from hud.environment.workspace.changes import FileTracker
+from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.mounts import Mount
 from hud.environment.workspace.result import ProcessResult, finish
@@ -100,19 +101,23 @@ class Workspace:
         *,
         input: str | bytes = b"",
         env: Mapping[str, str] | None = None,
-        cwd: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
         max_wait: float | None = None,
     ) -> ProcessResult:
         """Run a line of bash, or a list of arguments, with no more access than the agent has.
 
         This is how a grader runs the agent's code. After `max_wait` seconds it is killed, with its children.
+        A `cwd` that can't be entered gives 126 and a warning if the agent may be the cause, and else raises.
         """
         argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
             raise ValueError("the command is empty")
         data = input.encode() if isinstance(input, str) else input
         sandbox = self._started()[0]
-        result = await finish(await sandbox.spawn(argv, env=env, cwd=cwd), data, max_wait)
+        folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
+        result = await finish(await sandbox.spawn(argv, env=env, cwd=str(folder)), data, max_wait)
+        if result.returncode == 126:
+            await report_if_closed(folder, sandbox, self._settings)
         sandbox.check()
         return result
 
