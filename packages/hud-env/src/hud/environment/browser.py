@@ -12,9 +12,11 @@ from urllib.parse import urlsplit
 
 from websockets.exceptions import WebSocketException
 
+from hud.environment.chromium.activity import Activity
 from hud.environment.chromium.confinement import confined, find_bubblewrap
 from hud.environment.chromium.devtools import DevTools, PageError
 from hud.environment.chromium.home import Home, fresh_home
+from hud.environment.chromium.settling import settle
 from hud.environment.chromium.switches import check_args, switches
 from hud.environment.chromium.tab import DEFAULT_TIMEOUT, Tab
 from hud.lifetime.program import Program, find_program, running_program
@@ -92,7 +94,7 @@ class Browser:
         """The open tabs, oldest first."""
         devtools = self._live.devtools
         await devtools.call("Browser.getVersion")  # News of tabs arrives ahead of the reply.
-        return [Tab(devtools, session) for session in devtools.sessions.values()]
+        return [Tab(devtools, session) for session in devtools.tabs]
 
     async def goto(self, url: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> None:
         """`Tab.goto` in the oldest tab."""
@@ -102,12 +104,19 @@ class Browser:
         """`Tab.evaluate` in the oldest tab."""
         return await (await self._oldest_tab()).evaluate(expression, timeout=timeout)
 
+    async def settle(self, timeout: float = 5) -> bool:
+        """Wait for the navigations, requests and downloads in progress. This is done before each grading.
+
+        Gives False if the browser is still busy after `timeout`.
+        """
+        return await settle(self._live.devtools, timeout)
+
     def check(self) -> None:
         if running := self._running:
             running.program.check()
             running.devtools.check()
             # While one tab works, the agent has a browser.
-            sessions = list(running.devtools.sessions.values())
+            sessions = running.devtools.tabs
             if sessions and all(session.has_crashed for session in sessions):
                 running.devtools.check(sessions[0])
 
@@ -163,6 +172,7 @@ class Browser:
 
     async def _prepare(self) -> Tab:
         devtools = self._live.devtools
+        await devtools.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
         await devtools.call(
             "Target.setAutoAttach",
             autoAttach=True,
@@ -191,7 +201,7 @@ def _is_size(size: object) -> bool:
 async def _attach(home: Home, program: Program) -> DevTools | None:
     if url := await home.debugger_url():
         with suppress(OSError, WebSocketException):
-            return await DevTools.connect(url, program.error)
+            return await DevTools.connect(url, program.error, Activity(home.downloads))
     return None
 
 

@@ -1,6 +1,7 @@
 """The environment's own connection to Chromium.
 
-It is attached to every tab from the start, because only a session that saw a dialog open can close it.
+It is attached to every tab from the start, because only a session that saw a dialog open can close it, and
+only one that saw a request begin can wait for it.
 """
 
 import asyncio
@@ -15,7 +16,21 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 from websockets.protocol import State
 
+from hud.environment.chromium.activity import Activity
 from hud.protocol.errors import DaemonError
+
+_ON_ATTACH: dict[str, dict[str, Any]] = {
+    "Inspector.enable": {},
+    "Page.enable": {},
+    # No body is ever asked for, so none is kept.
+    "Network.enable": {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostDataSize": 1},
+    "Target.setAutoAttach": {
+        "autoAttach": True,
+        "flatten": True,
+        "waitForDebuggerOnStart": False,
+        "filter": [{"type": "iframe"}, {"type": "worker"}],
+    },
+}
 
 
 class PageError(RuntimeError):
@@ -26,26 +41,40 @@ class PageError(RuntimeError):
 class Session:
     id: str
     target_id: str
+    kind: str
     dialog: str | None = None
     has_crashed: bool = False
+    was_unresponsive: bool = False
     callers: int = 0
 
 
 class DevTools:
-    def __init__(self, socket: ClientConnection, death: Callable[[str], DaemonError]) -> None:
-        self.sessions: dict[str, Session] = {}
+    def __init__(
+        self, socket: ClientConnection, death: Callable[[str], DaemonError], activity: Activity
+    ) -> None:
+        self.activity = activity
+        self._sessions: dict[str, Session] = {}
         self._socket = socket
         self._death = death
         self._ids = itertools.count(1)
         self._calls: dict[int, tuple[Session | None, asyncio.Future[dict[str, Any]]]] = {}
 
     @classmethod
-    async def connect(cls, url: str, death: Callable[[str], DaemonError]) -> "DevTools":
+    async def connect(cls, url: str, death: Callable[[str], DaemonError], activity: Activity) -> "DevTools":
         """`death` makes the error which says that the browser did something fatal."""
         socket = await connect(
             url, proxy=None, compression=None, max_size=None, ping_interval=None, open_timeout=None
         )
-        return cls(socket, death)
+        return cls(socket, death, activity)
+
+    @property
+    def tabs(self) -> list[Session]:
+        return [session for session in self._sessions.values() if session.kind == "page"]
+
+    @property
+    def documents(self) -> list[Session]:
+        """The tabs, and the frames that have a process of their own."""
+        return [session for session in self._sessions.values() if session.kind != "worker"]
 
     def close(self) -> None:
         self._socket.transport.abort()
@@ -55,7 +84,7 @@ class DevTools:
             raise self._death("has ended")
         if session and session.has_crashed:
             raise self._death("lost a tab to a crash")
-        if session and session.id not in self.sessions:
+        if session and session.id not in self._sessions:
             raise PageError("the tab was closed")
 
     async def call(self, method: str, session: Session | None = None, /, **params: Any) -> dict[str, Any]:
@@ -75,14 +104,18 @@ class DevTools:
         return dict(message["result"])
 
     @asynccontextmanager
-    async def without_dialogs(self, session: Session) -> AsyncIterator[None]:
-        """Close the tab's dialogs for now. At other times they are the agent's to answer."""
+    async def unblocked(self, session: Session) -> AsyncIterator[None]:
+        """Close the tab's dialogs and resume its debugger for now. At other times they are the agent's."""
         session.callers += 1
         try:
             await self._close_dialog(session)
+            # Only a debugger is told of a pause, and can end it.
+            await self._send(0, "Debugger.enable", session, {})
             yield
         finally:
             session.callers -= 1
+            if not session.callers:  # Or a page's `debugger` statement would stop it under the agent.
+                await self._send(0, "Debugger.disable", session, {})
 
     async def listen(self) -> None:
         """Deliver replies and follow the tabs, until the connection ends."""
@@ -99,15 +132,16 @@ class DevTools:
             self._abandon(None)
 
     async def _follow(self, event: str, params: dict[str, Any], session_id: str) -> None:
+        self.activity.follow(event, params, session_id)
         if event == "Target.attachedToTarget":
-            new = Session(params["sessionId"], params["targetInfo"]["targetId"])
-            self.sessions[new.id] = new
-            await self._send(0, "Inspector.enable", new, {})
-            await self._send(0, "Page.enable", new, {})
+            new = Session(params["sessionId"], params["targetInfo"]["targetId"], params["targetInfo"]["type"])
+            self._sessions[new.id] = new
+            for method, options in _ON_ATTACH.items():
+                await self._send(0, method, new, options)
         elif event == "Target.detachedFromTarget":
-            if closed := self.sessions.pop(params["sessionId"], None):
+            if closed := self._sessions.pop(params["sessionId"], None):
                 self._abandon(closed)
-        elif session := self.sessions.get(session_id):
+        elif session := self._sessions.get(session_id):
             match event:
                 case "Page.javascriptDialogOpening":
                     session.dialog = params["type"]
@@ -115,6 +149,8 @@ class DevTools:
                         await self._close_dialog(session)
                 case "Page.javascriptDialogClosed":
                     session.dialog = None
+                case "Debugger.paused" if session.callers:
+                    await self._send(0, "Debugger.resume", session, {})
                 case "Inspector.targetCrashed":
                     session.has_crashed = True
                     self._abandon(session)

@@ -6,10 +6,13 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from hud.environment.chromium.devtools import DevTools, PageError, Session
+from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.errors import DaemonError
 
 DEFAULT_TIMEOUT = 60.0
 
 _SETTLE_SECONDS = 10
+_REPLY_SECONDS = 1
 _LOADED = "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
 
 
@@ -35,8 +38,17 @@ class Tab:
     async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:
         """The value of a JavaScript expression, as JSON would carry it. A promise is awaited."""
         async with self._in_use("the script gave no value", timeout):
-            await self._settle()
-            return await self._evaluate(expression)
+            if await self._becomes_ready():
+                return await self._evaluate(expression)
+            with suppress(PageError):
+                await self._call("Page.stopLoading")
+            await self._stop_script()
+            # A timer may start the script again at any moment.
+            guard = asyncio.create_task(self._keep_stopping_scripts())
+            try:
+                return await self._evaluate(expression)
+            finally:
+                await cancel_and_join(guard)
 
     async def _resize(self, width: int, height: int) -> None:
         """Give the page this size, by adding that of the window's toolbars."""
@@ -55,20 +67,46 @@ class Tab:
     @asynccontextmanager
     async def _in_use(self, failure: str, timeout: float | None) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(timeout), self._devtools.without_dialogs(self._session):
+            async with asyncio.timeout(timeout), self._devtools.unblocked(self._session):
                 yield
         except TimeoutError:
             raise TimeoutError(f"{failure} within {timeout:g} s") from None
 
-    async def _settle(self) -> None:
+    async def _becomes_ready(self) -> bool:
         """An agent's last click may have begun a navigation, or a script that never ends."""
-        try:
+        session = self._session
+        # A script that has outlasted `settle` is not waited for a second time.
+        is_suspect = session.was_unresponsive and not self._devtools.activity.is_navigating(session.id)
+        if is_suspect and not await self._replies():
+            return False
+        session.was_unresponsive = False
+        with suppress(TimeoutError):
             async with asyncio.timeout(_SETTLE_SECONDS):
                 await self._until_loaded()
+                return True
+        return False
+
+    async def _replies(self) -> bool:
+        try:
+            with suppress(PageError):
+                async with asyncio.timeout(_REPLY_SECONDS):
+                    await self._call("Runtime.evaluate", expression="0")
         except TimeoutError:
-            for method in ("Page.stopLoading", "Runtime.terminateExecution"):
-                with suppress(PageError):
-                    await self._call(method)
+            return False
+        return True
+
+    async def _stop_script(self) -> None:
+        with suppress(PageError, TimeoutError):
+            async with asyncio.timeout(_REPLY_SECONDS):
+                await self._call("Runtime.terminateExecution")
+
+    async def _keep_stopping_scripts(self) -> None:
+        with suppress(DaemonError):  # The call that this guards reports it.
+            while True:
+                if await self._replies():
+                    await asyncio.sleep(_REPLY_SECONDS)
+                else:
+                    await self._stop_script()
 
     async def _until_loaded(self) -> None:
         while True:

@@ -1,0 +1,77 @@
+"""What the browser has begun and not yet finished, as its events tell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hud._advice import warn_once
+
+# These stay open for as long as their page does.
+_STREAMS = ("EventSource", "Media")
+
+
+@dataclass(frozen=True)
+class _Request:
+    session: str
+    frame: str | None
+    loader: str | None
+    is_navigation: bool
+
+
+class Activity:
+    """`changes` grows with each start and end, so that work between two looks is not missed."""
+
+    def __init__(self, downloads: Path) -> None:
+        self.changes = 0
+        self._folder = downloads
+        self._requests: dict[str, _Request] = {}
+        self._downloads: set[str] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._requests or self._downloads)
+
+    def is_navigating(self, session: str) -> bool:
+        return any(it.is_navigation and it.session == session for it in self._requests.values())
+
+    def follow(self, event: str, params: dict[str, Any], session: str) -> None:
+        before = len(self._requests), len(self._downloads)
+        match event:
+            case "Network.requestWillBeSent" if params.get("type") not in _STREAMS:
+                self._requests[params["requestId"]] = _Request(
+                    session, params.get("frameId"), params.get("loaderId"), params.get("type") == "Document"
+                )
+            case "Network.loadingFinished" | "Network.loadingFailed":
+                self._requests.pop(params["requestId"], None)
+            case "Browser.downloadWillBegin":
+                self._downloads.add(params["guid"])
+            case "Browser.downloadProgress" if params["state"] != "inProgress":
+                self._downloads.discard(params["guid"])
+                self._note_place(params.get("filePath"))
+            # In the remaining cases, the end of a request would never be reported.
+            case "Page.frameNavigated":
+                frame = params["frame"]
+                self._forget(lambda it: it.frame == frame["id"] and it.loader != frame["loaderId"])
+            case "Page.frameDetached":
+                self._forget(lambda it: it.session == session and it.frame == params["frameId"])
+            case "Target.attachedToTarget":
+                target = params["targetInfo"]["targetId"]
+                self._requests.pop(target, None)  # A worker's script.
+                self._forget(lambda it: it.session == session and it.frame == target)
+            case "Target.detachedFromTarget":
+                self._forget(lambda it: it.session == params["sessionId"])
+            case "Inspector.targetCrashed":
+                self._forget(lambda it: it.session == session)
+        self.changes += before != (len(self._requests), len(self._downloads))
+
+    def _forget(self, is_gone: Callable[[_Request], bool]) -> None:
+        self._requests = {key: it for key, it in self._requests.items() if not is_gone(it)}
+
+    def _note_place(self, path: str | None) -> None:
+        if path and not Path(path).is_relative_to(self._folder):
+            warn_once(
+                "a download did not land in browser.downloads, since the agent's client chose another "
+                "folder, as Playwright does. Once connected, the agent should send "
+                'Browser.setDownloadBehavior with {"behavior": "default"}'
+            )
