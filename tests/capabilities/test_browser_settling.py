@@ -120,9 +120,17 @@ async def test_the_page_shows_the_reply_to_the_last_click(site):
     assert (await graded(site.page(f'<button onclick="{ORDER}">Go</button>'), click, is_done)).reward == 1
 
 
-@pytest.mark.parametrize("link", ["href=/file", "href=/now/file download", "href=/file target=_blank"])
+@pytest.mark.parametrize("link", ["href=/file", "href=/file download", "href=/file target=_blank"])
 async def test_the_last_clicks_download_is_whole(site, link):
     assert (await graded(site.page(f"<a {link}>Get</a>"), click, has_the_file)).reward == 1
+
+
+@pytest.mark.parametrize("url", ["data:text/plain,x", "/file"])
+async def test_a_finished_download_leaves_it_idle(site, url):
+    async with served(url=site.page(f"<a href='{url}' download>Get</a>")) as web:
+        await web.browser.evaluate("document.querySelector('a').click()")
+        assert await web.browser.settle(10)
+        assert len(list(web.browser.downloads.iterdir())) == 1
 
 
 async def test_only_unfinished_work_keeps_it_from_settling(site):

@@ -10,6 +10,13 @@ from hud._advice import warn_once
 # These stay open for as long as their page does.
 _STREAMS = ("EventSource", "Media")
 
+# No event tells of a link with the `download` attribute until its server replies, so a script does.
+# It runs in a world of this name, which the page can't see.
+WATCHER = "hudDownloads"
+WATCHER_SCRIPT = f"""globalThis.navigation?.addEventListener("navigate", event => {{
+    if (event.downloadRequest !== null) {WATCHER}(event.destination.url);
+}})"""
+
 
 @dataclass(frozen=True)
 class _Request:
@@ -27,10 +34,11 @@ class Activity:
         self._folder = downloads
         self._requests: dict[str, _Request] = {}
         self._downloads: set[str] = set()
+        self._links: list[str] = []  # The session of each download that awaits its server.
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._requests or self._downloads)
+        return bool(self._requests or self._downloads or self._links)
 
     def is_navigating(self, session: str) -> bool:
         return any(it.is_navigation and it.session == session for it in self._requests.values())
@@ -44,7 +52,10 @@ class Activity:
                 )
             case "Network.loadingFinished" | "Network.loadingFailed":
                 self._requests.pop(params["requestId"], None)
+            case "Runtime.bindingCalled" if params["name"] == WATCHER:
+                self._links.append(session)
             case "Browser.downloadWillBegin":
+                del self._links[:1]
                 self._downloads.add(params["guid"])
             case "Browser.downloadProgress" if params["state"] != "inProgress":
                 self._downloads.discard(params["guid"])
@@ -53,6 +64,8 @@ class Activity:
             case "Page.frameNavigated":
                 frame = params["frame"]
                 self._forget(lambda it: it.frame == frame["id"] and it.loader != frame["loaderId"])
+                if "parentId" not in frame:
+                    self._links = [it for it in self._links if it != session]
             case "Page.frameDetached":
                 self._forget(lambda it: it.session == session and it.frame == params["frameId"])
             case "Target.attachedToTarget":
@@ -61,6 +74,7 @@ class Activity:
                 self._forget(lambda it: it.session == session and it.frame == target)
             case "Target.detachedFromTarget":
                 self._forget(lambda it: it.session == params["sessionId"])
+                self._links = [it for it in self._links if it != params["sessionId"]]
             case "Inspector.targetCrashed":
                 self._forget(lambda it: it.session == session)
         self.changes += before != (len(self._requests), len(self._downloads))

@@ -16,12 +16,19 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 from websockets.protocol import State
 
-from hud.environment.chromium.activity import Activity
+from hud.environment.chromium.activity import WATCHER, WATCHER_SCRIPT, Activity
 from hud.protocol.errors import DaemonError
 
 _ON_ATTACH: dict[str, dict[str, Any]] = {
     "Inspector.enable": {},
     "Page.enable": {},
+    "Runtime.enable": {},
+    "Runtime.addBinding": {"name": WATCHER, "executionContextName": WATCHER},
+    "Page.addScriptToEvaluateOnNewDocument": {
+        "source": WATCHER_SCRIPT,
+        "worldName": WATCHER,
+        "runImmediately": True,
+    },
     # No body is ever asked for, so none is kept.
     "Network.enable": {"maxTotalBufferSize": 1, "maxResourceBufferSize": 1, "maxPostDataSize": 1},
     "Target.setAutoAttach": {
