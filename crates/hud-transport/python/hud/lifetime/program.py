@@ -5,8 +5,8 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 from hud.lifetime.output import OutputTail
@@ -18,7 +18,7 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.01
 _STOP_SECONDS = 1
 # Its input closes when this process ends, however that happens.
-_WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
+_WATCHDOG = 'read -r group || exit; read -r _; kill -s KILL -- "-$group"'
 
 
 def find_program(*names: str, install: str) -> str:
@@ -68,28 +68,43 @@ async def running_program(
         "stdout": output.far_end,
         "stderr": output.far_end,
     }
-    try:
+    with closing(output), ExitStack() as stack:
         try:
-            process = subprocess.Popen(command, env=env, start_new_session=True, **streams | options)
+            lifeline = stack.enter_context(_watchdog())
+            process = subprocess.Popen(
+                command,
+                env=env,
+                start_new_session=True,
+                # The child names itself, so there is no moment at which it runs unwatched.
+                preexec_fn=lambda: os.write(lifeline, b"%d\n" % os.getpid()),
+                **streams | options,
+            )
         except OSError as error:
             raise DaemonError(f"{name} could not be started: {error}") from error
         finally:
             os.close(output.far_end)
-        watchdog = None
         try:
-            watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, str(process.pid)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={},
-                start_new_session=True,
-            )
             yield Program(name, process, output)
         finally:
-            await uninterrupted(_stop(process, watchdog))
-    finally:
-        output.close()
+            await uninterrupted(_stop(process))
+
+
+@contextmanager
+def _watchdog() -> Iterator[int]:
+    """Give a descriptor. The process group that is written to it is killed if this process dies."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _WATCHDOG],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={},
+        start_new_session=True,
+    ) as watchdog:
+        try:
+            assert watchdog.stdin is not None
+            yield watchdog.stdin.fileno()
+        finally:
+            watchdog.kill()
 
 
 async def _repeat(probe: Callable[[], Awaitable[T | None]]) -> T:
@@ -98,7 +113,7 @@ async def _repeat(probe: Callable[[], Awaitable[T | None]]) -> T:
     return value
 
 
-async def _stop(process: "subprocess.Popen[bytes]", watchdog: "subprocess.Popen[bytes] | None") -> None:
+async def _stop(process: "subprocess.Popen[bytes]") -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, number)
@@ -106,6 +121,3 @@ async def _stop(process: "subprocess.Popen[bytes]", watchdog: "subprocess.Popen[
             async with asyncio.timeout(_STOP_SECONDS):
                 while process.poll() is None:
                     await asyncio.sleep(_POLL_SECONDS / 5)
-    if watchdog:
-        with watchdog:
-            watchdog.kill()
