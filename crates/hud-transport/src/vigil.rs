@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 /// Messages this close together start a vigil, and a silence this long ends it.
 const GAP: Duration = Duration::from_micros(200);
-/// Being kept off the core for this long shows that the machine is busy.
-const LONG_ABSENCE: Duration = Duration::from_micros(500);
+/// Being kept off the core for about a time slice shows that it has other work. A shorter absence
+/// may be only our own clients, each taking its reply.
+const LONG_ABSENCE: Duration = Duration::from_micros(2500);
 const REST: Duration = Duration::from_millis(500);
 
 thread_local! {
