@@ -3,7 +3,6 @@
 import compileall
 import importlib
 import json
-import re
 
 import click
 
@@ -35,8 +34,8 @@ def main(suites: tuple[str, ...], rounds: int | None, large: bool, write: bool) 
             tables += "\n\n" + report.figures_table(suite.measure_large())
         click.echo(f"\n## {name}\n\n{tables}")
         if write:
-            before, after = re.split(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", PAGE.read_text())
-            PAGE.write_text(f"{before}{tables}\n{after}")
+            before, marker, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
+            PAGE.write_text(f"{before}{marker}{tables}\n{rest[rest.index('<!-- end -->') :]}")
             SAVED.parent.mkdir(exist_ok=True)
             SAVED.write_text(json.dumps(saved))
     if write and saved.keys() >= set(SUITES):
