@@ -18,7 +18,7 @@ from hud.environment import Capability
 from hud.eval import rollout
 from tests.support.sums import adder, idle, sums
 from tests.support.waiting import eventually, is_running
-from tests.support.wire import FRAME_LIMIT, echo, tcp_server
+from tests.support.wire import FRAME_LIMIT, echo, served, tcp_server
 
 
 def verdict(run):
@@ -211,7 +211,7 @@ async def test_a_daemon_that_dies_under_an_open_tunnel_is_told_from_one_that_han
         assert verdict(await only(env.tasks["add"](1), agent)) == expected
 
 
-async def test_an_agent_that_was_refused_a_tunnel_is_not_scored_even_if_it_carries_on(monkeypatch):
+async def test_an_agent_that_was_refused_a_tunnel_is_not_scored_even_if_it_carries_on():
     async def agent(run):
         url = urlsplit(run.client.binding("daemon").url)
         with contextlib.suppress(ConnectionError):
@@ -219,10 +219,10 @@ async def test_an_agent_that_was_refused_a_tunnel_is_not_scored_even_if_it_carri
             with contextlib.closing(writer):
                 await reader.read()
 
-    monkeypatch.setenv("HUD_MAX_CONNECTIONS", "1")
     env = sums()
     env.add_capability(Capability("daemon", "raw/1", "tcp://127.0.0.1:9"))
-    run = await only(env.tasks["add"](1), agent)
+    async with served(env, max_connections=1) as port:
+        run = await only(env.tasks["add"](1), agent, runtime=port.runtime)
     assert verdict(run) == (None, ("agent", "infrastructure")) and "max_connections" in run.error.message
 
 

@@ -188,6 +188,15 @@ async def test_a_source_that_starts_rollouts_on_import_does_not_multiply(write, 
     assert "starts rollouts on import" in (await rollout(ROW, idle, runtime=SubprocessRuntime(source))).prompt
 
 
+async def test_rollouts_in_process_leave_no_port_waiting():
+    job = await sums().tasks["add"](1).run(adder, group=20)
+    ports = {int(run.runtime.rpartition(":")[2]) for run in job.runs}
+    waiting = {it.raddr.port for it in psutil.net_connections() if it.status == psutil.CONN_TIME_WAIT}
+    assert (
+        job.reward == 1 and len(ports & waiting) < len(ports) / 2
+    )  # Another test may have had the same port.
+
+
 async def test_rows_without_a_template_need_a_runtime():
     with pytest.raises(ValueError, match=r"SubprocessRuntime.*LocalRuntime.*Runtime\('tcp"):
         await ROW.run(idle)

@@ -18,8 +18,8 @@ async def join(tasks: Iterable["asyncio.Future[Any]"]) -> None:
     """Wait for all to end, even if the caller is cancelled meanwhile; that is raised afterwards."""
     running = [task for task in tasks if not task.done()]
     try:
-        if running:
-            await asyncio.wait(running)
+        for task in running:
+            await _end_of(task)
     except asyncio.CancelledError:
         # An anyio scope would cancel each new wait at once, and this would spin.
         with anyio.CancelScope(shield=True):
@@ -27,6 +27,13 @@ async def join(tasks: Iterable["asyncio.Future[Any]"]) -> None:
                 with suppress(asyncio.CancelledError):
                     await asyncio.wait(running)
         raise
+
+
+def _end_of(task: "asyncio.Future[Any]") -> "asyncio.Future[None]":
+    """As `asyncio.wait([task])`, at a fraction of its cost."""
+    end: asyncio.Future[None] = task.get_loop().create_future()
+    task.add_done_callback(lambda _: None if end.done() else end.set_result(None))
+    return end
 
 
 async def cancel_and_join(*tasks: "asyncio.Future[Any]") -> None:

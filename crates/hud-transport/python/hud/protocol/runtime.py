@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from hud.protocol.runtime_config import RuntimeConfig
     from hud.protocol.task import Task
 
@@ -32,6 +34,10 @@ class Runtime:
 
     def exit_reason(self) -> str | None:
         """How the environment's process ended, if it has. A provider that can tell overrides this."""
+        return None
+
+    def _shortcut(self) -> socket | None:
+        """A non-blocking control connection that spares the port, if the server is in this process."""
         return None
 
 

@@ -19,15 +19,11 @@ _LONGEST_LINE = MAX_FRAME_BYTES + len(b"\r\n")
 
 async def dial(host: str, port: int) -> socket.socket:
     """A non-blocking connection to the first of the host's addresses that answers."""
-    loop = asyncio.get_running_loop()
-    try:
-        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:
-        addresses = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    for remaining, (family, kind, protocol, _, address) in enumerate(addresses, 1 - len(addresses)):
+    addresses = await _resolve(host, port)
+    for remaining, (family, address) in enumerate(addresses, 1 - len(addresses)):
         connection = None
         try:
-            connection = socket.socket(family, kind, protocol)
+            connection = socket.socket(family)
             connection.setblocking(False)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -41,13 +37,22 @@ async def dial(host: str, port: int) -> socket.socket:
     raise OSError(f"{host} has no address")
 
 
+async def _resolve(host: str, port: int) -> list[tuple[int, tuple[object, ...]]]:
+    for family in (socket.AF_INET, socket.AF_INET6):
+        with suppress(OSError):
+            socket.inet_pton(family, host)
+            return [(family, (host, port))]
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return [(family, address) for family, *_, address in found]
+
+
 async def _connect(connection: socket.socket, address: tuple[object, ...]) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
     status = connection.connect_ex(address)
     if status == errno.EINPROGRESS:
         with suppress(OSError):
             connection.getpeername()
             return  # On loopback, it has connected already.
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
         loop.add_writer(connection, ready.set)
         try:
             await ready.wait()

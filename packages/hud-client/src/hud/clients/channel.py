@@ -173,8 +173,10 @@ class Channel:
 
     async def _greet(self, **params: Any) -> None:
         try:
-            async with asyncio.timeout(_DIAL_SECONDS):
-                self._stream = FrameStream(await dial(*self.endpoint))
+            if (connection := self.runtime._shortcut()) is None:
+                async with asyncio.timeout(_DIAL_SECONDS):
+                    connection = await dial(*self.endpoint)
+            self._stream = FrameStream(connection)
             self._stream.send(self.first_frame("hello", **params))
             line = await self._stream.receive()
             if line is None:

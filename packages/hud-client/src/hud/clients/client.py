@@ -45,7 +45,11 @@ class HudClient:
         self._channel = channel
         self._tunnels = Tunnels(channel)
         self._opened: dict[str, Held[Any]] = {}
-        self._workers = [asyncio.create_task(channel.run()), asyncio.create_task(keep_watch(channel))]
+        self._workers = [asyncio.create_task(channel.run())]
+        # A quick session is over before it needs a heartbeat.
+        self._first_beat = asyncio.get_running_loop().call_later(
+            1, lambda: self._workers.append(asyncio.create_task(keep_watch(channel)))
+        )
 
     @property
     def manifest(self) -> Manifest:
@@ -99,6 +103,7 @@ class HudClient:
         return await held.value()
 
     async def close(self) -> None:
+        self._first_beat.cancel()
         workers, self._workers = self._workers, []
         try:
             if self._opened:

@@ -27,15 +27,22 @@ class Parameters:
     def __init__(self, template_id: str, function: Callable[..., Any]) -> None:
         self._id = template_id
         self._function = function
-        self._signature = inspect.signature(function)
-        parameters = self._signature.parameters.values()
-        for parameter in parameters:
-            if parameter.kind is Parameter.VAR_POSITIONAL:
-                raise TypeError(
-                    f"the template {template_id} can't take *{parameter.name}: arguments have names"
-                )
-        self._named = {p.name: p for p in parameters if p.kind is not Parameter.VAR_KEYWORD}
-        self._rest = next((p for p in parameters if p.kind is Parameter.VAR_KEYWORD), None)
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code and code.co_flags & inspect.CO_VARARGS:
+            raise TypeError(f"the template {template_id} can't take *args: arguments have names")
+
+    # Each rollout declares every template anew, and runs one.
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._function)
+
+    @cached_property
+    def _named(self) -> dict[str, Parameter]:
+        return {p.name: p for p in self._signature.parameters.values() if p.kind is not Parameter.VAR_KEYWORD}
+
+    @cached_property
+    def _rest(self) -> Parameter | None:
+        return next((p for p in self._signature.parameters.values() if p.kind is Parameter.VAR_KEYWORD), None)
 
     def by_name(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a call as a row holds them: only those given, each under its name."""

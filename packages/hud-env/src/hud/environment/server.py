@@ -46,7 +46,7 @@ class Server:
         self._env = env
         self._limits = limits
         self._sessions = Sessions(env, limits)
-        self._connections: dict[asyncio.Task[None], tuple[FrameStream, Permit]] = {}
+        self._connections: dict[asyncio.Task[None], tuple[FrameStream, Permit | None]] = {}
         self._loop = asyncio.get_running_loop()
         self._closing = asyncio.Event()
         self._clean_up: asyncio.Task[None] | None = None
@@ -92,17 +92,29 @@ class Server:
 
     def _take_connections(self) -> None:
         for descriptor, unread, permit in self._listener.take_connections():
-            (connection := socket.socket(fileno=descriptor)).setblocking(False)
-            stream = FrameStream(connection, unread)
-            task = self._loop.create_task(Connection(stream, self._env, self._sessions, self._limits).serve())
-            self._connections[task] = stream, permit
-            task.add_done_callback(self._release)
+            self._serve(socket.socket(fileno=descriptor), unread, permit)
+
+    def _connect_in_process(self) -> socket.socket | None:
+        if self._clean_up or asyncio.get_running_loop() is not self._loop:
+            return None
+        ours, theirs = socket.socketpair()
+        theirs.setblocking(False)
+        self._serve(ours, b"", None)
+        return theirs
+
+    def _serve(self, connection: socket.socket, unread: bytes, permit: Permit | None) -> None:
+        connection.setblocking(False)
+        stream = FrameStream(connection, unread)
+        task = self._loop.create_task(Connection(stream, self._env, self._sessions, self._limits).serve())
+        self._connections[task] = stream, permit
+        task.add_done_callback(self._release)
 
     def _release(self, task: "asyncio.Task[None]") -> None:
         """Not in the task, which may be cancelled before it has begun."""
         stream, permit = self._connections.pop(task)
         stream.abort()
-        permit.release()
+        if permit:
+            permit.release()
 
 
 async def bind(

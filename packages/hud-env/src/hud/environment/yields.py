@@ -10,16 +10,19 @@ from pydantic_core import to_jsonable_python
 from hud._advice import warn_once
 from hud.environment.arguments import first_problem
 from hud.graders.results import EvaluationResult, SubScore
-from hud.protocol.grade import InvalidScoreError, score_in
+from hud.protocol.grade import InvalidScoreError, score_in, to_score
 from hud.transport.frames import encode
 
 Result = dict[str, Any]
 
+_SURELY_FITS = 1_000_000
 _LONG_ID = "0" * 64
 _NO_REWARD = "an EvaluationResult without reward= scores 0, whatever else it holds; combine() computes one"
 
 
 def start_result(prompt: object) -> Result:
+    if type(prompt) is str and len(prompt) < _SURELY_FITS:
+        return {"prompt": prompt}
     result = prompt if isinstance(prompt, Mapping) and "prompt" in prompt else {"prompt": prompt}
     as_json: Result = to_jsonable_python(result, by_alias=True)
     return _fitting(_finite(as_json))
@@ -27,6 +30,8 @@ def start_result(prompt: object) -> Result:
 
 def grade_result(value: object, additions: Result) -> Result:
     """The score must be valid. What goes with it is made to fit JSON, so that it can't cost the reward."""
+    if type(value) in (bool, float, int) and not additions:
+        return {"score": to_score(value)}
     if isinstance(value, EvaluationResult):
         result = additions | dict(value)
         result["score"] = result.pop("reward")

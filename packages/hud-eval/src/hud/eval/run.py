@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext
 from dataclasses import replace
 
 from hud._advice import warn_once
@@ -155,8 +155,8 @@ class _Abandoned(Exception):
     """Unwinds a rollout whose error is recorded, and tells its provider that it failed."""
 
 
-def _limit(seconds: float | None, what: str, setting: str) -> Deadline:
-    return Deadline(seconds, f"{what} took over {seconds or 0:g} s ({setting})")
+def _limit(seconds: float | None, what: str, setting: str) -> AbstractContextManager[object]:
+    return Deadline(seconds, f"{what} took over {seconds:g} s ({setting})") if seconds else nullcontext()
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import secrets
+import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from hud.environment.env import Environment
@@ -60,7 +62,7 @@ class LocalRuntime:
                     server = await held.value()
             except DeadlinePassedError:
                 raise never_ready(seconds) from None
-            yield Runtime(f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}", {"token": token})
+            yield _InProcess(_url_of(server), {"token": token}, server=server)
 
     def _environment_for(self, task: Task) -> Environment:
         if isinstance(self.source, Environment):
@@ -72,6 +74,20 @@ class LocalRuntime:
         if not isinstance(env, Environment):
             raise TypeError(f"the function given to LocalRuntime must return an Environment, not {env!r}")
         return env
+
+
+@dataclass(frozen=True)
+class _InProcess(Runtime):
+    """A closed TCP connection holds its ports for a minute, and a quick batch would use them all up."""
+
+    server: Server = field(kw_only=True, repr=False, compare=False)
+
+    def _shortcut(self) -> socket.socket | None:
+        return self.server._connect_in_process() if self.url == _url_of(self.server) else None
+
+
+def _url_of(server: Server) -> str:
+    return f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
 @asynccontextmanager
