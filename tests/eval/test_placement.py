@@ -192,9 +192,8 @@ async def test_rollouts_in_process_leave_no_port_waiting():
     job = await sums().tasks["add"](1).run(adder, group=20)
     ports = {int(run.runtime.rpartition(":")[2]) for run in job.runs}
     waiting = {it.raddr.port for it in psutil.net_connections() if it.status == psutil.CONN_TIME_WAIT}
-    assert (
-        job.reward == 1 and len(ports & waiting) < len(ports) / 2
-    )  # Another test may have had the same port.
+    # Another test may have had some of the same ports.
+    assert job.reward == 1 and len(ports & waiting) < len(ports) / 2
 
 
 async def test_rows_without_a_template_need_a_runtime():
