@@ -6,6 +6,9 @@ import pytest
 from hud._advice import warn_once
 from tests.support import leaks
 
+# OpenBLAS replaces its threads after any fork, and the new ones would pass for a leak.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def anyio_backend():

@@ -54,13 +54,13 @@ async def main():
         screen.conn.keyboard.write("hi")
         screen.conn.keyboard.press("Ctrl", "s")
         screen.conn.mouse.move(30, 40)
-        screen.conn.mouse.click()
-        screen.conn.mouse.right_click()
-        screen.conn.mouse.scroll_down(2)
-        await screen.drain()
-        await screen.screenshot_png()
+        mouse = screen.conn.mouse
+        for act in (mouse.click, mouse.right_click, mouse.scroll_down, mouse.scroll_down):
+            act()
+            await screen.drain()
+            await screen.screenshot_png()  # An agent looks after each action.
         png, mime_type = await (await client.open("rfb")).screenshot_png()
-        await screen.close()  # Last, since a VNC server drops input that it has not read by then.
+        await screen.close()
         assert mime_type == "image/png"
         sys.stdout.buffer.write(png)
 

@@ -59,7 +59,8 @@ async def test_a_library_is_imported_once_for_all_but_the_first_rollout(with_lib
     assert len({pid for _, pid in rest} | {rest[0][0]}) == 4
 
 
-async def test_numpy_draws_are_fresh_and_a_seed_still_holds(write):
+async def test_numpy_draws_are_fresh_and_a_seed_still_holds(write, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
     imports = "import numpy as np, numpy.random\nfresh = np.random.rand()\nnp.random.seed(1)"
     prompt = "[fresh, np.random.rand(), float((np.ones((300, 300)) @ np.ones((300, 300))).sum())]"
     fresh, seeded, product = zip(
