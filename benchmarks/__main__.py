@@ -20,7 +20,7 @@ SUITES = {
     "gyms": 3,
     "models": 3,
     "viewer": 5,
-    "cluster": 3,
+    "cluster": 7,
 }
 PAGE = ROOT / "docs" / "performance.md"
 SAVED = ROOT / "target" / "bench.json"

@@ -104,6 +104,12 @@ def _actor_class() -> type:
         def call(self, method: str, *arguments: Any) -> Any:
             return getattr(self._worker, method)(*arguments)
 
+        def obey(self, orders: bytes) -> None:
+            self._worker.obey(orders)
+
+        def news(self, orders: bytes) -> bytes:
+            return self._worker.news(orders)
+
     return HudWorker
 
 

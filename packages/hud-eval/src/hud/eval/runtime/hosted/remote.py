@@ -1,8 +1,10 @@
 """The driver's end of one worker."""
 
 import asyncio
+import itertools
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
+import pickle
+from collections.abc import Callable, Coroutine, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from hud._advice import warn_once
 from hud.eval.host import HostError
 from hud.eval.runtime.hosted.cluster import Cluster
 from hud.eval.runtime.hosted.errors import UnsendableError, WorkerLostError
-from hud.eval.runtime.hosted.messages import Forget, Log, News, Opening, Order, Update
+from hud.eval.runtime.hosted.messages import Forget, Log, News, Opening, Order, Play, Update
 from hud.eval.runtime.hosted.needs import Needs
 from hud.eval.runtime.hosted.shipment import Shipment
 from hud.lifetime.tasks import cancel_and_join
@@ -20,6 +22,8 @@ from hud.protocol.errors import Failure
 
 _SILENT_SECONDS = 60
 _CLOSE_SECONDS = 330
+# An idle worker is asked for news this much later, so that the next rollout can go with the question.
+_LINGER_SECONDS = 0.05
 
 
 class Remote:
@@ -39,11 +43,14 @@ class Remote:
         self._lost: WorkerLostError | None = None
         self._orders: list[Order] = []
         self._has_orders = asyncio.Event()
+        self._sequence = itertools.count()
+        self._unended = 0
+        self._lingering: asyncio.Future[None] | None = None
         self._errands: dict[Hashable, asyncio.Task[None]] = {}
 
     async def greet(self) -> None:
         """Returns once Ray has placed it."""
-        self.node_id, self.host, version = await self._reply(self._actor.hello.remote())
+        self.node_id, self.host, version = await self._reply(self._actor.hello)
         if version != hud.__version__:
             has = f"has version {version} of the SDK" if version else "lacks the SDK"
             raise HostError(
@@ -53,7 +60,7 @@ class Remote:
 
     async def open(self, opening: Opening, parcels: Iterable[tuple[Path, Any]]) -> None:
         try:
-            await self._reply(self._actor.begin.remote())
+            await self._reply(self._actor.begin)
         except WorkerLostError as error:
             if isinstance(cause := error.__cause__, ImportError):
                 raise HostError(f"the Ray node {self.host} needs hud-eval[ray]: {cause.name}") from error
@@ -83,7 +90,9 @@ class Remote:
 
     def send(self, order: Order) -> None:
         self._orders.append(order)
-        self._has_orders.set()
+        self._unended += isinstance(order, Play)
+        if not self._stop_lingering():
+            self._has_orders.set()
 
     def check(self) -> None:
         if self._lost:
@@ -128,16 +137,39 @@ class Remote:
         task.result()
 
     async def _send_orders(self) -> None:
-        """One call at a time, which keeps them in order, and gathers those that come meanwhile."""
+        """Those that come while a call for news is out. One call at a time, which gathers them."""
         while await self._has_orders.wait():
             self._has_orders.clear()
-            orders, self._orders = self._orders, []
-            await self._call("obey", orders)
+            if self._orders:
+                await self._reply(self._actor.obey, self._next_orders())
+
+    def _next_orders(self) -> bytes:
+        """Ray passes bytes on as they are, and spends far longer than pickle on anything else."""
+        orders, self._orders = self._orders, []
+        return pickle.dumps((next(self._sequence), orders))
+
+    async def _linger(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._lingering = loop.create_future()
+        timer = loop.call_later(_LINGER_SECONDS, self._stop_lingering)
+        try:
+            await self._lingering
+        finally:
+            timer.cancel()
+
+    def _stop_lingering(self) -> bool:
+        if self._lingering is None or self._lingering.done():
+            return False
+        self._lingering.set_result(None)
+        return True
 
     async def _take_news(self) -> None:
         while True:
+            if not self._unended and not self._orders:
+                await self._linger()
             for item in await self._news():
                 if not isinstance(item, Log):
+                    self._unended -= item.stage == "ended"
                     if listener := self.listeners.get(item.rollout):
                         listener(item)
                 elif item.logger == "hud" and item.level == logging.WARNING:
@@ -146,26 +178,22 @@ class Remote:
                     logging.getLogger(item.logger).log(item.level, "%s", item.text)
 
     async def _news(self) -> list[News]:
-        asking: asyncio.Task[list[News]] = asyncio.create_task(self._call("news"))
+        asking = asyncio.create_task(self._reply(self._actor.news, self._next_orders()))
         try:
             # In turns of the loop, so that this process's own stalls are not taken for the worker's.
             for _ in range(_SILENT_SECONDS):
                 if (await asyncio.wait([asking], timeout=1))[0]:
-                    return asking.result()
+                    return list(pickle.loads(asking.result()))
         finally:
             await cancel_and_join(asking)
         raise WorkerLostError(f"the worker on {self.host} has not answered for {_SILENT_SECONDS} s")
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        try:
-            reference = self._actor.call.remote(method, *arguments)
-        except Exception as error:
-            raise self._loss(error) from error
-        return await self._reply(reference)
+        return await self._reply(self._actor.call, method, *arguments)
 
-    async def _reply(self, reference: Awaitable[Any]) -> Any:
+    async def _reply(self, method: Any, *arguments: object) -> Any:
         try:
-            return await reference
+            return await method.remote(*arguments)
         except Exception as error:
             raise self._loss(error) from error
 

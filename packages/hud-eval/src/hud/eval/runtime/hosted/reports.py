@@ -28,6 +28,7 @@ Positions: TypeAlias = Mapping[int, int]
 # Until there is an outcome, the driver's run must not look decided.
 _WHILE_RUNNING = ("prompt", "bindings", "runtime", "timings")
 _DRIVERS_OWN = {"trace", "args", "columns", "failed_attempts", "_client", "_final_usage"}
+_IMMUTABLE = (type(None), str, bool, int, float)
 _ALWAYS_LOAD = {"builtins", "collections", "datetime", "pathlib"}
 _FIELD_NAME = re.compile(r"[a-z_]{1,15}")
 
@@ -63,6 +64,8 @@ class Reporter:
         self._fields: dict[str, bytes] = {}
         self._steps: dict[int, bytes] = {}
         self._phase: Phase | None = None
+        # The driver's run began with these too, and most never change.
+        self._at_first = {name: it for name, it in self._all_fields().items() if type(it) in _IMMUTABLE}
 
     def has_news(self, phase: Phase) -> bool:
         return phase != self._phase or len(self._run.trace.steps) > len(self._steps)
@@ -72,13 +75,22 @@ class Reporter:
         return self._report(phase, fields, len(self._steps), secrets)
 
     def outcome(self, phase: Phase, secrets: Secrets) -> Report:
-        run = self._run
-        fields = {name: value for name, value in vars(run).items() if name not in _DRIVERS_OWN}
-        fields |= {f"trace.{name}": value for name, value in vars(run.trace).items() if name != "steps"}
+        fields = self._all_fields()
         fields |= {name: self._as_on_driver(fields[name]) for name in ("error", "teardown_error")}
         return self._report(phase, fields, 0, secrets)
 
+    def _all_fields(self) -> dict[str, Any]:
+        # Copied at once, since another thread may be adding one.
+        of_run, of_trace = vars(self._run).copy(), vars(self._run.trace).copy()
+        fields = {name: value for name, value in of_run.items() if name not in _DRIVERS_OWN}
+        return fields | {f"trace.{name}": value for name, value in of_trace.items() if name != "steps"}
+
     def _report(self, phase: Phase, fields: dict[str, Any], first_step: int, secrets: Secrets) -> Report:
+        for name in self._at_first.keys() & fields.keys():
+            if fields[name] is self._at_first[name]:
+                del fields[name]
+            else:
+                del self._at_first[name]
         self._phase, steps = phase, list(self._run.trace.steps)
         return Report(
             phase,
@@ -112,7 +124,7 @@ def _dump(value: object, classes: Positions, secrets: Secrets) -> Value:
     """No value can make this fail, for a reward would go with it."""
     data, is_foreign = None, True
     with suppress(Exception):
-        if value is None or type(value) in (str, bool, int, float):
+        if type(value) in _IMMUTABLE:
             return pickle.dumps(secrets.redact(value) if isinstance(value, str) else value), None, None
         pickler = _Pickler(classes)
         if secrets.occur_in(pickler.dumps(value).decode("latin-1")):

@@ -8,10 +8,12 @@ import asyncio
 import importlib
 import logging
 import os
+import pickle
 import queue
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from contextvars import Context, copy_context
@@ -38,8 +40,8 @@ from hud.protocol.task import Task
 _PROGRESS_SECONDS = 0.25
 # With no news for this long it answers anyway, to show that it is alive.
 _QUIET_SECONDS = 2
-# A lone grade waits this long for its rollout's end, which then needs no call of its own.
-_TEARDOWN_SECONDS = 0.002
+# A grade waits this long for its rollout's end, and then the two need only one report.
+_TEARDOWN_SECONDS = 0.02
 _NOTHING_TO_LOAD = Task.model_construct(env="", id="", slug="")
 
 
@@ -73,6 +75,9 @@ class Worker:
         # Held from making a report to queueing it, since each builds on the last.
         self._reporting = threading.Lock()
         self._next_progress = 0.0
+        self._unreported_grades: deque[tuple[float, int]] = deque()
+        self._early_orders: dict[int, list[Order]] = {}
+        self._next_sequence = 0
         self._secrets = Secrets()
         self._provider: Provider | None = None
         self._batch: Held[Context] | None = None
@@ -108,24 +113,25 @@ class Worker:
 
         return self._try(load)
 
-    def obey(self, orders: list[Order]) -> None:
-        for order in orders:
-            self._loop.call_soon_threadsafe(self._obey, order)
+    def obey(self, orders: bytes) -> None:
+        self._loop.call_soon_threadsafe(self._obey_in_turn, *pickle.loads(orders))
 
-    def news(self) -> list[News]:
+    def news(self, orders: bytes) -> bytes:
         """Wait for some. Steps are gathered a few times a second, which costs a quick rollout nothing."""
+        self.obey(orders)
         news: list[News] = []
         give_up_at = time.monotonic() + _QUIET_SECONDS
         while not news and (now := time.monotonic()) < give_up_at:
             if now >= self._next_progress:
                 self._next_progress = now + _PROGRESS_SECONDS
                 self._report_progress()
+            while self._unreported_grades and now >= self._unreported_grades[0][0]:
+                self._report(self._unreported_grades.popleft()[1], "graded")
             with suppress(queue.Empty):
-                news.append(self._news.get(timeout=_PROGRESS_SECONDS))
+                news.append(self._news.get(timeout=_TEARDOWN_SECONDS))
                 while True:
-                    is_ending = isinstance(news[-1], Update) and news[-1].stage == "graded"
-                    news.append(self._news.get(is_ending and len(news) == 1, _TEARDOWN_SECONDS))
-        return news
+                    news.append(self._news.get_nowait())
+        return pickle.dumps(news)
 
     def close(self) -> None:
         self._try(lambda: self._on_loop(self._close()))
@@ -159,6 +165,14 @@ class Worker:
         if self._batch:
             await self._batch.close()
 
+    def _obey_in_turn(self, sequence: int, orders: list[Order]) -> None:
+        """Ray's threads may swap two calls, and a cancellation must not overtake its rollout."""
+        self._early_orders[sequence] = orders
+        while self._next_sequence in self._early_orders:
+            for order in self._early_orders.pop(self._next_sequence):
+                self._loop.call_soon(self._obey, order)
+            self._next_sequence += 1
+
     def _obey(self, order: Order) -> None:
         match order:
             case Play():
@@ -183,14 +197,17 @@ class Worker:
             attempt.run._fail(failure, "placement")
             self._report(order.rollout, "ended")
             return
-        attempt.on_graded = lambda: self._report(order.rollout, "graded")
+        attempt.on_graded = lambda: self._unreported_grades.append(
+            (time.monotonic() + _TEARDOWN_SECONDS, order.rollout)
+        )
         playing = self._loop.create_task(attempt.play(agent.call, provider), context=self._context.copy())
         playing.add_done_callback(lambda _: self._report(order.rollout, "ended"))
         self._tasks[order.rollout] = playing
 
     def _report(self, number: int, stage: Literal["graded", "ended"]) -> None:
         with self._reporting:
-            rollout = self._running[number]
+            if (rollout := self._running.get(number)) is None:
+                return
             if stage == "ended":
                 del self._running[number]
                 self._tasks.pop(number, None)
