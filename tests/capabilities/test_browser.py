@@ -229,8 +229,9 @@ async def test_a_death_in_a_rollout_is_an_error_and_not_a_zero(write, agent_noti
 
     run = await rollout(browser_env()[2], agent, runtime=SubprocessRuntime(write("env.py", SOURCE)))
     assert (run.reward, run.error.fault) == (None, "environment")
-    shown = run.error.output if agent_notices else run.error.message
-    assert re.search(r"(?s)Chromium \(capability 'browser'\).*Its last output.*DevTools listening", shown)
+    assert re.search(
+        r"(?s)Chromium \(capability 'browser'\).*Its last output.*DevTools listening", run.error.message
+    )
 
 
 async def test_a_cut_tunnel_is_not_blamed_on_the_agent():

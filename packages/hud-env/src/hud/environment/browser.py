@@ -1,7 +1,6 @@
 """Chromium with a fresh profile, published over the Chrome DevTools Protocol."""
 
 import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -19,14 +18,13 @@ from hud.environment.chromium.home import Home, fresh_home
 from hud.environment.chromium.settling import settle
 from hud.environment.chromium.switches import check_args, switches
 from hud.environment.chromium.tab import DEFAULT_TIMEOUT, Tab
+from hud.environment.desktop import Desktop
 from hud.lifetime.program import Program, find_program, running_program
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
 
 __all__ = ["Browser", "PageError", "Tab"]
-
-logger = logging.getLogger("hud.environment")
 
 _PROGRAMS = (
     "chromium",
@@ -83,6 +81,7 @@ class Browser:
         self._readable = [Path(os.path.normpath(Path(path).absolute())) for path in readable]
         self._isolate = isolate
         self._require_isolation = require_isolation
+        self._desktop: Desktop | None = None
         self._running: _Running | None = None
 
     @property
@@ -127,15 +126,19 @@ class Browser:
         async with AsyncExitStack() as stack:
             home = await stack.enter_async_context(fresh_home(self._readable))
             command, variables, is_isolated = await self._plan(home)
+            windows = await self._desktop._windows() if self._desktop else {}
             program = await stack.enter_async_context(
                 running_program(f"Chromium (capability {self.name!r})", command, env=variables, cwd=home.path)
             )
             devtools = await program.until(lambda: _attach(home, program))
             stack.callback(devtools.close)
-            stack.push_async_callback(cancel_and_join, asyncio.create_task(_listen(devtools)))
+            stack.push_async_callback(cancel_and_join, asyncio.create_task(devtools.listen()))
             self._running = _Running(home, program, devtools)
             stack.callback(setattr, self, "_running", None)
             await program.until(self._prepare)
+            if self._desktop:
+                self._desktop._wait_also_for(program)
+                await self._desktop._await_window(program, "", windows, DEFAULT_TIMEOUT)
             if self._url:
                 try:
                     await self.goto(self._url)
@@ -152,6 +155,10 @@ class Browser:
             raise RuntimeError(f"the browser {self.name!r} is not running; use it in a template or a hook")
         return self._running
 
+    def _show_on_last_desktop(self, daemons: Iterable[object]) -> None:
+        if not self._headless and "DISPLAY" not in self._env:
+            self._desktop = next((it for it in reversed(list(daemons)) if isinstance(it, Desktop)), None)
+
     async def _plan(self, home: Home) -> tuple[list[str], dict[str, str], bool]:
         """The command, its variables, and whether it is isolated."""
         names = [self._executable] if self._executable else _PROGRAMS
@@ -162,7 +169,13 @@ class Browser:
             )
         variables, readable = home.variables() | self._env, list(self._readable)
         if not self._headless:
-            variables = {k: v for k, v in os.environ.items() if k in ("DISPLAY", "XAUTHORITY")} | variables
+            screen = self._desktop.env if self._desktop else os.environ
+            variables = {k: v for k, v in screen.items() if k in ("DISPLAY", "XAUTHORITY")} | variables
+            if "DISPLAY" not in variables:
+                raise DaemonError(
+                    f"the browser {self.name!r} has headless=False, and no screen to show it on; "
+                    "declare env.desktop() before it, or set DISPLAY"
+                )
             display = filter(None, ["/tmp/.X11-unix", variables.get("XAUTHORITY")])
             readable += filter(Path.exists, map(Path, display))
         bwrap = await find_bubblewrap(required=self._require_isolation) if self._isolate else None
@@ -203,12 +216,3 @@ async def _attach(home: Home, program: Program) -> DevTools | None:
         with suppress(OSError, WebSocketException):
             return await DevTools.connect(url, program.error, Activity(home.downloads))
     return None
-
-
-async def _listen(devtools: DevTools) -> None:
-    await devtools.listen()
-    try:
-        devtools.check()
-    except DaemonError as death:
-        # A rollout whose tunnel fails is never graded, and shows only what this process printed.
-        logger.error("%s", death)

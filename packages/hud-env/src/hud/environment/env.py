@@ -142,6 +142,7 @@ class Environment:
         """Publish Chromium, with a fresh profile, over CDP. The options are those of `Browser`."""
         kind = import_name("hud.environment.browser", "Browser", needed_by="env.browser()")
         browser: Browser = kind(name=name, **options)
+        browser._show_on_last_desktop(self._daemons.values())
         self._add_daemon(name, browser)
         return browser
 

@@ -22,6 +22,8 @@ _SWITCHES = (
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
+    # Otherwise a page that has loaded, but has no text or image to paint yet, drops input for a while.
+    "--allow-pre-commit-input",
     # It makes no request of its own.
     "--disable-background-networking",
     "--disable-breakpad",
@@ -49,6 +51,8 @@ _DISABLED_FEATURES = (
     "Translate",
     # This one searches the local network.
     "MediaRouter",
+    # This one keeps the last page on the screen for a while after the next has loaded.
+    "PaintHolding",
     # These cost a renderer process, for a part of the window that CDP doesn't show.
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxPopup",

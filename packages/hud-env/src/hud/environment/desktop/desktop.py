@@ -1,7 +1,6 @@
 """The daemon behind `env.desktop()`."""
 
 import asyncio
-import logging
 import os
 import sys
 from collections.abc import AsyncIterator, Mapping
@@ -16,12 +15,10 @@ from hud.environment.desktop.openbox import running_openbox
 from hud.environment.desktop.spare_keys import settle_held_keys, tending_spare_keys
 from hud.environment.desktop.xvnc import Xvnc, running_xvnc
 from hud.lifetime.program import Program, running_program
-from hud.lifetime.tasks import Held, cancel_and_join
+from hud.lifetime.tasks import Held
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
 from hud.protocol.vnc import SPARE_KEYS
-
-logger = logging.getLogger("hud.environment")
 
 _SIDES = range(32, 8193)
 _BASE_ENV = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
@@ -37,6 +34,7 @@ class _Session:
     home: Path
     env: dict[str, str]
     launched: dict[Held[Program], Program | None] = field(default_factory=dict)
+    visitors: list[Program] = field(default_factory=list)
     # A new window is credited to the program being launched, so there is one at a time.
     launching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -131,6 +129,7 @@ class Desktop:
                 while looks < _IDLE_LOOKS:
                     await asyncio.sleep(_LOOK_SECONDS)
                     programs = [session.xvnc.program, session.window_manager, *session.launched.values()]
+                    programs += session.visitors
                     pids = [one.process.pid for one in programs if one and one.process.poll() is None]
                     looks = 0 if is_any_busy(pids) else looks + 1
                 return True
@@ -143,7 +142,6 @@ class Desktop:
         async with AsyncExitStack() as stack:
             session = self._session = await self._start(stack)
             stack.push_async_callback(self._end, session)
-            stack.push_async_callback(cancel_and_join, asyncio.create_task(self._report_death(session)))
             xvnc = session.xvnc
             spare_keys = await stack.enter_async_context(tending_spare_keys(xvnc.display, self._until_idle))
             capability = Capability.rfb(
@@ -188,13 +186,9 @@ class Desktop:
             for held in session.launched:
                 stack.push_async_callback(held.close)
 
-    async def _report_death(self, session: _Session) -> None:
-        """An agent that loses the screen ends its run before any check, and that error shows our output."""
-        await asyncio.wait([session.xvnc.display.reading])
-        try:
-            self.check()
-        except DaemonError as error:
-            logger.error("%s", error)
+    def _wait_also_for(self, program: Program) -> None:
+        """It has a window here, and another owner."""
+        self._live.visitors.append(program)
 
     async def _windows(self) -> dict[int, str]:
         try:
