@@ -4,8 +4,9 @@ import difflib
 import inspect
 
 from hud.agents.base import Agent
-from hud.eval.runtime.default import check_gym_rows
+from hud.eval.runtime.default import check_named_places
 from hud.eval.timeouts import check_seconds
+from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
 
 
@@ -14,7 +15,7 @@ def check_row(task: object, agent: object = None) -> None:
         raise TypeError(f"expected a Task, not {task!r}; calling a template with its arguments gives one")
     if task.verifier and task.verifier.verifier:
         raise ValueError(f"the verifier of {task.slug} has a verifier of its own; a row can have one")
-    check_gym_rows(task)
+    check_named_places(task)
     if task.agent_config:
         for key in task.agent_config.keys() - {"timeout_seconds"}:
             if key == "timeout" or difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8):
@@ -46,6 +47,11 @@ def check_agent(agent: object) -> None:
 def check_provider(provider: object) -> None:
     if not callable(provider) or inspect.isclass(provider):
         raise TypeError(f"runtime= takes a provider, such as SubprocessRuntime('env.py'), not {provider!r}")
+
+
+def check_place(place: object) -> None:
+    if not isinstance(place, Runtime):
+        raise TypeError(f"a provider must yield a Runtime, not {place!r}")
 
 
 def check_count(name: str, count: object, least: int = 1) -> None:

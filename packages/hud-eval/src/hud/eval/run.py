@@ -13,7 +13,7 @@ from hud.agents.run import Run
 from hud.clients.client import connect
 from hud.eval.agent_turn import take_turn
 from hud.eval.batch import batch
-from hud.eval.checks import check_agent, check_provider, check_row
+from hud.eval.checks import check_agent, check_place, check_provider, check_row
 from hud.eval.host import Host
 from hud.eval.runtime.default import provider_for
 from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts, agent_timeout
@@ -132,8 +132,7 @@ class Attempt:
 
     async def _enter(self, provider: Provider, task: Task, stack: AsyncExitStack) -> Runtime:
         place = self._place = await stack.enter_async_context(provider_for(task, provider)(task))
-        if not isinstance(place, Runtime):
-            raise TypeError(f"a provider must yield a Runtime, not {place!r}")
+        check_place(place)
         return place
 
     async def _connect(self, place: Runtime, task: Task, stack: AsyncExitStack) -> None:

@@ -14,6 +14,12 @@ from hud.protocol.errors import DaemonError, EnvironmentFailedError, Failure
 from hud.protocol.task import Task
 
 
+def verifies_elsewhere(task: Task) -> bool:
+    """Whether the row has a verifier that needs a place of its own."""
+    verifier = task.verifier
+    return verifier is not None and (verifier.env != task.env or verifier.runtime_config is not None)
+
+
 class Verification(ExitStack):
     """Holds what passes between the two tasks. The run has no reward until the second has given one."""
 
@@ -21,7 +27,7 @@ class Verification(ExitStack):
         super().__init__()
         assert task.verifier is not None
         self.row = task.verifier
-        self.needs_own_place = self.row.env != task.env or self.row.runtime_config is not None
+        self.needs_own_place = verifies_elsewhere(task)
         self._run = run
         self._first_grade: dict[str, Any] = {}
         self._parcel: artifacts.Parcel | None = None

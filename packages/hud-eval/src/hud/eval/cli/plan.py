@@ -21,6 +21,7 @@ from hud.eval.runtime.subprocess import SubprocessRuntime
 from hud.eval.task_files import Rows, is_sheet, read_rows
 from hud.eval.task_files.rows import summarise
 from hud.eval.task_files.signatures import find_signatures
+from hud.eval.verifier import verifies_elsewhere
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task, is_gym_row
@@ -163,7 +164,7 @@ def _steps(task: Task) -> Iterator[Task]:
     """The row and its verifier, each with the place where it will run."""
     yield task
     if verifier := task.verifier:
-        stays = verifier.env == task.env and verifier.runtime_config is None
+        stays = not verifies_elsewhere(task)
         yield verifier.model_copy(update={"runtime_config": task.runtime_config}) if stays else verifier
 
 

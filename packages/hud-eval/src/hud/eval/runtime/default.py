@@ -9,6 +9,7 @@ from hud.environment.loading import declaring_file
 from hud.environment.template import Template, template_of
 from hud.eval.runtime.local import LocalRuntime
 from hud.eval.runtime.subprocess import SubprocessRuntime
+from hud.eval.verifier import verifies_elsewhere
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task, is_gym_row
 
@@ -60,7 +61,7 @@ def provider_for(task: Task, chosen: Provider) -> Provider:
     return named_place if is_gym_row(task) and not getattr(chosen, "_takes_gyms", False) else chosen
 
 
-def check_gym_rows(task: Task) -> None:
+def check_named_places(task: Task) -> None:
     for step in filter(is_gym_row, _placed(task)):
         _of_gyms("check_row")(step)
     for config in (step.runtime_config for step in _placed(task)):
@@ -74,8 +75,7 @@ def _of_gyms(name: str) -> Any:
 
 def _placed(task: Task) -> list[Task]:
     """The row, and its verifier unless that runs in the row's own environment."""
-    verifier = task.verifier
-    return [task, verifier] if verifier and (verifier.env != task.env or verifier.runtime_config) else [task]
+    return [task, task.verifier] if task.verifier and verifies_elsewhere(task) else [task]
 
 
 def names_its_place(task: Task) -> bool:

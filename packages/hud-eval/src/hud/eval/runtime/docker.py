@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeVar
@@ -18,8 +18,8 @@ from hud.eval.containers.image import Image, get_image
 from hud.eval.containers.resources import host_config
 from hud.eval.containers.run_args import parse_run_args
 from hud.eval.containers.served import STARTUP_SECONDS, served
+from hud.eval.runtime.kept import Kept
 from hud.eval.runtime.startup import UnsupportedConfigError
-from hud.lifetime.tasks import Held
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 from hud.protocol.task import Task
@@ -82,37 +82,25 @@ class DockerRuntime:
         self.image = None if self._build or image is None else str(image)
         # Of the image last got, for a job to record.
         self.image_id: str | None = None
-        self._held: Held[Engine] | None = None
-        self._entries = 0
+        self._engine: Kept[Engine] = Kept()
         self._checked_projects: set[str] = set()
         self._check(image)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": None, "_entries": 0}
-
     async def __aenter__(self) -> Self:
         # Not the batch's engine, which would close under another batch that has entered meanwhile.
-        self._held = self._held or Held(open_engine(find_endpoint()))
-        self._entries += 1
-        try:
-            engine, own = await self._held.value(), self.runtime_config or RuntimeConfig()
+        async with self._engine.entering(lambda: open_engine(find_endpoint())) as engine:
+            own = self.runtime_config or RuntimeConfig()
             if self.source or self.image or own.image:
                 self.image_id = (await self._image(engine, own)).id
-        except BaseException:
-            await self.__aexit__()
-            raise
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._entries -= 1
-        if self._entries == 0 and self._held:
-            held, self._held = self._held, None
-            await held.close()
+        await self._engine.exit()
 
     @asynccontextmanager
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
         config = self._config_for(task)
-        async with self._engine() as engine:
+        async with self._engine.or_else(shared_engine) as engine:
             request = self._request_for(engine, config)
             seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
             if config.compose:
@@ -136,11 +124,6 @@ class DockerRuntime:
                 )
             async with place as runtime:
                 yield runtime
-
-    @asynccontextmanager
-    async def _engine(self) -> AsyncIterator[Engine]:
-        async with nullcontext(await self._held.value()) if self._held else shared_engine() as engine:
-            yield engine
 
     def _check(self, image: object) -> None:
         own = self.runtime_config or RuntimeConfig()

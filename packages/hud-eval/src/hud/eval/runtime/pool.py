@@ -4,14 +4,16 @@ import contextvars
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 from hud.agents.base import AgentFunction
 from hud.eval.batch import batch, batch_agent, shared_by_batch
-from hud.eval.checks import check_provider
+from hud.eval.checks import check_place, check_provider
 from hud.eval.host import Host
 from hud.eval.runtime.default import provider_for
+from hud.eval.runtime.kept import Kept
 from hud.lifetime.tasks import Held
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task, is_gym_row
@@ -44,8 +46,7 @@ class Pooled(ABC):
         check_provider(inner)
         self.inner = inner
         self._key = key or same_place
-        self._pool: Held[Pool] | None = None
-        self._entries = 0
+        self._pool: Kept[Pool] = Kept()
 
     @property
     def source(self) -> Any:
@@ -53,30 +54,16 @@ class Pooled(ABC):
         return getattr(self.inner, "source", None)
 
     async def __aenter__(self) -> Self:
-        self._pool = self._pool or contextvars.Context().run(Held, self._open(batch_agent.get()))
-        self._entries += 1
-        try:
-            await self._pool.value()
-        except BaseException:
-            await self.__aexit__()
-            raise
-        return self
+        async with self._pool.entering(partial(self._open, batch_agent.get())):
+            return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._entries -= 1
-        if self._entries == 0 and self._pool:
-            pool, self._pool = self._pool, None
-            await pool.close()
+        await self._pool.exit()
 
     @asynccontextmanager
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
-        agent = batch_agent.get()
-        opening = (
-            nullcontext(await self._pool.value())
-            if self._pool
-            else shared_by_batch(self, lambda: self._open(agent))
-        )
-        async with opening as pool, pool.lease(task, self._key(task)) as place:
+        of_batch = partial(shared_by_batch, self, partial(self._open, batch_agent.get()))
+        async with self._pool.or_else(of_batch) as pool, pool.lease(task, self._key(task)) as place:
             yield place
 
     @abstractmethod
@@ -102,6 +89,5 @@ async def _substrate(provider: Provider, task: Task) -> AsyncIterator[Runtime]:
     async with provider_for(task, provider)(task) as place:
         if isinstance(place, Host):
             raise TypeError("Shared and Warm go inside HostedRuntime, as in HostedRuntime(Warm(provider))")
-        if not isinstance(place, Runtime):
-            raise TypeError(f"a provider must yield a Runtime, not {place!r}")
+        check_place(place)
         yield place

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -14,6 +14,7 @@ from hud.environment.sources import SourceError, existing_path
 from hud.eval.batch import shared_by_batch
 from hud.eval.runtime.forking.launcher import Launcher
 from hud.eval.runtime.forking.process import EnvProcess
+from hud.eval.runtime.kept import Kept
 from hud.eval.runtime.startup import startup_timeout
 from hud.lifetime.tasks import uninterrupted
 from hud.protocol.runtime import Runtime
@@ -38,25 +39,20 @@ class SubprocessRuntime:
         self.source = existing_path(source)
         self.env = env
         self.ready_timeout = ready_timeout
-        self._launcher: Launcher | None = None
-        self._entries = 0
+        self._launcher: Kept[Launcher] = Kept()
 
     async def __aenter__(self) -> Self:
-        self._launcher = self._launcher or Launcher(self.source)
-        self._entries += 1
-        return self
+        async with self._launcher.entering(lambda: Launcher(self.source)):
+            return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._entries -= 1
-        if self._entries == 0 and self._launcher:
-            launcher, self._launcher = self._launcher, None
-            await launcher.__aexit__()
+        await self._launcher.exit()
 
     @asynccontextmanager
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
         seconds = startup_timeout(self, task, self.ready_timeout)
         token = secrets.token_hex(16)
-        async with self._shared_launcher() as launcher:
+        async with self._launcher.or_else(self._launcher_of_batch) as launcher:
             process = await launcher.launch(self.env or task.env, token)
             try:
                 port = await process.port(seconds)
@@ -67,9 +63,7 @@ class SubprocessRuntime:
             await uninterrupted(process.stop(hurry=False))
             process.raise_if_unclean()
 
-    def _shared_launcher(self) -> AbstractAsyncContextManager[Launcher]:
-        if self._launcher:
-            return nullcontext(self._launcher)
+    def _launcher_of_batch(self) -> AbstractAsyncContextManager[Launcher]:
         return shared_by_batch((Launcher, self.source), lambda: Launcher(self.source))
 
 

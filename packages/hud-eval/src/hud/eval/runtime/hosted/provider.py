@@ -13,8 +13,8 @@ from hud.eval.checks import check_count, check_provider
 from hud.eval.runtime.hosted.cluster import Cluster, connection
 from hud.eval.runtime.hosted.fleet import Cargo, Fleet
 from hud.eval.runtime.hosted.pool import Sizing
+from hud.eval.runtime.kept import Kept
 from hud.eval.timeouts import check_seconds
-from hud.lifetime.tasks import Held
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 
@@ -65,26 +65,17 @@ class HostedRuntime:
         self._include = [existing_path(path) for path in paths]
         self._sizing = Sizing(workers, per_worker, wait_for_nodes)
         self._labels = dict(labels or {})
-        self._fleet: Held[Fleet] | None = None
-        self._entries = 0
+        self._fleet: Kept[Fleet] = Kept()
 
     async def __aenter__(self) -> Self:
-        if (agent := batch_agent.get()) and self._fleet is None:
+        if (agent := batch_agent.get()) and not self._fleet.is_entered:
             self._cargo().pack(agent, "the agent")  # It takes seconds to reach a cluster.
-        held = self._fleet = self._fleet or Held(self._started())
-        self._entries += 1
-        try:
-            await (await held.value()).begin_batch(agent)
-        except BaseException:
-            await self.__aexit__()
-            raise
+        async with self._fleet.entering(self._started) as fleet:
+            await fleet.begin_batch(agent)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._entries -= 1
-        if self._entries == 0 and self._fleet:
-            held, self._fleet = self._fleet, None
-            await held.close()
+        await self._fleet.exit()
 
     @asynccontextmanager
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
@@ -95,7 +86,6 @@ class HostedRuntime:
     async def _for_batch(self) -> AsyncIterator[Fleet]:
         """Behind a routing function, nothing else enters this provider."""
         async with self:
-            assert self._fleet is not None
             yield await self._fleet.value()
 
     def _cargo(self) -> Cargo:
