@@ -57,12 +57,38 @@ def test_a_row_can_be_edited():
     assert not hasattr(Task(env="e", id="t"), "gym")
 
 
+def test_a_copy_takes_an_update_of_a_gyms_fields():
+    row = task()
+    copy = row.model_copy(update={"prompt": "Stop.", "evaluate": ("a", 1), "slug": "stop"})
+    assert copy == task(prompt="Stop.", evaluate=("a", 1), slug="stop") and row == task()
+    with pytest.raises(ValueError, match="only a gym's row has prompt"):
+        Task(env="e", id="t").model_copy(update={"prompt": "Stop."})
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: task(evalute="a"), "unknown key 'evalute'; did you mean 'evaluate'"),
+        (lambda: Task(promt="Go.", gym=IMAGE), "did you mean 'prompt'"),
+        (lambda: Task(env="e", id="t", arg={}), "did you mean 'args'"),
+        (lambda: CustomGym("shop:1"), "takes the location first"),
+        (lambda: CustomGym("local", "docker://shop:1"), "without docker://"),
+    ],
+)
+def test_a_mistake_in_python_is_named(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make()
+
+
 def test_a_slug_tells_rows_apart_but_not_disks_engines_or_keys():
     def slug(source=Path("/a/shop"), location="local", **options):
         return task(gym=CustomGym(location, source, **options)).slug
 
     assert slug() == slug(Path("/b/shop")) == slug(Path("shop")) == slug(location="remote")
-    assert slug(env={"API_KEY": "old"}) == slug(env={"API_KEY": "new"})
+    for name in ("API_KEY", "PGPASSWORD", "SECRET_KEY_BASE", "apiToken2", "GITHUB_PAT", "SESSION_COOKIE"):
+        assert slug(env={name: "old"}) == slug(env={name: "new"})
+    for name in ("AUTHOR", "KEYBOARD", "PASSENGERS", "MAX_TOKENS", "DATA_PATH"):
+        assert slug(env={name: "old"}) != slug(env={name: "new"})
     others = [slug("shop"), slug(Path("/a/bank")), slug(env={"MODE": "a"}), slug(env={"MODE": "b"})]
     assert len({slug(), *others, task(prompt="x").slug, task(setup="x").slug, task().slug}) == 8
 

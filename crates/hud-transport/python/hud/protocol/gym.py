@@ -26,7 +26,11 @@ GYM_ENV = "hud-gym"
 GYM_TEMPLATE = "gym"
 BROWSER = "hud-browser"
 
-_MAY_BE_SECRET = re.compile("key|token|secret|pass|credential|auth", re.IGNORECASE)
+# At the end of a word, so that PGPASSWORD is one, and AUTHOR and KEYBOARD are not.
+_MAY_BE_SECRET = re.compile(
+    r"(keys?|token|secrets?|pass(wd|word|phrase)?|credentials?|auth(orization)?|cookie|_pat)(?![a-z])",
+    re.IGNORECASE,
+)
 _NO_IMAGE = re.compile(r"^[./~]|/$|[\s\\]")
 
 
@@ -61,6 +65,8 @@ class CustomGym(_Data):
     def __init__(self, *leading: Any, **fields: Any) -> None:
         if len(leading) > 2:
             raise TypeError("CustomGym takes location and image_or_build_context; give the rest by name")
+        if len(leading) == 1 and leading[0] not in ("local", "remote"):
+            raise TypeError('CustomGym takes the location first, as in CustomGym("local", "my-image")')
         super().__init__(**dict(zip(type(self).model_fields, leading, strict=False)), **fields)
 
     @field_validator("image_or_build_context", mode="plain")
@@ -70,6 +76,8 @@ class CustomGym(_Data):
             return Path(given)
         if isinstance(given, Mapping) and given.keys() == {"path"} and isinstance(given["path"], str):
             return Path(given["path"])
+        if isinstance(given, str) and given.startswith("docker://"):
+            raise ValueError(f"a gym's image is named without docker://, unlike {given!r:.80}")
         if not isinstance(given, str) or not given or _NO_IMAGE.search(given):
             raise ValueError(
                 f'{given!r:.80} is not the name of an image; a folder is a Path, or {{"path": …}} in JSON'

@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from hud._names import import_name
+from hud.protocol.errors import suggest
 from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymRow, identity_of, with_folders
 from hud.protocol.paths import anchored
 from hud.protocol.runtime_config import RuntimeConfig
@@ -114,7 +115,13 @@ class Task(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _gather_gym_fields(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.keys().isdisjoint(GYM_FIELDS):
+        if not isinstance(given, dict) or given.keys() <= cls.__pydantic_fields__.keys():
+            return given
+        known = {*cls.__pydantic_fields__, *GYM_FIELDS}
+        for key in given if cls.model_config["extra"] == "forbid" else ():
+            if key not in known:
+                raise ValueError(f"unknown key {key!r}; {suggest(key, known)}")
+        if given.keys().isdisjoint(GYM_FIELDS):
             return given
         args = {name: given[name] for name in GYM_FIELDS if name in given}
         for name in given.keys() & {"env", "id", "args"}:
@@ -145,6 +152,17 @@ class Task(BaseModel):
         if is_gym_row(self):  # After the slug, since "." must not gain the name of the folder it is in.
             self.__dict__["args"] = with_folders(self.args, anchored)
         return self
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic's own would drop an update of a gym's fields, since they live in `args`."""
+        fields = dict(update or {})
+        of_gym = {name: fields.pop(name) for name in GYM_FIELDS if name in fields}
+        copy = super().model_copy(update=fields, deep=deep)
+        if of_gym:
+            if not is_gym_row(copy):
+                raise ValueError(f"only a gym's row has {next(iter(of_gym))}; this one has args")
+            copy.args = copy.args | of_gym
+        return copy
 
     async def run(self, agent: AgentFunction, *positional: Any, **options: Any) -> Job:
         """Run this row alone. The options are those of `Taskset.run`."""
