@@ -29,6 +29,8 @@ PAGE = """<!doctype html><title>My cart</title>
 <p id="later" hidden>Thank you</p><p id="ghost" style="visibility: hidden">Boo</p>
 <input id="name" value="old"><select id="size"><option>small<option selected>large</select>
 <button onclick="document.body.append('Button pressed')">Go</button>
+<!-- From a comment --><!-- From the next --><p hidden>In two<!-- From a nested one --> parts</p>
+<a href="javascript:alert('From a link')">Help</a>
 <template>From a template</template><style>/* From a style */</style>
 <script>const message = "Order placed"; document.querySelector("#name").value = "typed"</script>"""
 
@@ -74,6 +76,11 @@ async def test_what_each_evaluation_finds_in_a_page():
                 (("page_contains", "Button pressed"), 0),
                 (("page_contains", "From a template"), 0),
                 (("page_contains", "From a style"), 0),
+                (("page_contains", "From a comment"), 0),
+                (("page_contains", "From the next"), 0),
+                (("page_contains", "From a nested one"), 0),
+                (("page_contains", "From a link"), 0),
+                (("page_contains", "In two parts"), 1),
                 (("element_exists", 'h1[class="big"] > b'), 1),
                 (("element_exists", "#receipt"), 0),
                 (("text_matches", "h1", r"has \d hats$"), 1),

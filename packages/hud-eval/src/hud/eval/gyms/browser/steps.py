@@ -18,7 +18,7 @@ _STATUS = "performance.getEntriesByType('navigation')[0]?.responseStatus"
 # Less than a tab waits before it stops the scripts of a busy page.
 _STATUS_SECONDS = 5
 
-# A script's source often holds the very message that the script will show once the task is done.
+# A script's source, or a comment, often holds the very message that is shown once the task is done.
 _TEXT_AND_HTML = """(() => {
     const root = document.documentElement;
     if (!root) return [];
@@ -26,7 +26,10 @@ _TEXT_AND_HTML = """(() => {
     for (const source of copy.querySelectorAll("script, style, template")) source.innerHTML = "";
     for (const element of [copy, ...copy.querySelectorAll("*")])
         for (const name of element.getAttributeNames())
-            if (name.startsWith("on")) element.setAttribute(name, "");
+            if (name.startsWith("on") || /^ *javascript:/i.test(element.getAttribute(name)))
+                element.getAttributeNode(name).value = "";
+    const comments = copy.ownerDocument.createNodeIterator(copy, NodeFilter.SHOW_COMMENT);
+    while (comments.nextNode()) comments.referenceNode.remove();
     return [root.innerText ?? root.textContent, copy.outerHTML];
 })()"""
 # The innerText of a hidden element is its whole text.
