@@ -177,6 +177,30 @@ async def test_a_controller_in_the_build_context_has_its_files_and_hides_its_cod
     assert (await play(agent, on=gym(context), evaluate="checks.read")).reward == 0.75
 
 
+async def test_a_data_file_that_changes_after_the_setup_gives_no_score(context, write):
+    write("gym/hud_controller/score.txt", "0")
+    write(
+        "gym/hud_controller/__init__.py",
+        """
+        import os
+        from pathlib import Path
+        FILE = Path(__file__).with_name("score.txt")
+        def prepare(): FILE.write_text("0.25")
+        def read(): return float(FILE.read_text())
+        def solution(): return os.system("sh /solution.sh") == 0
+        """,
+    )
+    file = "$(find /tmp -name score.txt)"
+    on = {"on": gym(context), "setup": "prepare"}
+    assert (await play(typing(f"touch {file}"), evaluate="read", **on)).reward == 0.25
+    for command, evaluate in [
+        (f"echo 1 > {file}", "read"),
+        (f'echo "echo 1 > {file}; printf 0.25 > {file}" > /solution.sh', "solution"),
+    ]:
+        run = await play(typing(command), evaluate=evaluate, **on)
+        assert "score.txt was changed after the setup" in error_of(run, "grade").message
+
+
 @pytest.mark.parametrize(
     ("source", "message", "detail"),
     [

@@ -10,7 +10,7 @@ from hud.eval.gyms.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
 
-_INSIDE = ("imports", "functions", "disguise", "background", "main")
+_INSIDE = ("imports", "functions", "disguise", "background", "data_files", "main")
 _MOST_BYTES = 64 * 1024 * 1024
 
 # Any Python can parse this. The working folder comes off the path, since it may shadow the standard library.

@@ -45,8 +45,11 @@ class Sources:
         # An empty folder of that name would pass for a package.
         return bool(self.modules or spec.origin)
 
-    def take(self, files: dict[str, bytes]) -> None:
-        """Code stays in memory, where the agent can't read it. Other files must be where `__file__` says."""
+    def take(self, files: dict[str, bytes]) -> list[str]:
+        """Code stays in memory, where the agent can't read it.
+
+        Other files must be where `__file__` says, and their paths are the result.
+        """
         others = {name: data for name, data in files.items() if not name.endswith(".py")}
         root = importlib.import_module("tempfile").mkdtemp(prefix=".hud-") if others else "/build-context"
         for name, data in files.items():
@@ -58,6 +61,7 @@ class Sources:
                     file.write(data)
             else:
                 self._add(name, path, data)
+        return [os.path.join(root, name) for name in others]
 
     def trees(self) -> Iterator[tuple[str, ast.Module]]:
         for name, (_, text) in self.modules.items():

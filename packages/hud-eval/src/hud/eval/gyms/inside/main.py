@@ -17,6 +17,7 @@ from importlib.machinery import PathFinder
 from typing import Any, BinaryIO
 
 from hud.eval.gyms.inside.background import Background
+from hud.eval.gyms.inside.data_files import DataFiles
 from hud.eval.gyms.inside.disguise import protect
 from hud.eval.gyms.inside.functions import advice_on, bind, find, names_in
 from hud.eval.gyms.inside.imports import PACKAGE, Seal, Sources, import_libraries_named_in
@@ -50,6 +51,7 @@ class _Service:
     def __init__(self) -> None:
         self.seal = Seal()
         self._sources = Sources()
+        self._data_files = DataFiles()
         self._functions: dict[str, Callable[..., Any]] = {}
         self._setups_to_come = self._evaluations_to_come = 0
         self._background = Background()
@@ -62,7 +64,8 @@ class _Service:
         if not self._sources.read_installed():
             if not files:
                 return {}
-            self._sources.take({name: binascii.a2b_base64(text) for name, text in files.items()})
+            decoded = {name: binascii.a2b_base64(text) for name, text in files.items()}
+            self._data_files = DataFiles(self._sources.take(decoded))
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self.seal)
         sys.meta_path.insert(0, self._sources)
         importlib.import_module(PACKAGE)
@@ -100,7 +103,7 @@ class _Service:
 
     def evaluate(self, function: str, args: list[Any], answer: Any) -> Any:
         importlib.invalidate_caches()
-        result = self._call(function, args, True, answer)
+        result = self._data_files.guard(lambda: self._call(function, args, True, answer))
         self._evaluations_to_come -= 1
         if self._evaluations_to_come <= 0:  # Until then, one may yet look at a task's failure and score it.
             self._background.raise_unnoticed()
@@ -126,6 +129,7 @@ class _Service:
     def _close_seal(self) -> None:
         if self._setups_to_come <= 0:
             import_libraries_named_in(self._sources)
+            self._data_files.remember()
         self.seal.close()
 
     def _call(self, name: str, args: list[Any], is_evaluation: bool, answer: Any = None) -> Any:
