@@ -17,6 +17,7 @@ from hud import ComposeProject, DockerRuntime, Job, RuntimeConfig, Task
 from hud.eval import rollout
 from hud.eval.containers.engine import shared_engine
 from hud.eval.containers.network import own_network
+from hud.eval.runtime import DockerBindMount
 from hud.eval.store.errors import JobChangedError
 from tests.containers.engines import scope, sshd  # noqa: F401
 from tests.support.engine import base_image
@@ -154,6 +155,43 @@ async def test_a_remote_engine_is_sent_the_projects_files(stack, sshd, monkeypat
     [run] = (await stack.run(idle)).runs
     assert (run.error, run.reward) == (None, 1)
     assert run.prompt_text.split() == STACK_PRINTS.format("document").split()
+
+
+async def test_a_mount_of_the_projects_folder_leaves_out_its_stored_jobs(row, write):
+    write("work/.hud/jobs/answers", "42")
+    write("data/.hud/jobs/answers", "42")
+    for folder in ("work", "data", "first"):
+        write(f"{folder}/{folder}.txt", "")
+    document = "services: {main: {image: $ENV, volumes: [./work:/m/a, './data:/m/b:ro', ./first:/m/c]}}"
+    second = DockerBindMount(write("second/second.txt", "").parent, "/m/c")
+    task = row(document, setup="find /m -type f | sort")
+    run = await rollout(task, idle, runtime=DockerRuntime(bind_mounts=[second]))
+    assert run.error is None
+    assert run.prompt_text.split() == ["/m/a/work.txt", "/m/b/data.txt", "/m/c/second.txt"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ("tmpfs: /run", "the tmpfs at /run would hide it"),
+        ("read_only: true", "the service is read_only"),
+        ("volumes: ['data:/run:ro']", "/run is read-only"),
+        ("volumes: ['data:/run/secrets']", "/run/secrets is shared with 'main'"),
+        ("volumes: ['FOLDER:/run']", "on the engine's machine"),
+    ],
+)
+async def test_a_file_that_would_be_hidden_or_land_elsewhere_is_refused(row, tmp_path, settings, complaint):
+    document = f"""
+        services:
+          main: {{image: $ENV, volumes: ["data:/data"]}}
+          db: {{image: $BASE, secrets: [password], {settings.replace("FOLDER", str(tmp_path))}}}
+        volumes: {{data: {{}}}}
+        secrets: {{password: {{content: secret}}}}
+    """
+    run = await rollout(row(document), idle, runtime=DockerRuntime())
+    assert (run.reward, run.error.phase, run.error.fault) == (None, "placement", "environment")
+    assert "services.db: a file can't be copied to /run/secrets/password" in run.error.message
+    assert complaint in run.error.message
 
 
 async def test_a_rollout_cannot_reach_anothers_sidecar(row, scope):

@@ -1,6 +1,7 @@
 """Reading Compose documents, which needs no engine."""
 
 import json
+import re
 import textwrap
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from hud import ComposeProject, RuntimeConfig, Task, Taskset
 from hud.eval.containers.compose.document import read_document
 from hud.eval.containers.compose.values import ComposeError
+from tests.support.programs import ROOT
 
 
 @pytest.fixture
@@ -80,6 +82,7 @@ def test_settings_reach_the_engines_request(read):
             command: sh -c 'echo "a b"'
             ulimits: {nofile: {soft: 1, hard: 2}}
             extra_hosts: ["a=10.0.0.1"]
+            devices: ["/dev/fuse:rw"]
             healthcheck: {test: "true", interval: 1m30s, timeout: 500ms, retries: 2}
     """).services["main"]
     assert service.container == {
@@ -91,6 +94,7 @@ def test_settings_reach_the_engines_request(read):
         "ShmSize": 1.5 * 2**30,
         "NanoCpus": 5e8,
         "Memory": 64 * 2**20,
+        "Devices": [{"PathOnHost": "/dev/fuse", "PathInContainer": "/dev/fuse", "CgroupPermissions": "rw"}],
         "ExtraHosts": ["a:10.0.0.1"],
         "Ulimits": [{"Name": "nofile", "Soft": 1, "Hard": 2}],
     }
@@ -104,6 +108,30 @@ def test_a_service_with_a_profile_runs_only_when_it_is_needed(read):
           debugger: {image: tools, profiles: [debug], pid: host}
     """)
     assert list(document.services) == ["db", "main"]
+
+
+@pytest.mark.parametrize(("profiles", "services"), [("", ["main"]), ("other, data", ["db", "main"])])
+def test_a_service_that_is_not_required_is_awaited_only_if_it_runs_anyway(read, write, profiles, services):
+    write(".env", f"COMPOSE_PROFILES={profiles}")
+    document = read("""
+        services:
+          main: {image: app, depends_on: {db: {required: false}, absent: {required: false}}}
+          db: {image: db, profiles: [data]}
+    """)
+    assert list(document.services) == services
+
+
+def test_a_name_may_begin_as_an_extension_does(read, write):
+    write(".env", "TAG=3")
+    document = read("""
+        x-unused: $UNSET
+        services:
+          main: {image: app, environment: {x-version: $TAG}}
+          x-server: {image: "xorg:$TAG"}
+        volumes: {data: {external: False}}
+    """)
+    assert document.services["main"].environment == {"x-version": "3"}
+    assert document.services["x-server"].image == "xorg:3"
 
 
 @pytest.mark.parametrize(
@@ -128,6 +156,10 @@ def test_a_service_with_a_profile_runs_only_when_it_is_needed(read):
         (main("volumes: ['data:/data']"), "the volume 'data' is not declared"),
         (main("volumes: ['./absent:/data:ro']"), "absent doesn't exist"),
         (main("depends_on: [mian]"), "no service 'mian'; did you mean 'main'"),
+        (
+            main("links: ['new:db']") + "\n  new: {image: a}\n  db: {image: a}",
+            "services.main.links: 'db' would name both 'db' and 'new'",
+        ),
         (main("depends_on: [main]"), "wait for each other"),
         (main("deploy: {replicas: 2}"), "deploy.replicas: '2' is not supported"),
         (main("healthcheck: {interval: 5}"), "healthcheck.interval: expected a duration"),
@@ -158,3 +190,9 @@ def test_a_row_that_the_original_sdk_saved_holds_the_documents_content():
     assert read_document(task.runtime_config.compose).services["main"].image == "db"
     with pytest.raises(ValueError, match="service_access is not provided"):
         RuntimeConfig(compose=project | {"service_access": True})
+
+
+def test_the_guides_project_and_row_are_those_of_the_ledger():
+    samples = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/compose.md").read_text(), re.DOTALL))
+    assert samples["yaml"] == (ROOT / "examples/ledger/compose.yaml").read_text()
+    assert samples["json"] in (ROOT / "examples/ledger/tasks.jsonl").read_text()

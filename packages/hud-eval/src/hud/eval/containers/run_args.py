@@ -189,7 +189,7 @@ def _gpus(text: str) -> Request:
     return {"Count": 0 if "DeviceIDs" in gpus else 1} | gpus
 
 
-def _device(text: str) -> Request:
+def parse_device(text: str) -> Request:
     source, *rest = text.split(":")
     permissions = rest.pop() if rest and not rest[-1].startswith("/") else "rwm"
     if not source.startswith("/") or len(rest) > 1:
@@ -271,7 +271,7 @@ _OPTIONS = {
     "--cpu-shares": _sets(".CpuShares", int),
     "--cpus": _sets(".NanoCpus", _cpus),
     "--cpuset-cpus": _sets(".CpusetCpus"),
-    "--device": _appends(".Devices", _device),
+    "--device": _appends(".Devices", parse_device),
     "--dns": _appends(".Dns"),
     "--dns-option": _appends(".DnsOptions"),
     "--dns-search": _appends(".DnsSearch"),

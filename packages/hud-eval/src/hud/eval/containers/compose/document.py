@@ -2,7 +2,7 @@
 
 import functools
 import graphlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -93,6 +93,8 @@ def _parse(path: Path) -> object:
 
 def _interpret(source: object, folder: Path | None) -> Document:
     variables = read_variables(folder / ".env", {}) if folder and (folder / ".env").is_file() else {}
+    # An extension counts only where an alias brings it in. Deeper down, x- may begin a name.
+    source = {key: it for key, it in values.mapping(source).items() if not str(key).startswith("x-")}
     try:
         given = values.mapping(interpolated(source, variables), _KEYS)
     except RecursionError:
@@ -135,7 +137,7 @@ def _interpret(source: object, folder: Path | None) -> Document:
 
 def _active_services(entries: dict[str, dict[str, Any]], declared: Declarations) -> dict[str, Service]:
     """A service with a profile runs only if the project's .env names that, or another service needs it."""
-    profiles = set(declared.variables.get("COMPOSE_PROFILES", "").split(","))
+    profiles = set(map(str.strip, declared.variables.get("COMPOSE_PROFILES", "").split(",")))
     services: dict[str, Service] = {}
     wanted = [MAIN]
     for name, entry in entries.items():
@@ -148,14 +150,24 @@ def _active_services(entries: dict[str, dict[str, Any]], declared: Declarations)
                 services[name] = read_service(name, entries[name], declared)
             wanted += services[name].needs
     for service in services.values():
+        service.needs.update({name: it for name, it in service.optional_needs.items() if name in services})
         for alias, linked in service.links.items():
-            for names in services[linked].networks.values():
-                names.append(alias)
+            with under("services", service.name, "links"):
+                _add_alias(alias, services[linked], services.values())
     try:
         order = graphlib.TopologicalSorter({name: it.needs for name, it in services.items()}).static_order()
         return {name: services[name] for name in order}
     except graphlib.CycleError as error:
         raise ComposeError(f"these services wait for each other: {', '.join(error.args[1][1:])}") from None
+
+
+def _add_alias(alias: str, linked: Service, services: Collection[Service]) -> None:
+    """The whole network gets it, so a second holder would take half of the connections."""
+    for network, names in linked.networks.items():
+        for other in services:
+            if other is not linked and alias in other.networks.get(network, ()):
+                raise ComposeError(f"{alias!r} would name both {other.name!r} and {linked.name!r}")
+        names.append(alias)
 
 
 def _is_internal(network: object) -> bool:
@@ -165,8 +177,9 @@ def _is_internal(network: object) -> bool:
 def _own_resource(value: object, driver: str, *more_keys: str) -> dict[str, Any]:
     """A network or a volume is made for each rollout, whatever its `name`."""
     given = values.mapping(value, ["name", "driver", "external", *more_keys])
-    if given.get("external", "false") != "false":
-        raise ComposeError("it would be shared by all rollouts, so it is not supported", "external")
+    with under("external"):
+        if isinstance(external := given.get("external", "false"), dict) or values.flag(external):
+            raise ComposeError("it would be shared by all rollouts, so it is not supported")
     with under("driver"):
         values.one_of(given.get("driver", driver), driver)
     return given

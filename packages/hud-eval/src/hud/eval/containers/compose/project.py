@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 from hud.eval.containers.compose.document import MAIN, Document, read_document
@@ -34,13 +35,14 @@ async def served_project(
 ) -> AsyncIterator[Served]:
     """`overrides` are fields of the engine's request for `main`, which win over the document's."""
     document = await engine.once((Document, repr(project)), partial(_read, project))
+    with _documents_fault():
+        storage = Storage(engine, document.services.values())
     images = await _images_of(engine, document)
     async with AsyncExitStack() as stack:
         networks = {
             name: await stack.enter_async_context(own_network(engine, len(images), is_internal=is_internal))
             for name, is_internal in document.networks.items()
         }
-        storage = Storage(engine, document.services.values())
         await stack.enter_async_context(storage.made(images))
         members = Members(engine, document, images, networks, storage)
         await stack.enter_async_context(members.running(port))
@@ -100,8 +102,14 @@ def _in_time(members: Members, ends: float, seconds: float) -> Iterator[None]:
 
 
 async def _read(project: ComposeProject) -> Document:
-    try:
+    with _documents_fault():
         return read_document(project)
+
+
+@contextmanager
+def _documents_fault() -> Iterator[None]:
+    try:
+        yield
     except ComposeError as error:
         raise EnvironmentFailedError(Failure("ComposeError", str(error))) from None
 
@@ -129,4 +137,5 @@ def _merged(request: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
     host = {**request["HostConfig"], **overrides.get("HostConfig", {})}
     for key in ("Mounts", "SecurityOpt"):
         host[key] = [*request["HostConfig"].get(key, ()), *overrides.get("HostConfig", {}).get(key, ())]
+    host["Mounts"] = list({PurePosixPath(it["Target"]): it for it in host["Mounts"]}.values())
     return {**request, **overrides, "Env": list(variables.values()), "HostConfig": host}

@@ -49,6 +49,8 @@ class Service:
     environment: dict[str, str]
     # The condition that each of these services must meet before this one starts.
     needs: dict[str, str]
+    # The same, of services that it waits for only if they run anyway.
+    optional_needs: dict[str, str]
     # Its names on each network. With `network_of` it has none, and shares that service's addresses.
     networks: dict[str, list[str]]
     network_of: str | None
@@ -81,6 +83,7 @@ def read_service(name: str, value: object, declared: Declarations) -> Service:
     aliases = {} if mode else read("networks", lambda it: _aliases(it, declared)) or {"default": []}
     links = dict(read_each("links", lambda it: _link(it, declared)))
     needs = dict.fromkeys([*links.values(), *filter(None, [network_of])], STARTED)
+    required, optional = read("depends_on", lambda it: _needs(it, declared)) or ({}, {})
     platform = read("platform", values.text)
     environment: dict[str, str] = {}
     for variables in read_each("env_file", lambda it: _env_file(it, declared)):
@@ -93,7 +96,8 @@ def read_service(name: str, value: object, declared: Declarations) -> Service:
         container=settings.container_fields(given),
         host=settings.host_fields(given),
         environment=environment | (read("environment", lambda it: _variables(it, declared)) or {}),
-        needs=needs | (read("depends_on", lambda it: _needs(it, declared)) or {}),
+        needs=needs | required,
+        optional_needs=optional,
         networks={network: names + more for network, more in aliases.items()},
         network_of=network_of,
         links=links,
@@ -143,15 +147,17 @@ def _build(value: object, platform: str | None, declared: Declarations) -> Build
     return build
 
 
-def _needs(value: object, declared: Declarations) -> dict[str, str]:
-    needs = {}
+def _needs(value: object, declared: Declarations) -> tuple[dict[str, str], dict[str, str]]:
+    required, optional = {}, {}
     for name, item in _by_name(value).items():
         with under(name):
             given = values.mapping(item, ["condition", "required", "restart"])
             condition = values.one_of(given.get("condition", STARTED), STARTED, HEALTHY, COMPLETED)
-        if name in declared.services or values.flag(given.get("required", "true")):
-            needs[_declared(name, "service", declared.services)] = condition
-    return needs
+        if values.flag(given.get("required", "true")):
+            required[_declared(name, "service", declared.services)] = condition
+        else:
+            optional[name] = condition
+    return required, optional
 
 
 def _aliases(value: object, declared: Declarations) -> dict[str, list[str]]:

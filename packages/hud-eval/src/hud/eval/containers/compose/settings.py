@@ -6,6 +6,7 @@ from typing import Any
 
 from hud.eval.containers.compose import values
 from hud.eval.containers.compose.values import ComposeError, under
+from hud.eval.containers.run_args import parse_device
 
 Fields = dict[str, Any]
 
@@ -51,11 +52,11 @@ def _ulimits(value: object) -> list[Fields]:
 
 
 def _devices(value: object) -> list[Fields]:
-    split = [entry.split(":") for entry in values.texts(value)]
-    return [
-        {"PathOnHost": it[0], "PathInContainer": it[len(it) > 1], "CgroupPermissions": [*it[2:], "rwm"][0]}
-        for it in split
-    ]
+    entries = values.texts(value)
+    try:
+        return [parse_device(entry) for entry in entries]
+    except ValueError as error:
+        raise ComposeError(str(error)) from None
 
 
 def _device_requests(value: object) -> list[Fields]:

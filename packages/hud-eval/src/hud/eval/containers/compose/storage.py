@@ -6,13 +6,15 @@ A bind mount would carry one rollout's writes to the next, and a remote engine l
 import io
 import tarfile
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hud.eval.containers.compose.mounts import File, Mount
 from hud.eval.containers.compose.service import Service
+from hud.eval.containers.compose.values import ComposeError
 from hud.eval.containers.container import Container, created
 from hud.eval.containers.engine import Engine
 from hud.eval.containers.errors import EngineError
@@ -20,14 +22,21 @@ from hud.eval.containers.image import Image
 from hud.lifetime.tasks import uninterrupted
 
 _SEED = "/.hud-seed"
+# Stored jobs hold answers, and `.:/app` would show them to the agent.
+_JOBS = ".hud"
 
 
 class Storage:
-    def __init__(self, engine: Engine, services: Iterable[Service]) -> None:
+    def __init__(self, engine: Engine, services: Collection[Service]) -> None:
         self._engine = engine
         self._users = {mount: service.name for service in services for mount in service.mounts}
         self._written = {mount.source for mount in self._users if not mount.is_read_only}
         self._volumes = {it.source: engine.new_name() for it in self._users if self._needs_volume(it)}
+        for service in services:
+            for file in self.files_of(service):
+                if obstacle := self._obstacle_to(file, service, services):
+                    problem = f"a file can't be copied to {file.target}, {obstacle}"
+                    raise ComposeError(problem, "services", service.name)
 
     @asynccontextmanager
     async def made(self, images: Mapping[str, Image]) -> AsyncIterator[None]:
@@ -44,11 +53,36 @@ class Storage:
             await uninterrupted(self._remove())
 
     def mounts_of(self, service: Service) -> list[dict[str, Any]]:
-        return [self._request_for(mount) for mount in service.mounts if not self._is_copied_file(mount)]
+        mounts = [mount for mount in service.mounts if not self._is_copied_file(mount)]
+        covers = [
+            Mount("tmpfs", "", str(PurePosixPath(it.target, _JOBS)), is_read_only=True)
+            for it in mounts
+            if it.kind == "copy" and self._is_bound(it) and Path(it.source, _JOBS).is_dir()
+        ]
+        return [self._request_for(mount) for mount in mounts + covers]
 
     def files_of(self, service: Service) -> list[File]:
         copies = [File(Path(it.source), it.target) for it in service.mounts if self._is_copied_file(it)]
         return copies + service.files
+
+    def _obstacle_to(self, file: File, service: Service, services: Collection[Service]) -> str | None:
+        """A copy lands in whatever is mounted around it, where a mount would lie on top."""
+        mounts = [it for it in service.mounts if not self._is_copied_file(it)]
+        mounts += [Mount("tmpfs", "", target) for target in service.host.get("Tmpfs", ())]
+        around = [it for it in mounts if PurePosixPath(file.target).is_relative_to(it.target)]
+        if not around:
+            return "since the service is read_only" if service.host.get("ReadonlyRootfs") else None
+        mount = max(around, key=lambda it: len(it.target))
+        if mount.kind == "tmpfs":
+            return f"where the tmpfs at {mount.target} would hide it"
+        if mount.is_read_only:
+            return f"since {mount.target} is read-only"
+        if mount.kind == "bind":
+            return f"since it would be written to {mount.source} on the engine's machine"
+        for other in services:
+            if other is not service and mount.source and mount.source in (it.source for it in other.mounts):
+                return f"since {mount.target} is shared with {other.name!r}"
+        return None
 
     def _is_bound(self, mount: Mount) -> bool:
         """What nothing can change needs no copy, which matters for a large data set."""
@@ -103,9 +137,13 @@ async def copy_in(container: Container, files: Sequence[File]) -> None:
 def _add(archive: tarfile.TarFile, file: File) -> None:
     name = file.target.lstrip("/")
     if isinstance(file.source, Path) and file.owner is None:
-        archive.add(file.source, name)
+        archive.add(file.source, name, filter=partial(_unless_jobs, name))
         return
     content = file.source.read_bytes() if isinstance(file.source, Path) else file.source
     entry = tarfile.TarInfo(name)
     entry.size, entry.mode, (entry.uid, entry.gid) = len(content), file.mode, file.owner or (0, 0)
     archive.addfile(entry, io.BytesIO(content))
+
+
+def _unless_jobs(root: str, entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    return None if entry.name != root and PurePosixPath(entry.name).name == _JOBS else entry

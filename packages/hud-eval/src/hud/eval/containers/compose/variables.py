@@ -29,8 +29,7 @@ def interpolated(value: object, variables: Mapping[str, str]) -> Any:
         copy = {}
         for key, item in value.items():
             with under(str(key)):
-                # An extension counts only where an alias brings it in.
-                copy[str(key)] = item if str(key).startswith("x-") else interpolated(item, variables)
+                copy[str(key)] = interpolated(item, variables)
         return copy
     if isinstance(value, list | tuple):
         return [interpolated(item, variables) for item in value]
