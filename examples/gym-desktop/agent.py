@@ -1,8 +1,7 @@
 """An agent that finds the bin by its colour."""
 
 import re
-
-import numpy as np
+from statistics import median
 
 from hud import Run
 from hud.agents import Agent
@@ -15,7 +14,7 @@ class Stocktaker(Agent):
         ((colour, count),) = re.findall(r"the (\w+) bin to (\d+)", run.prompt_text)
         screen = await run.client.open("screen")
 
-        rows, columns = np.nonzero((await screen.frame() == RGB[colour]).all(axis=2))
-        await screen.click(np.median(columns), np.median(rows))
+        rows, columns = (await screen.frame() == RGB[colour]).all(axis=2).nonzero()
+        await screen.click(median(columns), median(rows))
         await screen.type(count)
         await screen.press("enter")
