@@ -202,6 +202,17 @@ async def test_running_out_of_memory_kills_the_agents_command_and_not_its_grade(
     assert (await play(with_shell(use), gym(resources={"memory_mb": 128}))).reward == 1
 
 
+async def execute(box, *argv):
+    """Its exit code and output."""
+    chunks = []
+
+    async def keep(chunk, is_error):
+        chunks.append(chunk)
+
+    with closing(await box.spawn(argv)) as command:
+        return await command.relay(keep), b"".join(chunks)
+
+
 async def test_a_container_that_is_full_of_processes_refuses_commands_and_is_not_lost():
     async with shared_engine() as engine:
         plain = await get_image(engine, image(RUNS))
@@ -212,7 +223,7 @@ async def test_a_container_that_is_full_of_processes_refuses_commands_and_is_not
             async with asyncio.timeout(60):
                 while (status := await box.try_status()) is None or status.processes:
                     await asyncio.sleep(0.05)
-            assert await box.run(["echo", "room"]) == (0, b"room\n")
+            assert await execute(box, "echo", "room") == (0, b"room\n")
 
 
 async def test_nothing_answers_without_the_token():
@@ -229,11 +240,11 @@ async def test_nothing_answers_without_the_token():
                 await target.wait_for_ports([8000], 60)
                 (await target.dial(8000)).close()
                 address = (await target.container.inspect())["NetworkSettings"]["IPAddress"]
-                code, _ = await neighbour.run(["timeout", "2", "bash", "-c", f"</dev/tcp/{address}/8000"])
+                code, _ = await execute(neighbour, "timeout", "2", "bash", "-c", f"</dev/tcp/{address}/8000")
                 reached.append(code == 0)
             assert reached == [False, True]
             for token in ("", "0" * 32, neighbour.guest.token):
                 with pytest.raises(OSError, match=r"the token is wrong|reset"):
                     await GuestAddress(box.guest.way, token).ask("status")
-            bounding = (await box.run(["grep", "CapBnd", "/proc/self/status"]))[1].split()[1]
+            bounding = (await execute(box, "grep", "CapBnd", "/proc/self/status"))[1].split()[1]
             assert not int(bounding, 16) & 0b11 << 12, "it has NET_ADMIN or NET_RAW"

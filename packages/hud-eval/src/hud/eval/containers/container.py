@@ -4,16 +4,12 @@ import asyncio
 import logging
 import re
 import signal
-import tarfile
-import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from hud.eval.containers.context import add_files
 from hud.eval.containers.engine import Engine
 from hud.eval.containers.errors import EngineError
 from hud.eval.containers.image import Image
@@ -63,18 +59,6 @@ class Container:
         self._tail_lock = threading.Lock()
         self._watch: Call[Exit] | None = None
         self._is_removed = False
-
-    async def put(self, files: Mapping[str, bytes | Path]) -> None:
-        """Copy in, by absolute path, contents or this machine's files and folders. They belong to root."""
-
-        def send() -> None:
-            with tempfile.SpooledTemporaryFile(1 << 20) as packed:
-                with tarfile.open(fileobj=packed, mode="w") as archive:
-                    add_files(archive, files)
-                packed.seek(0)
-                self.engine.api.put_archive(self.name, "/", packed)
-
-        await self.engine.call(send)
 
     async def start(self, on_output: Callable[[bytes], None] | None = None) -> None:
         """`on_output` is called in another thread."""
@@ -216,18 +200,9 @@ async def created(
 
 
 @asynccontextmanager
-async def running(
-    engine: Engine,
-    image: Image | str,
-    config: Mapping[str, Any] | None = None,
-    *,
-    ports: Iterable[int] = (),
-    files: Mapping[str, bytes | Path] | None = None,
-) -> AsyncIterator[Container]:
-    """As `created`, with `files` copied in, and started."""
-    async with created(engine, image, config, ports=ports) as container:
-        if files:
-            await container.put(files)
+async def running(engine: Engine, image: Image | str, config: Mapping[str, Any]) -> AsyncIterator[Container]:
+    """As `created`, and started."""
+    async with created(engine, image, config) as container:
         await container.start()
         yield container
 

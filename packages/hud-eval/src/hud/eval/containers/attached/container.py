@@ -6,7 +6,7 @@ import logging
 import socket
 import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -26,7 +26,6 @@ logger = logging.getLogger("hud.output")
 _TAIL_BYTES = 16 * 1024
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
-_MOST_OUTPUT_BYTES = 1024 * 1024
 
 
 def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
@@ -111,35 +110,6 @@ class AttachedContainer:
         variables = [text for pair in (env or {}).items() for text in pair]
         line = await self._open("spawn", wiring, *size, user or "", cwd or "", variables, argv)
         return await Command.on(line, is_terminal=wiring == "terminal")
-
-    async def run(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str] | None = None,
-        user: str | None = None,
-        cwd: str | None = None,
-        input: bytes = b"",
-    ) -> tuple[int, bytes]:
-        """Its exit code, and the last MiB of both its outputs."""
-        output = bytearray()
-
-        async def keep(chunk: bytes, is_error: bool) -> None:
-            output.extend(chunk)
-            del output[:-_MOST_OUTPUT_BYTES]
-
-        async def feed() -> None:
-            await command.write(input)
-            await command.end_input()
-
-        with closing(await self.spawn(argv, env=env, user=user, cwd=cwd)) as command:
-            feeding = asyncio.create_task(feed())
-            try:
-                return await command.relay(keep), bytes(output)
-            except ConnectionError as error:
-                raise await self.lose(error) from error
-            finally:
-                await cancel_and_join(feeding)
 
     async def which(self, names: Sequence[str]) -> list[str]:
         """Those that are programs on its PATH."""

@@ -13,14 +13,12 @@ from hud.protocol.capability import Capability
 
 
 @asynccontextmanager
-async def serving_shell(
-    box: AttachedContainer, name: str = "shell", user: str | None = None
-) -> AsyncIterator[Capability | None]:
-    """None for an image with neither bash nor sh. `user` is by default the image's."""
+async def serving_shell(box: AttachedContainer) -> AsyncIterator[Capability | None]:
+    """None for an image with neither bash nor sh."""
     if not (shells := await box.which(["bash", "sh"])):
         yield None
         return
-    async with serving_ssh(_Shell(box, shells[0], user), name, "agent") as capability:
+    async with serving_ssh(_Shell(box, shells[0]), "shell", "agent") as capability:
         capability.params["shell"] = shells[0]
         yield capability
 
@@ -28,9 +26,9 @@ async def serving_shell(
 class _Shell:
     isolation = None
 
-    def __init__(self, box: AttachedContainer, program: str, user: str | None) -> None:
+    def __init__(self, box: AttachedContainer, program: str) -> None:
         self.cwd: str = box.image.config.get("WorkingDir") or "/"
-        self._box, self._program, self._user = box, program, user
+        self._box, self._program = box, program
 
     async def spawn(
         self,
@@ -45,7 +43,6 @@ class _Shell:
             command = await self._box.spawn(
                 ["/proc/self/exe", "sftp", *argv] if is_sftp else [self._program, *argv[1:]],
                 env=env,
-                user=self._user,
                 wiring="terminal" if terminal else "pipes",
                 size=(columns, rows),
             )

@@ -120,7 +120,7 @@ class Storage:
 
 
 async def copy_in(container: Container, files: Sequence[File]) -> None:
-    """Unlike `Container.put`, this keeps owners and modes, as a bind mount would."""
+    """This keeps owners and modes, as a bind mount would."""
 
     def send() -> None:
         with tempfile.SpooledTemporaryFile(1 << 20) as packed:
