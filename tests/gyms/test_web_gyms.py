@@ -14,7 +14,7 @@ from tests.capabilities.browsers import value
 from tests.containers.engines import scope, sshd  # noqa: F401
 from tests.support.engine import base_image
 from tests.support.images import cached_image
-from tests.support.programs import hud
+from tests.support.programs import ROOT, hud
 from tests.test_docs import save_samples
 
 pytestmark = [
@@ -78,6 +78,18 @@ async def test_the_shop_preset_scores_its_agent_1_and_the_idle_agent_0(tmp_path)
         result = hud(*command.split(), "--group", group, "--json", cwd=tmp_path)
         assert result.returncode == 0, result.stdout + result.stderr
         assert [run["reward"] for run in json.loads(result.stdout)["runs"]] == [reward] * 2 * group
+
+
+def test_the_guides_rows_for_an_app_run_on_the_shop(write, tmp_path):
+    base_image()
+    assert hud("init", tmp_path, "--preset", "shop").returncode == 0
+    _, row, calls = re.findall(r"```python\n(.*?)```", (ROOT / "docs/web-gyms.md").read_text(), re.DOTALL)
+    row = row.replace('"my-shop:latest"', 'Path("app")').replace("a hat", "1 of the product named hat")
+    second = '{"slug": "gloves", "prompt": "Buy 3 of the product named gloves.", "setup": setup}'
+    tasks = f'tasks = [task, task.model_copy(update={second} | {{"evaluate": evaluate}})]'
+    write("guide.py", f"from pathlib import Path\nfrom hud import Task\n{row}{calls}{tasks}")
+    result = hud("eval", "guide.py", "agent.py:shopper", cwd=tmp_path)
+    assert "reward 1.000 over 2 graded" in result.stdout, result.stdout + result.stderr
 
 
 async def test_four_at_once_each_have_their_own_localhost():
