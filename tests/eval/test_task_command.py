@@ -116,3 +116,29 @@ def test_bad_input_exits_2_with_one_message(task, arguments, words):
     result = task(*arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert words in result.stderr and "Traceback" not in result.stderr
+
+
+VERIFIED = """
+    from hud import Environment
+    env, judge = Environment("first"), Environment("judge")
+
+    @env.template()
+    async def say():
+        yield {"score": 0, "said": (yield "Say 42.")}
+
+    @judge.template()
+    async def check():
+        yield int((yield "")["said"]) == 42
+
+    tasks = [say()]
+    tasks[0].verifier = check()
+"""
+
+
+def test_a_rows_verifier_gives_the_reward_or_is_said_not_to_run(task, write):
+    write("env.py", VERIFIED)
+    assert [task("grade", "say", "--answer", it).stdout for it in ("42", "41")] == ["1.0\n", "0.0\n"]
+    broken = task("grade", "say", "--answer", "many")
+    assert (broken.returncode, broken.stdout) == (1, "") and "ValueError in verify" in broken.stderr
+    alone = task("grade", "say", "--args", "{}", "--answer", "42")
+    assert alone.stdout == "0.0\n" and "its verifier does not run" in alone.stderr

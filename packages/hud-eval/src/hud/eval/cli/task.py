@@ -189,7 +189,7 @@ def start(as_json: bool, **options: Any) -> None:
       hud task start add --args '{"a": 1}' --source docker://my-env
     """
     with reserved_stdout() as stdout:
-        choice = Choice(**options)
+        choice = _choose(options)
         task, provider = choice.resolve()
         if choice.server:
             started = _run(task_steps.start_on(choice.server, task))
@@ -211,7 +211,7 @@ def grade(
     """Grade an answer, and print the reward.
 
     With --url, this grades the task that `hud task start` left on that server. Otherwise the task is started
-    anew, in a fresh process or container.
+    anew, in a fresh process or container, and its verifier runs too.
     Exit codes: 0 if it was graded, 1 if it was not, 2 for bad input.
 
     \b
@@ -222,7 +222,7 @@ def grade(
     """
     text = _read_answer(answer, answer_file)
     with reserved_stdout() as stdout:
-        frame = _run(_grading(Choice(**options), session, text))
+        frame = _run(_grading(_choose(options), session, text))
         try:
             result = Grade.from_dict(frame)
         except InvalidScoreError as error:
@@ -232,13 +232,23 @@ def grade(
         print(json.dumps(frame, indent=2) if as_json else result.reward, file=stdout)
 
 
+def _choose(options: dict[str, Any]) -> Choice:
+    choice = Choice(**options)
+    if choice.skips_verifier:
+        logger.warning(
+            "With --url or --args its verifier does not run, so the grade is not the final reward."
+        )
+    return choice
+
+
 def _grading(choice: Choice, session: str | None, answer: str) -> Coroutine[Any, Any, Frame]:
     if not choice.server:
         if session:
             raise BadInput("--session needs --url, the server that has the session")
         task, provider = choice.resolve()
         logger.warning("Without --url, %s is started anew and graded at once.", task.slug)
-        return task_steps.grade_fresh(provider, task, answer)
+        grading = task_steps.grade_and_verify if task.verifier else task_steps.grade_fresh
+        return grading(provider, task, answer)
     if session := session or task_steps.find_session(choice.server, choice.means):
         return task_steps.grade_session(choice.server, session, answer)
     return task_steps.grade_unnoted(choice.server, choice.task, answer)

@@ -46,6 +46,11 @@ class Choice:
         alone = Rows([task], rows.places, rows.environments, rows.declared_in)
         return task, choose_provider(self._runtime, self._source, self.env_file, alone)
 
+    @property
+    def skips_verifier(self) -> bool:
+        """A verifier belongs to a listed row, and may need a place other than the server."""
+        return bool(self.server or self.args is not None) and any(task.verifier for task in self._listed)
+
     def means(self, started: Task) -> bool:
         """A template's name alone is enough for a task that has already been given its arguments."""
         if self.args is not None:

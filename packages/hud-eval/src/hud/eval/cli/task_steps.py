@@ -4,10 +4,12 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from hud.agents.run import Run
 from hud.cli.errors import BadInput, Failed
 from hud.clients.client import HudClient, connect
 from hud.eval.cli.remote import connected
 from hud.eval.cli.started import StartedTasks, is_same
+from hud.eval.run import rollout
 from hud.protocol.errors import INVALID_REQUEST, HudProtocolError
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
@@ -35,6 +37,20 @@ async def grade_fresh(provider: Provider, task: Task, answer: str) -> Frame:
             raise
         logger.warning("the grade stands, but the teardown failed: %s", error)
     return grade
+
+
+async def grade_and_verify(provider: Provider, task: Task, answer: str) -> Frame:
+    """As a whole rollout, since the reward is the verifier's."""
+
+    async def agent(run: Run) -> None:
+        run.trace.content = answer
+
+    run = await rollout(task.model_copy(update={"agent_config": None}), agent, runtime=provider)
+    if error := run.error:
+        raise Failed(f"{error.type} in {error.phase}: {error.message}\n{error.traceback}".rstrip())
+    if run.teardown_error:
+        logger.warning("the grade stands, but the teardown failed: %s", run.teardown_error.message)
+    return run.evaluation
 
 
 async def start_on(server: Runtime, task: Task) -> Frame:
