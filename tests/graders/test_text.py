@@ -1,4 +1,5 @@
 import string
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from hud.environment import Answer
 from hud.graders import contains, contains_all, contains_any, exact_match, f1_score, normalize
+from tests.support.programs import succeed
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 words = st.text(string.ascii_lowercase, min_size=4, max_size=8)
@@ -200,3 +202,12 @@ def test_case_articles_and_punctuation_never_matter_between_words(parts, separat
 @given(*[st.decimals(-99, 99, places=2).map(lambda number: f"{number.normalize():f}")] * 2)
 def test_different_numbers_never_match(one, other):
     assert exact_match(one, other) == (one == other)
+
+
+def test_a_star_import_has_the_judge_only_when_its_extra_is_installed():
+    script = "from hud.graders import *; print(contains('a', 'a'), 'LLMJudgeGrader' in dir())"
+    without = "import sys; sys.modules['httpx2'] = None; "
+    assert [succeed(sys.executable, "-c", it + script) for it in ("", without)] == [
+        "1.0 True\n",
+        "1.0 False\n",
+    ]

@@ -1,5 +1,6 @@
 """Turning an agent's work into a score."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from hud._names import lazy_names
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from hud.graders.numeric import numeric_match
     from hud.graders.text import contains, contains_all, contains_any, exact_match, f1_score, normalize
 else:
+    if not find_spec("httpx2"):  # `import *` must work without the judge's extra.
+        __all__.remove("LLMJudgeGrader")
     # Every server imports this package, and most use few of its graders.
     __getattr__ = lazy_names(
         globals(),
