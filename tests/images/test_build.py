@@ -194,6 +194,7 @@ def test_a_variable_for_the_check_is_not_kept_and_the_port_is(new_tag, tmp_path)
         ([], "hud init --docker-only"),
         (["--file", "absent"], "there is no absent"),
         (["--push"], "--tag"),
+        (["--platform", "foo"], "linux/ARCH"),
         (["--tag", "My Env"], "lower case"),
         (["--build-arg", "NOT_SET_HERE"], "KEY=VALUE"),
     ],

@@ -94,6 +94,8 @@ def command(
         raise BadInput(f"{folder} is not a folder")
     if push and (sdk_only or not tag):
         raise BadInput("--push needs an image to be built, and a --tag that says where it goes")
+    if platform is not None and not re.fullmatch(r"linux/\w+(/[\w.]+)?", platform):
+        raise BadInput(f"--platform takes linux/ARCH, such as linux/amd64 or linux/arm64, not {platform!r}")
     on_progress = (lambda line: click.echo(printable(line), err=True)) if verbose else None
     with reserved_stdout() as stdout:
         if sdk_only:
