@@ -366,3 +366,21 @@ async def test_a_takeover_marks_pass_rates_and_differences(viewer, page):
     await page.goto(viewer.link(f"/jobs/{a.id}/compare/{b.id}"))
     await expect(page.locator(".stat .value")).to_have_text(["0.500", "0.500*", "0.000*", "0.000*"])
     await expect(page.locator("td.task + td")).to_have_text(["0.000*", "0.000"])
+
+
+async def test_a_users_fields_are_shown_though_the_viewer_has_ones_of_those_names(viewer, page):
+    async def agent(run):
+        run.record(Step(source="system", extra={"done": "nearly", "model": "mine", "points": 12}))
+        run.trace.content = "3\n" if run.args["reward"] else 3
+
+    rows = [
+        Task(env="paying", id="pay", args={"reward": it}, columns={"is_image": True, "file": "cat.png"})
+        for it in (1, 0)
+    ]
+    job = await scenes.run("pay", paying, rows, agent, max_concurrent=1)
+    await page.goto(viewer.link(f"/jobs/{job.id}/rollouts/1"))
+    await expect(region(page, "Details")).to_contain_text("is_imagetruefilecat.png")
+    await expect(region(page, "Steps")).to_contain_text("donenearlymodelminepoints12")
+    await expect(region(page, "Answer")).to_contain_text("ends with white space")
+    await page.goto(viewer.link(f"/jobs/{job.id}/rollouts/2"))
+    await expect(region(page, "Answer")).to_contain_text("JSON, not text")

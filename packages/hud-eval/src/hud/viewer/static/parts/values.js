@@ -9,6 +9,8 @@ const COLOUR_CODES = /\x1b\[[\d;?]*[A-Za-z]/g;
 
 export const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 export const isText = (value) => typeof value === "string" || value?.$hud === "text";
+const isPicture = (value) => Boolean(value?.$hud && value.is_image);
+export const isPoint = (value) => Array.isArray(value) && value.length === 2 && value.every(Number.isFinite);
 export const listOf = (value) => (Array.isArray(value) ? value : []);
 export const isEmpty = (value) =>
   value == null || value === "" || (typeof value === "object" && !Object.keys(value).length);
@@ -50,7 +52,7 @@ export function text(key, value, kind = "prose", keepsEnd = false) {
 // Text as text, a record as a list of its fields, and anything else as JSON.
 export function data(key, value, kind = "code") {
   if (isText(value)) return text(key, value, kind);
-  if (value?.is_image) return picture(blobUrl(key, value.blob));
+  if (isPicture(value)) return picture(blobUrl(key, value.blob));
   if (!isRecord(value) || isEmpty(value) || (value.$hud ?? "dict") !== "dict")
     return text(key, json(value), "code");
   const field = ([name, member]) => [h("dt", name), h("dd", data(key, member))];
@@ -62,14 +64,14 @@ export const picture = (src) => h("img.picture", { loading: "lazy", src, alt: "S
 // Null unless the block is an image that can be shown.
 export function imageUrl(key, block) {
   if (block?.type !== "image") return null;
-  if (block.data?.is_image) return blobUrl(key, block.data.blob);
+  if (isPicture(block.data)) return blobUrl(key, block.data.blob);
   const isInline = typeof block.data === "string" && /^image\/(png|jpeg|webp|gif)$/.test(block.mimeType);
   return isInline ? `data:${block.mimeType};base64,${block.data}` : null;
 }
 
 export function content(key, block, kind) {
   if (block?.type === "text" && isText(block.text)) return text(key, block.text, kind);
-  if (block?.data?.is_missing) return h("p.soft", "This image is missing from the job’s folder.");
+  if (block?.data?.$hud && block.data.is_missing) return h("p.soft", "This image is missing from the job’s folder.");
   return imageUrl(key, block) ? picture(imageUrl(key, block)) : data(key, block);
 }
 

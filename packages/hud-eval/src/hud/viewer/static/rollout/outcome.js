@@ -2,7 +2,7 @@
 import { h, panel } from "../core/dom.js";
 import { figure, percent } from "../core/format.js";
 import { marked } from "../parts/rewards.js";
-import { data, isEmpty, isRecord, listOf, oneLine, text } from "../parts/values.js";
+import { data, isEmpty, isRecord, isText, listOf, oneLine, text } from "../parts/values.js";
 import { traceback } from "./traceback.js";
 
 const SHOWN_ELSEWHERE = [
@@ -89,9 +89,16 @@ function tree(key, subscores) {
   return h("ul.subscores", subscores.filter(isRecord).map(item));
 }
 
+// What the eye can't see, and a grader's `==` can.
+function remarkOn(answer) {
+  if (answer == null) return "None was given";
+  if (!isText(answer)) return "JSON, not text";
+  return typeof answer === "string" && answer !== answer.trim() ? "Begins or ends with white space" : null;
+}
+
 export const answerPanel = (key, { answer }) =>
   panel(
     "Answer",
-    answer == null && h("span.soft", "None was given"),
+    remarkOn(answer) && h("span.soft", remarkOn(answer)),
     answer != null && h("div.body", answer === "" ? h("p.soft", "Empty text") : data(key, answer, "prose")),
   );

@@ -1,9 +1,7 @@
 // The screenshots as a filmstrip. A click is marked on the screen that the agent saw before it.
 import { fill, h, panel } from "../core/dom.js";
 import { percent, whole } from "../core/format.js";
-import { imageUrl, listOf } from "../parts/values.js";
-
-const isPoint = (point) => Array.isArray(point) && point.length === 2 && point.every(Number.isFinite);
+import { imageUrl, isPoint, listOf } from "../parts/values.js";
 
 export function screensPanel(key, onPick) {
   const frames = [];

@@ -1,7 +1,7 @@
 // What one step says. An agent may record any fields, and those that are not known here are listed.
 import { h } from "../core/dom.js";
 import { count, dollars, duration, tokens } from "../core/format.js";
-import { content, data, isEmpty, isRecord, listOf, oneLine } from "../parts/values.js";
+import { content, data, entriesOf, isEmpty, isPoint, isRecord, listOf, oneLine } from "../parts/values.js";
 
 const TITLES = {
   user: "Prompt",
@@ -17,7 +17,8 @@ const UNSHOWN = ["step_id", "started_at", "ended_at", "done", "finish_reason", "
 export function describeStep(key, step, pending) {
   const { source, messages, task_call: task, error, extra, usage, ...rest } = step;
   const { content: said, reasoning, refusal, tool_calls: calls, call, result, ...others } = rest;
-  const { points, taken_over: desktop, tools, ...notes } = isRecord(extra) ? extra : { extra };
+  const { tools, ...notes } = isRecord(extra) ? Object.fromEntries(entriesOf(extra)) : { extra };
+  const desktop = notes.taken_over;
   if (source === "system" && desktop) {
     return {
       kind: "helped",
@@ -26,9 +27,11 @@ export function describeStep(key, step, pending) {
     };
   }
   pending.get(call?.id)?.remove();
-  const fields = Object.entries({ ...others, ...notes }).filter(
-    ([name, it]) => !UNSHOWN.includes(name) && !isEmpty(it),
-  );
+  const isMarked = (name, it) => name === "points" && Array.isArray(it) && it.every(isPoint);
+  const fields = [
+    ...Object.entries(others).filter(([name]) => !UNSHOWN.includes(name)),
+    ...Object.entries(notes).filter(([name, it]) => !isMarked(name, it)),
+  ].filter(([, it]) => !isEmpty(it));
   const seconds = (new Date(step.ended_at) - new Date(step.started_at)) / 1000;
   const facts = [
     usage && tokens(usage),
@@ -50,7 +53,7 @@ export function describeStep(key, step, pending) {
     !isEmpty(call?.arguments) && h("div.arguments", data(key, call.arguments)),
     result != null && toolResult(key, result),
     !isEmpty(error) && h("div.bad", data(key, error, "prose")),
-    fields.length > 0 && data(key, Object.fromEntries(fields)),
+    fields.length > 0 && data(key, { $hud: "dict", items: fields }),
   ];
   const kind = source === "system" && error ? "failed" : Object.hasOwn(TITLES, source) ? source : "system";
   return { kind, title: titleOf(step), facts: facts.filter(Boolean).join(" · "), body };
