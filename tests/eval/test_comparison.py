@@ -99,3 +99,11 @@ def test_jobs_with_nothing_to_pair_say_so():
     assert "no task in common" in shown({"a": [1]}, {"b": [1]})
     assert "No task was graded in both" in shown({"a": [1]}, {"a": [None]})
     assert shown({}, {}, as_json=True)["difference"] is None
+
+
+def test_a_difference_counts_only_the_takeovers_that_went_into_it():
+    a, b = job_of(A), job_of(B)
+    for slug in ("up", "lost", "old"):
+        a.results[slug][0].taken_over = True
+    result = Comparison.of(a.runs, b.runs)
+    assert (result.difference.taken_over, result.difference_errors_as_zero.taken_over) == (1, 2)

@@ -151,3 +151,9 @@ compare.show_comparison(hostile_job(), hostile_job(), sys.stdout, False)
     assert r"1 run: [bold]:smile:[/x]\x1b[2J" in terminal.screen[0]
     row = next(line for line in terminal.screen if line.startswith("add "))
     assert row.split()[:5] == ["add", "0.375", "2", "1", "0.250"] and len(row.split()) == 8
+
+
+def test_the_median_time_of_two_lies_between_them():
+    runs = [finished("a", 1), finished("b", 1)]
+    runs[0].timings, runs[1].timings = {"agent": 2.0}, {"agent": 10.0}
+    assert "median 6 s, longest 10 s" in text_of(runs)

@@ -92,3 +92,20 @@ def test_a_summary_can_be_pickled_after_its_breakdowns_were_read():
 def test_a_near_miss_is_not_shown_as_perfect():
     assert str(Summary.of_rewards([[1.0] * 9999 + [0.0]])).startswith("reward 0.9999 over 10000 graded")
     assert str(Summary.of_rewards([[0.0] * 9999 + [1.0]])).startswith("reward 0.0001 over")
+
+
+def test_an_error_counts_only_against_the_subscores_that_its_task_would_report():
+    def parts(*names):
+        return [{"name": name, "value": 1} for name in names]
+
+    runs = [
+        finished("mail", 1, subscores=parts("sent", "polite")),
+        finished("mail", None),
+        finished("shop", 1, subscores=parts("paid", "polite")),
+        finished("plain", 1),
+        finished("plain", None),
+        finished("never", None),
+        finished("other", None, template="other"),
+    ]
+    errors = {name: part.errors for name, part in Summary.of(runs).by_subscore.items()}
+    assert errors == {"sent": 1, "paid": 0, "polite": 2}

@@ -23,6 +23,19 @@ from tests.test_docs import save_samples
 FORMAT_1 = Path(__file__).parent / "format-1"
 HOSTILE = "[bold]\x1b[2J\x9b[/]"
 
+NEAR_MISS = """
+    from hud import Environment
+    env = Environment()
+
+    @env.template()
+    async def near():
+        yield "Wait."
+        first = {"name": "bash", "value": 1, "children": [{"name": "unit", "value": 0.5}]}
+        yield {"score": 0.9999, "subscores": [first, {"name": "bash", "value": 0}]}
+
+    tasks = [near()]
+"""
+
 
 @pytest.fixture
 def old_job():
@@ -80,6 +93,28 @@ async def test_jobs_are_listed_newest_first_with_their_denominators(old_job):
             while chunk := shown.read(4096):
                 text += chunk
     assert rb"[bold]\x1b[2J\x9b[/]" in text and b"\t" not in text
+
+
+def test_a_start_of_an_id_that_is_too_short_gets_the_ids_that_it_begins(old_job):
+    job_id = Job.load(old_job).id
+    message = refusal(hud("view", job_id[0], "--no-open"))
+    assert "at least 4 characters" in message and job_id[:8] in message
+
+
+def test_jobs_are_listed_by_their_projects_names_and_a_near_miss_is_not_rounded_to_1(write, tmp_path):
+    (tmp_path / "sums.v2").mkdir()
+    for file in ("sums.v2/env.py", "hard.py"):
+        write(file, NEAR_MISS)
+        hud("eval", file, "null", cwd=tmp_path)
+    hud("eval", "sums.v2", "null", cwd=tmp_path)
+    lines = [line.split("\t") for line in hud("jobs").stdout.splitlines()]
+    assert [(it[2], it[5]) for it in lines] == [(name, "0.9999") for name in ("sums.v2", "hard", "sums.v2")]
+
+
+def test_a_spreadsheet_has_every_subscore(write, tmp_path):
+    hud("eval", write("env.py", NEAR_MISS), "null")
+    (row,) = csv.DictReader(hud("export", "latest", "--format", "csv").stdout.splitlines())
+    assert [row[f"subscores.{name}"] for name in ("bash", "bash/unit", "bash #2")] == ["1.0", "0.5", "0.0"]
 
 
 async def test_two_jobs_are_compared():

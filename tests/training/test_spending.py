@@ -82,6 +82,7 @@ def test_a_takeover_is_marked_in_each_mean_that_it_is_part_of():
     assert "reward 0.375 over 4 graded (1 taken over), 0.375 with errors as zero, 0 errors" in lines
     means = dict(line.split()[:2] for line in lines if line.startswith(("a ", "b ", "a-part", "b-part")))
     assert means == {"a": "*0.333", "b": "0.500", "a-part": "*1.000", "b-part": "1.000"}
+    assert [line.split()[1][0] for line in lines if line.startswith(("pass@1", "pass@2"))] == ["*", "*"]
     assert result["taken_over"] == 1 and [run["taken_over"] for run in result["runs"]] == [True, *[False] * 3]
     assert [(group["slug"], group["graded"]) for group in result["flat_groups"]] == [("a", 2)]
 
@@ -90,6 +91,8 @@ def test_a_comparison_marks_takeovers_and_shows_what_each_job_spent():
     a, b = Job("1", "a", [run_of(0, call(2)), run_of(0, slug="b")]), Job("2", "b", helped_job())
     show_comparison(a, b, text := io.StringIO(), as_json=False)
     assert text.getvalue().count("*0.3") == 2 and "taken over by a person: 1 run in B" in text.getvalue()
+    assert text.getvalue().count("*+0.417 over 2 tasks") == 2 and "not compare the agents" in text.getvalue()
+    assert "*+0.333" in text.getvalue() and "*+0.500" not in text.getvalue()
     assert "1,050 tokens, $2.00" in text.getvalue()
     show_comparison(a, b, text := io.StringIO(), as_json=True)
     result = json.loads(text.getvalue())

@@ -155,3 +155,10 @@ async def test_odd_values_arrive_whole(viewer):
     assert record["answer"] == job.runs[0].trace.content
     assert [it["value"] for it in record["extra"].values()] == ["nan", str(2**63 + 1)]
     assert (await viewer.get(f"/jobs/{job.id}/grid", search="crème"))["matches"] == 1
+
+
+async def test_a_phases_median_of_two_lies_between_them(viewer):
+    job = await rows(2).run(adder, EACH_ITS_OWN, store=True)
+    phases = (await viewer.get(f"/jobs/{job.id}/figures"))["phases"]
+    medians = {it["phase"]: it["median"] for it in phases}
+    assert medians["setup"] == pytest.approx(sum(run.timings["setup"] for run in job.runs) / 2)

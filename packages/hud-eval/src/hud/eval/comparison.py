@@ -11,11 +11,15 @@ from hud.eval.summary import Summary, count_taken_over, rewards_by_slug
 
 @dataclass(frozen=True)
 class Difference:
-    """The mean over `tasks` of B's mean reward less A's. Each task counts once."""
+    """The mean over `tasks` of B's mean reward less A's. Each task counts once.
+
+    `taken_over` counts the runs behind it, in either job, that a person took over.
+    """
 
     mean: float
     tasks: int
     ci95: Interval | None
+    taken_over: int
 
     @property
     def is_clear(self) -> bool:
@@ -86,11 +90,16 @@ class Comparison:
             if abs(change) >= ROUNDING:
                 moved.append(Move(slug, change, in_a[slug], in_b[slug]))
         width = max(ends) - min(ends)
-        as_zero = _difference(changes_as_zero, width)
+        of_a, of_b = (Summary.of_rewards(rewards[slug] for slug in shared) for rewards in (in_a, in_b))
+        helped = of_a.taken_over + of_b.taken_over
+        helped_in_pairs = helped - sum(count_taken_over(in_a[slug] + in_b[slug]) for slug in ungraded)
+        as_zero = _difference(changes_as_zero, width, helped)
         return cls(
-            a=Summary.of_rewards(in_a[slug] for slug in shared),
-            b=Summary.of_rewards(in_b[slug] for slug in shared),
-            difference=as_zero if changes == changes_as_zero else _difference(changes, width),
+            a=of_a,
+            b=of_b,
+            difference=as_zero
+            if changes == changes_as_zero
+            else _difference(changes, width, helped_in_pairs),
             difference_errors_as_zero=as_zero,
             moved=sorted(moved, key=lambda move: -abs(move.change)),
             ungraded=ungraded,
@@ -113,9 +122,9 @@ def _side(rewards: Sequence[float | None]) -> Side:
     return Side(reward, len(rewards) - errors, errors, as_zero, count_taken_over(rewards))
 
 
-def _difference(changes: Sequence[float], width: float) -> Difference | None:
+def _difference(changes: Sequence[float], width: float, taken_over: int) -> Difference | None:
     """`width` is that of the rewards' range, which is the most that a task can move."""
     if not changes:
         return None
     interval = clustered_interval([(change,) for change in changes], (-width, width))
-    return Difference(mean(changes), len(changes), interval)
+    return Difference(mean(changes), len(changes), interval, taken_over)

@@ -1,10 +1,11 @@
 """A job's rewards in a few numbers, and broken down on request."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import InitVar, dataclass
-from functools import cached_property, partial
+from dataclasses import InitVar, dataclass, fields
+from functools import cached_property
 from itertools import chain
 from operator import countOf
 from statistics import median_high
@@ -125,17 +126,30 @@ class Summary(Mean):
 
     @cached_property
     def by_subscore(self) -> Mapping[str, Mean]:
-        """Over the runs that report each. Its errors are the ungraded runs of the templates that do."""
-        reports: defaultdict[str, tuple[list[Run], list[float]]] = defaultdict(lambda: ([], []))
-        errors = Counter(run.task_id for run in self._runs if run.reward is None)
+        """Over the runs that report each. Its errors are the ungraded runs that would have reported it."""
+        reports: defaultdict[str, tuple[list[str], list[float]]] = defaultdict(lambda: ([], []))
+        failed = [run for run in self._runs if run.reward is None]
+        failed_slugs = {run.slug for run in failed}
+        of_task: dict[str, set[str]] = {}
+        of_template: dict[str, set[str]] = {}
         for run in self._runs:
-            if run.reward is not None and (parts := run.evaluation.get("subscores")):
-                for name, value in _subscores(parts).items():
-                    runs, values = reports[name]
-                    runs.append(run)
-                    values.append(_Assisted(value) if run.taken_over else value)
+            if run.reward is None:
+                continue
+            found = subscores_by_path(parts) if (parts := run.evaluation.get("subscores")) else {}
+            for name, value in found.items():
+                slugs, values = reports[name]
+                slugs.append(run.slug)
+                values.append(_Assisted(value) if run.taken_over else value)
+            if run.slug in failed_slugs:
+                of_task.setdefault(run.slug, set()).update(found)
+            if failed and found:
+                of_template.setdefault(run.task_id, set(found)).intersection_update(found)
+        # One template may serve unrelated tasks, so a task that was never graded gets only what they share.
+        errors = Counter(
+            name for run in failed for name in of_task.get(run.slug, of_template.get(run.task_id, ()))
+        )
         largest_first = sorted(reports, key=lambda name: -len(reports[name][0]))
-        return _Lazy({name: reports[name] for name in largest_first}, partial(_mean_of_subscore, errors))
+        return _Lazy({name: (*reports[name], errors[name]) for name in largest_first}, _mean_of_subscore)
 
     @property
     def groups(self) -> int:
@@ -171,7 +185,7 @@ class Summary(Mean):
         return list({run.slug: run for run in self._runs}.values())
 
     def _split_by_column(self, name: str) -> Mapping[str, Mean]:
-        return self._split([_label(run.columns.get(name)) for run in self._rows])
+        return self._split([column_label(run.columns.get(name)) for run in self._rows])
 
     def _split(self, labels: Sequence[str]) -> Mapping[str, Mean]:
         parts = _grouped(labels, self._rewards.values())
@@ -198,6 +212,15 @@ def describe(reward: float | None, graded: int, errors: int, taken_over: int = 0
     as_zero = figure(reward * (graded / (graded + errors)))
     helped = f" ({taken_over} taken over)" * bool(taken_over)
     return f"reward {figure(reward)} over {graded} graded{helped}, {as_zero} with errors as zero, {failures}"
+
+
+def mean_as_data(mean: Mean) -> dict[str, Any]:
+    return {field.name: getattr(mean, field.name) for field in fields(Mean)}
+
+
+def natural_order(label: str) -> list[tuple[int, str]]:
+    """`level 2` comes before `level 10`."""
+    return [(len(part) * (place % 2), part) for place, part in enumerate(re.split(r"(\d+)", label))]
 
 
 def figure(value: float) -> str:
@@ -252,11 +275,10 @@ def _mean_of_tasks(tasks: Sequence[Sequence[float | None]]) -> Mean:
     return _mean_of(_graded(tasks), sum(map(len, tasks)), len(tasks))
 
 
-def _mean_of_subscore(errors_by_template: Counter[str], report: tuple[list[Run], list[float]]) -> Mean:
-    runs, values = report
-    by_slug = _grouped([run.slug for run in runs], values)
-    errors = sum(errors_by_template[template] for template in {run.task_id for run in runs})
-    return _mean_of(list(by_slug.values()), len(runs) + errors, len(by_slug))
+def _mean_of_subscore(report: tuple[list[str], list[float], int]) -> Mean:
+    slugs, values, errors = report
+    by_slug = _grouped(slugs, values)
+    return _mean_of(list(by_slug.values()), len(values) + errors, len(by_slug))
 
 
 def _mean_of(groups: Groups, total: int, tasks: int) -> Mean:
@@ -287,7 +309,7 @@ def _worthwhile_ks(groups: Groups) -> list[int]:
     return [k for k in {most, 5, 10, 100, *(2**power for power in range(most.bit_length()))} if 0 < k <= most]
 
 
-def _label(value: object) -> str:
+def column_label(value: object) -> str:
     if isinstance(value, str):
         return value
     if value is None:
@@ -302,8 +324,8 @@ def _label(value: object) -> str:
     return str(value)
 
 
-def _subscores(parts: object, prefix: str = "") -> dict[str, float]:
-    """By path, such as `tests/unit`. Another implementation's server may send anything here."""
+def subscores_by_path(parts: object, prefix: str = "") -> dict[str, float]:
+    """A child's is as in `tests/unit`. Another implementation's server may send anything here."""
     found: dict[str, float] = {}
     for place, part in enumerate(parts if isinstance(parts, list) else (), 1):
         if not isinstance(part, dict):
@@ -313,5 +335,5 @@ def _subscores(parts: object, prefix: str = "") -> dict[str, float]:
             path = f"{prefix}{name} #{place}" if prefix + name in found else prefix + name
             found[path] = float(value)
             if children := part.get("children"):
-                found |= _subscores(children, f"{path}/")
+                found |= subscores_by_path(children, f"{path}/")
     return found

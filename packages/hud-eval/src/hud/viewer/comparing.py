@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hud.eval.comparison import Comparison, Difference
-from hud.eval.store.figures import as_runs, mean_as_data
+from hud.eval.store.figures import as_runs
 from hud.eval.store.results import Result, parse
+from hud.eval.summary import mean_as_data
 from hud.viewer import grid
 from hud.viewer.ledger import Ledger
 
@@ -46,14 +47,10 @@ def pair(a: Ledger, b: Ledger, unlike: set[str]) -> Pairing:
         "only_in_b": comparison.only_in_b,
         "all": [*changes, *comparison.ungraded, *same, *comparison.only_in_a, *comparison.only_in_b],
     }
-    helped = [it.slug for it in (*a.results, *b.results) if it.taken_over and it.reward is not None]
-    paired = {*changes, *same}
     figures = {
         "means": [mean_as_data(comparison.a), mean_as_data(comparison.b)],
-        "difference": _difference(comparison.difference, sum(slug in paired for slug in helped)),
-        "difference_errors_as_zero": _difference(
-            comparison.difference_errors_as_zero, comparison.a.taken_over + comparison.b.taken_over
-        ),
+        "difference": _difference(comparison.difference),
+        "difference_errors_as_zero": _difference(comparison.difference_errors_as_zero),
         "counts": {kind: len(members) for kind, members in slugs.items()},
         "other_arguments": len(unlike.intersection(shared)),
     }
@@ -89,7 +86,5 @@ def _side(results: list[Result] | None) -> dict[str, Any] | None:
     }
 
 
-def _difference(difference: Difference | None, taken_over: int) -> dict[str, Any] | None:
-    if difference is None:
-        return None
-    return {**vars(difference), "is_clear": difference.is_clear, "taken_over": taken_over}
+def _difference(difference: Difference | None) -> dict[str, Any] | None:
+    return {**vars(difference), "is_clear": difference.is_clear} if difference else None

@@ -13,7 +13,6 @@ from hud.eval.store.digest import mark_of, read_digest
 from hud.eval.store.errors import StoreError
 from hud.eval.store.lock import is_locked
 from hud.eval.store.reader import Overview, Reader
-from hud.eval.store.settings import agent_label
 from hud.viewer.ledger import Ledger
 
 # Up to this many rollouts, reading them all is as quick as a page loads.
@@ -53,24 +52,7 @@ class ViewedJob:
                 raise StoreError(f"the job in {self.folder} is damaged: {error!r}") from error
 
     def head(self, now: Moment) -> dict[str, Any]:
-        """What `hud jobs` lists."""
-        job = now.overview
-        return {
-            "key": self.key,
-            "job_id": job.id,
-            "path": str(self.folder),
-            "status": job.status,
-            "stop_reason": job.stop_reason,
-            "name": job.name,
-            "agent": agent_label(job.settings["agent"]),
-            "started_at": job.started_at,
-            "total": job.ended,
-            "missing": job.planned - job.ended,
-            "graded": job.graded,
-            "errors": job.ended - job.graded,
-            "reward": job.earned / job.graded if job.graded else None,
-            "reward_errors_as_zero": job.earned / job.ended if job.ended else None,
-        }
+        return {"key": self.key, **now.overview.as_data()}
 
     def quick_figures(self, now: Moment) -> dict[str, Any] | None:
         """None if they would hold up a page."""

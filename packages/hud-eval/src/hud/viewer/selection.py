@@ -1,7 +1,6 @@
 """Filtering, searching and sorting the grid."""
 
 import json
-import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from hud.eval.statistics import ROUNDING
 from hud.eval.store.results import Result, parse
-from hud.eval.summary import _label
+from hud.eval.summary import column_label, natural_order
 from hud.viewer import grid
 from hud.viewer.grid import Line
 from hud.viewer.ledger import Ledger
@@ -89,7 +88,7 @@ def _tests(db: sqlite3.Connection, query: Query) -> Iterator[Callable[[Result], 
     if query.template is not None:
         yield lambda it: it.task_id == query.template
     if column is not None:
-        yield lambda it: _label(it.columns.get(column)) == query.value
+        yield lambda it: column_label(it.columns.get(column)) == query.value
     if low is not None:
         yield lambda it: it.reward is not None and it.reward >= low
     if below is not None:
@@ -124,19 +123,13 @@ def _first(pair: tuple[Any, Line]) -> Any:
     return pair[0]
 
 
-def _natural(line: Line) -> list[tuple[int, str]]:
-    """`level 2` comes before `level 10`."""
-    parts = re.split(r"(\d+)", line.attempts[0].slug)
-    return [(len(part) * (place % 2), part) for place, part in enumerate(parts)]
-
-
 def _spread(line: Line) -> float | None:
     graded = [it for it in line.rewards if it is not None]
     return max(graded) - min(graded) if graded else None
 
 
 _ORDERS: dict[str, Callable[[Line], Any]] = {
-    "task": _natural,
+    "task": lambda line: natural_order(line.attempts[0].slug),
     "reward": lambda line: grid.short_mean(line.rewards)["reward"],
     "errors": lambda line: line.rewards.count(None),
     "spread": _spread,

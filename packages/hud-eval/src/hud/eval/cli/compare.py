@@ -6,10 +6,10 @@ from dataclasses import asdict
 from typing import Any, TextIO
 
 from hud.eval.cli.page import Page, cell, count, marked, one_line
-from hud.eval.cli.report import figures, spending_of
-from hud.eval.comparison import Comparison, Difference, Move, Side
+from hud.eval.cli.report import spending_of
+from hud.eval.comparison import Comparison, Difference, Move
 from hud.eval.job import Job
-from hud.eval.summary import Mean, figure
+from hud.eval.summary import Mean, figure, mean_as_data
 
 _MOST_MOVES = 8
 
@@ -68,6 +68,8 @@ def _print(page: Page, a: Job, b: Job, comparison: Comparison) -> None:
     if as_zero:
         page.line("Errors as zero: ", _in_words(as_zero))
     page.line(_verdict(difference))
+    if difference and difference.taken_over:
+        page.line(("A person had a hand in that, so it does not compare the agents alone.", "yellow"))
     if difference and as_zero and _verdict(difference) != _verdict(as_zero):
         page.line(("That changes if errors count as zero, so look at them first.", "yellow"))
 
@@ -84,7 +86,8 @@ def _verdict(difference: Difference | None) -> tuple[str, str]:
 
 def _in_words(difference: Difference) -> str:
     interval = f", 95% interval {' to '.join(map(_signed, difference.ci95))}" if difference.ci95 else ""
-    return f"{_signed(difference.mean)} over {count(difference.tasks, 'task')}{interval}"
+    change = marked(_signed(difference.mean), difference.taken_over)
+    return f"{change} over {count(difference.tasks, 'task')}{interval}"
 
 
 def _signed(value: float) -> str:
@@ -106,8 +109,9 @@ def _moves(title: str, moves: Sequence[Move]) -> list[list[str]]:
     for move in moves[:_MOST_MOVES]:
         a, b = move.a, move.b
         as_zero = f"{figure(a.reward_errors_as_zero)}, {figure(b.reward_errors_as_zero)}"
-        means = [_signed(move.change), *(marked(figure(side.reward), side.taken_over) for side in (a, b))]
-        rows.append([move.slug, *means, f"{a.graded}, {b.graded}", as_zero])
+        change = marked(_signed(move.change), a.taken_over + b.taken_over)
+        means = [marked(figure(side.reward), side.taken_over) for side in (a, b)]
+        rows.append([move.slug, change, *means, f"{a.graded}, {b.graded}", as_zero])
     if len(moves) > _MOST_MOVES:
         rows.append([f"and {len(moves) - _MOST_MOVES} more, which --json lists"])
     return rows
@@ -116,25 +120,15 @@ def _moves(title: str, moves: Sequence[Move]) -> list[list[str]]:
 def _as_json(a: Job, b: Job, comparison: Comparison) -> dict[str, Any]:
     difference, as_zero = comparison.difference, comparison.difference_errors_as_zero
     return {
-        "a": {"job_id": a.id, "name": a.name, **figures(comparison.a), "usage": asdict(spending_of(a))},
-        "b": {"job_id": b.id, "name": b.name, **figures(comparison.b), "usage": asdict(spending_of(b))},
+        "a": {"job_id": a.id, "name": a.name, **mean_as_data(comparison.a), "usage": asdict(spending_of(a))},
+        "b": {"job_id": b.id, "name": b.name, **mean_as_data(comparison.b), "usage": asdict(spending_of(b))},
         "difference": difference and vars(difference),
         "difference_errors_as_zero": as_zero and vars(as_zero),
         "moved": [
-            {"slug": move.slug, "change": move.change, "a": _side(move.a), "b": _side(move.b)}
+            {"slug": move.slug, "change": move.change, "a": asdict(move.a), "b": asdict(move.b)}
             for move in comparison.moved
         ],
         "ungraded": comparison.ungraded,
         "only_in_a": comparison.only_in_a,
         "only_in_b": comparison.only_in_b,
-    }
-
-
-def _side(side: Side) -> dict[str, float]:
-    return {
-        "reward": side.reward,
-        "graded": side.graded,
-        "errors": side.errors,
-        "reward_errors_as_zero": side.reward_errors_as_zero,
-        "taken_over": side.taken_over,
     }

@@ -4,20 +4,20 @@ import math
 import sys
 import uuid
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
 from hud.cli.errors import BadInput
 from hud.eval.cli.agents import check_overrides, config_of_full, load_agent, parse_config
 from hud.eval.cli.hosting import Hosting, secret_option
-from hud.eval.cli.image_names import runtime_for
+from hud.eval.cli.image_names import image_in, runtime_for
 from hud.eval.cli.plan import choose_provider, load_rows
 from hud.eval.cli.progress import Progress
 from hud.eval.cli.running import budget_options, remember_command, run_and_report
 from hud.eval.cli.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.job import Job
 from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT
+from hud.eval.task_files import name_of
 from hud.eval.taskset import Taskset
 from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT
 
@@ -143,7 +143,7 @@ def command(
             for task in rows.tasks:
                 task.agent_config = {**(task.agent_config or {}), "timeout_seconds": agent_timeout}
 
-        taskset = Taskset(Path(source).resolve().stem, rows.tasks)
+        taskset = Taskset(image_in(source) or name_of(source), rows.tasks)
         job = Job(uuid.uuid4().hex, taskset.name, group=group)
         job._store_in(True)
         remember_command(job, agent_spec, config, hosting.spec, hosting.secrets)

@@ -23,6 +23,7 @@ from hud.eval.store.database import FILE
 from hud.eval.store.location import find_job
 from hud.eval.store.reader import Reader, reading
 from hud.eval.store.values import as_json_text
+from hud.eval.summary import subscores_by_path
 
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _ERROR_FIELDS = ("phase", "fault", "type", "message")
@@ -168,12 +169,11 @@ def _write_csv(reader: Reader, file: TextIO) -> None:
 
 
 def _extras(run: Run) -> dict[str, Any]:
-    subscores = run.evaluation.get("subscores")
-    scores = [it for it in subscores if isinstance(it, dict)] if isinstance(subscores, list) else []
+    subscores = subscores_by_path(run.evaluation.get("subscores"))
     return {
         **{f"args.{name}": value for name, value in run.args.items()},
         **{f"columns.{name}": value for name, value in run.columns.items()},
-        **{f"subscores.{score.get('name')}": score.get("value") for score in scores},
+        **{f"subscores.{name}": value for name, value in subscores.items()},
     }
 
 

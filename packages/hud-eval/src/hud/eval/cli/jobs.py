@@ -12,7 +12,7 @@ import click
 from hud.cli.errors import BadInput, printable
 from hud.eval.cli.compare import show_comparison
 from hud.eval.cli.listing import print_listing
-from hud.eval.cli.page import marked
+from hud.eval.cli.page import cell, marked
 from hud.eval.cli.running import show_job
 from hud.eval.cli.terminal import plain_errors
 from hud.eval.job import Job
@@ -20,7 +20,6 @@ from hud.eval.spending import Spending
 from hud.eval.store import StoreError
 from hud.eval.store.location import jobs_folder, list_jobs
 from hud.eval.store.reader import reading
-from hud.eval.store.settings import agent_label
 from hud.eval.store.totals import spending_in, taken_over_in
 
 _HEADER = (
@@ -96,22 +95,7 @@ def _entry(job_id: str, folder: Path) -> dict[str, Any]:
         spent, taken_over = spending_in(folder), taken_over_in(folder)
     except StoreError as error:
         return {"job_id": job_id, "path": str(folder), "status": "unreadable", "problem": str(error)}
-    return {
-        "job_id": job.id,
-        "path": str(folder),
-        "status": job.status,
-        "name": job.name,
-        "agent": agent_label(job.settings["agent"]),
-        "started_at": job.started_at,
-        "total": job.ended,
-        "missing": job.planned - job.ended,
-        "graded": job.graded,
-        "errors": job.ended - job.graded,
-        "reward": job.earned / job.graded if job.graded else None,
-        "reward_errors_as_zero": job.earned / job.ended if job.ended else None,
-        "taken_over": taken_over,
-        "usage": asdict(spent),
-    }
+    return {**job.as_data(), "taken_over": taken_over, "usage": asdict(spent)}
 
 
 def _row(entry: dict[str, Any]) -> list[str]:
@@ -124,14 +108,10 @@ def _row(entry: dict[str, Any]) -> list[str]:
         entry["name"],
         entry["agent"],
         entry["status"],
-        marked(_mean(entry["reward"]), entry["taken_over"]),
+        marked(cell(entry["reward"]), entry["taken_over"]),
         f"{entry['graded']}/{entry['total'] + entry['missing']}",
         str(entry["errors"]),
-        _mean(entry["reward_errors_as_zero"]),
+        cell(entry["reward_errors_as_zero"]),
         f"{spent.tokens:,}" if spent else "-",
         spent.cost if spent else "-",
     ]
-
-
-def _mean(reward: float | None) -> str:
-    return "-" if reward is None else f"{reward:.3f}"

@@ -1,11 +1,11 @@
 """A job, as text for people and as JSON for programs."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from itertools import islice
+from statistics import median
 from typing import Any, TextIO
 
 from pydantic_core import to_jsonable_python
@@ -19,7 +19,7 @@ from hud.eval.spending import Spending
 from hud.eval.statistics import ROUNDING
 from hud.eval.store import StoreError
 from hud.eval.store.totals import spending_in
-from hud.eval.summary import Mean, Summary, figure
+from hud.eval.summary import Mean, Summary, figure, mean_as_data, natural_order
 
 _MOST_CAUSES = 5
 _TRACEBACK_LINES = 6
@@ -68,7 +68,7 @@ def as_json(job: Job, status: str) -> dict[str, Any]:
     return {
         "job_id": job.id,
         "status": status,
-        **figures(summary),
+        **mean_as_data(summary),
         "pass_at_k": summary.pass_at_k,
         "pass_rates": {k: dict(vars(rate)) for k, rate in summary.pass_rates.items()},
         "by_template": _parts(summary.by_template),
@@ -81,10 +81,6 @@ def as_json(job: Job, status: str) -> dict[str, Any]:
         "causes": [_cause(cause) for cause in causes_of(job.runs)],
         "runs": [_run(run) for run in job.runs],
     }
-
-
-def figures(mean: Mean) -> dict[str, Any]:
-    return {field.name: getattr(mean, field.name) for field in fields(Mean)}
 
 
 def spending_of(job: Job) -> Spending:
@@ -144,7 +140,7 @@ def _breakdowns(summary: Summary) -> Iterator[list[list[str]]]:
 
 def _table(title: str, parts: Mapping[str, Mean]) -> list[list[str]]:
     rows = [[title, "mean", "graded", "errors", "errors as 0", "95% interval"]]
-    for label in sorted(islice(parts, _MOST_ROWS), key=_natural_order):
+    for label in sorted(islice(parts, _MOST_ROWS), key=natural_order):
         part = parts[label]
         # One task's interval answers another question, and would look the surest in the table.
         interval = span(part.ci95 if part.tasks > 1 else None)
@@ -156,17 +152,13 @@ def _table(title: str, parts: Mapping[str, Mean]) -> list[list[str]]:
     return rows
 
 
-def _natural_order(label: str) -> list[tuple[int, str]]:
-    """`level 2` comes before `level 10`."""
-    return [(len(part) * (place % 2), part) for place, part in enumerate(re.split(r"(\d+)", label))]
-
-
 def _pass_table(summary: Summary) -> list[list[str]]:
     ks = list(summary.pass_rates)
     rows = [["pass@k", "rate", "tasks", "errors as 0"]]
     for k in [*ks[:-1][: _MOST_KS - 1], ks[-1]]:
         rate = summary.pass_rates[k]
-        rows.append([f"pass@{k}", figure(rate.rate), str(rate.tasks), figure(rate.rate_errors_as_zero)])
+        share = marked(figure(rate.rate), summary.taken_over)
+        rows.append([f"pass@{k}", share, str(rate.tasks), figure(rate.rate_errors_as_zero)])
     return rows
 
 
@@ -186,8 +178,8 @@ def _notes(runs: Sequence[Run], summary: Summary) -> Iterator[str]:
         yield f"Stopped before finishing: {count(sum(number for _, number in early), 'run')} ({reasons})"
     if repeats := [len(run.failed_attempts) for run in runs if run.failed_attempts]:
         yield f"Retried: {count(len(repeats), 'run')}, after {count(sum(repeats), 'failed attempt')}"
-    if seconds := sorted(sum(run.timings.values()) for run in runs if run.timings):
-        yield f"Rollout time: median {duration(seconds[len(seconds) // 2])}, longest {duration(seconds[-1])}"
+    if seconds := [sum(run.timings.values()) for run in runs if run.timings]:
+        yield f"Rollout time: median {duration(median(seconds))}, longest {duration(max(seconds))}"
 
 
 def _spending_notes(job: Job) -> Iterator[str]:
@@ -208,7 +200,7 @@ def _spending_notes(job: Job) -> Iterator[str]:
 
 
 def _parts(parts: Mapping[str, Mean]) -> dict[str, Any]:
-    return {label: figures(parts[label]) for label in islice(parts, _MOST_PARTS)}
+    return {label: mean_as_data(parts[label]) for label in islice(parts, _MOST_PARTS)}
 
 
 def _cause(cause: Cause) -> dict[str, Any]:

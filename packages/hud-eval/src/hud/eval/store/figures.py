@@ -4,8 +4,9 @@ import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from itertools import islice, pairwise
+from statistics import median
 from typing import Any, cast, get_args
 
 from hud.agents.outcome import Phase
@@ -13,7 +14,7 @@ from hud.agents.run import Run
 from hud.eval.cli.causes import keeps_reward
 from hud.eval.spending import Spending
 from hud.eval.store.results import Result
-from hud.eval.summary import Mean, Summary
+from hud.eval.summary import Mean, Summary, mean_as_data
 
 _BINS = 10
 _MOST_CAUSES = 50
@@ -44,10 +45,6 @@ def figures_of(results: Sequence[Result], others: Sequence[Result]) -> dict[str,
 
 def as_runs(results: Sequence[Result]) -> Sequence[Run]:
     return cast(Sequence[Run], results)
-
-
-def mean_as_data(mean: Mean) -> dict[str, Any]:
-    return {field.name: getattr(mean, field.name) for field in fields(Mean)}
 
 
 def _histogram(rewards: Sequence[float]) -> list[dict[str, float]]:
@@ -98,7 +95,7 @@ def _cause(name: str, results: Sequence[Result]) -> dict[str, Any]:
 def _phases(results: Sequence[Result]) -> list[dict[str, Any]]:
     phases = []
     for phase in get_args(Phase):
-        if seconds := sorted([it.timings[phase] for it in results if phase in it.timings]):
-            median, total = seconds[len(seconds) // 2], math.fsum(seconds)
-            phases.append({"phase": phase, "total": total, "median": median, "longest": seconds[-1]})
+        if seconds := [it.timings[phase] for it in results if phase in it.timings]:
+            total, longest = math.fsum(seconds), max(seconds)
+            phases.append({"phase": phase, "total": total, "median": median(seconds), "longest": longest})
     return phases

@@ -9,6 +9,7 @@ from hud.eval.store.errors import NoJobError, StoreError
 from hud.protocol.errors import suggest
 
 _SHORTEST_PREFIX = 4
+_MOST_NAMED = 8
 
 
 def jobs_folder() -> Path:
@@ -44,11 +45,16 @@ def find_job(job: str | os.PathLike[str]) -> Path:
     jobs = list_jobs()
     if job == "latest" and jobs:
         return jobs[0][1]
-    matches = [folder for job_id, folder in jobs if len(name) >= _SHORTEST_PREFIX and job_id.startswith(name)]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        raise StoreError(f"{name!r} matches several jobs: {', '.join(folder.name for folder in matches)}")
+    matches = [(job_id, folder) for job_id, folder in jobs if name and job_id.startswith(name)]
+    if len(name) >= _SHORTEST_PREFIX and len(matches) == 1:
+        return matches[0][1]
+    if len(name) >= _SHORTEST_PREFIX and matches:
+        raise StoreError(f"{name!r} matches several jobs: {', '.join(folder.name for _, folder in matches)}")
     if name and os.access(path, os.F_OK):
         raise NoJobError(f"{path} holds no job: a job's folder has a {FILE}")
+    if matches:
+        ids = ", ".join(job_id[:8] for job_id, _ in matches[:_MOST_NAMED]) + ", …" * (
+            len(matches) > _MOST_NAMED
+        )
+        raise NoJobError(f"give at least {_SHORTEST_PREFIX} characters of a job's id; {name!r} begins {ids}")
     raise NoJobError(f"no job {name!r} in {jobs_folder()}; {suggest(name, dict(jobs))}")

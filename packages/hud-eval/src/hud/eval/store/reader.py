@@ -15,7 +15,7 @@ from hud.eval.budget import Spent
 from hud.eval.store.database import snapshot
 from hud.eval.store.errors import StoreError
 from hud.eval.store.lock import is_locked
-from hud.eval.store.settings import Settings
+from hud.eval.store.settings import Settings, agent_label
 from hud.eval.store.steps import make_lazy, read_steps
 from hud.eval.store.values import decode
 from hud.protocol.grade import Grade
@@ -41,6 +41,24 @@ class Overview:
     graded: int
     earned: float
     settings: Settings
+
+    def as_data(self) -> dict[str, Any]:
+        """What a list of jobs says of each."""
+        return {
+            "job_id": self.id,
+            "path": str(self.folder),
+            "status": self.status,
+            "stop_reason": self.stop_reason,
+            "name": self.name,
+            "agent": agent_label(self.settings["agent"]),
+            "started_at": self.started_at,
+            "total": self.ended,
+            "missing": self.planned - self.ended,
+            "graded": self.graded,
+            "errors": self.ended - self.graded,
+            "reward": self.earned / self.graded if self.graded else None,
+            "reward_errors_as_zero": self.earned / self.ended if self.ended else None,
+        }
 
 
 class StoredRun(Run):

@@ -16,7 +16,7 @@ from hud.eval.task_files.signatures import Signature, signatures_of
 from hud.eval.task_files.text import read_text
 from hud.protocol.paths import folders_relative_to
 
-__all__ = ["Rows", "TaskFileError", "is_sheet", "read_module", "read_rows", "write_rows"]
+__all__ = ["Rows", "TaskFileError", "is_sheet", "name_of", "read_module", "read_rows", "write_rows"]
 
 _Templates = str | os.PathLike[str] | Environment | Sequence[Signature]
 
@@ -50,6 +50,14 @@ def read_rows(
 
 def is_sheet(source: str) -> bool:
     return Path(source).suffix.lower() in _SHEETS
+
+
+def name_of(source: str | os.PathLike[str]) -> str:
+    """Nearly every project has an `env` or a `tasks` file, so those go by their folder's name."""
+    path = Path(source).expanduser().resolve()
+    if path.is_dir():
+        return path.name
+    return (path.stem.lower() in ("env", "tasks") and path.parent.name) or path.stem
 
 
 def _read_folder(folder: str, env: _Templates | None, encoding: str | None) -> Rows:
