@@ -89,7 +89,9 @@ async def test_each_half_works_alone_and_the_env_half_is_small(wheels, install, 
     assert len(list(packages.glob("*.dist-info"))) <= 12
     assert sum(file.stat().st_size for file in packages.rglob("*") if file.is_file()) <= 25_000_000
     assert (
-        succeed(env_bin / "python", "-c", "import env; print(env.tasks[0].args)", cwd=tmp_path)
+        succeed(
+            env_bin / "python", "-c", "from hud import *; import env; print(env.tasks[0].args)", cwd=tmp_path
+        )
         == "{'digits': 2}\n"
     )
 

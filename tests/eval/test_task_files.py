@@ -57,6 +57,7 @@ def test_rows_survive_a_round_trip(tmp_path, name):
         ('{"env": "e", "id": "x", "id": "y"}', r"tasks\.jsonl:3: .*'id' is given twice"),
         (LINES[0], r"tasks\.jsonl:3: .*repeats .*tasks\.jsonl:1"),
         ('{"env": "e", "id": "x", "arg": {}}', r"tasks\.jsonl:3: unknown key 'arg'; did you mean 'args'"),
+        ('{"env": "e", "id": "x", "runtime_config": {"limit": {}}}', r"jsonl:3: .*did you mean 'limits'"),
         ('{"env": "e"}', r"tasks\.jsonl:3: id: Field required"),
         ('{"env": "e", "id": "x", "args": {"a": 1e999}}', r"tasks\.jsonl:3: .*too large"),
         ('{"env": "e", "id": "x",}', r"tasks\.jsonl:3: .*no comma after the last"),

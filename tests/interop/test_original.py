@@ -1,6 +1,7 @@
 """One environment and one host program, run by every pairing of this SDK and the original."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from hud import Run, connect
 from hud.clients import ConnectionLostError
-from tests.support.programs import NO_TELEMETRY, original_python, server_process, succeed
+from tests.support.programs import NO_TELEMETRY, ROOT, original_python, server_process, succeed
 from tests.support.wire import Proxy
 
 HERE = Path(__file__).parent
@@ -55,3 +56,13 @@ async def test_the_originals_command_line_starts_and_grades_on_our_server(python
             *command, "start", "add", "--args", '{"a": 4}', "--url", process.url, **options
         )
         assert "1.0" in succeed(*command, "grade", "add", "--answer", "5", "--url", process.url, **options)
+
+
+def test_the_differences_that_the_docs_list_are_so(pythons, tmp_path):
+    rows = re.findall(
+        r"\| `(\w+_match\(.*\))` \| `(.*)` \| `(.*)` \|", (ROOT / "docs/original.md").read_text()
+    )
+    calls, ours, original = zip(*rows, strict=True)
+    script = f"from hud.graders import exact_match, numeric_match; print({', '.join(calls)})"
+    for name, shown in {"ours": ours, "original": original}.items():
+        assert succeed(pythons[name], "-c", script, cwd=tmp_path, env=NO_TELEMETRY).split() == list(shown)

@@ -3,6 +3,7 @@
 Several distributions share this package, so each name is imported when it is first used.
 """
 
+from importlib.util import find_spec
 from pkgutil import extend_path
 from typing import TYPE_CHECKING
 
@@ -58,6 +59,11 @@ if TYPE_CHECKING:
     )
     from hud.protocol.task import Task
 else:
+    if not find_spec("hud.eval"):  # `import *` must work with one half alone.
+        __all__ = ["Runtime", "RuntimeConfig", "RuntimeGPU", "RuntimeLimits", "RuntimeResources"]
+        __all__ += ["ComposeProject", "Grade", "Task", "__version__"]
+        __all__ += ["Environment"] if find_spec("hud.environment") else []
+        __all__ += ["Run", "Trace", "connect"] if find_spec("hud.clients") else []
     __getattr__ = lazy_names(
         globals(),
         {

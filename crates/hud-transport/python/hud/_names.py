@@ -40,6 +40,12 @@ _NOT_PROVIDED = {
     **dict.fromkeys(
         ["ModalRuntime", "DaytonaRuntime", "RuntimeTPU"], "the original HUD SDK's cloud providers"
     ),
+    **dict.fromkeys(
+        ["DataFileArg", "DataFileRef", "DataFilesArg", "GradingArg", "PromptArg"],
+        "the original HUD SDK's hints about arguments (annotate them with plain types)",
+    ),
+    **dict.fromkeys(["Peer", "DEFAULT_SYSTEM_MOUNTS"], "the original HUD SDK's wider workspace"),
+    **dict.fromkeys(["MCPAgent", "MCPToolCall", "MCPToolResult"], "the original HUD SDK's own tool loop"),
     **dict.fromkeys(["RobotClient", "RobotAgent"], "the original HUD SDK's robot stack"),
     **dict.fromkeys(
         ["ClaudeCLIAgent", "ClaudeCLIConfig", "CodexCLIAgent", "CodexCLIConfig"],

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from hud.protocol.errors import suggest
+from hud.protocol.keys import check_keys
 from hud.protocol.runtime_config import RuntimeResources
 
 # The environment and the template of every gym row.
@@ -43,9 +43,7 @@ class _Data(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_known_keys(cls, given: object) -> object:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}; {suggest(key, cls.model_fields)}")
+        check_keys(given, cls.model_fields)
         return given
 
 

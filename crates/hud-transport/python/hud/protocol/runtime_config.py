@@ -5,11 +5,18 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from hud.protocol.keys import check_keys
 from hud.protocol.paths import anchored
 
 
 class _Config(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_keys(cls, given: object) -> object:
+        check_keys(given, cls.model_fields)
+        return given
 
 
 class RuntimeGPU(_Config):

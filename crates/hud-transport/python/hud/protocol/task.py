@@ -19,8 +19,8 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from hud._names import import_name
-from hud.protocol.errors import suggest
 from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymRow, identity_of, with_folders
+from hud.protocol.keys import check_keys
 from hud.protocol.paths import anchored
 from hud.protocol.runtime_config import RuntimeConfig
 
@@ -117,10 +117,8 @@ class Task(BaseModel):
     def _gather_gym_fields(cls, given: Any) -> Any:
         if not isinstance(given, dict) or given.keys() <= cls.__pydantic_fields__.keys():
             return given
-        known = {*cls.__pydantic_fields__, *GYM_FIELDS}
-        for key in given if cls.model_config["extra"] == "forbid" else ():
-            if key not in known:
-                raise ValueError(f"unknown key {key!r}; {suggest(key, known)}")
+        if cls.model_config["extra"] == "forbid":
+            check_keys(given, {*cls.__pydantic_fields__, *GYM_FIELDS})
         if given.keys().isdisjoint(GYM_FIELDS):
             return given
         args = {name: given[name] for name in GYM_FIELDS if name in given}

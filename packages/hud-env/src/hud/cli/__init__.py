@@ -31,7 +31,7 @@ _IN_HUD_EVAL = {
     "trace",
     "view",
 }
-_HOSTED = {"cancel", "deploy", "login", "models", "set", "sync"}
+_HOSTED = {"cancel", "deploy", "login", "models", "project", "qa", "set", "sync"}
 
 
 def _plugins() -> "EntryPoints":

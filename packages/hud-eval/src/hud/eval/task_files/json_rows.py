@@ -13,14 +13,12 @@ from pydantic import ValidationError
 
 from hud.environment.arguments import first_problem
 from hud.eval.task_files.rows import Rows, TaskFileError
-from hud.protocol.errors import suggest
 from hud.protocol.gym import with_folders
-from hud.protocol.task import GYM_FIELDS, Task, is_gym_row
+from hud.protocol.task import Task, is_gym_row
 
 # Files that were joined end to end keep their byte order marks.
 _GAP = re.compile(r"[\s\ufeff]*")
 _SEPARATOR = re.compile(r"[\s,:]*")
-_KEYS = {*Task.model_fields, *GYM_FIELDS}
 
 
 def read_json(text: str, name: str) -> Rows:
@@ -37,9 +35,6 @@ def to_task(value: object, place: str) -> Task:
         raise TaskFileError(
             f"{place}: a row is an object with 'env' and 'id', or 'prompt' and 'gym', not {value!r:.60}"
         )
-    for key in value:
-        if key not in _KEYS:
-            raise TaskFileError(f"{place}: unknown key {key!r}; {suggest(key, _KEYS)}")
     try:
         return Task.model_validate(value)
     except ValidationError as error:
