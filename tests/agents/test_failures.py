@@ -23,6 +23,17 @@ from tests.support.models import CUT, EMPTY, HANG, Call, Fail, Raw
 from tests.support.models.messages import stream
 
 
+def completion(text, finish_reason):
+    return Raw({"choices": [{"message": {"content": text}, "finish_reason": finish_reason}]})
+
+
+CALLS_NOTHING = [
+    {"type": "message_start", "message": {"content": [], "usage": {}}},
+    {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
+    {"type": "message_stop"},
+]
+
+
 def assert_ungraded(run, text, *, is_fatal=False):
     assert (run.reward, run.error.fault, run.error.is_fatal) == (None, "infrastructure", is_fatal)
     assert text in run.error.message
@@ -56,6 +67,7 @@ async def test_what_still_fails_leaves_the_run_ungraded(provider, failure, text)
     run, requests = await provider.play([failure], max_retries=2)
     assert_ungraded(run, text)
     assert len(requests) == 3
+    assert run.error.message.endswith("(tried 3 times)")
 
 
 @every_adapter
@@ -152,7 +164,11 @@ async def test_a_bad_key_or_model_stops_the_job_at_once(provider, server, config
         (CHAT, Fail(413), "ungraded"),
         (CHAT, Fail(500, message="image input is not supported - hint: …"), "ungraded"),
         (CHAT, Raw({"choices": []}), "retried"),
-        (CHAT, Raw({"choices": [{"message": {"content": "do"}, "finish_reason": "abort"}]}), "retried"),
+        (CHAT, completion("do", "abort"), "retried"),
+        (CHAT, completion("Let me look.", "tool_calls"), "retried"),
+        (CHAT, completion("Let me look.", "function_call"), "retried"),
+        (CHAT, completion("\n", None), "retried"),
+        (CLAUDE, stream(CALLS_NOTHING), "retried"),
         (CHAT, Raw({"error": {"code": 502, "message": "upstream"}}), "retried"),
         (OPENAI, Raw({"status": "failed", "output": [], "error": {"code": "server_error"}}), "retried"),
         (OPENAI, Raw({"status": "failed", "output": [], "error": {"code": "bio_policy"}}), "refusal"),
@@ -172,6 +188,20 @@ async def test_what_each_error_means(provider, reply, outcome):
     else:
         assert (run.reward, run.trace.stop_reason) == ((1, "done") if outcome == "retried" else (0, outcome))
     assert len(requests) == 1 + (outcome == "retried")
+
+
+async def test_a_server_that_never_gives_a_finish_reason_is_believed(caplog):
+    run, requests = await CHAT.play([completion("done", None)])
+    assert (run.reward, run.trace.stop_reason, len(requests)) == (1, "done", 1)
+    assert "gave no finish_reason" in caplog.text
+
+
+async def test_an_answer_without_a_finish_reason_is_cut_short_if_others_had_one():
+    first = [completion("done", "stop"), completion("do", None)]
+    with CHAT.serving(server={"first": first}, max_retries=0) as (_, agent):
+        whole, cut = await play(agent), await play(agent)
+    assert (whole.reward, cut.reward, cut.error.fault) == (1, None, "infrastructure")
+    assert cut.error.message == "the model's server broke off its reply (no finish_reason)"
 
 
 @every_adapter_in_full

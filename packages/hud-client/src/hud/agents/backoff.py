@@ -62,7 +62,8 @@ class Backoff:
                     ) from error
                 delay = self._note(error, caller, failures)
                 if failures > max_retries:
-                    raise InfrastructureError(f"{error} (after {max_retries} retries)") from error
+                    tries = f" (tried {failures} times)" * (failures > 1)
+                    raise InfrastructureError(f"{error}{tries}") from error
                 logger.info("retrying in %.1f s: %s", delay, error)
                 on_failure(str(error))
                 own_time = time.monotonic() + delay

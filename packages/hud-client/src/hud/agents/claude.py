@@ -102,6 +102,8 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
                 block["input"] = {} if isinstance(call.arguments, str) else parse_arguments(block["input"])
             if block["type"] != "text" or block["text"].strip():  # The API refuses its own blank text.
                 blocks.append(block)
+        if reason == "tool_use" and not calls:
+            raise TransientError("the model's server said that the model called a tool, but sent no call")
         step = AgentStep(
             content=encodable("".join(it["text"] for it in blocks if it["type"] == "text")) or None,
             reasoning="\n\n".join(filter(None, (it.get("thinking") for it in blocks))) or None,

@@ -33,6 +33,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
     """A model on any server that speaks OpenAI's Chat Completions."""
 
     config_cls = OpenAIChatConfig
+    _models_that_said_stop: frozenset[str] = frozenset()
 
     async def _fetch(self, client: openai.AsyncOpenAI, request: Request[OpenAIChatConfig]) -> Any:
         body = _settings(request.config)
@@ -58,11 +59,8 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         message, finish_reason = choice["message"], choice.get("finish_reason")
         if choice.get("error"):
             raise failure_within(choice["error"])
-        if finish_reason in _BROKEN_OFF:
-            raise TransientError(f"the model's server broke off its reply ({finish_reason})")
         text, calls = _text(message.get("content")), _calls(message)
-        if not (text or calls or finish_reason):
-            raise TransientError("the model's server sent an empty reply")
+        self._check_whole(request.config.model, finish_reason, text, calls)
         step = AgentStep(
             content=text or None,
             reasoning=_text(message.get("reasoning_content") or message.get("reasoning")) or None,
@@ -79,6 +77,23 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         ):
             warn_once("return_token_ids is set, but the model's server gave none, or not all, for some turns")
         return Turn(step, _replay(message, step))
+
+    def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:
+        """A reply that the server cut short would pass for the model's last word, and be graded."""
+        if finish_reason in _BROKEN_OFF:
+            raise TransientError(f"the model's server broke off its reply ({finish_reason})")
+        if finish_reason in ("tool_calls", "function_call") and not calls:
+            raise TransientError("the model's server said that the model called a tool, but sent no call")
+        if finish_reason == "stop":
+            self._models_that_said_stop |= {model}
+        if finish_reason or calls:
+            return
+        if not text.strip():
+            raise TransientError("the model's server sent an empty reply")
+        # Some servers never give a reason. From one that does, its absence means that the reply was cut.
+        if model in self._models_that_said_stop:
+            raise TransientError("the model's server broke off its reply (no finish_reason)")
+        warn_once("the model's server gave no finish_reason, so an answer that it cut short would be graded")
 
 
 def _settings(config: OpenAIChatConfig) -> dict[str, Any]:
