@@ -137,6 +137,72 @@ async def test_a_sources_error_comes_after_the_runs_of_its_rows():
     assert rewards == [1, 1]
 
 
+async def test_a_source_whose_own_wait_is_cancelled_has_not_ended():
+    async def source():
+        yield row(0)
+        download = asyncio.Future()
+        download.cancel()
+        yield await download
+
+    stream = Taskset().stream(adder, FRESH, rows=source())
+    async with stream:
+        assert (await anext(stream)).reward == 1
+        with pytest.raises(RuntimeError, match="source was waiting for was cancelled"):
+            await anext(stream)
+
+
+async def test_an_error_that_the_consumer_never_reached_is_only_logged(caplog):
+    def source():
+        yield row(0)
+        raise OSError("no more shards")
+
+    tasks_before = len(asyncio.all_tasks())
+    async with Taskset().stream(adder, FRESH, rows=source()) as stream:
+        await anext(stream)
+        await eventually(lambda: len(asyncio.all_tasks()) == tasks_before)
+    del stream
+    gc.collect()
+    assert [(it.name, "OSError: no more shards" in it.message) for it in caplog.records] == [
+        ("hud.eval", True)
+    ]
+
+
+@pytest.mark.parametrize("store", [None, True])
+async def test_a_group_shares_its_prompt_though_the_source_changes_the_row(store):
+    def curriculum():
+        task = row(0)
+        for level in range(3):
+            task.args["a"] = level
+            yield task
+
+    stream = Taskset().stream(adder, FRESH, rows=curriculum(), group=2, by_group=True, store=store)
+    prompts = sorted([[run.prompt_text for run in group] async for group in stream])
+    assert prompts == [["0+1"] * 2, ["1+1"] * 2, ["2+1"] * 2]
+    if store:
+        assert [run.args["a"] for run in Job.load(stream.path).runs] == [0, 0, 1, 1, 2, 2]
+
+
+async def test_a_source_is_left_open_for_the_next_stream():
+    async def source():
+        for a in range(3):
+            yield row(a)
+
+    rows, seen = source(), []
+    for _ in range(3):
+        async with Taskset().stream(adder, FRESH, rows=rows, ahead=1) as stream:
+            seen.append((await anext(stream)).args["a"])
+    await rows.aclose()
+    assert seen == [0, 1, 2]
+
+
+async def test_a_cost_that_is_no_number_does_not_lift_the_budget():
+    async def spender(run):
+        run.record(AgentStep(usage=Usage(prompt_tokens=10, cost_usd=1 if run.args["a"] else float("nan"))))
+
+    stream = Taskset().stream(spender, FRESH, rows=map(row, range(9)), ahead=1, budget=2, token_budget=1000)
+    assert (len([run async for run in stream]), stream.stop_reason) == (3, "its budget of $2 is spent")
+
+
 async def test_an_endless_stream_of_the_same_failure_stops():
     stream = Taskset().stream(adder, FRESH, rows=itertools.repeat(row("x")))
     assert 64 <= len([run async for run in stream]) < 200

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from hud._advice import warn_once
 from hud.agents.steps import Usage
 from hud.eval.checks import check_count
+from hud.eval.spending import known_cost
 
 
 @dataclass
@@ -21,10 +22,11 @@ class Spent:
     def add(self, usage: Usage | None) -> None:
         if usage:
             tokens = (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
-            self.usd += usage.cost_usd or 0
+            cost = known_cost(usage.cost_usd)
+            self.usd += cost or 0
             self.tokens += tokens
-            self.has_uncounted_calls |= bool(usage.llm_call_count) and not (tokens or usage.cost_usd)
-            self.has_unpriced_tokens |= tokens > 0 and (usage.cost_usd is None or bool(usage.unpriced_calls))
+            self.has_uncounted_calls |= bool(usage.llm_call_count) and not (tokens or cost)
+            self.has_unpriced_tokens |= tokens > 0 and (cost is None or bool(usage.unpriced_calls))
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Spending:
     @classmethod
     def of(cls, parts: Iterable["Usage | Spending | None"]) -> Self:
         known = [part for part in parts if part is not None]
-        costs = [_finite(part.cost_usd) for part in known]
+        costs = [known_cost(part.cost_usd) for part in known]
         # A part with no count is one call at least, unless it is an empty sum.
         calls = [1 if part.llm_call_count is None else part.llm_call_count for part in known]
         return cls(
@@ -63,8 +63,8 @@ class Spending:
         return f"{self.tokens:,} tokens" + f", {self.cost}" * (self.cost_usd is not None)
 
 
-def _finite(cost: object) -> float | None:
-    """An agent's own arithmetic may give NaN, and that must not cost the job its report."""
+def known_cost(cost: object) -> float | None:
+    """An agent's own arithmetic may give NaN, and that must not cost the job its report or its budget."""
     return cost if isinstance(cost, int | float) and math.isfinite(cost) else None
 
 

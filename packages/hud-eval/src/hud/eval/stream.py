@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+import logging
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
+from hud.agents.base import AgentFunction
 from hud.agents.run import Run
 from hud.eval.checks import check_row
 from hud.eval.early_stop import OpenLine
@@ -14,7 +16,10 @@ from hud.eval.job import Job
 from hud.eval.scheduler import Recorder, Scheduler, Slot, slots_of
 from hud.eval.store.folder import execute
 from hud.lifetime.tasks import cancel_and_join
+from hud.protocol.errors import Failure
 from hud.protocol.task import Task
+
+logger = logging.getLogger("hud.eval")
 
 T = TypeVar("T", Run, list[Run])
 
@@ -40,6 +45,7 @@ class Stream(Generic[T]):
         self._unfinished: dict[int, dict[int, Run]] = {}
         self._finished: asyncio.Queue[Any] = asyncio.Queue()
         self._producer: asyncio.Task[None] | None = None
+        self._source_error: Exception | None = None
         self._is_entered = False
         self._is_closed = False
         self._lent = 0
@@ -79,19 +85,28 @@ class Stream(Generic[T]):
         self._lent = 0
         item: T | None = await self._finished.get()
         if item is None:
-            self._finished.put_nowait(None)
-            if not self._producer.cancelled():
-                self._producer.result()
+            self._finished.put_nowait(None)  # For any other task that waits here.
+            if not self._is_closed:
+                self._is_closed = True
+                if not self._producer.cancelled():
+                    self._producer.result()
+                if self._source_error:
+                    raise self._source_error
             raise StopAsyncIteration
         self._lent += self._job.group if self._by_group else 1
         return item
 
     async def aclose(self) -> None:
-        self._is_closed = True
-        if self._producer and not self._producer.done():
-            await cancel_and_join(self._producer)
-            if not self._producer.cancelled():
-                self._producer.result()
+        was_closed, self._is_closed = self._is_closed, True
+        if self._producer is None:
+            return
+        await cancel_and_join(self._producer)
+        if was_closed:
+            return
+        if error := self._source_error:  # Only drawing ahead found it, so it must not fail the consumer.
+            logger.warning("the stream was left before its source's error was reached: %s", Failure.of(error))
+        if not self._producer.cancelled():
+            self._producer.result()
 
     async def _until_dropped(self) -> AsyncIterator[T]:
         """After a `break` from a bare `async for`, the event loop closes this generator."""
@@ -120,10 +135,10 @@ class Stream(Generic[T]):
             for first in list(self._unfinished):  # A stop has cut these groups short.
                 self._hand_over(first)
             if not feeder.cancelled():
-                feeder.result()  # A source's error comes after the runs that it had already given rows for.
+                feeder.result()
 
     async def _feed(self, line: OpenLine[Slot], slots_for: _SlotsFor) -> None:
-        rows = aiter(self._rows if isinstance(self._rows, AsyncIterable) else _one_by_one(self._rows))
+        rows = _checked(self._rows, self._scheduler.agent)
         try:
             while True:
                 for _ in range(self._job.group):
@@ -133,10 +148,13 @@ class Stream(Generic[T]):
                     task = await anext(rows)
                 except StopAsyncIteration:
                     return
-                check_row(task, self._scheduler.agent)
+                except Exception as error:  # It comes after the runs of the earlier rows.
+                    self._source_error = error
+                    return
                 line.add(await slots_for(task))
         finally:
             line.close()
+            await rows.aclose()
 
     def _keep(self, slot: Slot, run: Run) -> None:
         if not self._by_group:
@@ -152,9 +170,25 @@ class Stream(Generic[T]):
         self._finished.put_nowait([members[index] for index in sorted(members)])
 
 
-async def _one_by_one(rows: Iterable[Task]) -> AsyncIterator[Task]:
-    for row in rows:
-        yield row
+async def _checked(rows: RowSource, agent: AgentFunction) -> AsyncGenerator[Task, None]:
+    """Copies, since a source may change a row that it has given before all of its group has begun."""
+
+    def copy_of(row: Task) -> Task:
+        check_row(row, agent)
+        return row.model_copy(deep=True)
+
+    try:
+        if isinstance(rows, AsyncIterable):
+            async for row in rows:
+                yield copy_of(row)
+        else:
+            for row in rows:
+                yield copy_of(row)
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        # Otherwise it would pass for the end of the rows.
+        raise RuntimeError("something that the stream's source was waiting for was cancelled") from error
 
 
 def _numbering(group: int) -> _SlotsFor:
