@@ -109,6 +109,14 @@ async def test_endless_output_ends_with_the_timeout():
     assert "truncated" in caught.value.stdout and len(caught.value.stdout) < 200
 
 
+async def test_what_must_be_text_says_so():
+    async with served() as (_, shell):
+        with pytest.raises(TypeError, match="a command is text"):
+            await shell.run(["ls", "-l"])
+        with pytest.raises(TypeError, match="write_bytes"):
+            await shell.write_text("file", b"data")
+
+
 async def test_bytes_that_are_not_text():
     async with served() as (_, shell):
         assert (await shell.run(r"printf '\xff\xfe'")).stdout == "\ufffd\ufffd"

@@ -60,7 +60,7 @@ async def test_an_image_reaches_the_agent_in_another_process(write):
             yield 1
         """,
     )
-    chat = Chat(Task(env="talk", id="reply"), echo, runtime=SubprocessRuntime(source))
+    chat = Chat(Task(env="talk", id="reply"), echo, SubprocessRuntime(source))
     await chat.send(["What is it?", ImageContent(data="AAAA", mimeType="image/png")])
     assert chat.job.runs[0].prompt_messages[1].content.data == "AAAA"
 

@@ -78,6 +78,8 @@ class SSHClient:
         A timeout or a cancellation kills the command and its children. The `TimeoutError` has the `stdout`
         and `stderr` so far. Other options, such as `env` and `term_type`, are those of `conn.create_process`.
         """
+        if not isinstance(command, str):
+            raise TypeError(f"a command is text, not {command!r:.100}; shlex.join makes that of a list")
         if max_output < 2:
             raise ValueError(f"max_output must be at least 2 bytes, not {max_output}")
         data = input.encode(encoding or "utf-8") if isinstance(input, str) else input or b""
@@ -116,6 +118,8 @@ class SSHClient:
         await self._file_command("cat >", path, timeout_s, content)
 
     async def write_text(self, path: str, content: str, *, timeout_s: float | None = None) -> None:
+        if not isinstance(content, str):
+            raise TypeError(f"write_text takes text, not {type(content).__name__}; there is also write_bytes")
         await self.write_bytes(path, content.encode(), timeout_s=timeout_s)
 
     async def listdir(self, path: str = ".", *, timeout_s: float | None = None) -> list[str]:

@@ -22,7 +22,7 @@ _Block: TypeAlias = str | Mapping[str, Any] | BaseModel
 class Chat:
     """`messages` is the conversation so far, which may be read and edited. `job` has a run for each turn."""
 
-    def __init__(self, task: Task, agent: AgentFunction, *, runtime: Provider | None = None) -> None:
+    def __init__(self, task: Task, agent: AgentFunction, runtime: Provider | None = None) -> None:
         check_row(task)
         check_agent(agent)
         if runtime is not None:
