@@ -79,6 +79,8 @@ def test_agent_may_be_a_models_name():
 def test_the_guides_agents_solve_its_task(guide, agent):
     (run,) = json.loads(hud("eval", "env.py", agent, "--json", cwd=guide).stdout)["runs"]
     assert (run["reward"], run["error"]) == (1, None)
+    messages = json.loads(hud("export", "latest", "--format", "chat", cwd=guide).stdout)["messages"]
+    assert [(it["role"], it["content"]) for it in messages[2:]] == [("tool", "1"), ("assistant", "1")]
 
 
 def test_the_guides_program_runs(guide):
