@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gc
 import itertools
 import weakref
@@ -112,6 +113,31 @@ async def test_leaving_ends_the_rollouts_in_progress(how):
                 await eventually(lambda: len(working) == 4)
                 {"block": 1}[how]
     assert (working, len(asyncio.all_tasks())) == (set(), tasks_before)
+
+
+@pytest.mark.parametrize("retries", [0, 2])
+async def test_a_clean_up_that_fails_does_not_undo_leaving(retries):
+    begun = []
+
+    @contextlib.asynccontextmanager
+    async def provider(task):
+        async with FRESH(task) as runtime:
+            try:
+                yield runtime
+            except asyncio.CancelledError:
+                raise OSError("can't delete the sandbox") from None
+
+    async def agent(run):
+        begun.append(run)
+        if run.args["a"] and not run.failed_attempts:
+            await asyncio.Event().wait()
+
+    async with Taskset().stream(
+        agent, provider, rows=endless(), ahead=2, retries=retries, store=True
+    ) as stream:
+        await anext(stream)
+        await eventually(lambda: len(begun) == 2)
+    assert (len(begun), Job.load(stream.path).missing) == (2, 1)
 
 
 @pytest.mark.parametrize("store", [None, True])

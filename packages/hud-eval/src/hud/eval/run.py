@@ -83,6 +83,7 @@ class Attempt:
         return self._phase in ("placement", "connect", "setup") and not isinstance(self._place, Host)
 
     async def play(self, agent: AgentFunction, provider: Provider) -> None:
+        was_cancelled = False
         try:
             with Deadline(None) as teardown:
                 async with AsyncExitStack() as stack:
@@ -93,6 +94,9 @@ class Attempt:
                         # Recorded here, before the provider can wrap or swallow it.
                         self._record(error)
                         raise Abandoned(self.run.error) from None
+                    except asyncio.CancelledError:
+                        was_cancelled = _is_cancelled()
+                        raise
                     finally:
                         teardown.restart(_TEARDOWN_SECONDS, f"the teardown took over {_TEARDOWN_SECONDS} s")
                     if self.on_graded:
@@ -102,6 +106,9 @@ class Attempt:
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and _is_cancelled():
                 raise
+            if was_cancelled:  # A clean-up that failed has taken the cancellation's place.
+                self.run._note_teardown(error)
+                raise asyncio.CancelledError from error
             self._record(error)
         finally:
             self.run._client = None
