@@ -1,8 +1,7 @@
 """An agent that finds the tile by its colour, in a screenshot as small as one that a model would get."""
 
 import re
-
-import numpy as np
+from statistics import median
 
 from hud import Run
 from hud.agents import Agent
@@ -15,7 +14,7 @@ class Labeller(Agent):
         ((colour, text),) = re.findall(r'the (\w+) tile "(.*)"', run.prompt_text)
         screen = (await run.client.open("screen")).scaled(640, 400)
 
-        rows, columns = np.nonzero((await screen.frame() == RGB[colour]).all(axis=2))
-        await screen.click(np.median(columns), np.median(rows))
+        rows, columns = (await screen.frame() == RGB[colour]).all(axis=2).nonzero()
+        await screen.click(median(columns), median(rows))
         await screen.type(text)
         await screen.press("ctrl+s")

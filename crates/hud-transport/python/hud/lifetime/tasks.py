@@ -85,9 +85,8 @@ class Held(Generic[T]):
         self._release.set()
         if not self._value.done():
             self._task.cancel()
-        timer = (
-            None if patience is None else asyncio.get_running_loop().call_later(patience, self._task.cancel)
-        )
+        loop = asyncio.get_running_loop()
+        timer = None if patience is None else loop.call_later(patience, self._task.cancel)
         try:
             await join([self._task])
         finally:
@@ -96,7 +95,7 @@ class Held(Generic[T]):
         error = None if self._task.cancelled() else self._task.exception()
         if self._value.done() and error:
             raise error
-        if self._value.done() and self._task.cancelled() and patience is not None:
+        if self._value.done() and self._task.cancelled() and timer and loop.time() >= timer.when():
             raise TimeoutError(f"it did not stop within {patience:g} s")
 
     async def abort(self) -> None:

@@ -1,9 +1,10 @@
 """Which class speaks each capability protocol."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
-from hud._names import import_name
+from hud.clients.importing import imported
 from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 
@@ -16,16 +17,17 @@ _CLIENTS = {
 }
 
 
-def connect_capability(capability: Capability, tunnels: Tunnels) -> AbstractAsyncContextManager[Any]:
+@asynccontextmanager
+async def connect_capability(capability: Capability, tunnels: Tunnels) -> AsyncIterator[Any]:
     if capability.protocol not in _CLIENTS:
         raise ValueError(
             f"there is no client for the protocol {capability.protocol!r}; "
             f"binding({capability.name!r}).url is a loopback address for your own"
         )
     try:
-        kind = import_name(*_CLIENTS[capability.protocol])
+        kind = await imported(*_CLIENTS[capability.protocol])
     except ImportError as error:
         tunnels.note_failure(capability, str(error))  # The agent must not be scored for lacking it.
         raise
-    manager: AbstractAsyncContextManager[Any] = kind.connect(capability, tunnels)
-    return manager
+    async with kind.connect(capability, tunnels) as client:
+        yield client

@@ -1,6 +1,5 @@
 """An environment's manifest as one run's tools."""
 
-import asyncio
 import json
 import re
 from collections import Counter
@@ -9,12 +8,12 @@ from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
 from hud._advice import warn_once
-from hud._names import import_name
 from hud.agents.blocks import cut, encodable
 from hud.agents.steps import ToolCall
 from hud.agents.tools.tool import Output, Tool, ToolError, failed
 from hud.agents.types import ToolAgentConfig
 from hud.clients.client import HudClient
+from hud.clients.importing import imported
 from hud.protocol.errors import suggest
 
 Maker: TypeAlias = Callable[[HudClient, str, ToolAgentConfig], Awaitable[list[Tool]]]
@@ -28,7 +27,6 @@ _MAKERS = {
     "rfb": ("hud.agents.tools.computer", "computer_tools"),
     "mcp": ("hud.agents.tools.mcp", "server_tools"),
 }
-_imported: dict[str, Maker] = {}
 _MAX_NAME = 64
 
 
@@ -49,7 +47,7 @@ class Toolbox:
         for family in _MAKERS:
             for name in (name for name in families if families[name] == family):
                 is_alone = counts[family] == 1
-                make = native[family] if is_alone and family in native else await _maker(family)
+                make = native[family] if is_alone and family in native else await imported(*_MAKERS[family])
                 for tool in await make(client, name, config):
                     made.append((name, tool if is_alone or family == "mcp" else _one_of_several(name, tool)))
         return cls(_with_unique_names(made), config)
@@ -89,13 +87,6 @@ def legal_name(name: str) -> str:
     """What every provider accepts."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:_MAX_NAME]
-
-
-async def _maker(family: str) -> Maker:
-    """In a thread, since an import can take a second, and would hold up every other rollout."""
-    if family not in _imported:
-        _imported[family] = await asyncio.to_thread(import_name, *_MAKERS[family])
-    return _imported[family]
 
 
 def _one_of_several(capability: str, tool: Tool) -> Tool:
