@@ -1,14 +1,19 @@
 """What crosses between a driver and its workers, and where rollouts are placed."""
 
 import itertools
+import json
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hud import Job
+from tests.hosted.clusters import wait_for
+from tests.hosted.conftest import ENV
 from tests.support.models import KEY, ChatServer
-from tests.support.programs import ROOT, hud, succeed
+from tests.support.programs import hud, succeed
+from tests.test_docs import save_samples
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray"), pytest.mark.timeout(400)]
 
@@ -248,8 +253,7 @@ def test_a_node_with_another_version_is_refused_before_anything_runs(cluster, su
 
 
 def test_the_guides_script_runs(cluster, sums, tmp_path):
-    sample = re.search(r"```python\n# on_ray\.py\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.S)[1]
-    (tmp_path / "on_ray.py").write_text(sample)
+    save_samples("docs/scaling.md", tmp_path)
     assert succeed(sys.executable, "on_ray.py", cwd=tmp_path, env=cluster.variables).endswith("1.0\n")
 
 
@@ -269,3 +273,210 @@ def test_a_model_agents_key_and_usage_cross(cluster, sums, tmp_path):
             MODEL_KEY=KEY,
         )
     assert result == [1, None, 100]
+
+
+def test_a_model_agent_reads_its_named_key_on_the_worker_and_a_grader_has_its_server(cluster, write):
+    source = write("env.py", ENV.replace("str(a + b)", "os.environ.get('OPENAI_BASE_URL')"))
+    with ChatServer(lambda seen: server.url) as server:
+        flags = ["-m", "m", "--runtime", "ray", "--secret", "OPENAI_API_KEY", "--max-concurrent", 1, "--json"]
+        flags += ["-c", f"base_url={server.url}"]
+        env = cluster.variables | {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url}
+        result = hud("eval", "env.py", "openai_compatible", *flags, cwd=source.parent, env=env)
+    assert [run["reward"] for run in json.loads(result.stdout)["runs"]] == [1, 1, 1], result.stderr
+    assert {it.headers["authorization"] for it in server.requests} == {f"Bearer {KEY}"}
+    stored = b"".join(it.read_bytes() for it in Job.load("latest").path.rglob("*") if it.is_file())
+    assert KEY.encode() not in stored
+
+
+def test_what_is_included_is_sent_even_from_a_folder_that_leaves_it_out(cluster, write, tmp_path):
+    write("project/env.py", ENV)
+    write("project/.rayignore", "data/")
+    for name in ("project/.env", "project/data/a", "project/data/b", "beside/c", "unsent/d"):
+        write(name, "sent")
+    found = cluster.drive(
+        tmp_path / "project",
+        """
+        BESIDE, UNSENT = (pathlib.Path(it).resolve() for it in ("../beside/c", "../unsent/d"))
+
+        async def agent(run):
+            names = [".env", "data/a", "data/b", "../beside/c", "../unsent/d"]
+            run.trace.content = [it for it in names if os.path.exists(it)], str(BESIDE), str(UNSENT)
+
+        async def main():
+            provider = HostedRuntime(LocalRuntime("env.py"), include=[".env", "data/a", "../beside"])
+            show((await Task(env="sums", id="add", args={"a": 1}).run(agent, provider)).runs[0].trace.content)
+        """,
+    )
+    assert found[0] == [".env", "data/a", "../beside/c"]
+    assert ("hud-worker-" in found[1], found[2]) == (True, f"{tmp_path}/unsent/d")
+
+
+def test_a_rollout_waits_for_a_node_that_is_added_but_not_for_ever(cluster, sums, tmp_path):
+    script = """
+        import ray
+
+        async def agent(run):
+            run.trace.content = os.environ["NODE_NAME"]
+
+        async def main():
+            ray.init()
+            row = Task(env="sums", id="add", args={"a": 1}, runtime_config={"resources": {"cpu": 3}})
+            for seconds in (2, 300):
+                async with HostedRuntime(LocalRuntime("env.py"), wait_for_nodes=seconds) as provider:
+                    began = time.monotonic()
+                    running = asyncio.create_task(row.run(agent, provider, rollout_timeout=60))
+                    if seconds == 300:
+                        await asyncio.wait([running], timeout=3)
+                        open("waiting", "w").close()
+                    (run,) = (await running).runs
+                    show([run.trace.content or run.error.message, time.monotonic() - began])
+    """
+    with ThreadPoolExecutor() as threads:
+        driver = threads.submit(cluster.drive, tmp_path, script)
+        wait_for(lambda: (tmp_path / "waiting").exists() or driver.done(), 300)
+        cluster.add("added", num_cpus=3)
+        try:
+            (refusal, waited), (node, _) = driver.result()
+        finally:
+            cluster.remove("added")
+    assert refusal.startswith("no node of the Ray cluster has 3 CPU")
+    assert (waited >= 2, node) == (True, "added")
+
+
+def test_verifiers_grade_as_they_do_on_this_machine(cluster, write, tmp_path):
+    save_samples("docs/verifiers.md", tmp_path)
+    for name, score in (("first", 0.25), ("second", 0.75)):
+        write(
+            f"{name}/env.py",
+            f"""
+            from hud import Environment
+
+            env = Environment("twin")
+
+            @env.template()
+            async def score():
+                yield "go"
+                yield {score}
+
+            tasks = [score()]
+            """,
+        )
+    direct, hosted = cluster.drive(
+        tmp_path,
+        """
+        async def agent(run):
+            if "42" in run.prompt_text:
+                shell = await run.client.open("shell")
+                await shell.run("echo 42 > answer.txt")
+
+        async def main():
+            (guides,), (twin,), (other,) = map(Taskset.from_file, ["verified.py", "first", "second"])
+            other.runtime_config = {}
+            twin.verifier = other
+            for provider in (None, HostedRuntime(workers=1)):
+                job = await Taskset("t", [guides, twin]).run(agent, provider)
+                show([[run.reward, run.error, len(run.trace.steps)] for run in job.runs])
+        """,
+    )
+    assert [run[:2] for run in hosted] == [[1, None], [0.75, None]]
+    assert hosted == direct
+
+
+PIDS = """
+    import os
+    from hud import Environment
+
+    env = Environment("pids")
+
+    @env.template()
+    async def pid(n: int):
+        yield str(os.getpid())
+        yield n
+"""
+
+
+def test_a_worker_keeps_the_pool_of_shared_or_warm(cluster, write, tmp_path):
+    write("env.py", PIDS)
+    shared, warm, outside = cluster.drive(
+        tmp_path,
+        """
+        from hud.eval import Shared, Warm
+
+        async def agent(run):
+            run.trace.content = int(run.prompt_text)
+
+        async def main():
+            rows = Taskset("t", [Task(env="pids", id="pid", args={"n": n}) for n in range(3)])
+            inner = SubprocessRuntime("env.py")
+            for pool in (Shared(inner, width=2), Warm(inner, size=2)):
+                async with HostedRuntime(pool, workers=1) as provider:
+                    runs = [run for _ in range(2) for run in (await rows.run(agent, provider)).runs]
+                pids = {run.trace.content for run in runs}
+                show([[run.reward for run in runs], len(pids)])
+                await until(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in pids))
+            job = await rows.run(agent, Warm(HostedRuntime(inner, workers=1), size=1), max_concurrent=1)
+            show(job.runs[0].error.message)
+        """,
+    )
+    assert (shared, warm) == ([[0, 1, 2] * 2, 1], [[0, 1, 2] * 2, 6])
+    assert outside.startswith("Shared and Warm go inside HostedRuntime")
+
+
+def test_leaving_a_stream_ends_its_rollouts_and_keeps_the_workers(cluster, write, tmp_path):
+    write("env.py", PIDS)
+    groups, alive, stored, later = cluster.drive(
+        tmp_path,
+        """
+        import itertools
+
+        BEGUN = os.path.abspath("begun")
+        os.mkdir(BEGUN)
+
+        async def agent(run):
+            run.trace.content = os.getpid()
+            if run.args["n"] >= 3:
+                open(f"{BEGUN}/{run.prompt_text}", "w").close()
+                await asyncio.sleep(600)
+
+        async def main():
+            rows = (Task(env="pids", id="pid", args={"n": n}) for n in itertools.count())
+            options = {"rows": rows, "group": 2, "by_group": True, "ahead": 4, "store": "job"}
+            async with HostedRuntime(SubprocessRuntime("env.py"), workers=1) as provider:
+                async with Taskset().stream(agent, provider, **options) as stream:
+                    groups = [await anext(stream) for _ in range(3)]
+                    await until(lambda: len(os.listdir(BEGUN)) >= 2)
+                show(sorted([run.reward for run in group] for group in groups))
+                show([os.path.exists(f"/proc/{pid}") for pid in os.listdir(BEGUN)])
+                show(sorted(run.reward for run in Job.load("job").runs))
+                (run,) = (await Task(env="pids", id="pid", args={"n": 2}).run(agent, provider)).runs
+                show([run.reward, run.trace.content == groups[0][0].trace.content])
+        """,
+    )
+    assert groups == [[0, 0], [1, 1], [2, 2]]
+    assert (alive, stored, later) == ([False, False], [0, 0, 1, 1, 2, 2], [2, True])
+
+
+def test_steps_that_an_agent_takes_back_and_records_again_all_arrive(cluster, sums, tmp_path):
+    steps = cluster.drive(
+        tmp_path,
+        """
+        from hud.types import Step
+
+        async def agent(run):
+            run.trace.steps += [Step(source="agent", extra={"n": n}) for n in range(3)]
+            await asyncio.sleep(1)
+            taken_back = run.trace.steps[2:]
+            del run.trace.steps[2:]
+            run.trace.content = "2"
+            asyncio.get_running_loop().call_later(1, run.trace.steps.extend, taken_back)
+
+        async def main():
+            slow = pathlib.Path("env.py").read_text().replace(
+                "    yield answer", "    await __import__('asyncio').sleep(2)\\n    yield answer")
+            pathlib.Path("env.py").write_text(slow)
+            row = Task(env="sums", id="add", args={"a": 1})
+            (run,) = (await row.run(agent, HostedRuntime(LocalRuntime("env.py")))).runs
+            show([step.extra.get("n", step.source) for step in run.trace.steps])
+        """,
+    )
+    assert steps == ["task", "user", 0, 1, 2, "task"]

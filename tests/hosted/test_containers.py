@@ -10,6 +10,7 @@ import pytest
 from hud import Job
 from tests.containers.engines import box_image, row, scope  # noqa: F401
 from tests.hosted.clusters import wait_for
+from tests.hosted.conftest import ENV
 from tests.support.engine import base_image
 from tests.support.programs import HUD, ROOT, hud
 
@@ -78,3 +79,62 @@ def test_a_killed_driver_leaves_no_container_and_needs_no_engine_itself(cluster,
     resumed = hud("resume", "latest", "--json", env=env)
     assert resumed.returncode == 0, resumed.stderr
     assert [run["reward"] for run in json.loads(resumed.stdout)["runs"]] == [1, 1]
+
+
+@pytest.mark.usefixtures("scope")
+def test_a_compose_project_has_all_that_it_reads_or_is_refused(cluster, write, tmp_path):
+    write(
+        "box/compose.yaml",
+        f"""
+        services:
+          main:
+            image: {box_image()}
+            environment: ["LEVEL=${{LEVEL:-easy}}"]
+            volumes: [../shared:/shared]
+          beside:
+            build: ../beside
+            command: sleep 600
+        """,
+    )
+    write("box/.env", "LEVEL=hard")
+    write("shared/note", "from the driver")
+    write("beside/Dockerfile", f"FROM {box_image()}")
+    (tmp_path / "driver").mkdir()
+    refused, included = cluster.drive(
+        tmp_path / "driver",
+        """
+        async def echo(run):
+            run.trace.content = run.prompt_text
+
+        async def main():
+            config = {"compose": {"document": "../box/compose.yaml"}}
+            command = "echo $LEVEL $(cat /shared/note)"
+            row = Task(env="box", id="shell", args={"command": command}, runtime_config=config)
+            for include in ([], ["../box/.env"]):
+                (run,) = (await row.run(echo, HostedRuntime(include=include, workers=1))).runs
+                show([run.reward, run.trace.content or run.error.message])
+        """,
+    )
+    assert included == [1, "hard from the driver"]
+    assert refused[0] is None
+    assert f"reads {tmp_path}/box/.env" in refused[1]
+
+
+@pytest.mark.usefixtures("scope")
+def test_a_verifier_that_names_an_image_runs_there(cluster, write, tmp_path):
+    write("env.py", ENV.replace('"sums"', '"box"'))
+    result = cluster.drive(
+        tmp_path,
+        f"""
+        async def idle(run):
+            pass
+
+        async def main():
+            row, *_ = Taskset.from_file("env.py")
+            image, args = {{"image": "{box_image()}"}}, {{"code": "pass"}}
+            row.verifier = Task(env="box", id="grade_by", args=args, runtime_config=image)
+            (run,) = (await row.run(idle, HostedRuntime())).runs
+            show([run.reward, run.error])
+        """,
+    )
+    assert result == [1, None]

@@ -1,6 +1,7 @@
 """Workers, nodes and drivers that die in mid-job."""
 
 import collections
+import contextlib
 import json
 import os
 import signal
@@ -175,3 +176,33 @@ def test_a_grade_outlives_a_worker_that_dies_in_the_teardown(cluster, write, tmp
         )
         == [[0.75, None, "WorkerLostError", []]] * 2
     )
+
+
+def test_a_worker_that_stops_answering_is_killed_and_its_rollouts_are_retried(start):
+    driver = start("--retries", "1")
+    victim = psutil.Process(driver.waiting[0].worker)
+    victim.suspend()
+    try:
+        assert_retried_once(driver, [it for it in driver.waiting if it.worker == victim.pid])
+        wait_for(lambda: not is_running(victim.pid))
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            victim.kill()
+    messages = {it.error.message for run in Job.load("latest").runs for it in run.failed_attempts}
+    assert messages == {"the worker on 127.0.0.1 has not answered for 60 s"}
+
+
+def test_an_exit_from_a_callback_does_not_hang_the_worker(cluster, sums, tmp_path):
+    reward = cluster.drive(
+        tmp_path,
+        """
+        async def agent(run):
+            asyncio.get_running_loop().call_soon(sys.exit, 3)
+            run.trace.content = "2"
+
+        async def main():
+            row = Task(env="sums", id="add", args={"a": 1})
+            show((await row.run(agent, HostedRuntime(SubprocessRuntime("env.py")))).reward)
+        """,
+    )
+    assert reward == 1

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _NODE_ID = "ray.io/node-id"
 _DIAL_SECONDS = 10
+_CLIENT_TRIES = 4
 # One waits for news, one takes orders, and the rest are for calls that may take long.
 _ACTOR_THREADS = 8
 # A worker's children hold lifelines to it, and must live to remove its containers and its files.
@@ -178,6 +179,8 @@ async def _in_thread(work: Callable[[], T]) -> T:
 
 
 def _import_ray() -> Any:
+    # Otherwise gRPC prints routine events, such as a peer's goodbye. It reads this once, as it starts.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     try:
         import ray
     except ModuleNotFoundError:
@@ -192,7 +195,15 @@ def _init(ray: Any, address: str) -> None:
     # Under `uv run`, the hook would upload the working folder, and have each node install the project.
     options = {} if "://" in address else {"_skip_env_hook": True}
     try:
-        ray.init(address, logging_level=logging.ERROR, **options)
+        for tries_left in reversed(range(_CLIENT_TRIES)):
+            try:
+                ray.init(address, logging_level=logging.ERROR, **options)
+                return
+            except ConnectionAbortedError:
+                # A Ray Client server forks among gRPC's threads, and now and then the child dies of it.
+                if not tries_left:
+                    raise
+                ray.shutdown()
     except Exception as error:
         raise HostError(f"can't connect to Ray at {address}: {error}") from error
     finally:

@@ -16,15 +16,16 @@ from hud.environment.loading import declaring_file
 from hud.environment.template import template_of
 from hud.eval.batch import shared_by_batch
 from hud.eval.host import HostError
+from hud.eval.runtime.default import _placed, names_its_place
 from hud.eval.runtime.hosted.cluster import Cluster
 from hud.eval.runtime.hosted.errors import UnsendableError, WorkerLostError
-from hud.eval.runtime.hosted.messages import Opening
+from hud.eval.runtime.hosted.messages import Homes, Opening
 from hud.eval.runtime.hosted.needs import Needs, Node
 from hud.eval.runtime.hosted.parcels import Parcel
 from hud.eval.runtime.hosted.pool import Pool, Sizing
 from hud.eval.runtime.hosted.remote import Remote
 from hud.eval.runtime.hosted.seat import Follower, Seat
-from hud.eval.runtime.hosted.shipment import Packed, outermost, own_import_path, pack
+from hud.eval.runtime.hosted.shipment import Packed, own_import_path, pack
 from hud.eval.runtime.subprocess import SubprocessRuntime
 from hud.eval.store.redaction import Secrets, _is_secret_name
 from hud.lifetime.deadline import waiting_in_line
@@ -35,6 +36,14 @@ from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task, is_gym_row
 
 _DRIVERS_OWN = ("HUD_JOBS_DIR",)
+# Without its server's address, a judge on a worker would send one of these keys to the vendor's own server.
+_SERVERS_OF_KEYS = {
+    "ANTHROPIC_API_KEY": "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_AUTH_TOKEN": "ANTHROPIC_BASE_URL",
+    "GEMINI_API_KEY": "GOOGLE_GEMINI_BASE_URL",
+    "GOOGLE_API_KEY": "GOOGLE_GEMINI_BASE_URL",
+    "OPENAI_API_KEY": "OPENAI_BASE_URL",
+}
 _INSPECTION_SECONDS = 120
 
 
@@ -70,7 +79,7 @@ class Fleet:
             await self.pool.dismiss_all()  # They have imported the old code.
             self._parcels.clear()
         self.pool.forgive()
-        await self._parcels_for([*self._provider.folders, *self._cargo.include])
+        await self._parcels_of(self._provider, *self._cargo.include)
         await self._inspect_nodes()
         async with AsyncExitStack() as stack:
             worker = next((it for it in self.pool.workers if it.is_open), None)
@@ -81,10 +90,10 @@ class Fleet:
 
     @asynccontextmanager
     async def place(self, task: Task) -> AsyncIterator[Seat]:
-        row = pack((task, {} if self._cargo.provider else _homes_of(task)), f"the row {task.slug}")
+        row = pack((task, [] if self._cargo.provider else _homes_of(task)), f"the row {task.slug}")
         async with AsyncExitStack() as stack:
             with waiting_in_line():
-                parcels = await self._parcels_for(row.folders)
+                parcels = await self._parcels_of(row)
                 worker = await stack.enter_async_context(
                     self.pool.seat(Needs.of(*_resources_of(task), self._resources))
                 )
@@ -119,10 +128,12 @@ class Fleet:
             await cancel_and_join(*checks)
 
     async def _open(self, worker: Remote) -> None:
+        servers = set(map(_SERVERS_OF_KEYS.get, self._cargo.secrets))
         settings = {
             name: value
             for name, value in os.environ.items()
-            if name.startswith("HUD_") and name not in _DRIVERS_OWN and not _is_secret_name(name, True)
+            if name in servers
+            or (name.startswith("HUD_") and name not in _DRIVERS_OWN and not _is_secret_name(name, True))
         }
         opening = Opening(
             self._provider.shipment,
@@ -132,11 +143,11 @@ class Fleet:
             tuple(self._cargo.secrets),
             logging.getLogger("hud").getEffectiveLevel(),
         )
-        await worker.open(opening, await self._parcels_for([*self._provider.folders, *self._cargo.include]))
+        await worker.open(opening, await self._parcels_of(self._provider, *self._cargo.include))
 
     async def _admit(self, worker: Remote, agent: AgentFunction) -> tuple[int, Sequence[type]]:
         async with shared_by_batch((self, id(agent)), partial(self._packed_agent, agent)) as (number, packed):
-            await worker.unpack(await self._parcels_for(packed.folders))
+            await worker.unpack(await self._parcels_of(packed))
             await worker.load(number, packed.shipment)
             return number, packed.classes
 
@@ -150,15 +161,27 @@ class Fleet:
             for worker in self.pool.workers:
                 worker.forget(number)
 
-    async def _parcels_for(self, folders: Iterable[Path]) -> list[tuple[Path, Any]]:
+    async def _parcels_of(self, packed: Packed, *more: Path) -> list[tuple[Path, Any]]:
+        for file in packed.private_files:
+            sent = await self._parcels_for({*packed.folders, *self._cargo.include})
+            if not any(parcel.holds(file) for parcel, _ in sent):
+                raise UnsendableError(
+                    f"a Compose project reads {file}, which may hold secrets, so it goes to the workers only "
+                    f"when it is named: pass include=['{file}'], or add the line !{file.name} to .rayignore"
+                )
+        return [(parcel.path, data) for parcel, data in await self._parcels_for({*packed.folders, *more})]
+
+    async def _parcels_for(self, paths: Iterable[Path]) -> list[tuple[Parcel, Any]]:
         """Each is packed once, so that every rollout sees the same files."""
-        wanted = []
-        for folder in outermost(folders):
-            if folder not in self._parcels:
+        wanted: list[tuple[Parcel, Any]] = []
+        for path in sorted(paths):
+            if any(parcel.holds(path) for parcel, _ in wanted):
+                continue
+            if path not in self._parcels:
                 async with self._packing:
-                    if folder not in self._parcels:
-                        self._parcels[folder] = await self._pack(folder)
-            wanted.append((folder, self._parcels[folder][1]))
+                    if path not in self._parcels:
+                        self._parcels[path] = await self._pack(path)
+            wanted.append(self._parcels[path])
         return wanted
 
     async def _pack(self, folder: Path) -> tuple[Parcel, Any]:
@@ -169,19 +192,18 @@ class Fleet:
         return parcel, await self._cluster.put(data)
 
 
-def _homes_of(task: Task) -> dict[str, Provider]:
+def _homes_of(task: Task) -> Homes:
     """A row forgets its template on the way, so the driver says which file serves each environment."""
-    homes: dict[str, Provider] = {}
-    for row in filter(None, (task.verifier, task)):
-        config = row.runtime_config
-        if (template := template_of(row)) is None or (config and (config.image or config.compose)):
+    homes: Homes = []
+    for row in _placed(task):
+        if (template := template_of(row)) is None or names_its_place(row):
             continue
         if (file := declaring_file(template)) is None:
             raise HostError(
                 f"the template of {row.slug} lives only in this process; "
                 "declare its environment in a file other than the script, or give HostedRuntime a provider"
             )
-        homes[row.env] = SubprocessRuntime(file)
+        homes.append((row, SubprocessRuntime(file)))
     return homes
 
 

@@ -7,6 +7,11 @@ from typing import Literal, TypeAlias
 from hud.eval.runtime.hosted.reports import Report
 from hud.eval.runtime.hosted.shipment import Shipment
 from hud.eval.timeouts import Timeouts
+from hud.protocol.runtime import Provider
+from hud.protocol.task import Task
+
+# A row and its verifier, each with the provider for its template's file.
+Homes: TypeAlias = list[tuple[Task, Provider]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +28,7 @@ class Opening:
 
 @dataclass(frozen=True, slots=True)
 class Play:
-    """`row` holds the task and, if the worker has none, its provider."""
+    """`row` holds the task and, if the worker has no provider, its `Homes`."""
 
     rollout: int
     agent: int

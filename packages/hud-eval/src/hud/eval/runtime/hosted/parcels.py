@@ -7,9 +7,11 @@ import stat
 import subprocess
 import tarfile
 import tempfile
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +23,8 @@ from hud.eval.store import database
 LARGEST_BYTES = 512 * 1024**2
 
 _IGNORE_FILE = ".rayignore"
-_NEVER_WANTED = [".git", ".hud/", "__pycache__/", ".*_cache/", ".env", ".env.*", ".netrc", ".ssh/", ".aws/"]
+_PRIVATE = [".env", ".env.*", ".netrc", ".ssh", ".aws"]
+_NEVER_WANTED = [".git", ".hud/", "__pycache__/", ".*_cache/", *_PRIVATE]
 # A virtual environment of either kind, and a stored job.
 _MARKS_OF_BULK = {"pyvenv.cfg", "conda-meta", database.FILE}
 # Its input closes when the worker ends, however that happens. The environments then have time to stop.
@@ -32,21 +35,26 @@ _SWEEPER = 'read -r _; sleep 5; rm -rf -- "$0"'
 class Parcel:
     """What the driver remembers of a file or a folder that it has packed."""
 
+    path: Path
+    left_out: set[Path]
     stamps: dict[Path, tuple[int, int] | None]
 
     @classmethod
     def of(cls, path: Path) -> tuple[Self, bytes]:
-        members = _members_of(path)
-        stamps = {file: _stamp(file) for file in members if file.suffix == ".py"}
+        members, left_out = _members_of(path)
+        stamps = {file: stamp(file) for file in members if file.suffix == ".py"}
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
             for member in members:
                 _add(archive, member, path)
-        return cls(stamps), buffer.getvalue()
+        return cls(path, left_out, stamps), buffer.getvalue()
+
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(self.path) and self.left_out.isdisjoint((path, *path.parents))
 
     @property
     def has_changed(self) -> bool:
-        return any(_stamp(file) != stamp for file, stamp in self.stamps.items())
+        return any(stamp(file) != was for file, was in self.stamps.items())
 
 
 class Mirror:
@@ -62,6 +70,8 @@ class Mirror:
             start_new_session=True,
         )
         self._tops: list[Path] = []
+        # Two parcels may share files, and one must not be taken for whole while the other is writing them.
+        self._unpacking = threading.Lock()
 
     def __getitem__(self, path: str | Path) -> Path:
         return self.root / os.path.relpath(path, "/")
@@ -73,7 +83,7 @@ class Mirror:
 
     def unpack(self, path: Path, data: bytes) -> None:
         self._tops.append(path)
-        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        with self._unpacking, tarfile.open(fileobj=io.BytesIO(data)) as archive:
             # The driver's own, and it runs code here anyway. The other filters change files' modes.
             archive.extraction_filter = lambda member, _: member.replace(uid=os.getuid(), gid=os.getgid())
             # A folder may come after one that it holds, which rollouts are using.
@@ -86,15 +96,24 @@ class Mirror:
         self._sweeper.communicate()
 
 
-def _members_of(path: Path) -> list[Path]:
+def is_private(path: Path) -> bool:
+    return any(fnmatchcase(part, pattern) for part in path.parts for pattern in _PRIVATE)
+
+
+def _members_of(path: Path) -> tuple[list[Path], set[Path]]:
+    """And the files and folders that are left out."""
     if not path.is_dir():
-        return [path]
+        return [path], set()
     rules = path / _IGNORE_FILE
     lines = rules.read_text("utf-8-sig", "replace").splitlines() if rules.is_file() else []
     members: list[Path] = []
+    left_out: set[Path] = set()
     sizes: Counter[str] = Counter()
     total = 0
     for member, size in _walk(path, path, GitIgnoreSpec.from_lines([*_NEVER_WANTED, *lines]), (path,)):
+        if size is None:
+            left_out.add(member)
+            continue
         members.append(member)
         sizes[member.relative_to(path).parts[0]] += size + tarfile.BLOCKSIZE
         if (total := total + size + tarfile.BLOCKSIZE) > LARGEST_BYTES:
@@ -102,23 +121,26 @@ def _members_of(path: Path) -> list[Path]:
                 f"{path} holds over {LARGEST_BYTES // 1024**2} MiB, much of it in "
                 f"{sizes.most_common(1)[0][0]}; list what the workers don't need in {rules}"
             )
-    return [path, *members]
+    return [path, *members], left_out
 
 
 def _walk(
     folder: Path, top: Path, ignored: GitIgnoreSpec, within: tuple[Path, ...]
-) -> Iterator[tuple[Path, int]]:
+) -> Iterator[tuple[Path, int | None]]:
+    """Each member with its size, or with None if it is left out."""
     for path in sorted(folder.iterdir()):
         is_link = _stays_a_link(path, top)
         is_folder = not is_link and path.is_dir()
         if ignored.match_file(path.relative_to(top).as_posix() + "/" * is_folder):
-            continue
-        if is_link:
+            yield path, None
+        elif is_link:
             yield path, 0
         elif is_folder and (real := path.resolve()) not in within:
             if _MARKS_OF_BULK.isdisjoint(os.listdir(path)):
                 yield path, 0
                 yield from _walk(path, top, ignored, (*within, real))
+            else:
+                yield path, None
         elif stat.S_ISREG((status := path.stat()).st_mode):
             yield path, status.st_size
 
@@ -141,7 +163,7 @@ def _add(archive: tarfile.TarFile, path: Path, top: Path) -> None:
         archive.addfile(member)
 
 
-def _stamp(file: Path) -> tuple[int, int] | None:
+def stamp(file: Path) -> tuple[int, int] | None:
     try:
         return (status := file.stat()).st_mtime_ns, status.st_size
     except OSError:

@@ -193,7 +193,9 @@ class Remote:
 
     async def _reply(self, method: Any, *arguments: object) -> Any:
         try:
-            return await method.remote(*arguments)
+            reply = method.remote(*arguments).future()
+            reply.cancel = lambda: False  # Ray Client prints a traceback if it answers one that is cancelled.
+            return await asyncio.wrap_future(reply)
         except Exception as error:
             raise self._loss(error) from error
 

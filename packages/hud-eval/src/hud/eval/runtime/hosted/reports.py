@@ -92,6 +92,8 @@ class Reporter:
             else:
                 del self._at_first[name]
         self._phase, steps = phase, list(self._run.trace.steps)
+        for index in range(len(steps), len(self._steps)):  # Taken back, so the driver drops them too.
+            del self._steps[index]
         return Report(
             phase,
             self._changed(fields, self._fields, secrets),

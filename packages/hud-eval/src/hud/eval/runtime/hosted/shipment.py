@@ -5,7 +5,7 @@ import os
 import pickle
 import site
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec
@@ -19,6 +19,7 @@ import cloudpickle  # type: ignore[import-untyped]
 from hud.environment.sources import layout
 from hud.eval.runtime.hosted.errors import UnsendableError
 from hud.eval.runtime.hosted.parcels import Mirror
+from hud.eval.runtime.hosted.projects import read_by
 from hud.eval.store.redaction import PLACEHOLDER, Secrets
 from hud.protocol.gym import with_folders
 from hud.protocol.runtime_config import ComposeProject
@@ -50,6 +51,8 @@ class Packed:
 
     shipment: Shipment
     folders: set[Path]
+    # It can't do without these, but they go only if the user says so.
+    private_files: set[Path]
     classes: list[type]
 
 
@@ -71,15 +74,7 @@ def pack(value: object, what: str, unnamed: Secrets | None = None) -> Packed:
             "or at the top of a module other than the script, which each worker imports for itself"
         ) from error
     shipment = Shipment(buffer.getvalue(), pickler.modules, tuple(pickler.import_path))
-    return Packed(shipment, pickler.folders, classes)
-
-
-def outermost(folders: Iterable[Path]) -> list[Path]:
-    kept: list[Path] = []
-    for folder in sorted(folders):
-        if not any(map(folder.is_relative_to, kept)):
-            kept.append(folder)
-    return kept
+    return Packed(shipment, pickler.folders, pickler.private_files, classes)
 
 
 def own_import_path() -> list[Path]:
@@ -97,6 +92,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, unnamed: Secrets | None) -> None:
         super().__init__(file)
         self.folders: set[Path] = set()
+        self.private_files: set[Path] = set()
         self.modules: dict[str, str] = {}
         self.import_path: dict[str, None] = {}
         self.classes: dict[type, None] = {}
@@ -131,6 +127,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         paths = {name: value.resolve() for name, value in project if isinstance(value, Path)}
         if paths:
             self.folders.add(paths.get("root") or paths["document"].parent)
+        sources, private_files = read_by(project.model_copy(update=paths))
+        self.folders |= sources
+        self.private_files |= private_files
         return vars(project) | paths
 
     def _note_context(self, folder: str) -> Any:

@@ -22,12 +22,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
 from hud.eval.batch import batch
 from hud.eval.host import RESERVABLE, reserved_resources
 from hud.eval.run import Attempt
-from hud.eval.runtime.default import default_provider
-from hud.eval.runtime.hosted.messages import Cancel, Forget, Log, News, Opening, Order, Play, Update
+from hud.eval.runtime.default import named_place
+from hud.eval.runtime.hosted.messages import Cancel, Forget, Homes, Log, News, Opening, Order, Play, Update
 from hud.eval.runtime.hosted.parcels import Mirror
 from hud.eval.runtime.hosted.reports import Positions, Reporter
 from hud.eval.runtime.hosted.shipment import Shipment
@@ -70,7 +71,7 @@ class Worker:
     def __init__(self) -> None:
         self._mirror = Mirror()
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="hud-rollouts", daemon=True).start()
+        threading.Thread(target=self._keep_looping, name="hud-rollouts", daemon=True).start()
         self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
         # Held from making a report to queueing it, since each builds on the last.
         self._reporting = threading.Lock()
@@ -136,6 +137,14 @@ class Worker:
     def close(self) -> None:
         self._try(lambda: self._on_loop(self._close()))
         self._mirror.remove()
+
+    def _keep_looping(self) -> None:
+        """asyncio lets these out of any task or callback, and every rollout here would then hang."""
+        while True:
+            try:
+                self._loop.run_forever()
+            except (SystemExit, KeyboardInterrupt) as error:
+                warn_once(f"code on a worker raised {error!r}; the worker carries on")
 
     def _try(self, work: Callable[[], None]) -> Failure | None:
         try:
@@ -224,14 +233,14 @@ class Worker:
                     )
 
 
-def _place_by_default(homes: dict[str, Provider], task: Task) -> AbstractAsyncContextManager[Runtime]:
-    return (homes.get(task.env) or default_provider([task]))(task)
+def _place_by_default(homes: Homes, task: Task) -> AbstractAsyncContextManager[Runtime]:
+    return next((home for row, home in homes if row is task), named_place)(task)
 
 
 @asynccontextmanager
 async def _long_batch(provider: Provider | None) -> AsyncIterator[Context]:
     """Gives the context in which rollouts find what the batch shares."""
-    async with batch(provider or default_provider([])):
+    async with batch(provider or named_place):
         yield copy_context()
 
 
