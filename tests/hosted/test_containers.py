@@ -90,6 +90,7 @@ def test_a_compose_project_has_all_that_it_reads_or_is_refused(cluster, write, t
           main:
             image: {box_image()}
             environment: ["LEVEL=${{LEVEL:-easy}}"]
+            env_file: [{{path: ../more.env, required: false}}]
             volumes: [../shared:/shared]
           beside:
             build: ../beside
@@ -97,10 +98,11 @@ def test_a_compose_project_has_all_that_it_reads_or_is_refused(cluster, write, t
         """,
     )
     write("box/.env", "LEVEL=hard")
+    write("more.env", "MORE=work")
     write("shared/note", "from the driver")
     write("beside/Dockerfile", f"FROM {box_image()}")
     (tmp_path / "driver").mkdir()
-    refused, included = cluster.drive(
+    *refused, included = cluster.drive(
         tmp_path / "driver",
         """
         async def echo(run):
@@ -108,16 +110,16 @@ def test_a_compose_project_has_all_that_it_reads_or_is_refused(cluster, write, t
 
         async def main():
             config = {"compose": {"document": "../box/compose.yaml"}}
-            command = "echo $LEVEL $(cat /shared/note)"
+            command = "echo $LEVEL $MORE $(cat /shared/note)"
             row = Task(env="box", id="shell", args={"command": command}, runtime_config=config)
-            for include in ([], ["../box/.env"]):
+            for include in (["../more.env"], ["../box/.env"], ["../box/.env", "../more.env"]):
                 (run,) = (await row.run(echo, HostedRuntime(include=include, workers=1))).runs
                 show([run.reward, run.trace.content or run.error.message])
         """,
     )
-    assert included == [1, "hard from the driver"]
-    assert refused[0] is None
-    assert f"reads {tmp_path}/box/.env" in refused[1]
+    assert included == [1, "hard work from the driver"]
+    for (reward, message), file in zip(refused, ("box/.env", "more.env"), strict=True):
+        assert reward is None and f"reads {tmp_path}/{file}" in message
 
 
 @pytest.mark.usefixtures("scope")

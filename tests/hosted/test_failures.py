@@ -192,6 +192,31 @@ def test_a_worker_that_stops_answering_is_killed_and_its_rollouts_are_retried(st
     assert messages == {"the worker on 127.0.0.1 has not answered for 60 s"}
 
 
+def test_a_worker_that_freezes_as_it_starts_is_replaced(cluster, sums, tmp_path):
+    result = cluster.drive(
+        tmp_path,
+        f"""
+        MARK = {str(tmp_path / "frozen")!r}
+
+        class Freezing(SubprocessRuntime):
+            async def __aenter__(self):
+                if not os.path.exists(MARK):
+                    open(MARK, "w").close()
+                    os.kill(os.getpid(), signal.SIGSTOP)
+                return await super().__aenter__()
+
+        async def agent(run):
+            run.trace.content = "2"
+
+        async def main():
+            row = Task(env="sums", id="add", args={{"a": 1}})
+            job = await row.run(agent, HostedRuntime(Freezing("env.py"), workers=1))
+            show([job.reward, os.path.exists(MARK)])
+        """,
+    )
+    assert result == [1, True]
+
+
 def test_an_exit_from_a_callback_does_not_hang_the_worker(cluster, sums, tmp_path):
     reward = cluster.drive(
         tmp_path,

@@ -19,6 +19,7 @@ from hud.protocol.task import Task, is_gym_row
 # Files that were joined end to end keep their byte order marks.
 _GAP = re.compile(r"[\s\ufeff]*")
 _SEPARATOR = re.compile(r"[\s,:]*")
+_TRAILING_COMMA = re.compile(r",\s*[\]}]")
 
 
 def read_json(text: str, name: str) -> Rows:
@@ -163,7 +164,9 @@ def _plainly(text: str, position: int) -> str | None:
     rest = text[position : position + 5]
     if rest.startswith(("//", "/*", "#")):
         return "JSON has no comments"
-    if rest.startswith(("]", "}")) and text[:position].rstrip().endswith(","):
+    # From Python 3.13, the position is that of the comma.
+    is_at_bracket = rest.startswith(("]", "}")) and text[:position].rstrip().endswith(",")
+    if is_at_bracket or _TRAILING_COMMA.match(text, position):
         return "JSON allows no comma after the last item"
     if rest.startswith(("'", "\u201c", "\u201d")):
         return 'JSON needs straight double quotes (")'

@@ -47,6 +47,7 @@ class Service:
     container: dict[str, Any]
     host: dict[str, Any]
     environment: dict[str, str]
+    env_files: list[Path]
     # The condition that each of these services must meet before this one starts.
     needs: dict[str, str]
     # The same, of services that it waits for only if they run anyway.
@@ -86,7 +87,8 @@ def read_service(name: str, value: object, declared: Declarations) -> Service:
     required, optional = read("depends_on", lambda it: _needs(it, declared)) or ({}, {})
     platform = read("platform", values.text)
     environment: dict[str, str] = {}
-    for variables in read_each("env_file", lambda it: _env_file(it, declared)):
+    env_files = read_each("env_file", lambda it: _env_file(it, declared))
+    for _, variables in env_files:
         environment |= variables
     return Service(
         name=name,
@@ -96,6 +98,7 @@ def read_service(name: str, value: object, declared: Declarations) -> Service:
         container=settings.container_fields(given),
         host=settings.host_fields(given),
         environment=environment | (read("environment", lambda it: _variables(it, declared)) or {}),
+        env_files=[path for path, _ in env_files],
         needs=needs | required,
         optional_needs=optional,
         networks={network: names + more for network, more in aliases.items()},
@@ -114,11 +117,11 @@ def _variables(value: object, declared: Declarations) -> dict[str, str]:
     return {name: lookup(name, declared.variables) if item is None else item for name, item in given}
 
 
-def _env_file(entry: object, declared: Declarations) -> dict[str, str]:
+def _env_file(entry: object, declared: Declarations) -> tuple[Path, dict[str, str]]:
     given = values.mapping({"path": entry} if isinstance(entry, str) else entry, ["path", "required"])
     path = project_path(values.required(given, "path"), declared.folder)
     is_wanted = values.flag(given.get("required", "true")) or path.exists()
-    return read_variables(path, declared.variables) if is_wanted else {}
+    return path, read_variables(path, declared.variables) if is_wanted else {}
 
 
 def _build(value: object, platform: str | None, declared: Declarations) -> Build:

@@ -38,6 +38,7 @@ def _read_once(dumped: str, variables: Path, stamps: object) -> _Files:
         return frozenset(), frozenset()
     sources = {path for service in services for path in _sources_of(service) if path.exists()}
     private = {*filter(is_private, sources), *[variables] * is_used}
+    private |= {path for service in services for path in service.env_files if path.exists()}
     return frozenset(sources - private), frozenset(private)
 
 

@@ -21,6 +21,7 @@ from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import Failure
 
 _SILENT_SECONDS = 60
+_PING_SECONDS = 5
 _CLOSE_SECONDS = 330
 # An idle worker is asked for news this much later, so that the next rollout can go with the question.
 _LINGER_SECONDS = 0.05
@@ -59,6 +60,17 @@ class Remote:
             )
 
     async def open(self, opening: Opening, parcels: Iterable[tuple[Path, Any]]) -> None:
+        """A provider may take long to start, as when it builds an image, but its worker must answer."""
+        work = asyncio.create_task(self._open(opening, parcels))
+        try:
+            while not (await asyncio.wait([work], timeout=_PING_SECONDS))[0]:
+                await self._prompt_reply(self._actor.hello)
+        finally:
+            await cancel_and_join(work)
+            _ = work.cancelled() or work.exception()
+        work.result()
+
+    async def _open(self, opening: Opening, parcels: Iterable[tuple[Path, Any]]) -> None:
         try:
             await self._reply(self._actor.begin)
         except WorkerLostError as error:
@@ -167,7 +179,8 @@ class Remote:
         while True:
             if not self._unended and not self._orders:
                 await self._linger()
-            for item in await self._news():
+            news: list[News] = pickle.loads(await self._prompt_reply(self._actor.news, self._next_orders()))
+            for item in news:
                 if not isinstance(item, Log):
                     self._unended -= item.stage == "ended"
                     if listener := self.listeners.get(item.rollout):
@@ -177,13 +190,13 @@ class Remote:
                 else:
                     logging.getLogger(item.logger).log(item.level, "%s", item.text)
 
-    async def _news(self) -> list[News]:
-        asking = asyncio.create_task(self._reply(self._actor.news, self._next_orders()))
+    async def _prompt_reply(self, method: Any, *arguments: object) -> Any:
+        asking = asyncio.create_task(self._reply(method, *arguments))
         try:
             # In turns of the loop, so that this process's own stalls are not taken for the worker's.
             for _ in range(_SILENT_SECONDS):
                 if (await asyncio.wait([asking], timeout=1))[0]:
-                    return list(pickle.loads(asking.result()))
+                    return asking.result()
         finally:
             await cancel_and_join(asking)
         raise WorkerLostError(f"the worker on {self.host} has not answered for {_SILENT_SECONDS} s")
