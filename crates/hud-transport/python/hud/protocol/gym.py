@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
     SerializationInfo,
@@ -18,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from hud.protocol.keys import check_keys
+from hud.protocol.keys import WithKnownKeys
 from hud.protocol.runtime_config import RuntimeResources
 
 # The environment and the template of every gym row.
@@ -34,17 +33,9 @@ _MAY_BE_SECRET = re.compile(
 _NO_IMAGE = re.compile(r"^[./~]|/$|[\s\\]")
 
 
-class _Data(BaseModel):
+class _Data(WithKnownKeys):
     # An error must not repeat a gym's `env`.
-    model_config = ConfigDict(
-        extra="forbid", validate_assignment=True, defer_build=True, hide_input_in_errors=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_known_keys(cls, given: object) -> object:
-        check_keys(given, cls.model_fields)
-        return given
+    model_config = ConfigDict(validate_assignment=True, hide_input_in_errors=True)
 
 
 class CustomGym(_Data):

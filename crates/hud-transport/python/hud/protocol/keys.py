@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from pydantic import BaseModel, ConfigDict, model_validator
+
 from hud.protocol.errors import suggest
 
 
@@ -9,3 +11,13 @@ def check_keys(given: object, known: Collection[str]) -> None:
     for key in given if isinstance(given, Mapping) else ():
         if key not in known:
             raise ValueError(f"unknown key {key!r}; {suggest(key, known)}")
+
+
+class WithKnownKeys(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_keys(cls, given: object) -> object:
+        check_keys(given, cls.model_fields)
+        return given

@@ -3,40 +3,30 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from hud.protocol.keys import check_keys
+from hud.protocol.keys import WithKnownKeys
 from hud.protocol.paths import anchored
 
 
-class _Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_known_keys(cls, given: object) -> object:
-        check_keys(given, cls.model_fields)
-        return given
-
-
-class RuntimeGPU(_Config):
+class RuntimeGPU(WithKnownKeys):
     type: str | list[str] | None = None
     count: int = Field(default=1, ge=1)
 
 
-class RuntimeResources(_Config):
+class RuntimeResources(WithKnownKeys):
     cpu: float | None = Field(default=None, gt=0)
     memory_mb: int | None = Field(default=None, gt=0)
     storage_mb: int | None = Field(default=None, gt=0)
     gpu: RuntimeGPU | None = None
 
 
-class RuntimeLimits(_Config):
+class RuntimeLimits(WithKnownKeys):
     startup_timeout_s: float | None = Field(default=None, gt=0)
     run_timeout_s: float | None = Field(default=None, gt=0)
 
 
-class ComposeProject(_Config):
+class ComposeProject(WithKnownKeys):
     """`document` is a Compose file, or its content. Only content needs `root`, for its relative paths."""
 
     document: Path | dict[str, Any]
@@ -67,7 +57,7 @@ class ComposeProject(_Config):
         return self
 
 
-class RuntimeConfig(_Config):
+class RuntimeConfig(WithKnownKeys):
     image: str | None = Field(default=None, min_length=1)
     compose: ComposeProject | None = None
     resources: RuntimeResources | None = None
