@@ -140,6 +140,17 @@ async def test_the_screen_shows_the_browser_and_types_into_it():
     assert (run.error, run.reward) == (None, 1)
 
 
+async def test_a_focused_field_gets_all_of_a_text_that_it_takes_long_to_read():
+    slow = "<input autofocus onkeydown='for (const end = Date.now() + 100; Date.now() < end; );'>"
+
+    async def type_it(run):
+        await (await run.client.open("screen")).type("abcde" * 40)
+
+    task = web(setup=("load_html_content", slow), evaluate=("text_matches", "input", "^(abcde){40}$"))
+    [run] = (await task.run(type_it)).runs
+    assert (run.error, run.reward) == (None, 1)
+
+
 async def test_the_guides_row_is_passed_by_a_click_and_not_by_closing_the_window(tmp_path):
     save_samples("docs/web-gyms.md", tmp_path)
 

@@ -15,7 +15,7 @@ from hud.environment.chromium.activity import Activity
 from hud.environment.chromium.confinement import confined, find_bubblewrap
 from hud.environment.chromium.devtools import DevTools, PageError
 from hud.environment.chromium.home import Home, fresh_home
-from hud.environment.chromium.settling import settle
+from hud.environment.chromium.settling import SCREEN_PACE, settle, settle_typing
 from hud.environment.chromium.switches import check_args, switches
 from hud.environment.chromium.tab import DEFAULT_TIMEOUT, Tab
 from hud.environment.desktop import Desktop
@@ -33,6 +33,7 @@ _PROGRAMS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+_KEY_GAP_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,11 @@ class Browser:
     async def settle(self, timeout: float = 5) -> bool:
         """Wait for the navigations, requests and downloads in progress. This is done before each grading.
 
-        Gives False if the browser is still busy after `timeout`.
+        Gives False if the browser is still busy after `timeout`. On a desktop, it first waits for the keys
+        that are still reaching a page.
         """
+        if desktop := self._desktop:
+            await settle_typing(self._live.devtools, lambda: desktop.settle(_KEY_GAP_SECONDS))
         return await settle(self._live.devtools, timeout)
 
     def check(self) -> None:
@@ -158,6 +162,8 @@ class Browser:
     def _show_on_last_desktop(self, daemons: Iterable[object]) -> None:
         if not self._headless and "DISPLAY" not in self._env:
             self._desktop = next((it for it in reversed(list(daemons)) if isinstance(it, Desktop)), None)
+            if self._desktop:
+                self._desktop._pace = SCREEN_PACE
 
     async def _plan(self, home: Home) -> tuple[list[str], dict[str, str], bool]:
         """The command, its variables, and whether it is isolated."""

@@ -60,7 +60,9 @@ class RFBClient:
         async def dial() -> socket.socket:
             return await (tunnels.dial(capability) if tunnels else stream.dial(*endpoint_of(capability.url)))
 
-        return _Connecting(cls(capability, Screen(capability, dial)))
+        client = cls(capability, Screen(capability, dial))
+        client.configure(quiet=capability.params.get("quiet"), patience=capability.params.get("patience"))
+        return _Connecting(client)
 
     async def close(self) -> None:
         await self._screen.close()

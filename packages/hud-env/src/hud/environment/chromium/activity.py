@@ -11,11 +11,12 @@ from hud._advice import warn_once
 _STREAMS = ("EventSource", "Media")
 
 # No event tells of a link with the `download` attribute until its server replies, so a script does.
-# It runs in a world of this name, which the page can't see.
-WATCHER = "hudDownloads"
+# It also tells of each key, with an empty text. It runs in a world of this name, which the page can't see.
+WATCHER = "hudWatcher"
 WATCHER_SCRIPT = f"""globalThis.navigation?.addEventListener("navigate", event => {{
     if (event.downloadRequest !== null) {WATCHER}(event.destination.url);
-}})"""
+}});
+globalThis.addEventListener?.("keydown", event => event.isTrusted && {WATCHER}(""), true)"""
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Activity:
 
     def __init__(self, downloads: Path) -> None:
         self.changes = 0
+        self.keys = 0
         self._folder = downloads
         self._requests: dict[str, _Request] = {}
         self._downloads: set[str] = set()
@@ -53,7 +55,10 @@ class Activity:
             case "Network.loadingFinished" | "Network.loadingFailed":
                 self._requests.pop(params["requestId"], None)
             case "Runtime.bindingCalled" if params["name"] == WATCHER:
-                self._links.append(session)
+                if params["payload"]:
+                    self._links.append(session)
+                else:
+                    self.keys += 1
             case "Browser.downloadWillBegin":
                 del self._links[:1]
                 self._downloads.add(params["guid"])

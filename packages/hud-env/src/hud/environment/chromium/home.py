@@ -41,6 +41,7 @@ class Home:
             "browser": {"enable_spellchecking": False},
             "credentials_enable_service": False,
             "net": {"network_prediction_options": 2},
+            "newtab_page_location_override": "about:blank",
             "profile": {"password_manager_leak_detection": False},
             "safebrowsing": {"enabled": False},
             "search": {"suggest_enabled": False},

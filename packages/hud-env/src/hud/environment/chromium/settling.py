@@ -1,6 +1,7 @@
 """Waiting for the browser to finish what an agent's last action began."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 
 from hud.environment.chromium.devtools import DevTools, PageError, Session
@@ -10,6 +11,20 @@ from hud.protocol.errors import DaemonError
 
 # One step leads to the next after a gap: a click to its request, a response to its download.
 _QUIET_SECONDS = 0.1
+_TYPING_SECONDS = 300
+
+# For the client of a screen that shows a browser, where a click shows at once and its page only later.
+SCREEN_PACE = {"quiet": 0.3, "patience": 2.0}
+
+
+async def settle_typing(devtools: DevTools, settle_screen: Callable[[], Awaitable[object]]) -> None:
+    """A screen takes text far faster than a page does, so wait on for as long as keys reach one."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_TYPING_SECONDS):
+            keys = None
+            while keys != devtools.activity.keys:
+                keys = devtools.activity.keys
+                await settle_screen()
 
 
 async def settle(devtools: DevTools, timeout: float) -> bool:

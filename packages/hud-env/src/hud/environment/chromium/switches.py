@@ -75,6 +75,8 @@ def switches(profile: Path, size: tuple[int, int], *, headless: bool, args: Sequ
     chosen = [*_SWITCHES, f"--user-data-dir={profile}", f"--window-size={width},{height}"]
     if headless:
         chosen += ["--headless", f"--screen-info={{{width}x{height}}}"]
+    else:  # An agent that closes the last window is still graded.
+        chosen.append("--keep-alive-for-test")
     # Chromium heeds only the last of a repeated switch, so the author's features join ours.
     disabled = list(_DISABLED_FEATURES)
     for arg in args:

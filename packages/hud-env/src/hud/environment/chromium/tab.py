@@ -33,6 +33,9 @@ class Tab:
             if reason := (await self._call("Page.navigate", url=url)).get("errorText"):
                 hint = "; a file must be within the browser's `readable`" * url.startswith("file:")
                 raise PageError(f"{url.partition('?')[0]} did not load: {reason}{hint}")
+            # A window that opens on a blank page leaves the keyboard in its address bar.
+            with suppress(PageError):  # The page has made way for another.
+                await self._call("Page.bringToFront")
             await self._until_loaded()
 
     async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:

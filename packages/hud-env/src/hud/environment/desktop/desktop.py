@@ -62,6 +62,7 @@ class Desktop:
         self.name = name
         self._env = _variables(env)
         self._cursor = cursor
+        self._pace: Mapping[str, float] = {}
         self._session: _Session | None = None
 
     def __repr__(self) -> str:
@@ -147,7 +148,7 @@ class Desktop:
             capability = Capability.rfb(
                 name=self.name, url=f"127.0.0.1:{xvnc.port}", password=xvnc.password, display=xvnc.port
             )
-            yield replace(capability, params=capability.params | {SPARE_KEYS: spare_keys})
+            yield replace(capability, params={**capability.params, **self._pace, SPARE_KEYS: spare_keys})
 
     def check(self) -> None:
         if session := self._session:

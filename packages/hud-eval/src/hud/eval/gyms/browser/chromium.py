@@ -13,7 +13,7 @@ from websockets.asyncio.client import connect
 
 from hud.environment.chromium.activity import Activity
 from hud.environment.chromium.devtools import DevTools, PageError
-from hud.environment.chromium.settling import settle
+from hud.environment.chromium.settling import settle, settle_typing
 from hud.environment.chromium.tab import Tab
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import DaemonError
@@ -79,6 +79,9 @@ class Chromium:
         )
         if details := reply.get("exceptionDetails"):
             raise PageError(f"{expression!r} is not JavaScript: {details['exception']['description']}")
+
+    async def settle_typing(self, settle_screen: Callable[[], Awaitable[object]]) -> None:
+        await settle_typing(self._connection, settle_screen)
 
     async def settle(self) -> bool:
         return await settle(self._connection, _SETTLE_SECONDS)

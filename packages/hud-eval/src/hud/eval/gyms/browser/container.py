@@ -8,6 +8,7 @@ from pathlib import Path
 
 from websockets.exceptions import WebSocketException
 
+from hud.environment.chromium.settling import SCREEN_PACE
 from hud.environment.chromium.switches import switches
 from hud.environment.desktop import xvnc
 from hud.environment.desktop.spare_keys import tending_spare_keys
@@ -40,12 +41,7 @@ class Browser:
 def browser_gym(services: list[CustomGym], ports: Iterable[int]) -> CustomGym:
     """`ports` are those that the row names. What its images expose is not known yet."""
     allowed = sorted({*ports, *_REFUSED_PORTS, *range(6665, 6670)})
-    more_switches = [
-        f"--explicitly-allowed-ports={','.join(map(str, allowed))}",
-        # An agent that closes the last window is still graded.
-        "--keep-alive-for-test",
-        "--disable-gpu",
-    ]
+    more_switches = [f"--explicitly-allowed-ports={','.join(map(str, allowed))}", "--disable-gpu"]
     chosen = switches(Path("/home/browser/profile"), _SIZE, headless=False, args=more_switches)
     chosen = [f"--remote-debugging-port={_CDP_PORT}" if "debugging-port" in it else it for it in chosen]
     options = [
@@ -86,6 +82,6 @@ async def browser_in(box: AttachedContainer, seconds: float) -> AsyncIterator[Br
         screen = Capability.rfb(url=f"127.0.0.1:{_VNC_PORT}")
         capabilities = [
             Capability("browser", "cdp/1.3", f"http://127.0.0.1:{_CDP_PORT}", {}),
-            replace(screen, params=screen.params | {SPARE_KEYS: spare_keys}),
+            replace(screen, params=screen.params | SCREEN_PACE | {SPARE_KEYS: spare_keys}),
         ]
         yield Browser(chromium, display, [box.publish(capability) for capability in capabilities])

@@ -63,7 +63,7 @@ class _WebGym:
 
     async def settle(self) -> None:
         # A key sent to the screen has yet to reach a page.
-        await settle_held_keys(self.display, lambda: self.browser_box.settle(1))
+        await self.chromium.settle_typing(lambda: settle_held_keys(self.display, self.browser_box.settle))
         await self.chromium.settle()
         await self._check()
 

@@ -1,0 +1,76 @@
+"""The samples of the browser's and the desktop's guides, taken from their text."""
+
+from textwrap import indent
+
+import pytest
+from playwright.async_api import async_playwright
+
+from hud import Environment, LocalRuntime
+from tests.capabilities.browsers import chromium, echo_site
+from tests.capabilities.desktops import require_desktop, xterm
+from tests.test_docs import blocks
+
+SHOP = "<p id=cart></p><a href='data:,paid' download=receipt onclick='cart.innerText = `hat`'>Buy</a>"
+
+
+def defined_by(source):
+    names = {"Environment": Environment}
+    exec(source, names)
+    return names
+
+
+@pytest.fixture
+def browser_samples():
+    chromium()
+    with echo_site() as site:
+        yield [
+            it.replace("http://127.0.0.1:8000/", site(SHOP))
+            for it in blocks("docs/capabilities/browser.md", "python")
+        ]
+
+
+@pytest.mark.parametrize("is_on_desktop", [False, True])
+async def test_the_browsers_agent_sees_the_page_that_its_template_grades(browser_samples, is_on_desktop):
+    shop, on_desktop, look, _ = browser_samples
+    if is_on_desktop:
+        require_desktop()
+        shop = shop.replace("browser = env.browser()\n", on_desktop)
+    names = defined_by(f"{shop}\nasync def look(run):\n{indent(look, '    ')}    return page, shot")
+
+    async def agent(run):
+        page, shot = await names["look"](run)
+        assert shot["data"].startswith("iVBOR")
+        if is_on_desktop:
+            assert (await run.client.open("screen")).width == 1280
+        await page.send("Runtime.evaluate", {"expression": "cart.innerText = 'hat'"})
+
+    [run] = (await names["add_to_cart"]("hat").run(agent, LocalRuntime(names["env"]))).runs
+    assert (run.error, run.reward) == (None, 1)
+
+
+async def test_the_playwright_sample_leaves_downloads_to_the_grader(browser_samples):
+    shop, _, _, attach = browser_samples
+    names = defined_by(f"{shop}\nasync def attach(run, playwright):\n{indent(attach, '    ')}    return page")
+    env, browser = names["env"], names["browser"]
+
+    @env.template()
+    async def download():
+        await browser.evaluate(f'document.body.innerHTML = "{SHOP}"')
+        yield "Get the receipt."
+        yield [it.read_text() for it in browser.downloads.iterdir()] == ["paid"]
+
+    async def agent(run):
+        async with async_playwright() as playwright:
+            await (await names["attach"](run, playwright)).click("a")
+
+    [run] = (await download().run(agent, LocalRuntime(env))).runs
+    assert (run.error, run.reward) == (None, 1)
+
+
+@pytest.mark.parametrize(("text", "reward"), [("Grüße", 1), ("Hello", 0)])
+async def test_the_desktops_agent_writes_its_note(text, reward):
+    require_desktop()
+    xterm()
+    names = defined_by("".join(blocks("docs/capabilities/desktop.md", "python")))
+    [run] = (await names["write"](text).run(names["agent"], LocalRuntime(names["env"]))).runs
+    assert (run.error, run.reward) == (None, reward)
