@@ -98,9 +98,12 @@ async def test_a_page_that_has_just_loaded_misses_no_click_or_key():
     async def type_it(run):
         screen = await run.client.open("screen")
         # Here, so that the click follows at once, and twice, since a first load is too slow for that.
-        for url in (site(EMPTY_FORM), site("Another page"), site(EMPTY_FORM)):
-            await browser.goto(url)
-        await screen.click(400, 400)
+        for _ in range(4):
+            for url in (site(EMPTY_FORM), site("Another page"), site(EMPTY_FORM)):
+                await browser.goto(url)
+            await screen.click(400, 400)
+            await browser.settle()
+            assert await browser.evaluate("document.activeElement.tagName") == "TEXTAREA"
         await screen.type(text)
 
     with echo_site() as site:

@@ -117,11 +117,7 @@ class Browser:
     def check(self) -> None:
         if running := self._running:
             running.program.check()
-            running.devtools.check()
-            # While one tab works, the agent has a browser.
-            sessions = running.devtools.tabs
-            if sessions and all(session.has_crashed for session in sessions):
-                running.devtools.check(sessions[0])
+            running.devtools.check_tabs()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
@@ -190,17 +186,8 @@ class Browser:
         return command, variables, bwrap is not None
 
     async def _prepare(self) -> Tab:
-        devtools = self._live.devtools
-        await devtools.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
-        await devtools.call(
-            "Target.setAutoAttach",
-            autoAttach=True,
-            flatten=True,
-            waitForDebuggerOnStart=False,
-            filter=[{"type": "page"}],
-        )
-        while not (tabs := await self.tabs()):
-            await asyncio.sleep(0.01)
+        await self._live.devtools.attach(has_window=not self._headless)
+        tabs = await self.tabs()
         await tabs[0]._until_loaded()
         if self._headless:
             await tabs[0]._resize(*self._size)

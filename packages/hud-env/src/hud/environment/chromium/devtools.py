@@ -60,6 +60,7 @@ class DevTools:
         self, socket: ClientConnection, death: Callable[[str], DaemonError], activity: Activity
     ) -> None:
         self.activity = activity
+        self.has_window = False
         self._sessions: dict[str, Session] = {}
         self._socket = socket
         self._death = death
@@ -83,6 +84,21 @@ class DevTools:
         """The tabs, and the frames that have a process of their own."""
         return [session for session in self._sessions.values() if session.kind != "worker"]
 
+    async def attach(self, *, has_window: bool) -> None:
+        """Follow every tab and download from now on, and wait for the first tab."""
+        self.has_window = has_window
+        await self.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
+        await self.call(
+            "Target.setAutoAttach",
+            autoAttach=True,
+            flatten=True,
+            waitForDebuggerOnStart=False,
+            filter=[{"type": "page"}],
+        )
+        while not self.tabs:
+            self.check()
+            await asyncio.sleep(0.01)
+
     def close(self) -> None:
         self._socket.transport.abort()
 
@@ -93,6 +109,12 @@ class DevTools:
             raise self._death("lost a tab to a crash")
         if session and session.id not in self._sessions:
             raise PageError("the tab was closed")
+
+    def check_tabs(self) -> None:
+        """While one tab works, the agent has a browser."""
+        self.check()
+        if (tabs := self.tabs) and all(session.has_crashed for session in tabs):
+            self.check(tabs[0])
 
     async def call(self, method: str, session: Session | None = None, /, **params: Any) -> dict[str, Any]:
         if method != "Page.navigate":  # It revives a tab that has crashed.

@@ -13,6 +13,7 @@ DEFAULT_TIMEOUT = 60.0
 
 _SETTLE_SECONDS = 10
 _REPLY_SECONDS = 1
+_SHOW_SECONDS = 3
 _LOADED = "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
 
 
@@ -33,10 +34,9 @@ class Tab:
             if reason := (await self._call("Page.navigate", url=url)).get("errorText"):
                 hint = "; a file must be within the browser's `readable`" * url.startswith("file:")
                 raise PageError(f"{url.partition('?')[0]} did not load: {reason}{hint}")
-            # A window that opens on a blank page leaves the keyboard in its address bar.
-            with suppress(PageError):  # The page has made way for another.
-                await self._call("Page.bringToFront")
             await self._until_loaded()
+        if self._devtools.has_window:
+            await self._until_it_takes_input()
 
     async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:
         """The value of a JavaScript expression, as JSON would carry it. A promise is awaited."""
@@ -119,6 +119,14 @@ class Tab:
             except PageError:  # If the tab is still there, its page made way for another.
                 self._devtools.check(self._session)
                 await asyncio.sleep(0.01)
+
+    async def _until_it_takes_input(self) -> None:
+        with suppress(PageError, TimeoutError):  # The page is busy, hidden, or on its way to another.
+            async with asyncio.timeout(_SHOW_SECONDS):
+                # A window that opened on a blank page has left the keyboard in its address bar.
+                await self._call("Page.bringToFront")
+                # It drops the clicks on a page that it has not drawn yet, which a screenshot waits for.
+                await self._call("Page.captureScreenshot", format="jpeg", quality=0, optimizeForSpeed=True)
 
     async def _evaluate(self, expression: str) -> Any:
         reply = await self._call(

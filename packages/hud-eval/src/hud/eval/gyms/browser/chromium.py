@@ -87,10 +87,7 @@ class Chromium:
         return await settle(self._connection, _SETTLE_SECONDS)
 
     def check(self) -> None:
-        self._connection.check()
-        # While one tab works, the agent has a browser.
-        if (tabs := self._connection.tabs) and all(session.has_crashed for session in tabs):
-            self._connection.check(tabs[0])
+        self._connection.check_tabs()
 
 
 @asynccontextmanager
@@ -106,17 +103,7 @@ async def connected(
     connection = _Connection(websocket, death, Activity(Path("/")))
     listening = asyncio.create_task(connection.listen())
     try:
-        await connection.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
-        await connection.call(
-            "Target.setAutoAttach",
-            autoAttach=True,
-            flatten=True,
-            waitForDebuggerOnStart=False,
-            filter=[{"type": "page"}],
-        )
-        while not connection.tabs:
-            connection.check()
-            await asyncio.sleep(0.01)
+        await connection.attach(has_window=True)
         await Tab(connection, connection.tabs[0])._until_loaded()
         yield Chromium(connection)
     finally:
