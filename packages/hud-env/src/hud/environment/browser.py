@@ -15,7 +15,7 @@ from hud.environment.chromium.activity import Activity
 from hud.environment.chromium.confinement import confined, find_bubblewrap
 from hud.environment.chromium.devtools import DevTools, PageError
 from hud.environment.chromium.home import Home, fresh_home
-from hud.environment.chromium.settling import settle
+from hud.environment.chromium.settling import SCREEN_PACE, settle, settle_typing
 from hud.environment.chromium.switches import check_args, switches
 from hud.environment.chromium.tab import DEFAULT_TIMEOUT, Tab
 from hud.environment.desktop import Desktop
@@ -33,6 +33,7 @@ _PROGRAMS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+_KEY_GAP_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -106,18 +107,17 @@ class Browser:
     async def settle(self, timeout: float = 5) -> bool:
         """Wait for the navigations, requests and downloads in progress. This is done before each grading.
 
-        Gives False if the browser is still busy after `timeout`.
+        Gives False if the browser is still busy after `timeout`. On a desktop, it first waits for the keys
+        that are still reaching a page.
         """
+        if desktop := self._desktop:
+            await settle_typing(self._live.devtools, lambda: desktop.settle(_KEY_GAP_SECONDS))
         return await settle(self._live.devtools, timeout)
 
     def check(self) -> None:
         if running := self._running:
             running.program.check()
-            running.devtools.check()
-            # While one tab works, the agent has a browser.
-            sessions = running.devtools.tabs
-            if sessions and all(session.has_crashed for session in sessions):
-                running.devtools.check(sessions[0])
+            running.devtools.check_tabs()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
@@ -158,6 +158,8 @@ class Browser:
     def _show_on_last_desktop(self, daemons: Iterable[object]) -> None:
         if not self._headless and "DISPLAY" not in self._env:
             self._desktop = next((it for it in reversed(list(daemons)) if isinstance(it, Desktop)), None)
+            if self._desktop:
+                self._desktop._pace = SCREEN_PACE
 
     async def _plan(self, home: Home) -> tuple[list[str], dict[str, str], bool]:
         """The command, its variables, and whether it is isolated."""
@@ -184,17 +186,8 @@ class Browser:
         return command, variables, bwrap is not None
 
     async def _prepare(self) -> Tab:
-        devtools = self._live.devtools
-        await devtools.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
-        await devtools.call(
-            "Target.setAutoAttach",
-            autoAttach=True,
-            flatten=True,
-            waitForDebuggerOnStart=False,
-            filter=[{"type": "page"}],
-        )
-        while not (tabs := await self.tabs()):
-            await asyncio.sleep(0.01)
+        await self._live.devtools.attach(has_window=not self._headless)
+        tabs = await self.tabs()
         await tabs[0]._until_loaded()
         if self._headless:
             await tabs[0]._resize(*self._size)

@@ -13,7 +13,7 @@ from websockets.asyncio.client import connect
 
 from hud.environment.chromium.activity import Activity
 from hud.environment.chromium.devtools import DevTools, PageError
-from hud.environment.chromium.settling import settle
+from hud.environment.chromium.settling import settle, settle_typing
 from hud.environment.chromium.tab import Tab
 from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import DaemonError
@@ -80,14 +80,14 @@ class Chromium:
         if details := reply.get("exceptionDetails"):
             raise PageError(f"{expression!r} is not JavaScript: {details['exception']['description']}")
 
+    async def settle_typing(self, settle_screen: Callable[[], Awaitable[object]]) -> None:
+        await settle_typing(self._connection, settle_screen)
+
     async def settle(self) -> bool:
         return await settle(self._connection, _SETTLE_SECONDS)
 
     def check(self) -> None:
-        self._connection.check()
-        # While one tab works, the agent has a browser.
-        if (tabs := self._connection.tabs) and all(session.has_crashed for session in tabs):
-            self._connection.check(tabs[0])
+        self._connection.check_tabs()
 
 
 @asynccontextmanager
@@ -103,17 +103,7 @@ async def connected(
     connection = _Connection(websocket, death, Activity(Path("/")))
     listening = asyncio.create_task(connection.listen())
     try:
-        await connection.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
-        await connection.call(
-            "Target.setAutoAttach",
-            autoAttach=True,
-            flatten=True,
-            waitForDebuggerOnStart=False,
-            filter=[{"type": "page"}],
-        )
-        while not connection.tabs:
-            connection.check()
-            await asyncio.sleep(0.01)
+        await connection.attach(has_window=True)
         await Tab(connection, connection.tabs[0])._until_loaded()
         yield Chromium(connection)
     finally:
