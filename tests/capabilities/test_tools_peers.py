@@ -15,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from websockets.asyncio.server import serve
 
 from hud import Environment, LocalRuntime, Runtime, Task, connect
+from hud.capabilities import MCPClient
 from hud.environment import Capability
 from hud.eval import rollout
 from tests.support.programs import NO_TELEMETRY, ROOT, original_python, server_process, succeed
@@ -202,6 +203,18 @@ async def test_our_client_works_through_the_original_sdks_tunnel(write):
         ):
             tools = await client.open("mcp")
             assert (await tools.call_tool("repeat", {"text": "a", "times": 2})).text == "aa"
+
+
+async def test_a_client_connects_by_itself_to_a_server_that_it_can_reach(own_server):
+    async with own_server() as capability:
+        async with MCPClient.connect(capability()) as tools:
+            assert (await tools.call_tool("repeat", {"text": "a", "times": 2})).text == "aa"
+        tools = await MCPClient.connect(capability())
+        assert len(await tools.list_tools()) == 3
+        await tools.close()
+        gone = capability()
+    with pytest.raises(ConnectionError, match="the MCP server 'tools' failed"):
+        await MCPClient.connect(gone)
 
 
 async def test_an_authors_own_server_is_reached_whatever_the_proxy_variables(own_server, monkeypatch):

@@ -8,12 +8,12 @@ from hud.clients.importing import imported
 from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 
-# Each class has `connect(capability, tunnels)`, which gives an async context manager of an instance.
+# Each class, and its method of a capability and tunnels that gives an async context manager of an instance.
 _CLIENTS = {
-    "cdp/1.3": ("hud.clients.cdp", "CDPClient"),
-    "mcp/2025-11-25": ("hud.clients.mcp", "MCPClient"),
-    "rfb/3.8": ("hud.clients.rfb", "RFBClient"),
-    "ssh/2": ("hud.clients.ssh", "SSHClient"),
+    "cdp/1.3": ("hud.clients.cdp", "CDPClient", "connect"),
+    "mcp/2025-11-25": ("hud.clients.mcp", "MCPClient", "_session_with"),
+    "rfb/3.8": ("hud.clients.rfb", "RFBClient", "connect"),
+    "ssh/2": ("hud.clients.ssh", "SSHClient", "connect"),
 }
 
 
@@ -24,10 +24,11 @@ async def connect_capability(capability: Capability, tunnels: Tunnels) -> AsyncI
             f"there is no client for the protocol {capability.protocol!r}; "
             f"binding({capability.name!r}).url is a loopback address for your own"
         )
+    module, name, method = _CLIENTS[capability.protocol]
     try:
-        kind = await imported(*_CLIENTS[capability.protocol])
+        kind = await imported(module, name)
     except ImportError as error:
         tunnels.note_failure(capability, str(error))  # The agent must not be scored for lacking it.
         raise
-    async with kind.connect(capability, tunnels) as client:
+    async with getattr(kind, method)(capability, tunnels) as client:
         yield client

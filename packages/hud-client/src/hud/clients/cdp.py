@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import json
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed
 
 from hud.clients.cdp_endpoint import Endpoint
 from hud.clients.cdp_events import Events
+from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError
 from hud.clients.tunnels import Tunnels
 from hud.lifetime.tasks import cancel_and_join
@@ -208,18 +209,16 @@ class CDPClient:
         return type(end)(*end.args)
 
 
-class _Connecting:
+class _Connecting(Connecting[CDPClient]):
     def __init__(self, kind: type[CDPClient], capability: Capability, tunnels: Tunnels | None) -> None:
+        super().__init__(self._open)
         self._kind = kind
         self._capability = capability
         self._tunnels = tunnels
         self._scopes = ExitStack()
 
-    def __await__(self) -> Generator[Any, None, CDPClient]:
-        return self._open().__await__()
-
     async def __aenter__(self) -> CDPClient:
-        self._client = await self._open()
+        await super().__aenter__()
         if self._tunnels:  # The task that holds it for a `HudClient` ends with the connection.
             self._client._tenure = self._scopes.enter_context(anyio.CancelScope())
         return self._client
@@ -228,7 +227,7 @@ class _Connecting:
         try:
             return self._scopes.__exit__(*failure)
         finally:
-            await self._client.close()
+            await super().__aexit__()
 
     async def _open(self) -> CDPClient:
         endpoint = Endpoint(self._capability, self._tunnels)

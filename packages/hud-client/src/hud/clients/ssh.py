@@ -3,11 +3,12 @@
 import asyncio
 import shlex
 import warnings
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
+from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError
 from hud.clients.tunnels import Tunnels
 from hud.lifetime.tasks import cancel_and_join
@@ -46,16 +47,16 @@ class SSHClient:
         self._is_closed = False
 
     @classmethod
-    def connect(cls, capability: Capability, tunnels: Tunnels | None = None) -> "_Connecting":
+    def connect(cls, cap: Capability, tunnels: Tunnels | None = None) -> Connecting["SSHClient"]:
         """Use with `async with`, or await it and `close()` the client. Without `tunnels`, dial the URL."""
 
         async def connect() -> SSHClient:
-            login = partial(_log_in, capability, tunnels)
-            client = cls(capability, await login())
+            login = partial(_log_in, cap, tunnels)
+            client = cls(cap, await login())
             client._login = login
             return client
 
-        return _Connecting(connect)
+        return Connecting(connect)
 
     @property
     def conn(self) -> asyncssh.SSHClientConnection:
@@ -200,21 +201,6 @@ class SSHClient:
             if process.returncode is None and conn.is_closed():
                 raise ConnectionLostError(lost)
         return _outcome(process), is_late
-
-
-class _Connecting:
-    def __init__(self, connect: Callable[[], Awaitable[SSHClient]]) -> None:
-        self._connect = connect
-
-    def __await__(self) -> Generator[Any, None, SSHClient]:
-        return self._connect().__await__()
-
-    async def __aenter__(self) -> SSHClient:
-        self._client = await self._connect()
-        return self._client
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self._client.close()
 
 
 class _Output:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from hud.clients.channel import Channel
 from hud.clients.errors import TunnelError
-from hud.protocol.address import with_endpoint
+from hud.protocol.address import endpoint_of, with_endpoint
 from hud.protocol.capability import Capability
 from hud.protocol.errors import HudProtocolError
 from hud.transport._native import Forwarder
@@ -17,6 +17,16 @@ from hud.transport.stream import dial
 
 _MAX_REPLY_BYTES = 65_536
 _PROBE_SECONDS = 15
+
+
+class Direct:
+    """In place of tunnels, for a client that can reach a capability's own URL."""
+
+    def forward(self, capability: Capability) -> Capability:
+        return capability
+
+    async def dial(self, capability: Capability) -> socket.socket:
+        return await dial(*endpoint_of(capability.url))
 
 
 class Tunnels:

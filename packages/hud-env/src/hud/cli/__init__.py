@@ -75,6 +75,8 @@ class _Commands(click.Group):
                 f"`hud {cmd_name}` belongs to the original HUD SDK's hosted service, "
                 "which this project does not provide"
             )
+        elif cmd_name == "harbor":
+            raise BadInput("`hud harbor`, the original HUD SDK's import of Harbor tasks, is not provided")
         else:
             raise BadInput(f"no command {cmd_name!r}; {suggest(cmd_name, self.list_commands(ctx))}")
         return command

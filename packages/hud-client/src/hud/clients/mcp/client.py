@@ -12,11 +12,12 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
+from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.mcp.results import MCPTool, MCPToolResult, ToolPage
 from hud.clients.mcp.transports import open_transport
-from hud.clients.tunnels import Tunnels
-from hud.lifetime.tasks import cancel_and_join
+from hud.clients.tunnels import Direct, Tunnels
+from hud.lifetime.tasks import Held, cancel_and_join
 from hud.protocol.capability import Capability
 from hud.protocol.errors import Failure
 
@@ -43,17 +44,34 @@ class MCPClient:
 
     protocol: ClassVar[str] = "mcp/2025-11-25"
 
-    def __init__(self, capability: Capability, tunnels: Tunnels) -> None:
+    def __init__(self, capability: Capability, tunnels: Tunnels | Direct) -> None:
         self._capability = capability
         self._tunnels = tunnels
         self._session: ClientSession | None = None
         self._use = anyio.CancelScope()
         self._failure: Exception | None = None
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._holder: Held[Self] | None = None
+
+    @classmethod
+    def connect(cls, cap: Capability) -> Connecting[Self]:
+        """Dial the capability's URL. Enter the result, or await it and call `close` later."""
+
+        async def connect() -> Self:
+            holder = Held(cls._session_with(cap, Direct()))
+            try:
+                client = await holder.value()
+            except BaseException:
+                await holder.abort()
+                raise
+            client._holder = holder
+            return client
+
+        return Connecting(connect)
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, capability: Capability, tunnels: Tunnels) -> AsyncIterator[Self]:
+    async def _session_with(cls, capability: Capability, tunnels: Tunnels | Direct) -> AsyncIterator[Self]:
         """The block is cancelled if the session breaks, so a task of its own should hold it."""
         self = cls(capability, tunnels)
         blocks_error = None
@@ -114,6 +132,8 @@ class MCPClient:
         """End the session before its `HudClient` does. Opening the capability again gives a new one."""
         self._use.cancel()
         await asyncio.wait([self._ended])
+        if self._holder:
+            await self._holder.close()
 
     async def _request(self, request: types.ClientRequest, kind: type[Result]) -> Result:
         """Raises `MCPError` only for the server's own refusal."""
@@ -150,7 +170,7 @@ class MCPClient:
                 (await self._tunnels.dial(self._capability)).close()
         except TunnelError as error:
             return error
-        except TimeoutError:
+        except OSError:  # A timeout, or a direct dial's refusal, says no more than the cause does.
             pass
         return ConnectionLostError(f"the MCP server {self._capability.name!r} failed: {Failure.of(cause)}")
 

@@ -18,7 +18,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed
 from websockets.typing import Subprotocol
 
-from hud.clients.tunnels import Tunnels
+from hud.clients.tunnels import Direct, Tunnels
 from hud.protocol.capability import Capability
 
 # A screenshot is over the libraries' own limits of 1 MiB.
@@ -28,7 +28,7 @@ _IDLE_SECONDS = 1
 
 
 def open_transport(
-    capability: Capability, tunnels: Tunnels, on_failure: Callable[[Exception], None]
+    capability: Capability, tunnels: Tunnels | Direct, on_failure: Callable[[Exception], None]
 ) -> AbstractAsyncContextManager[Any]:
     """It yields the two streams that a `ClientSession` takes. `on_failure` hears of a lost message."""
     usual = "websocket" if capability.url.startswith(("ws://", "wss://")) else "streamable-http"
@@ -64,7 +64,9 @@ async def _streamable_http(url: str, http: httpx2.AsyncClient) -> AsyncIterator[
 
 
 @asynccontextmanager
-async def _websocket(capability: Capability, tunnels: Tunnels, headers: dict[str, str]) -> AsyncIterator[Any]:
+async def _websocket(
+    capability: Capability, tunnels: Tunnels | Direct, headers: dict[str, str]
+) -> AsyncIterator[Any]:
     """The `mcp` package has no such transport. Each frame is one message."""
 
     async def read() -> None:

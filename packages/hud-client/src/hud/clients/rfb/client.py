@@ -1,25 +1,22 @@
 """The client of a desktop."""
 
 import asyncio
-import socket
-from collections.abc import Generator, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+from typing import ClassVar, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hud.clients.connecting import Connecting
 from hud.clients.rfb import keys
 from hud.clients.rfb.devices import Devices
 from hud.clients.rfb.messages import pointer_event
 from hud.clients.rfb.pictures import MIME_TYPES, Size, fit
 from hud.clients.rfb.screen import Screen
-from hud.clients.tunnels import Tunnels
-from hud.protocol.address import endpoint_of
+from hud.clients.tunnels import Direct, Tunnels
 from hud.protocol.capability import Capability
-from hud.transport import stream
 
 Button: TypeAlias = Literal["left", "middle", "right"]
 Point: TypeAlias = tuple[float, float]
@@ -54,15 +51,16 @@ class RFBClient:
         self._bounds = bounds
 
     @classmethod
-    def connect(cls, capability: Capability, tunnels: Tunnels | None = None) -> "_Connecting":
+    def connect(cls, cap: Capability, tunnels: Tunnels | None = None) -> Connecting["RFBClient"]:
         """Enter the result, or await it and call `close` later. Without `tunnels` the URL is dialled."""
 
-        async def dial() -> socket.socket:
-            return await (tunnels.dial(capability) if tunnels else stream.dial(*endpoint_of(capability.url)))
+        async def connect() -> RFBClient:
+            client = cls(cap, Screen(cap, partial((tunnels or Direct()).dial, cap)))
+            client.configure(quiet=cap.params.get("quiet"), patience=cap.params.get("patience"))
+            await client._screen.connect()
+            return client
 
-        client = cls(capability, Screen(capability, dial))
-        client.configure(quiet=capability.params.get("quiet"), patience=capability.params.get("patience"))
-        return _Connecting(client)
+        return Connecting(connect)
 
     async def close(self) -> None:
         await self._screen.close()
@@ -206,21 +204,6 @@ class RFBClient:
             raise ValueError(f"({x}, {y}) is outside the screen, which is {self.width}x{self.height}")
         width, height = self._screen.link.size
         return int(float(x) * width / self.width), int(float(y) * height / self.height)
-
-
-class _Connecting(AbstractAsyncContextManager[RFBClient]):
-    def __init__(self, client: RFBClient) -> None:
-        self._client = client
-
-    def __await__(self) -> Generator[Any, None, RFBClient]:
-        return self.__aenter__().__await__()
-
-    async def __aenter__(self) -> RFBClient:
-        await self._client._screen.connect()
-        return self._client
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
 
 
 def _mask(button: str) -> int:

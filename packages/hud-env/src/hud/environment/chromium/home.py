@@ -15,6 +15,7 @@ from hud.lifetime.tasks import uninterrupted
 _SWEEPER = 'read -r _ || sleep 1; rm -rf -- "$0" || { sleep 1; rm -rf -- "$0"; }'
 # Chromium adds up to 50 bytes to name a Unix socket, whose path may have 103.
 _MAX_TMPDIR_BYTES = 53
+_NO_SEARCH = {"keyword": "none", "short_name": "nothing", "url": "about:blank#{searchTerms}"}
 
 
 class Home:
@@ -40,6 +41,7 @@ class Home:
             "alternate_error_pages": {"enabled": False},
             "browser": {"enable_spellchecking": False},
             "credentials_enable_service": False,
+            "default_search_provider_data": {"template_url_data": _NO_SEARCH},
             "net": {"network_prediction_options": 2},
             "newtab_page_location_override": "about:blank",
             "profile": {"password_manager_leak_detection": False},

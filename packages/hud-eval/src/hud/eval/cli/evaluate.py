@@ -23,21 +23,25 @@ from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT
 
 _COUNT = click.IntRange(min=1)
 _SECONDS = click.FloatRange(min=0, max=10**9, min_open=True)
-_HOSTED_FLAGS = ("--gateway", "--remote", "--auto-respond")
+_REFUSED_FLAGS = {
+    **dict.fromkeys(
+        ["--gateway", "--remote", "--auto-respond"],
+        "needs the original HUD SDK's hosted service, which this project lacks",
+    ),
+    "--dry-run": "is not provided; `hud task list` shows the tasks, and `hud check` tries them",
+}
 
 
 def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
     if value:
-        raise BadInput(
-            f"{option.opts[0]} needs the original HUD SDK's hosted service, which this project lacks"
-        )
+        raise BadInput(f"{option.opts[0]} {_REFUSED_FLAGS[option.opts[0]]}")
 
 
 @click.command(
     "eval",
     params=[
         click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse)
-        for flag in _HOSTED_FLAGS
+        for flag in _REFUSED_FLAGS
     ],
 )
 @click.argument("source")
