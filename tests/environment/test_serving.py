@@ -134,6 +134,7 @@ def test_mistakes_get_one_message_and_exit_code_2(write, tmp_path):
             (["serve", "nope.py"], "no such file or folder: nope.py"),
             (["serve", "pair.py:first", "-p", taken.getsockname()[1]], "already in use"),
             (["deploy"], "hosted service"),
+            (["harbor"], "is not provided"),
             (["serv"], "did you mean 'serve'"),
         ]:
             result = hud(*arguments, cwd=tmp_path)
