@@ -5,7 +5,7 @@ import os
 import re
 
 from tests.hosted.clusters import VARIABLES
-from tests.support.programs import ROOT, hud
+from tests.support.programs import HUD, ROOT, hud, succeed, uv
 
 
 def test_the_guides_job_runs_on_a_local_cluster_that_listens_only_on_loopback(sums, write, monkeypatch):
@@ -41,3 +41,20 @@ def test_the_guides_job_runs_on_a_local_cluster_that_listens_only_on_loopback(su
     report = json.loads(result.stdout)
     assert [(run["reward"], run["error"]) for run in report["runs"]] == [(1, None)] * 3
     assert os.listdir(os.environ["HUD_JOBS_DIR"]) == [report["job_id"]]
+
+
+def test_under_uv_run_ray_uploads_nothing_of_its_own(sums, write, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    write(
+        "agent.py",
+        """
+        import ray
+
+        async def solve(run):
+            run.trace.content = sorted(ray.get_runtime_context().runtime_env)
+        """,
+    )
+    command = [uv(), "run", "--no-project", *HUD, "eval", "env.py", "agent.py:solve", "--runtime", "ray"]
+    token = {"RAY_AUTH_TOKEN": VARIABLES["RAY_AUTH_TOKEN"]}
+    output = succeed(*command, "--limit", 1, "--json", cwd=sums.parent, env=token)
+    assert json.loads(output)["runs"][0]["answer"] == ["env_vars"]

@@ -25,6 +25,12 @@ _CLIENT_TRIES = 4
 _ACTOR_THREADS = 8
 # A worker's children hold lifelines to it, and must live to remove its containers and its files.
 _SPARE_CHILDREN = {"RAY_kill_child_processes_on_worker_exit": "0"}
+_OFF_WHILE_CONNECTING = (
+    # It finds this machine's address by a route to a public server, only to name it in a message.
+    "ENABLE_RAY_CLUSTER",
+    # Under `uv run`, it uploads the working folder with its secrets, and has each node install the project.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV",
+)
 
 
 class Cluster:
@@ -189,10 +195,9 @@ def _import_ray() -> Any:
 
 
 def _init(ray: Any, address: str) -> None:
-    constants = ray._private.ray_constants
-    # Otherwise it finds this machine's address by a route to a public server, only to name it in a message.
-    was, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
-    # Under `uv run`, the hook would upload the working folder, and have each node install the project.
+    constants = vars(ray._private.ray_constants)
+    were = {name: constants[name] for name in _OFF_WHILE_CONNECTING if name in constants}
+    constants.update(dict.fromkeys(were, False))
     options = {} if "://" in address else {"_skip_env_hook": True}
     try:
         for tries_left in reversed(range(_CLIENT_TRIES)):
@@ -207,7 +212,7 @@ def _init(ray: Any, address: str) -> None:
     except Exception as error:
         raise HostError(f"can't connect to Ray at {address}: {error}") from error
     finally:
-        constants.ENABLE_RAY_CLUSTER = was
+        constants.update(were)
 
 
 def _dial(address: str) -> str:
