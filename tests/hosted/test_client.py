@@ -15,6 +15,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray"), pytest.mark.time
 
 # The server forks among gRPC's threads, whose handlers now and then kill the child.
 STEADY = {"GRPC_ENABLE_FORK_SUPPORT": "0"}
+# Unlike a real one, this server descends from `uv run`, which Ray would take for its clients' launcher.
+STEADY |= {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 DOOM = """
     import os, pathlib, sys
 
