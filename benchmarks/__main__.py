@@ -2,7 +2,6 @@
 
 import compileall
 import importlib
-import json
 
 import click
 
@@ -23,7 +22,6 @@ SUITES = {
     "cluster": 7,
 }
 PAGE = ROOT / "docs" / "performance.md"
-SAVED = ROOT / "target" / "bench.json"
 
 
 @click.command()
@@ -35,21 +33,16 @@ def main(suites: tuple[str, ...], rounds: int | None, large: bool, write: bool) 
     """Measure SUITES, or all of them. Run nothing else meanwhile."""
     for folder in hud.__path__:  # as installing does, and as the peers have it
         compileall.compile_dir(folder, quiet=1)
-    saved = json.loads(SAVED.read_text()) if SAVED.exists() else {}
     for name in suites or SUITES:
         suite = importlib.import_module(f"benchmarks.{name}")
-        saved[name] = suite.measure(rounds or SUITES[name])
-        tables = report.table(saved[name])
+        tables = report.table(suite.measure(rounds or SUITES[name]))
         if large and hasattr(suite, "measure_large"):
             tables += "\n\n" + report.figures_table(suite.measure_large())
         click.echo(f"\n## {name}\n\n{tables}")
         if write:
             before, marker, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
             PAGE.write_text(f"{before}{marker}{tables}\n{rest[rest.index('<!-- end -->') :]}")
-            SAVED.parent.mkdir(exist_ok=True)
-            SAVED.write_text(json.dumps(saved))
-    if write and saved.keys() >= set(SUITES):
-        report.plot({name: saved[name] for name in SUITES}, PAGE.with_suffix(".png"))
+            report.plot(PAGE.read_text(), PAGE.with_suffix(".png"))
 
 
 if __name__ == "__main__":

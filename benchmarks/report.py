@@ -1,5 +1,6 @@
 """Samples as Markdown tables, and as a plot."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
@@ -10,6 +11,7 @@ from benchmarks.harness import Samples
 
 # Other contestants are limits or variants of ourselves, and are left out of the plot.
 _PEERS = ("original", "HAProxy", "Inspect")
+_SPREAD = re.compile(r"\*\*(.+)\*\* \((.+) to (.+)\)")
 
 
 def ratios(by_contestant: Mapping[str, list[float]], peer: str) -> list[float]:
@@ -38,21 +40,16 @@ def figures_table(figures: Mapping[str, float]) -> str:
     )
 
 
-def plot(suites: Mapping[str, Samples], path: Path) -> None:
-    """For each metric, how many times better we are than each peer."""
-    metrics = {
-        metric: values
-        for samples in suites.values()
-        for metric, values in samples.items()
-        if "ours" in values and values.keys() & _PEERS
-    }
+def plot(page: str, path: Path) -> None:
+    """For each metric of the page's tables, how many times better we are than each peer."""
+    metrics = _ratios_in(page)
     figure = Figure(figsize=(10, 0.3 * len(metrics) + 1.2), layout="constrained")
     axes = figure.subplots()
     for index, peer in enumerate(_PEERS):
         label: str | None = peer
         for row, (metric, values) in enumerate(metrics.items()):
             if values.get(peer):
-                gains = [ratio if "/s)" in metric else 1 / ratio for ratio in ratios(values, peer)]
+                gains = [ratio if "/s)" in metric else 1 / ratio for ratio in values[peer]]
                 axes.plot([min(gains), max(gains)], [row, row], color=f"C{index}", alpha=0.4, linewidth=3)
                 axes.plot(median(gains), row, "os^D"[index % 4], color=f"C{index}", label=label)
                 label = None
@@ -68,6 +65,20 @@ def plot(suites: Mapping[str, Samples], path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(title="Peer", loc="upper right")
     figure.savefig(path, dpi=110)
+
+
+def _ratios_in(page: str) -> dict[str, dict[str, list[float]]]:
+    """The median and the range of each ratio to a peer, by metric."""
+    found: dict[str, dict[str, list[float]]] = {}
+    columns: list[str] = []
+    for line in page.splitlines():
+        metric, *cells = (cell.strip() for cell in line.removeprefix("|").split("|"))
+        if not metric:
+            columns = [cell.removeprefix("ours ÷ ") for cell in cells]
+        for peer, cell in zip(columns, cells, strict=False):
+            if peer in _PEERS and (spread := _SPREAD.fullmatch(cell.replace(",", ""))):
+                found.setdefault(metric, {})[peer] = list(map(float, spread.groups()))
+    return found
 
 
 def _spread(values: list[float]) -> str:
