@@ -94,12 +94,11 @@ class Comparison:
         helped = of_a.taken_over + of_b.taken_over
         helped_in_pairs = helped - sum(count_taken_over(in_a[slug] + in_b[slug]) for slug in ungraded)
         as_zero = _difference(changes_as_zero, width, helped)
+        of_graded = as_zero if changes == changes_as_zero else _difference(changes, width, helped_in_pairs)
         return cls(
             a=of_a,
             b=of_b,
-            difference=as_zero
-            if changes == changes_as_zero
-            else _difference(changes, width, helped_in_pairs),
+            difference=of_graded,
             difference_errors_as_zero=as_zero,
             moved=sorted(moved, key=lambda move: -abs(move.change)),
             ungraded=ungraded,

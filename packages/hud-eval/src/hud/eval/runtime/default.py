@@ -20,7 +20,7 @@ def default_provider(tasks: Iterable[Task]) -> Provider:
     Any other runs where its template came from: fresh from that file if possible, else live.
     """
     providers: dict[Template[...] | None, Provider] = {}
-    for task in (step for row in tasks for step in _placed(row) if not names_its_place(step)):
+    for task in (step for row in tasks for step in placed_steps(row) if not names_its_place(step)):
         template = template_of(task)
         if template is None:
             raise _homeless(task)
@@ -62,9 +62,9 @@ def provider_for(task: Task, chosen: Provider) -> Provider:
 
 
 def check_named_places(task: Task) -> None:
-    for step in filter(is_gym_row, _placed(task)):
+    for step in filter(is_gym_row, placed_steps(task)):
         _of_gyms("check_row")(step)
-    for config in (step.runtime_config for step in _placed(task)):
+    for config in (step.runtime_config for step in placed_steps(task)):
         if config and config.compose:
             import_name("hud.eval.containers.compose.document", "check_project")(config.compose)
 
@@ -73,7 +73,7 @@ def _of_gyms(name: str) -> Any:
     return import_name("hud.eval.gyms.provider", name, needed_by="a gym")
 
 
-def _placed(task: Task) -> list[Task]:
+def placed_steps(task: Task) -> list[Task]:
     """The row, and its verifier unless that runs in the row's own environment."""
     return [task, task.verifier] if task.verifier and verifies_elsewhere(task) else [task]
 

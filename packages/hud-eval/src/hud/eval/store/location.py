@@ -53,8 +53,7 @@ def find_job(job: str | os.PathLike[str]) -> Path:
     if name and os.access(path, os.F_OK):
         raise NoJobError(f"{path} holds no job: a job's folder has a {FILE}")
     if matches:
-        ids = ", ".join(job_id[:8] for job_id, _ in matches[:_MOST_NAMED]) + ", …" * (
-            len(matches) > _MOST_NAMED
-        )
+        ids = ", ".join(job_id[:8] for job_id, _ in matches[:_MOST_NAMED])
+        ids += ", …" * (len(matches) > _MOST_NAMED)
         raise NoJobError(f"give at least {_SHORTEST_PREFIX} characters of a job's id; {name!r} begins {ids}")
     raise NoJobError(f"no job {name!r} in {jobs_folder()}; {suggest(name, dict(jobs))}")

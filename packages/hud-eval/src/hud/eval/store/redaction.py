@@ -59,7 +59,7 @@ class Secrets:
             secret
             for name, value in sorted(os.environ.items())
             for secret in _in_text(
-                name, value, _is_secret_name(name, is_variable=True) and not _is_file(value)
+                name, value, is_secret_name(name, is_variable=True) and not _is_file(value)
             )
         ]
         return cls([*variables, *(it for name, holder in holders.items() for it in secrets_in(holder, name))])
@@ -88,14 +88,14 @@ def secrets_in(
         yield from _in_text(name, holder, is_secret)
     elif holder is not None and depth < _DEEPEST:
         for key, value in _members(holder):
-            yield from secrets_in(value, f"{name}.{key}", is_secret or _is_secret_name(key), depth + 1)
+            yield from secrets_in(value, f"{name}.{key}", is_secret or is_secret_name(key), depth + 1)
 
 
 def note_variables(holder: object, entries: Iterable[str]) -> None:
     """Keep the secrets among a container's `NAME=value`, wherever they came from, until forgotten."""
     found = _in_containers.setdefault(holder, {})
     for name, _, text in (entry.partition("=") for entry in entries if not entry.startswith("HUD_")):
-        is_secret = _is_secret_name(name, is_variable=True) and not text.startswith("/")
+        is_secret = is_secret_name(name, is_variable=True) and not text.startswith("/")
         found.update(dict.fromkeys(_in_text(name, text, is_secret)))
 
 
@@ -115,7 +115,7 @@ def secrets_in_row(task: Task) -> Iterable[tuple[str, str]]:
         yield from secrets_in(task.agent_config, "agent_config")
     # By the variable's own name, so that a resumed job takes it from the host's.
     for name, value in variables_in(task.args) if is_gym_row(task) else ():
-        is_secret = value is None or _is_secret_name(name, is_variable=True)
+        is_secret = value is None or is_secret_name(name, is_variable=True)
         yield from _in_text(name, os.environ.get(name, "") if value is None else value, is_secret)
 
 
@@ -130,9 +130,7 @@ def without_secrets(value: object, name: str = "", is_secret: bool = False, dept
     if not isinstance(value, BaseModel | Mapping | list | tuple) or depth > 4 * _DEEPEST:
         return f"<{type(value).__name__}>"
     members = {
-        key: without_secrets(
-            member, f"{name}.{key}".lstrip("."), is_secret or _is_secret_name(key), depth + 1
-        )
+        key: without_secrets(member, f"{name}.{key}".lstrip("."), is_secret or is_secret_name(key), depth + 1)
         for key, member in _members(value)
     }
     return list(members.values()) if isinstance(value, list | tuple) else members
@@ -149,13 +147,13 @@ def _members(holder: object) -> Iterable[tuple[str, object]]:
     return [
         (key, value)
         for key, value in getattr(holder, "__dict__", {}).items()
-        if isinstance(value, str | SecretStr) or _is_secret_name(key) or key.endswith(_SETTINGS)
+        if isinstance(value, str | SecretStr) or is_secret_name(key) or key.endswith(_SETTINGS)
     ]
 
 
 def _in_text(name: str, text: str, is_secret: bool) -> Iterator[tuple[str, str]]:
     if "://" in text:
-        yield from ((f"{name}.{key}", value) for key, value in _QUERY.findall(text) if _is_secret_name(key))
+        yield from ((f"{name}.{key}", value) for key, value in _QUERY.findall(text) if is_secret_name(key))
     if password := _URL_PASSWORD.search(text):
         yield name, password[1]
     elif is_secret:
@@ -163,7 +161,7 @@ def _in_text(name: str, text: str, is_secret: bool) -> Iterator[tuple[str, str]]
 
 
 @lru_cache(maxsize=1024)
-def _is_secret_name(name: str, is_variable: bool = False) -> bool:
+def is_secret_name(name: str, is_variable: bool = False) -> bool:
     words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     is_named = _SECRET.search(words) or (is_variable and _SECRET_VARIABLE.search(words))
     return bool(is_named) and not _NOT_SECRET.search(words)

@@ -16,7 +16,7 @@ from hud.environment.loading import declaring_file
 from hud.environment.template import template_of
 from hud.eval.batch import shared_by_batch
 from hud.eval.host import HostError
-from hud.eval.runtime.default import _placed, names_its_place
+from hud.eval.runtime.default import names_its_place, placed_steps
 from hud.eval.runtime.hosted.cluster import Cluster
 from hud.eval.runtime.hosted.errors import UnsendableError, WorkerLostError
 from hud.eval.runtime.hosted.messages import Homes, Opening
@@ -27,7 +27,7 @@ from hud.eval.runtime.hosted.remote import Remote
 from hud.eval.runtime.hosted.seat import Follower, Seat
 from hud.eval.runtime.hosted.shipment import Packed, own_import_path, pack
 from hud.eval.runtime.subprocess import SubprocessRuntime
-from hud.eval.store.redaction import Secrets, _is_secret_name
+from hud.eval.store.redaction import Secrets, is_secret_name
 from hud.lifetime.deadline import waiting_in_line
 from hud.lifetime.tasks import cancel_and_join, uninterrupted
 from hud.protocol.gym import GymRow
@@ -133,7 +133,7 @@ class Fleet:
             name: value
             for name, value in os.environ.items()
             if name in servers
-            or (name.startswith("HUD_") and name not in _DRIVERS_OWN and not _is_secret_name(name, True))
+            or (name.startswith("HUD_") and name not in _DRIVERS_OWN and not is_secret_name(name, True))
         }
         opening = Opening(
             self._provider.shipment,
@@ -195,7 +195,7 @@ class Fleet:
 def _homes_of(task: Task) -> Homes:
     """A row forgets its template on the way, so the driver says which file serves each environment."""
     homes: Homes = []
-    for row in _placed(task):
+    for row in placed_steps(task):
         if (template := template_of(row)) is None or names_its_place(row):
             continue
         if (file := declaring_file(template)) is None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hud.eval.host import HostError
-from hud.eval.store.redaction import _is_secret_name
+from hud.eval.store.redaction import is_secret_name
 from hud.lifetime.tasks import uninterrupted
 
 # The second makes Ray listen on loopback, and not look for its address by a route to a public server.
@@ -30,7 +30,7 @@ async def local_cluster() -> AsyncIterator[str]:
     variables = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith("RAY_") or not _is_secret_name(name, is_variable=True)
+        if name.startswith("RAY_") or not is_secret_name(name, is_variable=True)
     }
     with tempfile.TemporaryFile() as errors:
         process = await asyncio.create_subprocess_exec(
