@@ -142,13 +142,12 @@ async def test_a_clean_up_that_fails_does_not_undo_leaving(retries):
 
 @pytest.mark.parametrize("store", [None, True])
 async def test_it_keeps_no_run_that_it_has_yielded(store):
-    async with Taskset().stream(adder, FRESH, rows=endless(), max_concurrent=2, store=store) as stream:
-        first = weakref.ref(await anext(stream))
-        second = weakref.ref(await anext(stream))
-        for _ in range(20):
-            await anext(stream)
+    stream = Taskset().stream(adder, FRESH, rows=endless(), max_concurrent=2, store=store)
+    # Behind a timer that is due sooner, the loop keeps the rollouts' cancelled timers, with their contexts.
+    async with asyncio.timeout(60), stream:
+        runs = [weakref.ref(await anext(stream)) for _ in range(8)]
         gc.collect()
-        assert (first(), second()) == (None, None)
+        assert [run() for run in runs[:4]] == [None] * 4
 
 
 async def test_a_sources_error_comes_after_the_runs_of_its_rows():

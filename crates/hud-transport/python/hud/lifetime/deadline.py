@@ -73,6 +73,8 @@ class Deadline:
         for _ in range(self._cancellations):
             self._task.uncancel()
         is_ours = self._cancellations > 0 and self._task.cancelling() <= self._cancellations_before
+        # Copies of the context outlive the block, as in cancelled timers, and would keep the task's result.
+        del self._task
         if is_ours and isinstance(error, asyncio.CancelledError):
             raise DeadlinePassedError(self._message) from error
 
