@@ -4,14 +4,15 @@
 
 import asyncio
 import json
+import secrets
 import signal
 import subprocess
 import textwrap
-from ipaddress import ip_network
 
 import pytest
 from docker import APIClient
 from docker.errors import APIError
+from docker.types import IPAMConfig, IPAMPool
 
 from hud import ComposeProject, DockerRuntime, Job, RuntimeConfig, Task
 from hud.eval import rollout
@@ -338,24 +339,29 @@ async def test_nothing_outlives_a_killed_host(row, scope, write, tmp_path):
 
 
 async def test_with_no_addresses_left_a_network_waits_its_turn(scope, monkeypatch):
-    create, refusals = APIClient.create_network, []
+    """Other tests share the engine's pools. So this has a pool of its own, with room for one network."""
+    pool = IPAMConfig(pool_configs=[IPAMPool(subnet=f"198.18.{secrets.randbelow(256)}.0/28")])
+    create, list_all, refusals = APIClient.create_network, APIClient.networks, []
 
-    def create_within_one_block(api, name, **options):
+    def create_from_the_pool(api, name, **options):
         if "ipam" not in options and scope.list("network"):
             refusals.append(name)
             raise APIError("", explanation="all predefined address pools have been fully subnetted")
-        return create(api, name, **options)
+        return create(api, name, **{"ipam": pool} | options)
+
+    def list_own(api, **options):
+        return [
+            it for it in list_all(api, **options) if engine.labels.items() <= (it["Labels"] or {}).items()
+        ]
 
     async def second():
-        async with own_network(engine, whole_block) as name:
+        async with own_network(engine, 1) as name:
             return name
 
-    monkeypatch.setattr(APIClient, "create_network", create_within_one_block)
     async with shared_engine() as engine, asyncio.TaskGroup() as tasks:
-        async with own_network(engine, 1) as small:
-            block = scope.docker("network", "inspect", small, '--format={{index .Labels "hud.block"}}')
-        whole_block = ip_network(block.strip()).num_addresses - 3
-        async with own_network(engine, whole_block) as first:
+        monkeypatch.setattr(APIClient, "create_network", create_from_the_pool)
+        monkeypatch.setattr(APIClient, "networks", list_own)
+        async with own_network(engine, 1) as first:
             waiting = tasks.create_task(second())
             await eventually(lambda: len(refusals) > 1, 120)
         assert await waiting != first
