@@ -117,6 +117,31 @@ async def test_a_signal_runs_finally_blocks_and_then_shutdown_hooks(write, numbe
         assert await server.wait() == exit_code
 
 
+@pytest.mark.parametrize(("number", "exit_code"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+async def test_a_signal_wakes_a_server_even_if_it_does_not_interrupt_its_wait(write, number, exit_code):
+    """As when it comes just before the wait begins. One that another thread receives does so every time."""
+    source = write(
+        "env.py",
+        """
+        import signal, sys, threading, time
+        from hud import Environment
+        env = Environment()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def receive():
+            number = int(input())
+            while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "select":
+                time.sleep(0.01)
+            signal.raise_signal(number)
+
+        threading.Thread(target=receive, daemon=True).start()
+        """,
+    )
+    async with server_process(source, stdin=subprocess.PIPE) as server:
+        server.stdin.write(b"%d\n" % number)
+        assert await asyncio.wait_for(server.wait(), 30) == exit_code
+
+
 @pytest.mark.parametrize(("token", "warns"), [("", True), ("t", False)])
 async def test_an_open_server_beyond_loopback_warns(write, token, warns):
     arguments = write("env.py", TWO), "--env", "one", "--host", "0.0.0.0"

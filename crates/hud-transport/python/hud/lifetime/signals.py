@@ -4,8 +4,10 @@ A worker of `multiprocessing` would inherit a handler, and so survive `terminate
 handlers it would also pass the signal on to this process.
 """
 
+import asyncio
 import os
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,11 +15,12 @@ from functools import cache
 from typing import Any
 
 _replaced: dict[int, Any] = {}
+_bells: list[int] = []
 _forking = threading.local()
 
 
 @contextmanager
-def handling(number: int, handler: Callable[[], object]) -> Iterator[None]:
+def handling(number: int, handler: Callable[[], object], loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     """Call `handler` on the main thread, between any two of its steps. On other threads this does nothing."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -27,11 +30,36 @@ def handling(number: int, handler: Callable[[], object]) -> Iterator[None]:
     previous = signal.signal(number, lambda *_: handler()) or signal.SIG_DFL
     _replaced.setdefault(number, previous)
     try:
-        yield
+        with _woken_by_signals(loop):
+            yield
     finally:
         signal.signal(number, previous)
         if is_outermost:
             _replaced.pop(number, None)
+
+
+@contextmanager
+def _woken_by_signals(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """A signal that comes just before the loop's wait, or to another thread, does not end that wait."""
+    heard, bell = socket.socketpair()
+    with heard, bell:
+        bell.setblocking(False)
+        if _replace_bell(-1, bell.fileno()):
+            _bells.append(bell.fileno())
+        loop.add_reader(heard, heard.recv, 4096)
+        try:
+            yield
+        finally:
+            loop.remove_reader(heard)
+            if bell.fileno() in _bells:
+                _replace_bell(_bells.pop(), -1)
+
+
+def _replace_bell(old: int, new: int) -> bool:
+    """Any other is left in place: it is asyncio's, whose own handlers need it, or an outer block's."""
+    if (found := signal.set_wakeup_fd(new)) != old:
+        signal.set_wakeup_fd(found)
+    return found == old
 
 
 @cache
@@ -51,4 +79,6 @@ def _unblock() -> None:
 def _restore() -> None:
     while _replaced:
         signal.signal(*_replaced.popitem())
+    if _bells:
+        _replace_bell(_bells.pop(), -1)
     _unblock()

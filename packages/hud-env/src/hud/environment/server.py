@@ -186,7 +186,7 @@ def until_terminated() -> Iterator[None]:
             is_terminated = task.cancel()
 
     try:
-        with handling(signal.SIGTERM, lambda: loop.call_soon_threadsafe(terminate)):
+        with handling(signal.SIGTERM, lambda: loop.call_soon_threadsafe(terminate), loop):
             yield
     except asyncio.CancelledError:
         if not is_terminated or task.uncancel():

@@ -73,7 +73,7 @@ def run_until_interrupted(work: Coroutine[Any, Any, object]) -> bool:
     runner = asyncio.Runner()
     loop = runner.get_loop()
     task = loop.create_task(work)
-    with handling(signal.SIGINT, interrupt), handling(signal.SIGTERM, interrupt):
+    with handling(signal.SIGINT, interrupt, loop), handling(signal.SIGTERM, interrupt, loop):
         runner.run(main())
     # Closing waits for threads, in which a cancelled agent's call may go on for minutes.
     if not is_interrupted:
