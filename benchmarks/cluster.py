@@ -1,13 +1,14 @@
 """What sending a rollout to a worker costs, and how throughput grows with the workers.
 
-The cluster has three nodes on this machine, and each sample's driver is a process of its own.
+The cluster has three nodes on this machine, and each round's driver is a process of its own.
 """
 
 import json
 import sys
 import tempfile
+from typing import Any
 
-from benchmarks.harness import PROGRAMS, Samples, interleave
+from benchmarks.harness import PROGRAMS, Samples
 from tests.hosted.clusters import Cluster
 from tests.support.programs import succeed
 
@@ -16,8 +17,11 @@ WORKERS = (1, 2, 4)
 
 def measure(rounds: int) -> Samples:
     with _cluster() as cluster:
-        places = {"ours": "hosted", "direct": "direct"}
-        samples = interleave(rounds, places, lambda place: _drive(cluster, "costs", place))
+        played = [_drive(cluster, "costs") for _ in range(rounds)]
+    samples = {
+        metric: {name: [it[metric][name] for it in played] for name in figures}
+        for metric, figures in played[0].items()
+    }
     for metric, values in list(samples.items()):
         added = [ours - direct for ours, direct in zip(values["ours"], values["direct"], strict=True)]
         samples[f"added to the {metric}"] = {"ours": added}
@@ -41,9 +45,9 @@ def _cluster() -> Cluster:
     return cluster
 
 
-def _drive(cluster: Cluster, *arguments: object) -> dict[str, float]:
+def _drive(cluster: Cluster, *arguments: object) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         program = [sys.executable, PROGRAMS / "ray_driver.py", *arguments]
         output = succeed(*program, cwd=folder, env=cluster.variables, timeout=600)
-    figures: dict[str, float] = json.loads(output.splitlines()[-1])
+    figures: dict[str, Any] = json.loads(output.splitlines()[-1])
     return figures

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import psutil
@@ -22,6 +23,7 @@ WAIT_SECONDS = 1
 ROLLOUTS = 1000
 STEPS = 20
 AT_ONCE = 500
+TURNS = ("ours", "direct", "direct", "ours") * 2
 
 
 async def adder(run: Run, seconds: float = 0, steps: int = 0) -> None:
@@ -45,18 +47,25 @@ async def timed(work: Coroutine[Any, Any, object], clock: Callable[[], float] = 
     return clock() - began
 
 
-async def costs(place: str) -> dict[str, float]:
-    """One worker, so that both have one event loop. The start is left out: it doesn't grow with the job."""
-    figures = {}
-    for kind, count in ((LocalRuntime, 400), (SubprocessRuntime, 80)):
+async def costs() -> dict[str, dict[str, float]]:
+    """One worker, so that both have one event loop. The start is left out: it doesn't grow with the job.
+
+    The machine's speed drifts within seconds by more than the difference, so the two take short turns.
+    """
+    figures: dict[str, dict[str, float]] = {}
+    for kind, count in ((LocalRuntime, 150), (SubprocessRuntime, 60)):
+        providers: dict[str, Any] = {"ours": HostedRuntime(kind(ENV), workers=1), "direct": kind(ENV)}
         async with AsyncExitStack() as stack:
-            provider: Any = HostedRuntime(kind(ENV), workers=1) if place == "hosted" else kind(ENV)
-            if hasattr(provider, "__aenter__"):
-                await stack.enter_async_context(provider)
-            await batch(provider, 10, 2)
+            for provider in providers.values():
+                if hasattr(provider, "__aenter__"):
+                    await stack.enter_async_context(provider)
+                await batch(provider, 10, 2)
             for at_once in (1, 30):
-                seconds = await timed(batch(provider, count, at_once))
-                figures[f"time per rollout, {kind.__name__}, {at_once} at once (ms)"] = seconds / count * 1000
+                turns: dict[str, list[float]] = {name: [] for name in providers}
+                for name in TURNS:
+                    turns[name].append(await timed(batch(providers[name], count, at_once)) / count * 1000)
+                metric = f"time per rollout, {kind.__name__}, {at_once} at once (ms)"
+                figures[metric] = {name: fmean(times) for name, times in turns.items()}
     return figures
 
 
@@ -122,5 +131,5 @@ async def budget() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    commands: list[Callable[..., Coroutine[Any, Any, dict[str, float]]]] = [costs, growth, budget]
+    commands: list[Callable[..., Coroutine[Any, Any, object]]] = [costs, growth, budget]
     print(json.dumps(asyncio.run(next(it for it in commands if it.__name__ == sys.argv[1])(*sys.argv[2:]))))
