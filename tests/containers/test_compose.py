@@ -311,14 +311,20 @@ async def test_a_rows_document_is_checked_before_its_batch(write):
         await Task(env="e", id="t", runtime_config=RuntimeConfig(compose=project)).run(idle)
 
 
-def test_a_job_is_not_resumed_on_a_changed_project(write, tmp_path, monkeypatch):
+@pytest.mark.parametrize("changed", ["compose.yaml", "db/db.dockerfile", "main/Dockerfile", "main/grader.py"])
+def test_a_job_is_not_resumed_on_a_changed_project(write, tmp_path, monkeypatch, changed):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
-    project = ComposeProject(document=write("compose.yaml", "services: {main: {image: a}}"))
+    for name in ("db/db.dockerfile", "main/Dockerfile"):
+        write(name, "FROM scratch")
+    write("main/env.py", "import grader")
+    write("main/grader.py", "")
+    services = "{main: {build: main}, db: {build: {context: db, dockerfile: db.dockerfile}}}"
+    project = ComposeProject(document=write("compose.yaml", f"services: {services}"))
     job = asyncio.run(
         Task(env="e", id="t", runtime_config=RuntimeConfig(compose=project)).run(idle, store=True)
     )
-    write("compose.yaml", "services: {main: {image: b}}")
-    with pytest.raises(JobChangedError, match=r"project has changed since the job began \(compose.yaml\)"):
+    write(changed, (tmp_path / changed).read_text() + "\n# edited")
+    with pytest.raises(JobChangedError, match=rf"project has changed since the job began \({changed}\)"):
         asyncio.run(Job.load(job.id).resume(idle, errors=True))
 
 

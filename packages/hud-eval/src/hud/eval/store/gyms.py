@@ -8,10 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hud._names import import_name
+from hud.eval.containers.compose.values import ComposeError
+from hud.eval.containers.context import Build
 from hud.eval.gyms.package import package_files
 from hud.eval.scheduler import Slot
 from hud.eval.store.sources import digests, locate, locator
 from hud.protocol.gym import with_folders
+from hud.protocol.runtime_config import ComposeProject
 from hud.protocol.task import Task, is_gym_row
 
 
@@ -50,23 +54,40 @@ def gym_changes(gyms: dict[str, Any] | None, folder: Path) -> Iterator[str]:
         if files := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
             yield f"the gym has changed since the job began ({', '.join(files)}), at {context}"
     for recorded in gyms.get("projects", ()) if gyms else ():
-        before, now = recorded["files"], _project_digests(document := Path(recorded["path"]))
-        if files := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
+        before, document = recorded["files"], Path(recorded["path"])
+        now = _of_files([document.parent / name for name in before], document.parent)
+        if files := sorted(name for name in before if before[name] != now.get(name)):
             yield f"the Compose project has changed since the job began ({', '.join(files)}), at {document}"
 
 
 def _project_digests(document: Path) -> dict[str, str]:
-    """The document, and the Dockerfile and environment beside it."""
-    found = _digests(document.parent)
-    with suppress(OSError):
-        found[document.name] = hashlib.sha256(document.read_bytes()).hexdigest()
-    return found | (digests(env) if (env := document.with_name("env.py")).is_file() else {})
+    """Files that are copied in are left out, like `.env`, since a digest would give a weak password away."""
+    home, builds = document.parent, _builds_in(document)
+    dockerfiles = [build.dockerfile_path() for build in builds if build.text is None]
+    found = _digests(home) | _of_files([document, *dockerfiles], home)
+    for folder in {home, *(build.context for build in builds if build.context)}:
+        if (env := folder / "env.py").is_file():
+            found |= {os.path.relpath(folder / name, home): digest for name, digest in digests(env).items()}
+    return found
+
+
+def _builds_in(document: Path) -> list[Build]:
+    read_document = import_name("hud.eval.containers.compose.document", "read_document")
+    try:
+        services = read_document(ComposeProject(document=document)).services.values()
+    except ComposeError:  # Its rollouts will say so.
+        return []
+    return [service.build for service in services if service.build]
 
 
 def _digests(context: Path) -> dict[str, str]:
     """The rest of the folder is left out: it often holds the tasks, and agents."""
+    return _of_files([*sorted(context.glob("Dockerfile*")), *package_files(context).values()], context)
+
+
+def _of_files(files: list[Path], home: Path) -> dict[str, str]:
     found = {}
-    for file in [*sorted(context.glob("Dockerfile*")), *package_files(context).values()]:
+    for file in files:
         with suppress(OSError):
-            found[os.path.relpath(file, context)] = hashlib.sha256(file.read_bytes()).hexdigest()
+            found[os.path.relpath(file, home)] = hashlib.sha256(file.read_bytes()).hexdigest()
     return found
