@@ -480,3 +480,54 @@ def test_steps_that_an_agent_takes_back_and_records_again_all_arrive(cluster, su
         """,
     )
     assert steps == ["task", "user", 0, 1, 2, "task"]
+
+
+# Once it is disconnected, most of Ray's calls start a cluster of their own with this.
+NO_SECOND_CLUSTER = """
+        import ray
+
+        def forbid_init():
+            def init(*arguments, **options):
+                show("Ray was started again")
+                raise RuntimeError
+            ray.init = init
+"""
+
+
+def test_a_program_that_ends_with_a_stream_open_closes_its_workers_first(cluster, sums, tmp_path):
+    shown = cluster.drive(
+        tmp_path,
+        NO_SECOND_CLUSTER
+        + f"""
+        class Tidy(SubprocessRuntime):
+            async def __aexit__(self, *exception):
+                await asyncio.sleep(3)  # As removing containers may take.
+                await super().__aexit__(*exception)
+                open({str(tmp_path / "closed")!r}, "w").close()
+
+        async def agent(run):
+            await asyncio.sleep(600 * run.args["a"])
+
+        async def main():
+            provider = HostedRuntime(Tidy("env.py"), workers=1)
+            async for run in Taskset.from_file("env.py").stream(agent, provider):
+                forbid_init()
+                break
+        """,
+    )
+    assert (shown, (tmp_path / "closed").exists()) == ([], True)
+
+
+def test_a_trainer_that_disconnects_early_gets_no_new_cluster(cluster, sums, tmp_path):
+    shown = cluster.drive(
+        tmp_path,
+        NO_SECOND_CLUSTER
+        + """
+        async def main():
+            ray.init(os.environ["RAY_ADDRESS"])
+            async with HostedRuntime(SubprocessRuntime("env.py")):
+                forbid_init()
+                ray.shutdown()
+        """,
+    )
+    assert shown == []

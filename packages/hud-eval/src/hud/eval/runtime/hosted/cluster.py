@@ -6,8 +6,8 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -128,13 +128,15 @@ class _Connection:
         self._closing: asyncio.Task[None] | None = None
         self._address: str | None = None
         self._users = 0
+        self._unused = asyncio.Event()
 
     @asynccontextmanager
     async def shared(self, address: str | None) -> AsyncIterator[None]:
         while self._closing and not self._closing.done():
             await asyncio.wait([self._closing])
         if self._held is None:
-            self._held, self._address = Held(_connected(address)), address
+            self._unused = asyncio.Event()
+            self._held, self._address = Held(_until_unused(address, self._unused)), address
         elif address not in (None, self._address):
             raise _already_connected(self._address or "a cluster", address)
         held = self._held
@@ -145,6 +147,7 @@ class _Connection:
         finally:
             self._users -= 1
             if not self._users:
+                self._unused.set()
                 self._held, self._closing = None, asyncio.create_task(held.close())
                 await uninterrupted(_result_of(self._closing))
 
@@ -157,8 +160,30 @@ async def _result_of(task: "asyncio.Task[T]") -> T:
 
 
 @asynccontextmanager
-async def _connected(address: str | None) -> AsyncIterator[None]:
+async def _until_unused(address: str | None, unused: asyncio.Event) -> AsyncIterator[None]:
     ray = await asyncio.to_thread(_import_ray)
+    with _no_implicit_cluster(ray):
+        async with _connected(ray, address):
+            try:
+                yield
+            finally:
+                # A loop that ends cancels all tasks at once, and the workers must still be told to clean up.
+                await uninterrupted(unused.wait())
+
+
+@contextmanager
+def _no_implicit_cluster(ray: Any) -> Iterator[None]:
+    """Once disconnected, Ray answers a call by starting a cluster, with none of our settings."""
+    hook = ray._private.auto_init_hook
+    was, hook.enable_auto_connect = hook.enable_auto_connect, False
+    try:
+        yield
+    finally:
+        hook.enable_auto_connect = was
+
+
+@asynccontextmanager
+async def _connected(ray: Any, address: str | None) -> AsyncIterator[None]:
     if ray.is_initialized():  # The caller's own, such as a trainer's, which is left as it is.
         if address and "://" not in address and address != "auto":
             current = ray.get_runtime_context().gcs_address
