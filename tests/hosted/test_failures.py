@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -228,6 +229,68 @@ def test_an_exit_from_a_callback_does_not_hang_the_worker(cluster, sums, tmp_pat
         async def main():
             row = Task(env="sums", id="add", args={"a": 1})
             show((await row.run(agent, HostedRuntime(SubprocessRuntime("env.py")))).reward)
+        """,
+    )
+    assert reward == 1
+
+
+def test_a_node_that_cannot_start_a_process_is_named_and_passed_over(cluster, sums, write, tmp_path):
+    write(
+        "broken/sitecustomize.py",
+        """
+        import os, sys
+
+        if any(word.endswith("default_worker.py") for word in sys.orig_argv[:3]):
+            os._exit(1)
+        """,
+    )
+    script = """
+        import logging
+
+        async def agent(run):
+            run.trace.content = os.environ["NODE_NAME"]
+
+        async def main():
+            logging.getLogger("hud").addHandler(logging.FileHandler("warnings"))
+            provider = HostedRuntime(SubprocessRuntime("env.py"), labels={"pool": "new"})
+            job = await Task(env="sums", id="add", args={"a": 1}).run(agent, provider)
+            show(job.runs[0].trace.content)
+    """
+    warnings = write("warnings", "")
+    with ThreadPoolExecutor() as threads, contextlib.ExitStack() as nodes:
+        cluster.add("broken", {"PYTHONPATH": str(tmp_path / "broken")}, num_cpus=1, labels={"pool": "new"})
+        nodes.callback(cluster.remove, "broken")
+        driver = threads.submit(cluster.drive, tmp_path, script)
+        first = wait_for(lambda: warnings.read_text() or (driver.done() and driver.result()), 240)
+        cluster.add("sound", num_cpus=1, labels={"pool": "new"})
+        nodes.callback(cluster.remove, "sound")
+        assert driver.result(240) == "sound"
+    assert first.startswith("Ray has not started a process on the node 127.0.0.1")
+
+
+def test_a_wait_for_busy_cpus_says_so_and_ends_when_they_are_free(cluster, sums, tmp_path):
+    reward = cluster.drive(
+        tmp_path,
+        """
+        import logging, ray
+
+        class Trainer:
+            def ready(self):
+                pass
+
+        async def agent(run):
+            run.trace.content = "2"
+
+        async def main():
+            logging.getLogger("hud").addHandler(logging.FileHandler("warnings"))
+            ray.init(os.environ["RAY_ADDRESS"])
+            trainer = ray.remote(num_cpus=2)(Trainer).remote()
+            await trainer.ready.remote()
+            provider = HostedRuntime(SubprocessRuntime("env.py"), labels={"size": "large"})
+            running = asyncio.create_task(Task(env="sums", id="add", args={"a": 1}).run(agent, provider))
+            await until(lambda: "to have 1 CPU free" in pathlib.Path("warnings").read_text())
+            ray.kill(trainer)
+            show((await running).reward)
         """,
     )
     assert reward == 1

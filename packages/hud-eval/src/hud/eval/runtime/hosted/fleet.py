@@ -29,7 +29,7 @@ from hud.eval.runtime.hosted.shipment import Packed, own_import_path, pack
 from hud.eval.runtime.subprocess import SubprocessRuntime
 from hud.eval.store.redaction import Secrets, is_secret_name
 from hud.lifetime.deadline import waiting_in_line
-from hud.lifetime.tasks import cancel_and_join, uninterrupted
+from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.gym import GymRow
 from hud.protocol.runtime import Provider
 from hud.protocol.runtime_config import RuntimeResources
@@ -110,18 +110,18 @@ class Fleet:
         """Every node that Ray may choose, since a worker on one may start only late in the job."""
 
         async def inspect(node: Node) -> None:
-            inspector = Remote(self._cluster, self._cluster.start_inspector(node), Needs(), 0)
-            try:
-                with suppress(WorkerLostError, TimeoutError):  # Each worker is asked again as it starts.
-                    await asyncio.wait_for(inspector.greet(), _INSPECTION_SECONDS)
-                self._inspected.add(node.id)
-            finally:
-                await uninterrupted(inspector.close())
+            probe = self.pool.probes.of(node)
+            await asyncio.wait([probe], timeout=_INSPECTION_SECONDS)
+            # Each worker is asked again as it starts, so a node that gives no answer is let pass.
+            if probe.done() and not probe.cancelled() and (error := probe.result()):
+                raise error
+            self._inspected.add(node.id)
 
         nodes = [it for it in await self._cluster.nodes() if it.resources.get("CPU")]
         if len(nodes) < 2:  # The first worker will tell.
             return
-        checks = [asyncio.create_task(inspect(node)) for node in nodes if node.id not in self._inspected]
+        skipped = self._inspected | {node.id for node in self.pool.probes.stuck}
+        checks = [asyncio.create_task(inspect(node)) for node in nodes if node.id not in skipped]
         try:
             await asyncio.gather(*checks)
         finally:

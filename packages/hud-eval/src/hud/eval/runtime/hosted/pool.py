@@ -15,6 +15,7 @@ from hud._advice import warn_once
 from hud.eval.host import HostError
 from hud.eval.runtime.hosted.cluster import Cluster
 from hud.eval.runtime.hosted.needs import Needs, Node
+from hud.eval.runtime.hosted.probes import Probes
 from hud.eval.runtime.hosted.remote import Remote
 from hud.lifetime.tasks import cancel_and_join, uninterrupted
 
@@ -56,12 +57,16 @@ class _Crew:
     homeless_since: float | None = None
     # Other work holds some of that room, so a worker that was asked for can't be counted on.
     is_crowded: bool = False
+    # The nodes that have been probed since it stalled, and those that its new workers keep off.
+    probed: set[str] = field(default_factory=set)
+    avoided: set[str] = field(default_factory=set)
 
 
 class Pool:
     def __init__(
         self, cluster: Cluster, sizing: Sizing, prepare: Callable[[Remote], Awaitable[None]]
     ) -> None:
+        self.probes = Probes(cluster)
         self._cluster = cluster
         self._sizing = sizing
         self._prepare = prepare
@@ -87,7 +92,10 @@ class Pool:
             yield
         finally:
             await cancel_and_join(tending)
-            await self.dismiss_all()
+            try:
+                await self.dismiss_all()
+            finally:
+                await self.probes.close()
 
     async def dismiss_all(self) -> None:
         for crew in self._crews.values():
@@ -138,6 +146,7 @@ class Pool:
             try:
                 if not self.is_idle and time.monotonic() >= self._next_survey:
                     await self._survey()
+                self.probes.warn()
                 for crew in list(self._crews.values()):
                     self._adjust(crew)
             except Exception as error:  # Otherwise those who wait would do so for ever.
@@ -150,6 +159,7 @@ class Pool:
     async def _survey(self) -> None:
         self._nodes = await self._cluster.nodes()
         self._next_survey = time.monotonic() + _SURVEY_SECONDS
+        self.probes.keep_to(self._nodes)
         for crew in self._crews.values():
             self._measure(crew)
 
@@ -161,18 +171,44 @@ class Pool:
     def _adjust(self, crew: _Crew) -> None:
         now = time.monotonic()
         self._dismiss_spare(crew, now)
+        self._avoid_stuck_nodes(crew)
         if self._may_be_placed(crew, now):
             self._hire(crew, now)
         else:
             _refuse(crew, self._no_node_for(crew.needs))
         unplaced = [since for worker, since in crew.workers.items() if worker.node_id is None]
-        if any(now - since > _PLACING_SECONDS for since in unplaced):
-            crew.is_crowded |= self._has_room(crew)
-            if crew.waiting and len(unplaced) == len(crew.workers):
-                warn_once(f"waiting for the Ray cluster to have {crew.needs} free")
+        is_late = any(now - since > _PLACING_SECONDS for since in unplaced)
+        crew.is_crowded |= is_late and self._has_room(crew)
+        if is_late and crew.waiting and len(unplaced) == len(crew.workers):
+            self._explain_stall(crew)
+        else:
+            crew.probed.clear()
         coming = sum(_is_coming(crew, worker, now - since) for worker, since in crew.workers.items())
         crew.expected = min(coming, crew.room)
         self._hand_out(crew)
+
+    def _nodes_for(self, crew: _Crew) -> list[Node]:
+        return [it for it in self._nodes if it.id not in self._refusals and crew.needs.workers_on(it, 1)]
+
+    def _explain_stall(self, crew: _Crew) -> None:
+        """Resources are to blame only once the nodes have shown that they can start a process."""
+        nodes = [node for node in self._nodes_for(crew) if node.id not in crew.avoided]
+        for node in nodes:
+            if node.id not in crew.probed:
+                crew.probed.add(node.id)
+                self.probes.of(node)
+        if not any(map(self.probes.is_out, nodes)):
+            warn_once(f"waiting for the Ray cluster to have {crew.needs} free")
+
+    def _avoid_stuck_nodes(self, crew: _Crew) -> None:
+        """Ray never moves a worker off one. With no other node it stays, since that may only be slow."""
+        if stuck := {node.id for node in self.probes.stuck}:
+            usable = {node.id for node in self._nodes_for(crew)}
+            stuck = stuck & usable if usable - stuck else set()
+        if stuck != crew.avoided:
+            crew.avoided = stuck
+            for worker in [it for it in crew.workers if it.node_id is None]:
+                self._dismiss(crew, worker)
 
     def _may_be_placed(self, crew: _Crew, now: float) -> bool:
         if crew.room or not crew.demand or any(worker.is_open for worker in crew.workers):
@@ -190,7 +226,7 @@ class Pool:
         # Those that no node has room for are what an autoscaler goes by.
         unplaced = sum(worker.node_id is None for worker in crew.workers)
         for _ in range(min(wanted, _MOST_UNPLACED - unplaced)):
-            actor = self._cluster.start_actor(crew.needs, crew.seats, self._refusals)
+            actor = self._cluster.start_actor(crew.needs, crew.seats, {*self._refusals, *crew.avoided})
             crew.workers[worker := Remote(self._cluster, actor, crew.needs, crew.seats)] = now
             self._lives[worker] = asyncio.create_task(self._live(crew, worker))
             self._lives[worker].add_done_callback(partial(self._lives.pop, worker))
