@@ -531,3 +531,24 @@ def test_a_trainer_that_disconnects_early_gets_no_new_cluster(cluster, sums, tmp
         """,
     )
     assert shown == []
+
+
+def test_a_file_that_changes_after_it_was_sent_is_named_once(cluster, sums, write, tmp_path):
+    answers = write("answers.json", "1")
+    cluster.drive(
+        tmp_path,
+        """
+        import logging
+
+        async def agent(run):
+            pass
+
+        async def main():
+            async with HostedRuntime(SubprocessRuntime("env.py"), workers=1) as provider:
+                logging.getLogger("hud").addHandler(logging.FileHandler("warnings"))
+                for answer in ("22", "333"):
+                    pathlib.Path("answers.json").write_text(answer)
+                    await Task(env="sums", id="add", args={"a": 1}).run(agent, provider)
+        """,
+    )
+    assert (tmp_path / "warnings").read_text().count(f"the workers have an old copy of {answers}.") == 1

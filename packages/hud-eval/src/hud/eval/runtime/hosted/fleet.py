@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
 from hud.environment.loading import declaring_file
 from hud.environment.template import template_of
@@ -69,15 +70,14 @@ class Fleet:
         self._provider = cargo.pack(cargo.provider, "the provider")
         self._resources = _resources_in(cargo.provider)
         self._parcels: dict[Path, tuple[Parcel, Any]] = {}
+        self._known_stale: set[Path] = set()
         self._packing = asyncio.Lock()
         self._agent_numbers = itertools.count()
         self._inspected: set[str] = set()
 
     async def begin_batch(self, agent: AgentFunction | None) -> None:
         """Find out now whatever would fail every rollout."""
-        if self.pool.is_idle and any(parcel.has_changed for parcel, _ in self._parcels.values()):
-            await self.pool.dismiss_all()  # They have imported the old code.
-            self._parcels.clear()
+        await self._check_copies()
         self.pool.forgive()
         await self._parcels_of(self._provider, *self._cargo.include)
         await self._inspect_nodes()
@@ -105,6 +105,23 @@ class Fleet:
             finally:
                 with waiting_in_line():
                     await follower.finish()
+
+    async def _check_copies(self) -> None:
+        """Only code replaces the workers, since a trainer's logs and checkpoints change at every step."""
+        changed: set[Path] = set()
+        for parcel, _ in list(self._parcels.values()):
+            changed |= await asyncio.to_thread(parcel.changed_files)
+        if self.pool.is_idle and any(file.suffix == ".py" for file in changed):
+            await self.pool.dismiss_all()  # They have imported the old code.
+            self._parcels.clear()
+            self._known_stale.clear()
+        elif stale := sorted(changed - self._known_stale):
+            self._known_stale |= changed
+            names = ", ".join(map(str, stale[:3])) + f" and {len(stale) - 3} more" * (len(stale) > 3)
+            warn_once(
+                f"the workers have an old copy of {names}. If rollouts need the change, leave HostedRuntime "
+                "and enter it again; if they don't read the file, list it in .rayignore"
+            )
 
     async def _inspect_nodes(self) -> None:
         """Every node that Ray may choose, since a worker on one may start only late in the job."""

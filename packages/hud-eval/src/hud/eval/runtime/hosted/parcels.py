@@ -42,7 +42,7 @@ class Parcel:
     @classmethod
     def of(cls, path: Path) -> tuple[Self, bytes]:
         members, left_out = _members_of(path)
-        stamps = {file: stamp(file) for file in members if file.suffix == ".py"}
+        stamps = {file: stamp(file) for file in members if not file.is_dir()}
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
             for member in members:
@@ -52,9 +52,8 @@ class Parcel:
     def holds(self, path: Path) -> bool:
         return path.is_relative_to(self.path) and self.left_out.isdisjoint((path, *path.parents))
 
-    @property
-    def has_changed(self) -> bool:
-        return any(stamp(file) != was for file, was in self.stamps.items())
+    def changed_files(self) -> set[Path]:
+        return {file for file, was in self.stamps.items() if stamp(file) != was}
 
 
 class Mirror:
