@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
 from hud.environment.loading import declaring_file
 from hud.environment.template import template_of
@@ -29,7 +30,7 @@ from hud.eval.runtime.hosted.shipment import Packed, own_import_path, pack
 from hud.eval.runtime.subprocess import SubprocessRuntime
 from hud.eval.store.redaction import Secrets, is_secret_name
 from hud.lifetime.deadline import waiting_in_line
-from hud.lifetime.tasks import cancel_and_join, uninterrupted
+from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.gym import GymRow
 from hud.protocol.runtime import Provider
 from hud.protocol.runtime_config import RuntimeResources
@@ -69,15 +70,14 @@ class Fleet:
         self._provider = cargo.pack(cargo.provider, "the provider")
         self._resources = _resources_in(cargo.provider)
         self._parcels: dict[Path, tuple[Parcel, Any]] = {}
+        self._known_stale: set[Path] = set()
         self._packing = asyncio.Lock()
         self._agent_numbers = itertools.count()
         self._inspected: set[str] = set()
 
     async def begin_batch(self, agent: AgentFunction | None) -> None:
         """Find out now whatever would fail every rollout."""
-        if self.pool.is_idle and any(parcel.has_changed for parcel, _ in self._parcels.values()):
-            await self.pool.dismiss_all()  # They have imported the old code.
-            self._parcels.clear()
+        await self._check_copies()
         self.pool.forgive()
         await self._parcels_of(self._provider, *self._cargo.include)
         await self._inspect_nodes()
@@ -106,22 +106,39 @@ class Fleet:
                 with waiting_in_line():
                     await follower.finish()
 
+    async def _check_copies(self) -> None:
+        """Only code replaces the workers, since a trainer's logs and checkpoints change at every step."""
+        changed: set[Path] = set()
+        for parcel, _ in list(self._parcels.values()):
+            changed |= await asyncio.to_thread(parcel.changed_files)
+        if self.pool.is_idle and any(file.suffix == ".py" for file in changed):
+            await self.pool.dismiss_all()  # They have imported the old code.
+            self._parcels.clear()
+            self._known_stale.clear()
+        elif stale := sorted(changed - self._known_stale):
+            self._known_stale |= changed
+            names = ", ".join(map(str, stale[:3])) + f" and {len(stale) - 3} more" * (len(stale) > 3)
+            warn_once(
+                f"the workers have an old copy of {names}. If rollouts need the change, leave HostedRuntime "
+                "and enter it again; if they don't read the file, list it in .rayignore"
+            )
+
     async def _inspect_nodes(self) -> None:
         """Every node that Ray may choose, since a worker on one may start only late in the job."""
 
         async def inspect(node: Node) -> None:
-            inspector = Remote(self._cluster, self._cluster.start_inspector(node), Needs(), 0)
-            try:
-                with suppress(WorkerLostError, TimeoutError):  # Each worker is asked again as it starts.
-                    await asyncio.wait_for(inspector.greet(), _INSPECTION_SECONDS)
-                self._inspected.add(node.id)
-            finally:
-                await uninterrupted(inspector.close())
+            probe = self.pool.probes.of(node)
+            await asyncio.wait([probe], timeout=_INSPECTION_SECONDS)
+            # Each worker is asked again as it starts, so a node that gives no answer is let pass.
+            if probe.done() and not probe.cancelled() and (error := probe.result()):
+                raise error
+            self._inspected.add(node.id)
 
         nodes = [it for it in await self._cluster.nodes() if it.resources.get("CPU")]
         if len(nodes) < 2:  # The first worker will tell.
             return
-        checks = [asyncio.create_task(inspect(node)) for node in nodes if node.id not in self._inspected]
+        skipped = self._inspected | {node.id for node in self.pool.probes.stuck}
+        checks = [asyncio.create_task(inspect(node)) for node in nodes if node.id not in skipped]
         try:
             await asyncio.gather(*checks)
         finally:
