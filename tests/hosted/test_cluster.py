@@ -533,22 +533,24 @@ def test_a_trainer_that_disconnects_early_gets_no_new_cluster(cluster, sums, tmp
     assert shown == []
 
 
-def test_a_file_that_changes_after_it_was_sent_is_named_once(cluster, sums, write, tmp_path):
-    answers = write("answers.json", "1")
-    cluster.drive(
+def test_the_next_batch_gets_a_changed_file_unless_it_is_ignored(cluster, sums, write, tmp_path):
+    write("answers.json", "1")
+    write("train.log", "")
+    write(".rayignore", "*.log")
+    first, after_log, after_answers = cluster.drive(
         tmp_path,
         """
-        import logging
-
         async def agent(run):
-            pass
+            run.trace.extra = {"pid": os.getpid(), "answers": pathlib.Path("answers.json").read_text()}
 
         async def main():
             async with HostedRuntime(SubprocessRuntime("env.py"), workers=1) as provider:
-                logging.getLogger("hud").addHandler(logging.FileHandler("warnings"))
-                for answer in ("22", "333"):
-                    pathlib.Path("answers.json").write_text(answer)
-                    await Task(env="sums", id="add", args={"a": 1}).run(agent, provider)
+                for changed in (None, "train.log", "answers.json"):
+                    if changed:
+                        pathlib.Path(changed).write_text("22")
+                    job = await Task(env="sums", id="add", args={"a": 1}).run(agent, provider)
+                    show(job.runs[0].trace.extra)
         """,
     )
-    assert (tmp_path / "warnings").read_text().count(f"the workers have an old copy of {answers}.") == 1
+    assert after_log == first
+    assert (first["answers"], after_answers["answers"]) == ("1", "22")

@@ -70,7 +70,6 @@ class Fleet:
         self._provider = cargo.pack(cargo.provider, "the provider")
         self._resources = _resources_in(cargo.provider)
         self._parcels: dict[Path, tuple[Parcel, Any]] = {}
-        self._known_stale: set[Path] = set()
         self._packing = asyncio.Lock()
         self._agent_numbers = itertools.count()
         self._inspected: set[str] = set()
@@ -107,21 +106,22 @@ class Fleet:
                     await follower.finish()
 
     async def _check_copies(self) -> None:
-        """Only code replaces the workers, since a trainer's logs and checkpoints change at every step."""
+        """Any file may be a grader's, and an old copy of that would give wrong rewards."""
         changed: set[Path] = set()
         for parcel, _ in list(self._parcels.values()):
             changed |= await asyncio.to_thread(parcel.changed_files)
-        if self.pool.is_idle and any(file.suffix == ".py" for file in changed):
-            await self.pool.dismiss_all()  # They have imported the old code.
-            self._parcels.clear()
-            self._known_stale.clear()
-        elif stale := sorted(changed - self._known_stale):
-            self._known_stale |= changed
-            names = ", ".join(map(str, stale[:3])) + f" and {len(stale) - 3} more" * (len(stale) > 3)
+        if not changed:
+            return
+        if not self.pool.is_idle:
+            warn_once(f"the workers keep an old copy of {min(changed)} while another batch is using them")
+            return
+        if data := [file for file in changed if file.suffix != ".py"]:
             warn_once(
-                f"the workers have an old copy of {names}. If rollouts need the change, leave HostedRuntime "
-                "and enter it again; if they don't read the file, list it in .rayignore"
+                f"{min(data)} has changed, so the workers are replaced, which takes seconds; "
+                "if rollouts don't read it, list it in .rayignore"
             )
+        await self.pool.dismiss_all()
+        self._parcels.clear()
 
     async def _inspect_nodes(self) -> None:
         """Every node that Ray may choose, since a worker on one may start only late in the job."""
