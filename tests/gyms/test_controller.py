@@ -266,3 +266,15 @@ async def test_a_failed_task_of_the_setup_gives_no_score_unless_an_evaluation_lo
     error = error_of(await play(on=gym(context), setup="start", evaluate="passes"), "grade")
     assert error.message == "the port is taken" and "in serve" in error.traceback
     assert (await play(on=gym(context), setup="start", evaluate=["passes", "is_sound"])).reward == 0.5
+
+
+async def test_a_script_in_the_build_context_stays_executable(context, write):
+    write("gym/hud_controller/check.sh", "#!/bin/sh\ntest -e /done\n").chmod(0o755)
+    write(
+        "gym/hud_controller/__init__.py",
+        """
+        import os
+        def check(): return os.system(os.path.dirname(__file__) + "/check.sh") == 0
+        """,
+    )
+    assert (await play(typing("touch /done"), on=gym(context), evaluate="check")).reward == 1

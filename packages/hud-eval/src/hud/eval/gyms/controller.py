@@ -10,7 +10,7 @@ from typing import Any
 from hud._advice import warn_once
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.attached.command import Command
-from hud.eval.gyms.sources import BOOTSTRAP, inside_sources, package_in
+from hud.eval.gyms.sources import BOOTSTRAP, PackageFiles, inside_sources, package_in
 from hud.lifetime.deadline import Deadline, DeadlinePassedError
 from hud.lifetime.tasks import cancel_and_join, uninterrupted
 from hud.protocol.errors import EnvironmentFailedError, Failure, suggest
@@ -96,7 +96,7 @@ class Controller:
     async def evaluate(self, call: Call, answer: Any) -> object:
         return await self._ask(call.function, "evaluate", **dict(call), answer=answer)
 
-    async def _load(self, files: dict[str, str] | None) -> dict[str, Any]:
+    async def _load(self, files: PackageFiles | None) -> dict[str, Any]:
         reply = await self._ask_in_time("load", files=files)
         self.names = reply.get("names", [])
         return reply

@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import stat
 from pathlib import Path
 
 from hud.eval.containers.attached.wire import string
@@ -9,6 +10,9 @@ from hud.eval.containers.engine import Engine
 from hud.eval.gyms.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
+
+# For each path, the bytes in base64, and whether it is executable.
+PackageFiles = dict[str, tuple[str, bool]]
 
 _INSIDE = ("imports", "functions", "disguise", "background", "data_files", "main")
 _MOST_BYTES = 64 * 1024 * 1024
@@ -35,16 +39,19 @@ def inside_sources() -> bytes:
     return b"".join(string((folder / f"{name}.py").read_bytes()) for name in _INSIDE)
 
 
-async def package_in(gym: CustomGym, engine: Engine) -> dict[str, str] | None:
-    """Its files, in base64. They are read once a batch, so that an edit can't mix two graders' rewards."""
+async def package_in(gym: CustomGym, engine: Engine) -> PackageFiles | None:
+    """Its files are read once a batch, so that an edit can't mix two graders' rewards."""
     if not isinstance(context := gym.image_or_build_context, Path):
         return None
     return await engine.once((package_in, context), lambda: engine.call(_read_package, context))
 
 
-def _read_package(context: Path) -> dict[str, str]:
+def _read_package(context: Path) -> PackageFiles:
     files = package_files(context)
     if sum(file.stat().st_size for file in files.values()) > _MOST_BYTES:
         message = f"the hud_controller in {context} is over {_MOST_BYTES >> 20} MiB; keep its data elsewhere"
         raise EnvironmentFailedError(Failure("ValueError", message))
-    return {name: base64.b64encode(file.read_bytes()).decode() for name, file in files.items()}
+    return {
+        name: (base64.b64encode(file.read_bytes()).decode(), bool(file.stat().st_mode & stat.S_IXUSR))
+        for name, file in files.items()
+    }

@@ -4,7 +4,7 @@ The package's own files are read at once, and imported from memory ever after. T
 are imported when the setup ends. What those import later must be older than the agent's turn.
 """
 # pathlib is slow to import.
-# ruff: noqa: PTH100, PTH103, PTH116, PTH118, PTH120, PTH123
+# ruff: noqa: PTH100, PTH101, PTH103, PTH116, PTH118, PTH120, PTH123
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Sources:
         # An empty folder of that name would pass for a package.
         return bool(self.modules or spec.origin)
 
-    def take(self, files: dict[str, bytes]) -> list[str]:
+    def take(self, files: dict[str, bytes], programs: set[str]) -> list[str]:
         """Code stays in memory, where the agent can't read it.
 
         Other files must be where `__file__` says, and their paths are the result.
@@ -59,6 +59,8 @@ class Sources:
             if name in others:
                 with open(path, "wb") as file:
                     file.write(data)
+                if name in programs:
+                    os.chmod(path, 0o755)
             else:
                 self._add(name, path, data)
         return [os.path.join(root, name) for name in others]

@@ -58,14 +58,15 @@ class _Service:
         self._loop: Any = None
         self._awaited: Any = None
 
-    def load(self, files: dict[str, str] | None) -> dict[str, Any]:
+    def load(self, files: dict[str, tuple[str, bool]] | None) -> dict[str, Any]:
         # Last, so that nothing there shadows a library.
         sys.path += [os.getcwd(), f"{os.getcwd()}/src"]
         if not self._sources.read_installed():
             if not files:
                 return {}
-            decoded = {name: binascii.a2b_base64(text) for name, text in files.items()}
-            self._data_files = DataFiles(self._sources.take(decoded))
+            decoded = {name: binascii.a2b_base64(text) for name, (text, _) in files.items()}
+            programs = {name for name, (_, is_executable) in files.items() if is_executable}
+            self._data_files = DataFiles(self._sources.take(decoded, programs))
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self.seal)
         sys.meta_path.insert(0, self._sources)
         importlib.import_module(PACKAGE)
