@@ -278,3 +278,34 @@ async def test_a_script_in_the_build_context_stays_executable(context, write):
         """,
     )
     assert (await play(typing("touch /done"), on=gym(context), evaluate="check")).reward == 1
+
+
+async def test_looking_on_the_disk_for_code_of_the_build_context_gives_no_score(context, write):
+    for name in ("verify.py", "test_work.py", "starter/main.py", "helpers/lazy.py", "starter/notes.txt"):
+        write(f"gym/hud_controller/{name}", "pass")
+    write("gym/hud_controller/helpers/__init__.py", "")
+    write("gym/hud_controller/helpers/expected.txt", "1")
+    write(
+        "gym/hud_controller/__init__.py",
+        """
+        import os, shutil, subprocess, unittest
+        from pathlib import Path
+        HERE = Path(__file__).parent
+        def script(): return subprocess.run(["python", HERE / "verify.py"]).returncode == 0
+        def shell(): return subprocess.run("python verify.py", shell=True, cwd=HERE).returncode == 0
+        def module(): return os.system("python -m hud_controller.verify") == 0
+        def tests():
+            return unittest.TextTestRunner().run(unittest.TestLoader().discover(HERE)).wasSuccessful()
+        def hand_out(): shutil.copytree(HERE / "starter", "/project")
+        def data():
+            from hud_controller.helpers import lazy
+            subprocess.run(["cat", *(HERE / "helpers").glob("*.txt"), HERE / "starter/notes.txt"], check=True)
+            return 1
+        """,
+    )
+    for name in ("script", "shell", "module", "tests"):
+        error = error_of(await play(on=gym(context), evaluate=name), "grade")
+        assert ".py is not on the container's disk" in error.message
+    error = error_of(await play(on=gym(context), setup="hand_out", evaluate="data"), "setup")
+    assert "starter/main.py is not on the container's disk" in error.message
+    assert (await play(on=gym(context), evaluate="data")).reward == 1

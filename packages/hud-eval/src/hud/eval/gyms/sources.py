@@ -14,7 +14,7 @@ from hud.protocol.gym import CustomGym
 # For each path, the bytes in base64, and whether it is executable.
 PackageFiles = dict[str, tuple[str, bool]]
 
-_INSIDE = ("imports", "functions", "disguise", "background", "data_files", "main")
+_INSIDE = ("imports", "functions", "disguise", "background", "data_files", "absent_code", "main")
 _MOST_BYTES = 64 * 1024 * 1024
 
 # Any Python can parse this. The working folder comes off the path, since it may shadow the standard library.

@@ -13,9 +13,11 @@ import signal
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from importlib.machinery import PathFinder
 from typing import Any, BinaryIO
 
+from hud.eval.gyms.inside.absent_code import AbsentCode
 from hud.eval.gyms.inside.background import Background
 from hud.eval.gyms.inside.data_files import DataFiles
 from hud.eval.gyms.inside.disguise import protect
@@ -52,6 +54,7 @@ class _Service:
         self.seal = Seal()
         self._sources = Sources()
         self._data_files = DataFiles()
+        self._absent_code = AbsentCode()
         self._functions: dict[str, Callable[..., Any]] = {}
         self._setups_to_come = self._evaluations_to_come = 0
         self._background = Background()
@@ -67,6 +70,7 @@ class _Service:
             decoded = {name: binascii.a2b_base64(text) for name, (text, _) in files.items()}
             programs = {name for name, (_, is_executable) in files.items() if is_executable}
             self._data_files = DataFiles(self._sources.take(decoded, programs))
+            self._absent_code.watch(self._sources.modules, files)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self.seal)
         sys.meta_path.insert(0, self._sources)
         importlib.import_module(PACKAGE)
@@ -93,7 +97,7 @@ class _Service:
     def set_up(self, function: str, args: list[Any]) -> None:
         self.seal.open()
         self._background.is_setting_up = True
-        result = self._call(function, args, False)
+        result = self._absent_code.guard(lambda: self._call(function, args, False))
         self._background.is_setting_up = False
         if isinstance(result, Mapping) and (result.get("isError") or result.get("is_error")):
             raise RuntimeError(
@@ -104,7 +108,8 @@ class _Service:
 
     def evaluate(self, function: str, args: list[Any], answer: Any) -> Any:
         importlib.invalidate_caches()
-        result = self._data_files.guard(lambda: self._call(function, args, True, answer))
+        call = partial(self._call, function, args, True, answer)
+        result = self._data_files.guard(lambda: self._absent_code.guard(call))
         self._evaluations_to_come -= 1
         if self._evaluations_to_come <= 0:  # Until then, one may yet look at a task's failure and score it.
             self._background.raise_unnoticed()
