@@ -237,3 +237,17 @@ APP = CustomGym(location="local", image_or_build_context="app")
 def test_mistakes_are_refused_before_anything_runs(fields, complaint):
     with pytest.raises(ValueError, match=complaint):
         check(**fields)
+
+
+async def test_page_contains_sees_into_components_and_frames_but_not_their_scripts():
+    page = """<noscript>Without scripts</noscript><div id=host></div>
+    <iframe srcdoc="<p>In a frame<script>'Frame source'</script>"></iframe>
+    <script>
+    host.attachShadow({mode: "open"}).innerHTML = "Order <b>placed</b><style>/* Its style */</style><p>";
+    host.shadowRoot.querySelector("p").attachShadow({mode: "open"}).innerHTML = "Nested";
+    </script>"""
+    async with browser() as it:
+        await it.set_up("load_html_content", page)
+        seen = [(("page_contains", text), 1) for text in ("Order placed", "Nested", "In a frame")]
+        unseen = [(("page_contains", text), 0) for text in ("Its style", "Frame source", "Without scripts")]
+        await assert_scores(it, seen + unseen)

@@ -19,19 +19,23 @@ _STATUS = "performance.getEntriesByType('navigation')[0]?.responseStatus"
 _STATUS_SECONDS = 5
 
 # A script's source, or a comment, often holds the very message that is shown once the task is done.
-_TEXT_AND_HTML = """(() => {
-    const root = document.documentElement;
-    if (!root) return [];
-    const copy = document.implementation.createHTMLDocument().importNode(root, true);
-    for (const source of copy.querySelectorAll("script, style, template")) source.innerHTML = "";
-    for (const element of [copy, ...copy.querySelectorAll("*")])
+_TEXT_AND_HTML = """(function sources(tree) {
+    const inert = document.implementation.createHTMLDocument(), copy = inert.createElement("div");
+    for (const node of tree.childNodes)
+        if (node.nodeType != Node.DOCUMENT_TYPE_NODE) copy.append(inert.importNode(node, true));
+    for (const source of copy.querySelectorAll("script, noscript, style, template")) source.innerHTML = "";
+    for (const element of copy.querySelectorAll("*"))
         for (const name of element.getAttributeNames())
-            if (name.startsWith("on") || /^ *javascript:/i.test(element.getAttribute(name)))
+            if (/^(on|srcdoc$)/.test(name) || /^ *javascript:/i.test(element.getAttribute(name)))
                 element.getAttributeNode(name).value = "";
-    const comments = copy.ownerDocument.createNodeIterator(copy, NodeFilter.SHOW_COMMENT);
+    const comments = inert.createNodeIterator(copy, NodeFilter.SHOW_COMMENT);
     while (comments.nextNode()) comments.referenceNode.remove();
-    return [root.innerText ?? root.textContent, copy.outerHTML];
-})()"""
+    // A shadow root has no innerText.
+    const root = tree.documentElement, text = root ? root.innerText ?? root.textContent : copy.textContent;
+    // A form's fields hide its properties of the same name.
+    const inner = [...tree.querySelectorAll(":not(form)")].map(it => it.shadowRoot ?? it.contentDocument);
+    return [text, copy.innerHTML, ...inner.filter(Boolean).flatMap(sources)];
+})(document)"""
 # The innerText of a hidden element is its whole text.
 _SHOWN_TEXTS = """[...document.querySelectorAll(SELECTOR)].flatMap(element => {
     if (element.matches("title")) return [element.textContent];
