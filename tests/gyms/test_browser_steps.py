@@ -251,3 +251,14 @@ async def test_page_contains_sees_into_components_and_frames_but_not_their_scrip
         seen = [(("page_contains", text), 1) for text in ("Order placed", "Nested", "In a frame")]
         unseen = [(("page_contains", text), 0) for text in ("Its style", "Frame source", "Without scripts")]
         await assert_scores(it, seen + unseen)
+
+
+async def test_a_space_that_a_form_sent_is_found_in_the_url():
+    async with browser() as it:
+        await it.set_up("load_html_content", "<form><input name=q value='red hat'><input name=l value=c++>")
+        with it.agent.events("Page.loadEventFired") as loads:
+            await value(it.agent, "document.forms[0].submit()")
+            await anext(loads)
+        found = [(("url_contains", text), 1) for text in ("q=red hat", "q=red%20hat", "q=red+hat", "l=c++")]
+        whole = ("url_match", "http://task.localhost/?q=red hat&l=c++")
+        await assert_scores(it, [*found, (whole, 1), (("url_contains", "l=c "), 0)])

@@ -212,7 +212,11 @@ def make_step(kind: type[Step], name: str, args: Sequence[object]) -> Step:
 
 async def _spellings_of_url(browser: Chromium) -> list[str]:
     url = await (await browser.front_tab()).url()
-    return [url, unquote(url)]
+    page, mark, rest = url.partition("?")
+    query, hash_mark, fragment = rest.partition("#")
+    # A form writes a space as a plus.
+    spaced = page + mark + query.replace("+", "%20") + hash_mark + fragment
+    return [url, unquote(url), spaced, unquote(spaced)]
 
 
 def _text(value: object, what: str) -> str:
