@@ -262,3 +262,13 @@ async def test_a_space_that_a_form_sent_is_found_in_the_url():
         found = [(("url_contains", text), 1) for text in ("q=red hat", "q=red%20hat", "q=red+hat", "l=c++")]
         whole = ("url_match", "http://task.localhost/?q=red hat&l=c++")
         await assert_scores(it, [*found, (whole, 1), (("url_contains", "l=c "), 0)])
+
+
+async def test_scripts_may_reuse_names_and_a_setup_may_end_on_any_value():
+    async with browser() as it:
+        await it.set_up("load_html_content", "<p>Hi<script>const found = 0</script>")
+        await it.set_up("javascript", "const wanted = 'Hi'; window.app = {window}")
+        check = "javascript", "const found = app.window.document.body.innerText; found == wanted // Done."
+        await assert_scores(it, [(check, 1), (check, 1)])
+        with pytest.raises(PageError, match="nothing is not defined"):
+            await it.set_up("javascript", "nothing.here")

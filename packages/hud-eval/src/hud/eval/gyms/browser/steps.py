@@ -17,6 +17,7 @@ _WHOLE_URL = re.compile(r"[a-z][a-z0-9+.-]*://|about:|data:", re.IGNORECASE)
 _STATUS = "performance.getEntriesByType('navigation')[0]?.responseStatus"
 # Less than a tab waits before it stops the scripts of a busy page.
 _STATUS_SECONDS = 5
+_NOT_COPIED = "Runtime.evaluate failed: Object "
 
 # A script's source, or a comment, often holds the very message that is shown once the task is done.
 _TEXT_AND_HTML = """(function sources(tree) {
@@ -163,14 +164,20 @@ class JavaScript(Step):
         await browser.check_syntax(self._expression)
 
     async def run(self, browser: Chromium, answer: object) -> Any:
-        return await (await browser.front_tab()).evaluate(self._expression)
+        try:
+            await (await browser.front_tab()).evaluate(self._expression)
+        except PageError as error:
+            # The code has run, and a setup has no use for its last value, such as an app's object.
+            if not str(error).startswith(_NOT_COPIED):
+                raise
 
 
 class JavaScriptScore(JavaScript):
     """Truthiness won't do: "false", an empty list of elements and an uncalled function are all truthy."""
 
     async def run(self, browser: Chromium, answer: object) -> float:
-        value = await super().run(browser, answer)
+        # In a block, its `const` and `let` can't clash with the page's, or with another evaluation's.
+        value = await (await browser.front_tab()).evaluate(f"{{{self._expression}\n}}")
         if value is None:  # From `?.`, on a page that lacks the element.
             return 0.0
         if not isinstance(value, int | float) or not 0 <= value <= 1:
