@@ -248,3 +248,11 @@ async def test_nothing_answers_without_the_token():
                     await GuestAddress(box.guest.way, token).ask("status")
             bounding = (await execute(box, "grep", "CapBnd", "/proc/self/status"))[1].split()[1]
             assert not int(bounding, 16) & 0b11 << 12, "it has NET_ADMIN or NET_RAW"
+
+
+async def test_an_app_that_has_crashed_is_graded_with_a_warning(caplog):
+    command = "python -m http.server 8123 & until [ -e /crash ]; do sleep 0.02; done; kill $!; wait; exit 9"
+    on = gym(image(RUNS), ports=[8123], env={"RUN": f"echo $$ > /pid; {command}"})
+    assert (await play(on=on)).reward == 1 and "port 8123 is closed" not in caplog.text
+    run = await play(typing("touch /crash; while [ -e /proc/$(cat /pid) ]; do sleep 0.02; done"), on=on)
+    assert run.reward == 1 and "exited with code 9, and port 8123 is closed" in caplog.text
