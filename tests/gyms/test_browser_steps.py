@@ -237,3 +237,38 @@ APP = CustomGym(location="local", image_or_build_context="app")
 def test_mistakes_are_refused_before_anything_runs(fields, complaint):
     with pytest.raises(ValueError, match=complaint):
         check(**fields)
+
+
+async def test_page_contains_sees_into_components_and_frames_but_not_their_scripts():
+    page = """<noscript>Without scripts</noscript><div id=host></div>
+    <iframe srcdoc="<p>In a frame<script>'Frame source'</script>"></iframe>
+    <script>
+    host.attachShadow({mode: "open"}).innerHTML = "Order <b>placed</b><style>/* Its style */</style><p>";
+    host.shadowRoot.querySelector("p").attachShadow({mode: "open"}).innerHTML = "Nested";
+    </script>"""
+    async with browser() as it:
+        await it.set_up("load_html_content", page)
+        seen = [(("page_contains", text), 1) for text in ("Order placed", "Nested", "In a frame")]
+        unseen = [(("page_contains", text), 0) for text in ("Its style", "Frame source", "Without scripts")]
+        await assert_scores(it, seen + unseen)
+
+
+async def test_a_space_that_a_form_sent_is_found_in_the_url():
+    async with browser() as it:
+        await it.set_up("load_html_content", "<form><input name=q value='red hat'><input name=l value=c++>")
+        with it.agent.events("Page.loadEventFired") as loads:
+            await value(it.agent, "document.forms[0].submit()")
+            await anext(loads)
+        found = [(("url_contains", text), 1) for text in ("q=red hat", "q=red%20hat", "q=red+hat", "l=c++")]
+        whole = ("url_match", "http://task.localhost/?q=red hat&l=c++")
+        await assert_scores(it, [*found, (whole, 1), (("url_contains", "l=c "), 0)])
+
+
+async def test_scripts_may_reuse_names_and_a_setup_may_end_on_any_value():
+    async with browser() as it:
+        await it.set_up("load_html_content", "<p>Hi<script>const found = 0</script>")
+        await it.set_up("javascript", "const wanted = 'Hi'; window.app = {window}")
+        check = "javascript", "const found = app.window.document.body.innerText; found == wanted // Done."
+        await assert_scores(it, [(check, 1), (check, 1)])
+        with pytest.raises(PageError, match="nothing is not defined"):
+            await it.set_up("javascript", "nothing.here")

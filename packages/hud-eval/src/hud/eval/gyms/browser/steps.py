@@ -17,21 +17,26 @@ _WHOLE_URL = re.compile(r"[a-z][a-z0-9+.-]*://|about:|data:", re.IGNORECASE)
 _STATUS = "performance.getEntriesByType('navigation')[0]?.responseStatus"
 # Less than a tab waits before it stops the scripts of a busy page.
 _STATUS_SECONDS = 5
+_NOT_COPIED = "Runtime.evaluate failed: Object "
 
 # A script's source, or a comment, often holds the very message that is shown once the task is done.
-_TEXT_AND_HTML = """(() => {
-    const root = document.documentElement;
-    if (!root) return [];
-    const copy = document.implementation.createHTMLDocument().importNode(root, true);
-    for (const source of copy.querySelectorAll("script, style, template")) source.innerHTML = "";
-    for (const element of [copy, ...copy.querySelectorAll("*")])
+_TEXT_AND_HTML = """(function sources(tree) {
+    const inert = document.implementation.createHTMLDocument(), copy = inert.createElement("div");
+    for (const node of tree.childNodes)
+        if (node.nodeType != Node.DOCUMENT_TYPE_NODE) copy.append(inert.importNode(node, true));
+    for (const source of copy.querySelectorAll("script, noscript, style, template")) source.innerHTML = "";
+    for (const element of copy.querySelectorAll("*"))
         for (const name of element.getAttributeNames())
-            if (name.startsWith("on") || /^ *javascript:/i.test(element.getAttribute(name)))
+            if (/^(on|srcdoc$)/.test(name) || /^ *javascript:/i.test(element.getAttribute(name)))
                 element.getAttributeNode(name).value = "";
-    const comments = copy.ownerDocument.createNodeIterator(copy, NodeFilter.SHOW_COMMENT);
+    const comments = inert.createNodeIterator(copy, NodeFilter.SHOW_COMMENT);
     while (comments.nextNode()) comments.referenceNode.remove();
-    return [root.innerText ?? root.textContent, copy.outerHTML];
-})()"""
+    // A shadow root has no innerText.
+    const root = tree.documentElement, text = root ? root.innerText ?? root.textContent : copy.textContent;
+    // A form's fields hide its properties of the same name.
+    const inner = [...tree.querySelectorAll(":not(form)")].map(it => it.shadowRoot ?? it.contentDocument);
+    return [text, copy.innerHTML, ...inner.filter(Boolean).flatMap(sources)];
+})(document)"""
 # The innerText of a hidden element is its whole text.
 _SHOWN_TEXTS = """[...document.querySelectorAll(SELECTOR)].flatMap(element => {
     if (element.matches("title")) return [element.textContent];
@@ -159,14 +164,20 @@ class JavaScript(Step):
         await browser.check_syntax(self._expression)
 
     async def run(self, browser: Chromium, answer: object) -> Any:
-        return await (await browser.front_tab()).evaluate(self._expression)
+        try:
+            await (await browser.front_tab()).evaluate(self._expression)
+        except PageError as error:
+            # The code has run, and a setup has no use for its last value, such as an app's object.
+            if not str(error).startswith(_NOT_COPIED):
+                raise
 
 
 class JavaScriptScore(JavaScript):
     """Truthiness won't do: "false", an empty list of elements and an uncalled function are all truthy."""
 
     async def run(self, browser: Chromium, answer: object) -> float:
-        value = await super().run(browser, answer)
+        # In a block, its `const` and `let` can't clash with the page's, or with another evaluation's.
+        value = await (await browser.front_tab()).evaluate(f"{{{self._expression}\n}}")
         if value is None:  # From `?.`, on a page that lacks the element.
             return 0.0
         if not isinstance(value, int | float) or not 0 <= value <= 1:
@@ -208,7 +219,11 @@ def make_step(kind: type[Step], name: str, args: Sequence[object]) -> Step:
 
 async def _spellings_of_url(browser: Chromium) -> list[str]:
     url = await (await browser.front_tab()).url()
-    return [url, unquote(url)]
+    page, mark, rest = url.partition("?")
+    query, hash_mark, fragment = rest.partition("#")
+    # A form writes a space as a plus.
+    spaced = page + mark + query.replace("+", "%20") + hash_mark + fragment
+    return [url, unquote(url), spaced, unquote(spaced)]
 
 
 def _text(value: object, what: str) -> str:
