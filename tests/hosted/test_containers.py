@@ -21,12 +21,13 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray"), pytest.mark.time
 def test_a_build_context_and_a_gyms_folder_are_built_from_their_copies(cluster, write, tmp_path):
     base_image()
     shutil.copytree(ROOT / "examples/gym-files", tmp_path / "files")
-    write("box/Dockerfile", f"FROM {box_image()}\nCOPY note /note")
+    write("box/Dockerfile", f"FROM {box_image()}\nCOPY note* /notes/")
     write("box/note", "from the driver")
+    write("box/note.unsent", ", and not from a copy")
+    write("box/.rayignore", "*.unsent")
     served, gym = cluster.drive(
         tmp_path,
         """
-        import shutil
         from hud import DockerRuntime
         from files.agent import Operator
 
@@ -35,10 +36,9 @@ def test_a_build_context_and_a_gyms_folder_are_built_from_their_copies(cluster, 
 
         async def main():
             limit = "cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes"
-            row = Task(env="box", id="shell", args={"command": f"cat /note; echo; {limit}"})
+            row = Task(env="box", id="shell", args={"command": f"cat /notes/*; echo; {limit}"})
             docker = DockerRuntime("./box", runtime_config={"resources": {"memory_mb": 256}})
             async with HostedRuntime(docker, workers=1) as provider:
-                shutil.rmtree("box")
                 run = (await row.run(echo, provider)).runs[0]
                 show([run.reward, run.trace.content or run.error.message])
                 job = await Taskset.from_file("files/tasks.py").filter("count").run(Operator(), provider)

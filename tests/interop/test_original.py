@@ -49,7 +49,7 @@ async def test_on_the_original_a_cut_call_fails_rather_than_run_twice(pythons):
 
 
 async def test_the_originals_command_line_starts_and_grades_on_our_server(pythons, tmp_path):
-    command = pythons["original"].with_name("hud"), "task"
+    command = pythons["original"], pythons["original"].with_name("hud"), "task"
     options = {"env": NO_TELEMETRY | {"HOME": str(tmp_path)}, "cwd": tmp_path}
     async with server_process(HERE / "env.py") as process:
         assert "4+1" in succeed(
