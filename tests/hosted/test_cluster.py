@@ -554,3 +554,25 @@ def test_the_next_batch_gets_a_changed_file_unless_it_is_ignored(cluster, sums, 
     )
     assert after_log == first
     assert (first["answers"], after_answers["answers"]) == ("1", "22")
+
+
+def test_a_batch_keeps_the_files_that_it_began_with(cluster, sums, write, tmp_path):
+    write("train.log", "")
+    seen = cluster.drive(
+        tmp_path,
+        """
+        async def agent(run):
+            run.trace.content = pathlib.Path("train.log").read_text() or "empty"
+
+        class Late(HostedRuntime):
+            async def __aenter__(self):
+                await super().__aenter__()
+                pathlib.Path("train.log").write_text("started")
+
+        async def main():
+            provider = Late(SubprocessRuntime("env.py"))
+            job = await Task(env="sums", id="add", args={"a": 1}).run(agent, provider)
+            show(job.runs[0].trace.content)
+        """,
+    )
+    assert seen == "empty"

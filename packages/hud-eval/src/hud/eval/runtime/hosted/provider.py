@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Self
 
 from pydantic import SecretStr
@@ -72,6 +73,9 @@ class HostedRuntime:
             self._cargo().pack(agent, "the agent")  # It takes seconds to reach a cluster.
         async with self._fleet.entering(self._started) as fleet:
             await fleet.begin_batch(agent)
+            if agent:  # Or its first rollout would begin the batch again, and might replace the new workers.
+                async with shared_by_batch(self, partial(self._for_batch, has_begun=True)):
+                    pass
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -83,10 +87,15 @@ class HostedRuntime:
             yield seat
 
     @asynccontextmanager
-    async def _for_batch(self) -> AsyncIterator[Fleet]:
+    async def _for_batch(self, *, has_begun: bool = False) -> AsyncIterator[Fleet]:
         """Behind a routing function, nothing else enters this provider."""
-        async with self:
-            yield await self._fleet.value()
+        async with self._fleet.entering(self._started) as fleet:
+            if not has_begun:
+                await fleet.begin_batch(None)
+        try:
+            yield fleet
+        finally:
+            await self._fleet.exit()
 
     def _cargo(self) -> Cargo:
         secrets = {name: value.get_secret_value() for name, value in self._env_vars.items()}
