@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from hud.agents import backoff
+from hud.agents.adapters import backoff
 
 
 @pytest.fixture(autouse=True)

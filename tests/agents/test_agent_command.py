@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from hud.eval.cli.agents import load_agent
+from hud.eval.cli.inputs.agents import load_agent
 from tests.agents.providers import CHAT, CLAUDE, GEMINI, OPENAI, each, slow
 from tests.support.models import KEY, Call
 from tests.support.programs import hud, succeed

@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from hud import Task
-from hud.eval.containers.endpoint import find_endpoint
+from hud.eval.docker.api.endpoint import find_endpoint
 from tests.support.engine import base_image
 from tests.support.images import env_image
 from tests.support.programs import require_program, run, succeed, unavailable

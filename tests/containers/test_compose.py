@@ -16,8 +16,8 @@ from docker.types import IPAMConfig, IPAMPool
 
 from hud import ComposeProject, DockerRuntime, Job, RuntimeConfig, Task
 from hud.eval import rollout
-from hud.eval.containers.engine import shared_engine
-from hud.eval.containers.network import own_network
+from hud.eval.docker.engine.engine import shared_engine
+from hud.eval.docker.engine.network import own_network
 from hud.eval.runtime import DockerBindMount
 from hud.eval.store.errors import JobChangedError
 from tests.containers.engines import scope, sshd  # noqa: F401

@@ -12,8 +12,8 @@ import pytest
 from hud import DockerRuntime, Runtime, RuntimeConfig, Taskset, connect
 from hud.clients import HudProtocolError
 from hud.eval import rollout
-from hud.eval.containers.errors import EngineUnreachableError
-from hud.eval.runtime.docker import DockerBindMount
+from hud.eval.docker.api.errors import EngineUnreachableError
+from hud.eval.providers.docker import DockerBindMount
 from tests.containers.engines import Gateway, box_image, row
 from tests.support.engine import base_image
 from tests.support.programs import run as run_program
@@ -232,7 +232,7 @@ async def test_no_engine_is_refused_before_any_rollout(monkeypatch, tmp_path):
 
 def test_a_socket_that_this_user_may_not_use_is_named(tmp_path):
     script = """
-import asyncio, os, hud, hud.eval.runtime.docker
+import asyncio, os, hud, hud.eval.providers.docker
 if os.getuid() == 0:
     os.seteuid(65534)
 asyncio.run(hud.DockerRuntime("any").__aenter__())

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from hud import DockerRuntime
-from hud.eval.containers.container import running
-from hud.eval.containers.engine import shared_engine
+from hud.eval.docker.containers.container import running
+from hud.eval.docker.engine.engine import shared_engine
 from tests.containers.engines import Gateway, Scope, box_image, row
 from tests.support.engine import base_image
 from tests.support.programs import HUD, hud
@@ -25,9 +25,9 @@ pytestmark = [pytest.mark.timeout(900), pytest.mark.usefixtures("scope")]
 
 HOST = """
 import asyncio, os, sys
-from hud.eval.containers import ownership
-from hud.eval.containers.container import running
-from hud.eval.containers.engine import shared_engine
+from hud.eval.docker import ownership
+from hud.eval.docker.containers.container import running
+from hud.eval.docker.engine.engine import shared_engine
 
 if "elsewhere" in sys.argv:
     ownership.this_machine = lambda: "another machine"

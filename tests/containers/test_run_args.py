@@ -3,7 +3,7 @@
 import pytest
 
 from hud import DockerRuntime
-from hud.eval.containers.run_args import parse_run_args
+from hud.eval.docker.containers.run_args import parse_run_args
 from tests.containers.engines import Gateway
 from tests.support.engine import base_image
 from tests.support.programs import succeed

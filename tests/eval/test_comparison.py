@@ -8,7 +8,7 @@ import random
 import pytest
 from scipy import optimize, stats
 
-from hud.eval.cli.compare import show_comparison
+from hud.eval.cli.render.compare import show_comparison
 from hud.eval.comparison import Comparison
 from tests.support.results import job_of
 

@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from hud.eval.cli.progress import Progress
+from hud.eval.cli.render.progress import Progress
 from tests.support.programs import HUD
 from tests.support.results import Terminal, finished
 
 PRELUDE = """
 import logging, os, sys
-from hud.eval.cli.progress import Progress
+from hud.eval.cli.render.progress import Progress
 from tests.support.results import finished
 logging.basicConfig(format="%(message)s")
 """

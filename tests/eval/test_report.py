@@ -9,7 +9,7 @@ import pytest
 
 from hud import Job
 from hud.eval import RunError
-from hud.eval.cli import report
+from hud.eval.cli.render import report
 from tests.support.results import Terminal, finished, job_of
 
 HOSTILE = "[bold]:smile:[/x]\x1b[2J\x9b\udc80\nend"

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 from statsmodels.regression.linear_model import OLS
 
-from hud.eval.summary import Summary
+from hud.eval.analysis.summary import Summary
 
 
 def wilson(passes, count):

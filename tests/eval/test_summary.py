@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from hud import Environment, LocalRuntime, Taskset
-from hud.eval.summary import Group, PassRate, Summary
+from hud.eval.analysis.summary import Group, PassRate, Summary
 from hud.graders import EvaluationResult, SubScore
 from tests.support.results import finished, job_of
 from tests.support.sums import idle

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import asyncssh
 import pytest
 
-from hud.eval.containers.attached import attached
-from hud.eval.containers.attached.wire import GuestAddress, RefusedError
-from hud.eval.containers.engine import shared_engine
-from hud.eval.containers.image import get_image
+from hud.eval.docker.engine.engine import shared_engine
+from hud.eval.docker.images.image import get_image
+from hud.eval.docker.sandbox import attached
+from hud.eval.docker.sandbox.wire import GuestAddress, RefusedError
 from tests.containers.engines import scope  # noqa: F401
 from tests.gyms.boxes import error_of, gym, image, plain_image, play, typing
 

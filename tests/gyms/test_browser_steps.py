@@ -11,9 +11,9 @@ import pytest
 
 from hud import Task
 from hud.environment.browser import PageError
-from hud.eval.gyms.browser.calls import built_in, check_row
-from hud.eval.gyms.browser.chromium import connected
-from hud.eval.gyms.browser.steps import EVALUATIONS, SETUPS
+from hud.eval.kinds.web_gym.calls import built_in, check_row
+from hud.eval.kinds.web_gym.chromium import connected
+from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS
 from hud.protocol.errors import DaemonError
 from hud.protocol.gym import Call, GymRow
 from hud.types import CustomGym

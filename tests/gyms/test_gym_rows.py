@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hud import Task, Taskset
-from hud.eval.gyms.scoring import grade_of
+from hud.eval.kinds.gym.scoring import grade_of
 from hud.protocol.grade import InvalidScoreError
 from hud.types import CustomGym
 from tests.gyms.boxes import idle

@@ -15,7 +15,7 @@ import time
 
 import psutil
 
-from hud.eval.runtime.hosted.local_cluster import QUIET
+from hud.eval.ray.local_cluster import QUIET
 from tests.support.programs import run
 
 # Without a token, Ray would make one in the home folder.
@@ -23,7 +23,7 @@ VARIABLES = QUIET | {"RAY_AUTH_TOKEN": secrets.token_hex(16)}
 
 _NODE = """
 import json, sys
-from hud.eval.runtime.hosted.local_cluster import serve_node
+from hud.eval.ray.local_cluster import serve_node
 serve_node(**json.loads(sys.argv[1]))
 """
 _SMALL = {"num_gpus": 0, "object_store_memory": 80 << 20, "memory": 1 << 30, "include_log_monitor": False}
@@ -133,6 +133,6 @@ def hosted_processes():
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             command = " ".join(child.cmdline())
-            if any(mark in command for mark in ("HudWorker", "hud.eval.runtime.forking", "hud-worker-")):
+            if any(mark in command for mark in ("HudWorker", "hud.eval.providers.forking", "hud-worker-")):
                 found.append(child)
     return found

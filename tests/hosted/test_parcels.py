@@ -6,12 +6,12 @@ import tarfile
 
 import pytest
 
-from hud.eval.host import HostError
-from hud.eval.runtime.hosted import parcels
+from hud.eval.common.errors import HostError
+from hud.eval.ray import archives as parcels
 
 
 def packed(folder):
-    with tarfile.open(fileobj=io.BytesIO(parcels.Parcel.of(folder)[1])) as archive:
+    with tarfile.open(fileobj=io.BytesIO(parcels.FolderArchive.of(folder)[1])) as archive:
         return {os.path.relpath(f"/{it.name}", folder): it for it in archive if not it.isdir()}
 
 
@@ -45,4 +45,4 @@ def test_a_folder_over_the_limit_is_refused_with_its_largest_part(write, tmp_pat
     write("env.py", "")
     os.truncate(write("weights/model.bin", ""), parcels.LARGEST_BYTES)
     with pytest.raises(HostError, match=r"over 512 MiB, much of it in weights; .*\.rayignore"):
-        parcels.Parcel.of(tmp_path)
+        parcels.FolderArchive.of(tmp_path)

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from hud import HostedRuntime, SubprocessRuntime, Taskset
-from hud.eval.host import HostError
+from hud.eval.common.errors import HostError
 from tests.hosted.clusters import VARIABLES
 from tests.support.programs import hud
 

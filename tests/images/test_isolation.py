@@ -8,7 +8,7 @@ import pytest
 
 from hud import DockerRuntime, Run, Task, Taskset, connect
 from hud.eval import rollout
-from hud.eval.containers.security import with_isolation
+from hud.eval.docker.containers.security import with_isolation
 from tests.support.images import SERVE, env_image, sdk_image
 from tests.support.programs import ROOT, hud, succeed
 

@@ -37,7 +37,10 @@ def test_the_wheel_holds_the_presets_and_the_seccomp_profile(tmp_path):
         names = set(wheel.namelist())
     wanted = {f"hud/eval/presets/{name}/{file}" for name in PRESETS for file in files_of_example(name)}
     assert {name for name in names if "/presets/" in name} == wanted
-    assert {"hud/eval/containers/moby/seccomp.json", "hud/eval/containers/moby/LICENSE"} <= names
+    assert {
+        "hud/eval/docker/containers/moby/seccomp.json",
+        "hud/eval/docker/containers/moby/LICENSE",
+    } <= names
 
 
 def test_a_preset_that_meets_a_file_of_the_users_writes_nothing(write, tmp_path):

@@ -8,10 +8,10 @@ import pytest
 
 from hud import Job
 from hud.agents.steps import AgentStep, Usage
-from hud.eval.cli import report
-from hud.eval.cli.compare import show_comparison
-from hud.eval.cli.progress import Progress
-from hud.eval.spending import Spending
+from hud.eval.analysis.spending import Spending
+from hud.eval.cli.render import report
+from hud.eval.cli.render.compare import show_comparison
+from hud.eval.cli.render.progress import Progress
 from tests.support.results import Terminal, finished
 from tests.training.runs import run_of
 
@@ -122,7 +122,7 @@ def test_progress_shows_a_runs_spending_and_a_large_jobs_total():
 def test_a_terminal_shows_the_spending_so_far():
     script = """
 import sys
-from hud.eval.cli.progress import Progress
+from hud.eval.cli.render.progress import Progress
 from tests.training.test_spending import call, run_of
 with Progress(3, sys.stderr) as progress:
     progress.add(run_of(1, call(1.5)))

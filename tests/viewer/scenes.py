@@ -11,11 +11,11 @@ from collections import Counter
 from PIL import Image, ImageDraw
 
 from hud import Environment, Job, LocalRuntime, Task, Taskset
+from hud._async.tasks import cancel_and_join
 from hud.agents import InfrastructureError
 from hud.agents.prompt import ImageContent, TextContent
 from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep, Usage
 from hud.graders import SubScore, combine, combine_all
-from hud.lifetime.tasks import cancel_and_join
 
 DIFF = """\
 diff --git a/src/my intervals.py b/src/my intervals.py

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from playwright.async_api import Error, async_playwright, expect
 
-from hud.environment.chromium.switches import switches
+from hud.environment.browser.switches import switches
 from tests.capabilities.browsers import chromium
 from tests.support.programs import HUD
 

@@ -18,8 +18,8 @@ from websockets.asyncio.client import connect
 
 from hud import Environment, Job, Task, Taskset
 from hud.capabilities import Capability
-from hud.eval.host import Host
-from hud.eval.live import socket_paths
+from hud.eval.providers.host import Host
+from hud.eval.scheduling.live import socket_paths
 from hud.viewer.rfb import InputFilter
 from tests.capabilities.desktops import launch_recorder, require_desktop, require_tk
 from tests.jobs.support import EACH_ITS_OWN, rows
@@ -250,7 +250,7 @@ async def test_a_job_that_has_nowhere_private_to_listen_runs_all_the_same(tmp_pa
         tmp_path / "missing/folder/socket",
         tmp_path / ("long" * 40) / "socket",
     ]
-    monkeypatch.setattr("hud.eval.live.socket_paths", lambda *_: iter(places))
+    monkeypatch.setattr("hud.eval.scheduling.live.socket_paths", lambda *_: iter(places))
 
     async def agent(run):
         assert not any(path.exists() for path in places)

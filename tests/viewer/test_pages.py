@@ -8,8 +8,8 @@ import shutil
 from playwright.async_api import expect
 
 from hud import Environment, Job, SubprocessRuntime, Task
-from hud.eval.spending import Spending
-from hud.eval.summary import figure
+from hud.eval.analysis.spending import Spending
+from hud.eval.analysis.summary import figure
 from hud.types import Step
 from tests.jobs.support import query
 from tests.support.sums import idle

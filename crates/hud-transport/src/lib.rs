@@ -20,7 +20,7 @@ mod relay;
 pub mod reply;
 mod route;
 mod runtime;
-mod vigil;
+mod busy_poll;
 
 pub use forwarder::Forwarder;
 pub use handoff::ControlConnection;

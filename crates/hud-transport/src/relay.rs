@@ -18,7 +18,7 @@ use tokio::task::{JoinSet, yield_now};
 use crate::flow::{BULK_BYTES, Broken, Flow};
 use crate::pipe::Pool;
 use crate::runtime::bulk_worker;
-use crate::vigil;
+use crate::busy_poll;
 
 /// So many bytes in large reads, with no small one between, send a tunnel to a bulk thread.
 const BYTES_TO_LEAVE: usize = 256 * 1024;
@@ -160,7 +160,7 @@ impl Direction {
         loop {
             match self.flow.step(&mut from, &mut to, pipes).await {
                 Ok(size @ 1..) if traffic.is_in_wrong_lane(size) => return Stop::ChangeLane,
-                Ok(1..BULK_BYTES) if traffic.lane == Lane::Main => vigil::note_message(),
+                Ok(1..BULK_BYTES) if traffic.lane == Lane::Main => busy_poll::note_message(),
                 Ok(size @ 1..) => burst += size,
                 ended => {
                     self.end = Some(ended.map(drop));

@@ -43,10 +43,10 @@ if TYPE_CHECKING:
     from hud.environment.env import Environment
     from hud.eval.chat import Chat
     from hud.eval.job import Job
-    from hud.eval.runtime.docker import DockerRuntime
-    from hud.eval.runtime.hosted import HostedRuntime
-    from hud.eval.runtime.local import LocalRuntime
-    from hud.eval.runtime.subprocess import SubprocessRuntime
+    from hud.eval.providers.docker import DockerRuntime
+    from hud.eval.providers.local import LocalRuntime
+    from hud.eval.providers.subprocess import SubprocessRuntime
+    from hud.eval.ray import HostedRuntime
     from hud.eval.taskset import Taskset
     from hud.protocol.grade import Grade
     from hud.protocol.runtime import Runtime
@@ -73,10 +73,10 @@ else:
             "hud.environment.env": ["Environment"],
             "hud.eval.chat": ["Chat"],
             "hud.eval.job": ["Job"],
-            "hud.eval.runtime.docker": ["DockerRuntime"],
-            "hud.eval.runtime.hosted": ["HostedRuntime"],
-            "hud.eval.runtime.local": ["LocalRuntime"],
-            "hud.eval.runtime.subprocess": ["SubprocessRuntime"],
+            "hud.eval.providers.docker": ["DockerRuntime"],
+            "hud.eval.ray": ["HostedRuntime"],
+            "hud.eval.providers.local": ["LocalRuntime"],
+            "hud.eval.providers.subprocess": ["SubprocessRuntime"],
             "hud.eval.taskset": ["Taskset"],
             "hud.protocol.grade": ["Grade"],
             "hud.protocol.runtime": ["Runtime"],

@@ -1,7 +1,9 @@
 """Public names that are imported on first use, and what to say when one can't be."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -27,7 +29,7 @@ _EXTRAS = {
     "hud.environment.desktop": "hud-env[desktop]",
     "hud.environment.tools": "hud-env[tools]",
     "hud.environment.workspace": "hud-env[workspace]",
-    "hud.eval.runtime.hosted": "hud-eval[ray]",
+    "hud.eval.ray": "hud-eval[ray]",
     "hud.graders.judge": "hud-env[judge]",
     "hud.viewer": "hud-eval[viewer]",
 }
@@ -54,32 +56,40 @@ _NOT_PROVIDED = {
 }
 
 
-def import_name(module: str, name: str, *, needed_by: str | None = None) -> Any:
-    """Import `name`, or say which distribution or extra it needs."""
+@contextmanager
+def importing_for(feature: str) -> Iterator[None]:
+    """Make an import in this block that fails say which distribution or extra `feature` needs."""
     try:
-        return getattr(import_module(module), name)
+        yield
     except ModuleNotFoundError as error:
-        missing, who = error.name or "", needed_by or name
-        extra = next((it for home, it in _EXTRAS.items() if f"{module}.".startswith(f"{home}.")), None)
+        missing = error.name or ""
+        importers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+        extras = (it for name in importers for top, it in _EXTRAS.items() if f"{name}.".startswith(f"{top}."))
         if missing in _DISTRIBUTIONS:
-            message = f"{who} needs the {_DISTRIBUTIONS[missing]} package, which is not installed"
-        elif extra and not missing.startswith("hud."):
+            message = f"{feature} needs the {_DISTRIBUTIONS[missing]} package, which is not installed"
+        elif not missing.startswith("hud.") and (extra := next(extras, None)):
             # pip finds the distribution installed, and so fetches only what the extra adds.
-            message = f"{who} needs {missing}; install it with: pip install '{extra}'"
+            message = f"{feature} needs {missing}; install it with: pip install '{extra}'"
         else:
             raise
         raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def import_name(module: str, name: str) -> Any:
+    """Import a name that a table lists. Elsewhere, write an import statement under `importing_for`."""
+    with importing_for(name):
+        return getattr(import_module(module), name)
 
 
 def lazy_names(
     namespace: dict[str, Any], names_by_module: Mapping[str, Sequence[str]] | None = None
 ) -> Callable[[str], Any]:
     """Make the `__getattr__` of the module whose globals are `namespace`."""
-    homes = {name: module for module, names in (names_by_module or {}).items() for name in names}
+    modules = {name: module for module, names in (names_by_module or {}).items() for name in names}
 
     def resolve(name: str) -> Any:
-        if name in homes:
-            namespace[name] = import_name(homes[name], name)
+        if name in modules:
+            namespace[name] = import_name(modules[name], name)
             return namespace[name]
         if name in _NOT_PROVIDED:
             # `from hud import X` would replace the text of an AttributeError with its own.

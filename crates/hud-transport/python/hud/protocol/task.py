@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from pydantic import (
@@ -18,15 +18,14 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
-from hud._names import import_name
+from hud._names import importing_for
 from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymRow, identity_of, with_folders
 from hud.protocol.keys import check_keys
 from hud.protocol.paths import anchored
 from hud.protocol.runtime_config import RuntimeConfig
 
 if TYPE_CHECKING:
-    from hud.agents.base import AgentFunction
-    from hud.eval.job import Job
+    from hud import Job, Run
 
 GYM_FIELDS = ("prompt", "gym", "services", "setup", "evaluate")
 
@@ -162,11 +161,12 @@ class Task(BaseModel):
             copy.args = copy.args | of_gym
         return copy
 
-    async def run(self, agent: AgentFunction, *positional: Any, **options: Any) -> Job:
+    async def run(self, agent: Callable[[Run], Awaitable[object]], *positional: Any, **options: Any) -> Job:
         """Run this row alone. The options are those of `Taskset.run`."""
-        taskset = import_name("hud.eval.taskset", "Taskset", needed_by="Task.run")
-        job: Job = await taskset(self.slug, [self]).run(agent, *positional, **options)
-        return job
+        with importing_for("Task.run"):
+            from hud import Taskset
+
+        return await Taskset(self.slug, [self]).run(agent, *positional, **options)
 
 
 def is_gym_row(task: Task) -> bool:

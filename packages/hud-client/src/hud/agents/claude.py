@@ -7,13 +7,13 @@ from typing import Any
 import anthropic
 import httpx2
 
-from hud.agents.adapter import Adapter, reading_a_reply
+from hud.agents.adapters.adapter import Adapter, reading_a_reply
 from hud.agents.blocks import Block, LinkedImage, encodable
-from hud.agents.conversation import Conversation, Message, Outcome, Turn
-from hud.agents.failures import TransientError, broken_connection, failure_of, failure_within
+from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
+from hud.agents.loop.failures import TransientError, broken_connection, failure_of, failure_within
+from hud.agents.loop.tool_agent import Request, parse_arguments
 from hud.agents.prompt import TextContent
 from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.tool_agent import Request, parse_arguments
 from hud.agents.tools.claude_native import BETAS, member_arguments, native_tools, version_of
 from hud.agents.tools.toolbox import NativeTools
 from hud.agents.types import ClaudeConfig

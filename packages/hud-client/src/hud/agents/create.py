@@ -8,10 +8,10 @@ from hud._names import import_name
 from hud.agents.base import Agent
 
 ADAPTERS = {
-    "claude": "ClaudeAgent",
-    "openai": "OpenAIAgent",
-    "gemini": "GeminiAgent",
-    "openai_compatible": "OpenAIChatAgent",
+    "claude": ("hud.agents.claude", "ClaudeAgent"),
+    "openai": ("hud.agents.openai", "OpenAIAgent"),
+    "gemini": ("hud.agents.gemini", "GeminiAgent"),
+    "openai_compatible": ("hud.agents.openai_compatible", "OpenAIChatAgent"),
 }
 
 # A gateway's names, such as openai/gpt-5, are not these: they go to it as they are.
@@ -39,7 +39,7 @@ def create_agent(model: str, **config: Any) -> Agent:
         raise TypeError(f"create_agent takes a model's name, not {model!r}")
     adapter = adapter_for(model) or "openai_compatible"
     fields = config if model in ADAPTERS else {"model": model, **config}
-    kind = import_name(f"hud.agents.{adapter}", ADAPTERS[adapter])
+    kind = import_name(*ADAPTERS[adapter])
     if not (
         adapter_for(model)
         or config.get("base_url")

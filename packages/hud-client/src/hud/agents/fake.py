@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, TypeAlias
 
-from hud.agents.conversation import Turn
+from hud.agents.loop.conversation import Turn
+from hud.agents.loop.tool_agent import Ask, Request, ToolAgent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.tool_agent import Ask, Request, ToolAgent
 from hud.agents.trace import timestamp
 from hud.agents.types import ToolAgentConfig
 

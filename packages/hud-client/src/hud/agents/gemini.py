@@ -10,14 +10,14 @@ import httpx2
 from google import genai
 from google.genai import errors, types
 
-from hud.agents.adapter import Adapter, reading_a_reply
+from hud.agents.adapters.adapter import Adapter, reading_a_reply
+from hud.agents.adapters.connections import tls_context
 from hud.agents.blocks import Block, LinkedImage, encodable
-from hud.agents.connections import tls_context
-from hud.agents.conversation import Conversation, Message, Outcome, Turn
-from hud.agents.failures import TransientError, broken_connection, failure_of
+from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
+from hud.agents.loop.failures import TransientError, broken_connection, failure_of
+from hud.agents.loop.tool_agent import Request
 from hud.agents.prompt import TextContent
 from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.tool_agent import Request
 from hud.agents.tools.gemini_native import native_tools, version_of
 from hud.agents.tools.toolbox import NativeTools
 from hud.agents.types import GeminiConfig

@@ -8,13 +8,13 @@ import openai
 import openai.resources.responses  # The SDK would import it during a run, and hold up all the others.
 from pydantic_core import to_jsonable_python
 
+from hud.agents.adapters.openai_client import OpenAIAdapter, body_of
 from hud.agents.blocks import Block, encodable, url_of
-from hud.agents.conversation import Conversation, Message, Outcome, Turn
-from hud.agents.failures import TransientError
-from hud.agents.openai_client import OpenAIAdapter, body_of
+from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
+from hud.agents.loop.failures import TransientError
+from hud.agents.loop.tool_agent import Request, parse_arguments
 from hud.agents.prompt import TextContent
 from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.tool_agent import Request, parse_arguments
 from hud.agents.tools.openai_native import native_tools
 from hud.agents.tools.toolbox import NativeTools, legal_name
 from hud.agents.types import OpenAIConfig

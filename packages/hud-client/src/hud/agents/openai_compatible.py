@@ -8,15 +8,15 @@ import openai
 import openai.resources.chat  # The SDK would import it during a run, and hold up all the others.
 
 from hud._advice import warn_once
-from hud.agents.adapter import reading_a_reply
+from hud.agents.adapters.adapter import reading_a_reply
+from hud.agents.adapters.openai_client import OpenAIAdapter, body_of
+from hud.agents.adapters.token_ids import add_prompt_ids, sample_in
 from hud.agents.blocks import Block, encodable, url_of
-from hud.agents.conversation import Conversation, Message, Turn
-from hud.agents.failures import TransientError, failure_within
-from hud.agents.openai_client import OpenAIAdapter, body_of
+from hud.agents.loop.conversation import Conversation, Message, Turn
+from hud.agents.loop.failures import TransientError, failure_within
+from hud.agents.loop.tool_agent import Request, parse_arguments
 from hud.agents.prompt import TextContent
 from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.token_ids import add_prompt_ids, sample_in
-from hud.agents.tool_agent import Request, parse_arguments
 from hud.agents.tools.toolbox import legal_name
 from hud.agents.types import OpenAIChatConfig
 

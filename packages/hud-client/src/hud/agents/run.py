@@ -9,14 +9,14 @@ from typing import Any, Self
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from hud._advice import warn_once
+from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.agents.outcome import Fault, Phase, RunError
 from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import Step, TaskCall, Trace, timestamp
 from hud.clients.client import HudClient
 from hud.clients.errors import ConnectionLostError
-from hud.clients.patience import done_within
-from hud.lifetime.tasks import cancel_and_join, uninterrupted
+from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
 from hud.protocol.grade import Grade, InvalidScoreError
 from hud.transport.limits import Limits

@@ -14,35 +14,35 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ArtifactArchive:
     """A tar archive, which this side never opens, and where in it each artifact is."""
 
     archive: IO[bytes]
     layout: Paths
 
 
-async def collect(client: HudClient, into: IO[bytes]) -> Parcel:
+async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
     _require_feature(client)
     packed = await client._channel.call("artifacts.pack")
     while into.tell() < packed["size"]:
         if not (data := (await client._channel.call("artifacts.read", offset=into.tell()))["data"]):
             raise ConnectionLostError("the artifacts' archive ended early")
         into.write(base64.b64decode(data))
-    return Parcel(into, packed["layout"])
+    return ArtifactArchive(into, packed["layout"])
 
 
-async def deliver(client: HudClient, parcel: Parcel) -> Paths:
+async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
     """Give the artifacts' paths on that server."""
     _require_feature(client)
-    offset = parcel.archive.seek(0)
-    while chunk := parcel.archive.read(_CHUNK_BYTES):
+    offset = artifacts.archive.seek(0)
+    while chunk := artifacts.archive.read(_CHUNK_BYTES):
         await client._channel.call("artifacts.write", offset=offset, data=base64.b64encode(chunk).decode())
         offset += len(chunk)
     folder = (await client._channel.call("artifacts.unpack"))["folder"]
     client._channel.may_have_task = True  # A new session in place of a lost one would lack the files.
-    if isinstance(parcel.layout, dict):
-        return {name: f"{folder}/{place}" for name, place in parcel.layout.items()}
-    return [f"{folder}/{place}" for place in parcel.layout]
+    if isinstance(artifacts.layout, dict):
+        return {name: f"{folder}/{place}" for name, place in artifacts.layout.items()}
+    return [f"{folder}/{place}" for place in artifacts.layout]
 
 
 def _require_feature(client: HudClient) -> None:

@@ -11,12 +11,12 @@ import anyio
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
+from hud._async.tasks import cancel_and_join
 from hud.clients.cdp_endpoint import Endpoint
 from hud.clients.cdp_events import Events
 from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError
 from hud.clients.tunnels import Tunnels
-from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.capability import Capability
 
 __all__ = ["CDPClient", "CDPError"]

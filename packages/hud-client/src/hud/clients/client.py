@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
+from hud._async.tasks import ManagedContext, cancel_and_join, uninterrupted
 from hud.clients.capability_clients import connect_capability
 from hud.clients.channel import Channel, Result
 from hud.clients.heartbeat import keep_watch
 from hud.clients.tunnels import Tunnels
-from hud.lifetime.tasks import Held, cancel_and_join, uninterrupted
 from hud.protocol.capability import Capability
 from hud.protocol.errors import FAILED, HudProtocolError
 from hud.protocol.manifest import FINISH, Manifest
@@ -44,7 +44,7 @@ class HudClient:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._tunnels = Tunnels(channel)
-        self._opened: dict[str, Held[Any]] = {}
+        self._opened: dict[str, ManagedContext[Any]] = {}
         self._workers = [asyncio.create_task(channel.run())]
         # A quick session is over before it needs a heartbeat.
         self._first_beat = asyncio.get_running_loop().call_later(
@@ -99,7 +99,9 @@ class HudClient:
         capability = self._find(ref)
         held = self._opened.get(capability.name)
         if held is None or held.has_ended:
-            held = self._opened[capability.name] = Held(connect_capability(capability, self._tunnels))
+            held = self._opened[capability.name] = ManagedContext(
+                connect_capability(capability, self._tunnels)
+            )
         return await held.value()
 
     async def close(self) -> None:

@@ -7,9 +7,9 @@ answered by its Rust, however busy the interpreter is.
 import asyncio
 from contextlib import suppress
 
+from hud._async.tasks import cancel_and_join
 from hud.clients.channel import Channel
-from hud.clients.patience import done_within
-from hud.lifetime.tasks import cancel_and_join
+from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import HudProtocolError
 from hud.protocol.manifest import PING
 from hud.protocol.runtime import Runtime

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
+from hud._async.tasks import cancel_and_join
 from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError
 from hud.clients.tunnels import Tunnels
-from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import InfrastructureError

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hud import __version__
-from hud.cli.errors import BadInput
+from hud._command_errors import BadInput
 from hud.protocol.errors import suggest
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-_OWN = {"serve": "hud.cli.serve", "version": "hud.cli.version"}
+_OWN = {"serve": "hud.environment.serving.command", "version": "hud.cli.version"}
 _IN_HUD_EVAL = {
     "build",
     "check",

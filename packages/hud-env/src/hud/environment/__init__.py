@@ -10,7 +10,7 @@ __all__ = ["Answer", "Capability", "DaemonError", "Environment", "load_environme
 if TYPE_CHECKING:
     from hud.environment.answer import Answer
     from hud.environment.env import Environment
-    from hud.environment.loading import load_environment
+    from hud.environment.loading.environments import load_environment
     from hud.environment.workspace import Mount as Mount
     from hud.environment.workspace import Workspace as Workspace
     from hud.protocol.capability import Capability
@@ -21,7 +21,7 @@ else:
         {
             "hud.environment.answer": ["Answer"],
             "hud.environment.env": ["Environment"],
-            "hud.environment.loading": ["load_environment"],
+            "hud.environment.loading.environments": ["load_environment"],
             "hud.environment.workspace": ["Mount", "Workspace"],
             "hud.protocol.capability": ["Capability"],
             "hud.protocol.errors": ["DaemonError"],

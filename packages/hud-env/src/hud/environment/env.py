@@ -10,11 +10,11 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from hud._names import import_name
+from hud._async.tasks import ManagedContext
+from hud._names import importing_for
 from hud.environment.daemon import ChangeTracker, Daemon, Settling
 from hud.environment.provenance import Provenance
 from hud.environment.template import Template
-from hud.lifetime.tasks import Held
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import suggest
@@ -51,7 +51,7 @@ class Environment:
         self._initializers: list[Callable[[], Any]] = []
         self._finalizers: list[Callable[[], Any]] = []
         self._daemons: dict[str, Daemon] = {}
-        self._running_daemons: list[tuple[Daemon, Held[Capability]]] = []
+        self._running_daemons: list[tuple[Daemon, ManagedContext[Capability]]] = []
         self._trackers: dict[str, ChangeTracker] = {}
         self._tools: ToolServer | None = None
         self._is_started = False
@@ -110,9 +110,11 @@ class Environment:
         self, root: str | os.PathLike[str] | None = None, name: str = "shell", **options: Any
     ) -> Workspace:
         """Publish a shell over SSH. The options are those of `Workspace`."""
-        kind = import_name("hud.environment.workspace", "Workspace", needed_by="env.workspace()")
-        workspace: Workspace = kind(root, name=name, **options)
-        if any(isinstance(other, kind) and other.root == workspace.root for other in self._daemons.values()):
+        with importing_for("env.workspace()"):
+            from hud.environment.workspace import Workspace
+
+        workspace = Workspace(root, name=name, **options)
+        if any(isinstance(it, Workspace) and it.root == workspace.root for it in self._daemons.values()):
             raise ValueError(f"two workspaces on {workspace.root} would wait on each other for ever")
         self._add_daemon(name, workspace)
         if workspace.tracker:
@@ -132,7 +134,10 @@ class Environment:
         if function is None:
             return partial(self.tool, name=name, description=description)
         if self._tools is None:
-            self._tools = import_name("hud.environment.tools", "ToolServer", needed_by="@env.tool")(self.name)
+            with importing_for("@env.tool"):
+                from hud.environment.tools import ToolServer
+
+            self._tools = ToolServer(self.name)
             self._add_daemon("tools", self._tools)
         self._tools.add(function, name=name, description=description)
         self._provenance.note()
@@ -140,16 +145,20 @@ class Environment:
 
     def browser(self, name: str = "browser", **options: Any) -> Browser:
         """Publish Chromium, with a fresh profile, over CDP. The options are those of `Browser`."""
-        kind = import_name("hud.environment.browser", "Browser", needed_by="env.browser()")
-        browser: Browser = kind(name=name, **options)
+        with importing_for("env.browser()"):
+            from hud.environment.browser import Browser
+
+        browser = Browser(name=name, **options)
         browser._show_on_last_desktop(self._daemons.values())
         self._add_daemon(name, browser)
         return browser
 
     def desktop(self, size: tuple[int, int] = (1280, 800), name: str = "screen", **options: Any) -> Desktop:
         """Publish an X desktop over VNC. The options are those of `Desktop`."""
-        kind = import_name("hud.environment.desktop", "Desktop", needed_by="env.desktop()")
-        desktop: Desktop = kind(size=size, name=name, **options)
+        with importing_for("env.desktop()"):
+            from hud.environment.desktop import Desktop
+
+        desktop = Desktop(size=size, name=name, **options)
         self._add_daemon(name, desktop)
         return desktop
 
@@ -199,7 +208,7 @@ class Environment:
         self._provenance.note()
 
     async def _start_daemon(self, daemon: Daemon) -> None:
-        held = Held(daemon.running())
+        held = ManagedContext(daemon.running())
         self._running_daemons.append((daemon, held))
         self.add_capability(await held.value())
 

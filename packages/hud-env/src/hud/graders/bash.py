@@ -9,10 +9,10 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
+from hud._process.output import OutputTail
+from hud._process.program import find_program, running_program
 from hud.graders.base import Grader
 from hud.graders.results import SubScore
-from hud.lifetime.output import OutputTail
-from hud.lifetime.program import find_program, running_program
 
 _POLL_SECONDS = 0.005
 _MARKER = "HUD_GRADER_ID"

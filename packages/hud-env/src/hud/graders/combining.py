@@ -7,8 +7,8 @@ import math
 from collections import Counter
 from collections.abc import Awaitable, Iterable, Sequence
 
+from hud._async.tasks import cancel_and_join
 from hud.graders.results import EvaluationResult, SubScore
-from hud.lifetime.tasks import cancel_and_join
 
 
 async def combine(*items: SubScore | Awaitable[SubScore]) -> EvaluationResult:

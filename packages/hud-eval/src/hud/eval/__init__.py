@@ -36,13 +36,13 @@ if TYPE_CHECKING:
     from hud.agents.trace import Trace
     from hud.eval.chat import Chat
     from hud.eval.job import Job
+    from hud.eval.providers.docker import DockerRuntime
+    from hud.eval.providers.local import LocalRuntime
+    from hud.eval.providers.shared import Shared
+    from hud.eval.providers.subprocess import SubprocessRuntime
+    from hud.eval.providers.warm import Warm
+    from hud.eval.ray import HostedRuntime
     from hud.eval.run import rollout
-    from hud.eval.runtime.docker import DockerRuntime
-    from hud.eval.runtime.hosted import HostedRuntime
-    from hud.eval.runtime.local import LocalRuntime
-    from hud.eval.runtime.shared import Shared
-    from hud.eval.runtime.subprocess import SubprocessRuntime
-    from hud.eval.runtime.warm import Warm
     from hud.eval.stream import Stream
     from hud.eval.taskset import Taskset
     from hud.protocol.grade import Grade
@@ -60,8 +60,8 @@ else:
         globals(),
         {
             "hud": __all__,  # but for those that follow
-            "hud.eval.runtime.shared": ["Shared"],
-            "hud.eval.runtime.warm": ["Warm"],
+            "hud.eval.providers.shared": ["Shared"],
+            "hud.eval.providers.warm": ["Warm"],
             "hud.eval.stream": ["Stream"],
             "hud.agents.outcome": ["RunError"],
             "hud.eval.run": ["rollout"],

@@ -11,8 +11,9 @@ from pydantic_core import to_jsonable_python
 
 from hud.agents.base import AgentFunction
 from hud.agents.trace import Trace
-from hud.eval.checks import check_agent, check_provider, check_row
+from hud.eval.common.checks import check_provider
 from hud.eval.job import Job
+from hud.eval.rollouts.checks import check_agent, check_row
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 

@@ -13,19 +13,19 @@ from typing import Self
 
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
-from hud.eval.budget import Budget, Spent
-from hud.eval.checks import check_count
-from hud.eval.early_stop import Line
-from hud.eval.runtime.default import named_place
-from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT, OnEnd, Recorder, Scheduler, Slot, slots_of
+from hud.eval.analysis.summary import Summary
+from hud.eval.common.checks import check_count
+from hud.eval.common.timeouts import Timeouts
+from hud.eval.providers.default import named_place
+from hud.eval.scheduling.budget import Budget, Spent
+from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT, OnEnd, Recorder, Scheduler, Slot, slots_of
+from hud.eval.scheduling.slot_queue import SlotQueue
 from hud.eval.store.batches import Repeats, check_unused
 from hud.eval.store.errors import StoreError
 from hud.eval.store.folder import Store, execute
 from hud.eval.store.location import find_job, jobs_folder
 from hud.eval.store.reader import Status, reading, status_of
 from hud.eval.store.settings import Settings
-from hud.eval.summary import Summary
-from hud.eval.timeouts import Timeouts
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
@@ -169,8 +169,8 @@ class Job:
             with self._running():
                 if self._store is None:
                     self.missing += len(tasks) * group
-                    line = Line(slots_of(tasks, group), may_stop=scheduler.stop_early)
-                    self._stop(await scheduler.run(line, keep, Recorder()))
+                    queue = SlotQueue(slots_of(tasks, group), may_stop=scheduler.stop_early)
+                    self._stop(await scheduler.run(queue, keep, Recorder()))
                     return
                 async with self._store.writing() as writer:
                     execution = await self._store.add(writer, self._identity, tasks, group, scheduler)

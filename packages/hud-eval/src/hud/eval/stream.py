@@ -8,14 +8,14 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
+from hud._async.tasks import cancel_and_join
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
-from hud.eval.checks import check_row
-from hud.eval.early_stop import OpenLine
 from hud.eval.job import Job
-from hud.eval.scheduler import Recorder, Scheduler, Slot, slots_of
+from hud.eval.rollouts.checks import check_row
+from hud.eval.scheduling.scheduler import Recorder, Scheduler, Slot, slots_of
+from hud.eval.scheduling.slot_queue import OpenSlotQueue
 from hud.eval.store.folder import execute
-from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import Failure
 from hud.protocol.task import Task
 
@@ -116,17 +116,17 @@ class Stream(Generic[T]):
 
     async def _produce(self) -> None:
         job, scheduler = self._job, self._scheduler
-        line: OpenLine[Slot] = OpenLine(may_stop=scheduler.stop_early)
+        queue: OpenSlotQueue[Slot] = OpenSlotQueue(may_stop=scheduler.stop_early)
         async with AsyncExitStack() as stack:
             stack.enter_context(job._running())
             if store := job._store:
                 writer = await stack.enter_async_context(store.writing())
                 execution = await store.open_ended(writer, job._identity, self._known, scheduler)
-                running = execute(writer, execution, self._keep, line=line)
-                feeding = self._feed(line, lambda task: store.append(writer, execution, task, job.group))
+                running = execute(writer, execution, self._keep, queue=queue)
+                feeding = self._feed(queue, lambda task: store.append(writer, execution, task, job.group))
             else:
-                running = scheduler.run(line, self._keep, Recorder())
-                feeding = self._feed(line, _numbering(job.group))
+                running = scheduler.run(queue, self._keep, Recorder())
+                feeding = self._feed(queue, _numbering(job.group))
             feeder = asyncio.create_task(feeding)
             try:
                 job._stop(await running)
@@ -137,13 +137,13 @@ class Stream(Generic[T]):
             if not feeder.cancelled():
                 feeder.result()
 
-    async def _feed(self, line: OpenLine[Slot], slots_for: _SlotsFor) -> None:
+    async def _feed(self, queue: OpenSlotQueue[Slot], slots_for: _SlotsFor) -> None:
         rows = _checked(self._rows, self._scheduler.agent)
         try:
             while True:
                 for _ in range(self._job.group):
                     await self._room.acquire()
-                await line.until_empty()  # A source that adapts to results is asked as late as can be.
+                await queue.until_empty()  # A source that adapts to results is asked as late as can be.
                 try:
                     task = await anext(rows)
                 except StopAsyncIteration:
@@ -151,9 +151,9 @@ class Stream(Generic[T]):
                 except Exception as error:  # It comes after the runs of the earlier rows.
                     self._source_error = error
                     return
-                line.add(await slots_for(task))
+                queue.add(await slots_for(task))
         finally:
-            line.close()
+            queue.close()
             await rows.aclose()
 
     def _keep(self, slot: Slot, run: Run) -> None:

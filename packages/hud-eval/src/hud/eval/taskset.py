@@ -10,14 +10,15 @@ from typing import Any, Literal, Self, TypedDict, Unpack, overload
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
 from hud.environment.env import Environment
-from hud.eval.budget import Budget
-from hud.eval.checks import check_count, check_row
+from hud.eval.common.checks import check_count
+from hud.eval.common.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts
 from hud.eval.job import Job
-from hud.eval.runtime.default import default_provider
-from hud.eval.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
+from hud.eval.providers.default import default_provider
+from hud.eval.rollouts.checks import check_row
+from hud.eval.scheduling.budget import Budget
+from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
 from hud.eval.stream import RowSource, Stream
 from hud.eval.task_files import Rows, read_module, read_rows, write_rows
-from hud.eval.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from hud.eval.comparison import Comparison, Difference
+from hud.eval.analysis.comparison import Comparison, Difference
+from hud.eval.analysis.summary import mean_as_data
 from hud.eval.store.figures import as_runs
 from hud.eval.store.results import Result, parse
-from hud.eval.summary import mean_as_data
 from hud.viewer import grid
 from hud.viewer.ledger import Ledger
 

@@ -16,10 +16,10 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from hud.eval.live import MOST_BYTES, OPEN_SECONDS, check_private, socket_paths
+from hud._async.tasks import cancel_and_join
+from hud.eval.scheduling.live import MOST_BYTES, OPEN_SECONDS, check_private, socket_paths
 from hud.eval.store.errors import StoreError
 from hud.eval.store.results import parse
-from hud.lifetime.tasks import cancel_and_join
 from hud.viewer.api import answer, attempt_in
 from hud.viewer.library import Library
 from hud.viewer.rfb import HANDSHAKE, InputFilter

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
-from hud.eval.spending import Spending
-from hud.eval.statistics import mean
+from hud.eval.analysis.spending import Spending
+from hud.eval.analysis.statistics import mean
 from hud.eval.store.results import Result, parse, read_results
 
 # A larger group takes several lines.

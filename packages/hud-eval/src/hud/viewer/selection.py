@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hud.eval.statistics import ROUNDING
+from hud.eval.analysis.statistics import ROUNDING
+from hud.eval.analysis.summary import column_label, natural_order
 from hud.eval.store.results import Result, parse
-from hud.eval.summary import column_label, natural_order
 from hud.viewer import grid
 from hud.viewer.grid import Line
 from hud.viewer.ledger import Ledger

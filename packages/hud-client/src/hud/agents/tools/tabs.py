@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from hud._async.tasks import cancel_and_join
 from hud.agents.tools.tool import ToolError
 from hud.clients.cdp import CDPClient, CDPError
 from hud.clients.cdp_events import Events
 from hud.clients.client import HudClient
-from hud.lifetime.tasks import cancel_and_join
 
 # One step leads to the next after a gap: a click to its request, a response to its navigation.
 _QUIET_SECONDS = 0.15

@@ -12,12 +12,12 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
+from hud._async.tasks import ManagedContext, cancel_and_join
 from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.mcp.results import MCPTool, MCPToolResult, ToolPage
 from hud.clients.mcp.transports import open_transport
 from hud.clients.tunnels import Direct, Tunnels
-from hud.lifetime.tasks import Held, cancel_and_join
 from hud.protocol.capability import Capability
 from hud.protocol.errors import Failure
 
@@ -51,14 +51,14 @@ class MCPClient:
         self._use = anyio.CancelScope()
         self._failure: Exception | None = None
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._holder: Held[Self] | None = None
+        self._holder: ManagedContext[Self] | None = None
 
     @classmethod
     def connect(cls, cap: Capability) -> Connecting[Self]:
         """Dial the capability's URL. Enter the result, or await it and call `close` later."""
 
         async def connect() -> Self:
-            holder = Held(cls._session_with(cap, Direct()))
+            holder = ManagedContext(cls._session_with(cap, Direct()))
             try:
                 client = await holder.value()
             except BaseException:

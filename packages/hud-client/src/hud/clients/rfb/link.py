@@ -8,12 +8,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from hud._async.tasks import cancel_and_join
 from hud.clients.rfb import messages
 from hud.clients.rfb.decoder import Decoder
 from hud.clients.rfb.framebuffer import Framebuffer
 from hud.clients.rfb.messages import Bell, Event, Paint, Reply, RFBError, Update
 from hud.clients.rfb.pictures import Pictures
-from hud.lifetime.tasks import cancel_and_join
 
 T = TypeVar("T")
 

@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from hud.lifetime.program import Program
-from hud.lifetime.tasks import Held
+from hud._async.tasks import ManagedContext
+from hud._process.program import Program
 
 
 class Application:
     """Made by `Desktop.launch`. The agent may close it, so its end is no error."""
 
-    def __init__(self, program: Program, held: Held[Program]) -> None:
+    def __init__(self, program: Program, held: ManagedContext[Program]) -> None:
         self._program = program
         self._held = held
 

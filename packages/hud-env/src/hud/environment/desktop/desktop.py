@@ -8,14 +8,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from hud._async.tasks import ManagedContext
+from hud._process.program import Program, running_program
 from hud.environment.desktop.activity import is_any_busy
 from hud.environment.desktop.application import Application
 from hud.environment.desktop.folder import private_folder
 from hud.environment.desktop.openbox import running_openbox
 from hud.environment.desktop.spare_keys import settle_held_keys, tending_spare_keys
 from hud.environment.desktop.xvnc import Xvnc, running_xvnc
-from hud.lifetime.program import Program, running_program
-from hud.lifetime.tasks import Held
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
 from hud.protocol.vnc import SPARE_KEYS
@@ -33,7 +33,7 @@ class _Session:
     window_manager: Program
     home: Path
     env: dict[str, str]
-    launched: dict[Held[Program], Program | None] = field(default_factory=dict)
+    launched: dict[ManagedContext[Program], Program | None] = field(default_factory=dict)
     visitors: list[Program] = field(default_factory=list)
     # A new window is credited to the program being launched, so there is one at a time.
     launching: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -97,7 +97,7 @@ class Desktop:
         variables = self.env | _variables(env)
         async with session.launching:
             known = await self._windows()
-            held = Held(running_program(name, words, env=variables, cwd=cwd or session.home))
+            held = ManagedContext(running_program(name, words, env=variables, cwd=cwd or session.home))
             session.launched[held] = None
             try:
                 program = session.launched[held] = await held.value()

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hud.lifetime.tasks import uninterrupted
+from hud._async.tasks import uninterrupted
 
 # Its input closes when this process ends, however that happens. Dying programs may spoil the first try.
 _JANITOR = 'read -r _; rm -rf -- "$0" || { sleep 1; chmod -R u+rwX -- "$0"; rm -rf -- "$0"; }'

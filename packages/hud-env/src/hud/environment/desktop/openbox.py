@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from hud._process.program import Program, find_program, running_program
 from hud.environment.desktop.x11 import Display
-from hud.lifetime.program import Program, find_program, running_program
 
 _MENU = '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>'
 # Nothing minimises a window either, since there is no panel to bring it back.

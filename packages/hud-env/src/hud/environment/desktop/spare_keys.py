@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
+from hud._async.tasks import cancel_and_join
 from hud.environment.desktop.x11 import Display
-from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.vnc import FREE_SPARE_KEYS
 
 _SETTLE_SECONDS = 1

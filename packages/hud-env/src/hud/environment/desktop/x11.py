@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from hud.lifetime.tasks import cancel_and_join
+from hud._async.tasks import cancel_and_join
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
 _ERROR, _REPLY, _KEY_PRESS, _MAPPING_NOTIFY = 0, 1, 2, 34

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hud._process.program import Program, find_program, running_program
 from hud.environment.desktop.x11 import Display, authority_file, connect_display
-from hud.lifetime.program import Program, find_program, running_program
 from hud.protocol.vnc import password_file
 
 OPTIONS = [

@@ -15,7 +15,7 @@ from typing import Any
 import h11
 from starlette.types import ASGIApp, Message
 
-from hud.lifetime.tasks import cancel_and_join
+from hud._async.tasks import cancel_and_join
 from hud.protocol.errors import INVALID_REQUEST
 
 MAX_REQUEST_BYTES = 64 * 1024 * 1024

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from hud._async.tasks import cancel_and_join
 from hud.environment.workspace.guest import leftovers
 from hud.environment.workspace.guest.spawner import NUMBER
-from hud.lifetime.tasks import cancel_and_join
 
 # Takes a chunk, and whether it is from standard error. The command waits while this does.
 Sink = Callable[[bytes, bool], Awaitable[None]]

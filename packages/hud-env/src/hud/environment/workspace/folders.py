@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from hud._advice import warn_once
+from hud._async.deadline import deadlines_paused
+from hud._async.tasks import uninterrupted
 from hud.environment.workspace.guest.leftovers import remove_folder
 from hud.environment.workspace.settings import Settings
-from hud.lifetime.deadline import waiting_in_line
-from hud.lifetime.tasks import uninterrupted
 from hud.protocol.errors import DaemonError
 
 _POLL_SECONDS = 0.02
@@ -88,7 +88,7 @@ class Folders:
                 f"rollouts take turns with the workspace at {self.root}, and each finds what the last one "
                 "left. To give each a fresh copy and run them in parallel, pass it as seed= in place of root"
             )
-            with waiting_in_line():
+            with deadlines_paused():
                 while (lock := _try_lock(path)) is None:
                     await asyncio.sleep(_POLL_SECONDS)
         self.lock = lock

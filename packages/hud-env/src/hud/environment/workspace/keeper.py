@@ -12,13 +12,13 @@ from typing import Any
 
 import anyio
 
+from hud._async.tasks import cancel_and_join
+from hud._process.output import OutputTail
+from hud._process.program import Program
 from hud.environment.workspace.command import Command, discard_output
 from hud.environment.workspace.guest import leftovers
 from hud.environment.workspace.guest.messages import encode
 from hud.environment.workspace.guest.spawner import NUMBER, SPAWN, STOP
-from hud.lifetime.output import OutputTail
-from hud.lifetime.program import Program
-from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import DaemonError
 
 # Empty stand-ins for this package and its parents keep what they import out of the keeper.

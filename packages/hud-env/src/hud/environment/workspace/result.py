@@ -4,8 +4,8 @@ import asyncio
 import signal
 from dataclasses import dataclass
 
+from hud._async.tasks import cancel_and_join
 from hud.environment.workspace.command import Command
-from hud.lifetime.tasks import cancel_and_join
 
 _MAX_OUTPUT_BYTES = 16 * 1024 * 1024
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from hud._advice import warn_once
+from hud._async.tasks import uninterrupted
 from hud.environment import isolation
 from hud.environment.workspace import bubblewrap
 from hud.environment.workspace.command import Command
@@ -19,7 +20,6 @@ from hud.environment.workspace.keeper import Keeper
 from hud.environment.workspace.mounts import Mount, default_system_mounts, is_bind
 from hud.environment.workspace.result import finish
 from hud.environment.workspace.settings import Settings
-from hud.lifetime.tasks import uninterrupted
 from hud.protocol.errors import DaemonError
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import asyncssh
 
+from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.environment.workspace.spawning import Spawner
 from hud.environment.workspace.ssh_session import Session
-from hud.lifetime.tasks import cancel_and_join, uninterrupted
 from hud.protocol.capability import Capability
 
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import asyncssh
 
+from hud._async.tasks import cancel_and_join
 from hud.environment.workspace.command import window_size
 from hud.environment.workspace.sandbox import shell
 from hud.environment.workspace.spawning import Spawned, Spawner
-from hud.lifetime.tasks import cancel_and_join
 from hud.protocol.errors import DaemonError
 
 _CANNOT_RUN = 126

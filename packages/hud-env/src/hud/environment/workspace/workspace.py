@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from hud._async.tasks import ManagedContext
 from hud.environment.daemon import ChangeTracker
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
@@ -16,7 +17,6 @@ from hud.environment.workspace.result import ProcessResult, finish
 from hud.environment.workspace.sandbox import Sandbox, shell
 from hud.environment.workspace.settings import Settings, declaring_files, refuse
 from hud.environment.workspace.ssh_server import serving_ssh
-from hud.lifetime.tasks import Held
 from hud.protocol.capability import Capability
 
 
@@ -67,7 +67,7 @@ class Workspace:
         )
         self._folders = Folders(root, self._settings)
         self.tracker: ChangeTracker | None = FileTracker(self.root) if track_files else None
-        self._held: Held[Capability] | None = None
+        self._held: ManagedContext[Capability] | None = None
         self._live: tuple[Sandbox, Capability] | None = None
 
     def __repr__(self) -> str:
@@ -80,7 +80,7 @@ class Workspace:
 
     async def start(self) -> None:
         """`env.workspace()` does this for you. Starting twice is the same as once."""
-        held = self._held = self._held or Held(self._serving())
+        held = self._held = self._held or ManagedContext(self._serving())
         try:
             await held.value()
         except BaseException:

@@ -10,13 +10,13 @@ import httpx2
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from hud._async.tasks import cancel_and_join
 from hud.graders.base import Grader
 from hud.graders.judge.providers import provider_for
 from hud.graders.judge.service import Service
 from hud.graders.judge.verdict import question_about
 from hud.graders.results import SubScore
 from hud.graders.text import text_of
-from hud.lifetime.tasks import cancel_and_join
 
 _AT_ONCE = 8
 # Loading the certificates blocks for tens of milliseconds.

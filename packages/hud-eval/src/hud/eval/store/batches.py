@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hud._secrets import PLACEHOLDER, Secrets
 from hud.agents.run import Run
 from hud.agents.trace import timestamp
-from hud.eval.scheduler import Slot, slots_of
+from hud.eval.scheduling.scheduler import Slot, slots_of
 from hud.eval.store import database, lock
 from hud.eval.store.errors import NoJobError, StoreError
 from hud.eval.store.reader import Reader
-from hud.eval.store.redaction import PLACEHOLDER, Secrets
 from hud.eval.store.settings import Settings
 from hud.eval.store.values import Encoder, decode
 from hud.protocol.task import Task

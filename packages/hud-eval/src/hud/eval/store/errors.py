@@ -1,15 +1,15 @@
 """What can go wrong with a job folder."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from hud.eval.job import Job
+from typing import Any
 
 
 class StoreError(RuntimeError):
-    """A job can't be found, read or written. If that stopped one, `job` has its runs, saved or not."""
+    """A job can't be found, read or written.
 
-    job: "Job | None" = None
+    If that stopped a job, `job` is the `Job`, with all its runs, saved or not.
+    """
+
+    job: Any = None
 
 
 class NoJobError(StoreError):

@@ -11,10 +11,10 @@ from typing import Any, cast, get_args
 
 from hud.agents.outcome import Phase
 from hud.agents.run import Run
-from hud.eval.cli.causes import keeps_reward
-from hud.eval.spending import Spending
+from hud.eval.analysis.causes import keeps_reward
+from hud.eval.analysis.spending import Spending
+from hud.eval.analysis.summary import Mean, Summary, mean_as_data
 from hud.eval.store.results import Result
-from hud.eval.summary import Mean, Summary, mean_as_data
 
 _BINS = 10
 _MOST_CAUSES = 50

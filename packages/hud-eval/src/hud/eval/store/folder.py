@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from hud._secrets import Secrets, secrets_in_row
 from hud.agents.run import Run
-from hud.eval.early_stop import Line
-from hud.eval.live import listening
-from hud.eval.scheduler import OnEnd, Scheduler, Slot
+from hud.eval.scheduling.live import listening
+from hud.eval.scheduling.scheduler import OnEnd, Scheduler, Slot
+from hud.eval.scheduling.slot_queue import SlotQueue
 from hud.eval.store import batches, database
 from hud.eval.store.errors import JobChangedError
 from hud.eval.store.gyms import describe_gyms, gym_changes, relocated
 from hud.eval.store.reader import Overview, Reader
 from hud.eval.store.recorder import StoreRecorder
-from hud.eval.store.redaction import Secrets, secrets_in_row
 from hud.eval.store.settings import Settings, changes, describe, sources_now, sources_of
 from hud.eval.store.sources import SourceWatch
 from hud.eval.store.writer import Writer
@@ -160,16 +160,18 @@ async def execute(
     execution: Execution,
     on_end: OnEnd,
     has_worked: bool = False,
-    line: Line[Slot] | None = None,
+    queue: SlotQueue[Slot] | None = None,
 ) -> str | None:
-    """Run the execution's slots, or those of `line`, and save each attempt. Gives the reason for a stop."""
-    line = line or Line(execution.slots, may_stop=execution.scheduler.stop_early, has_worked=has_worked)
+    """Run the execution's slots, or those of `queue`, and save each attempt. Gives the reason for a stop."""
+    queue = queue or SlotQueue(
+        execution.slots, may_stop=execution.scheduler.stop_early, has_worked=has_worked
+    )
     recorder = StoreRecorder(writer, execution.id, execution.secrets, execution.sources)
     writer.polls.append(recorder.write_progress)
     reason = None
     try:
         async with listening(writer.folder, execution.scheduler.job_id, execution.id, recorder.running):
-            reason = await execution.scheduler.run(line, on_end, recorder)
+            reason = await execution.scheduler.run(queue, on_end, recorder)
         return reason
     finally:
         writer.polls.remove(recorder.write_progress)

@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hud._names import import_name
-from hud.eval.containers.compose.values import ComposeError
-from hud.eval.containers.context import Build
-from hud.eval.gyms.package import package_files
-from hud.eval.scheduler import Slot
+from hud.eval.docker.compose.values import ComposeError
+from hud.eval.docker.images.context import Build
+from hud.eval.kinds.gym.package import package_files
+from hud.eval.scheduling.scheduler import Slot
 from hud.eval.store.sources import digests, locate, locator
 from hud.protocol.gym import with_folders
 from hud.protocol.runtime_config import ComposeProject
@@ -72,7 +71,8 @@ def _project_digests(document: Path) -> dict[str, str]:
 
 
 def _builds_in(document: Path) -> list[Build]:
-    read_document = import_name("hud.eval.containers.compose.document", "read_document")
+    from hud.eval.docker.compose.document import read_document
+
     try:
         services = read_document(ComposeProject(document=document)).services.values()
     except ComposeError:  # Its rollouts will say so.

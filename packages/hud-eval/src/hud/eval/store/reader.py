@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
 from hud.agents.steps import Usage
-from hud.eval.budget import Spent
+from hud.eval.scheduling.budget import Spent
 from hud.eval.store.database import snapshot
 from hud.eval.store.errors import StoreError
 from hud.eval.store.lock import is_locked

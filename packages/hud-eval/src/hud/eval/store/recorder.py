@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hud._secrets import Secrets, secrets_in, secrets_in_row, secrets_of_place
 from hud.agents.outcome import RunError
 from hud.agents.trace import Step, Trace, timestamp
-from hud.eval.run import Attempt
-from hud.eval.scheduler import Recorder, Slot
+from hud.eval.rollouts.attempt import Attempt
+from hud.eval.scheduling.scheduler import Recorder, Slot
 from hud.eval.store.database import Row, insert, snapshot
-from hud.eval.store.redaction import Secrets, secrets_in, secrets_in_row, secrets_of_place
 from hud.eval.store.sources import SourceWatch
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
 from hud.eval.store.values import Encoder, decode, simplified
@@ -49,7 +49,7 @@ class StoreRecorder(Recorder):
         self._entries: dict[Attempt, _Entry] = {}
         self._unwritten: deque[tuple[_Entry, str]] = deque()
 
-    def objection(self) -> str | None:
+    def stop_reason(self) -> str | None:
         return self._sources.change()
 
     def running(self) -> list[Attempt]:

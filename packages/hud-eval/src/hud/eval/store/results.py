@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 from pydantic_core import from_json
 
 from hud.agents.outcome import RunError
-from hud.eval.cli.causes import signature
-from hud.eval.spending import Spending
+from hud.eval.analysis.causes import signature
+from hud.eval.analysis.spending import Spending
 
 # For each subscore: its name, its value and its children.
 _Outline: TypeAlias = tuple[tuple[str | None, float | None, "_Outline"], ...]

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import hud
+from hud._secrets import without_secrets
 from hud.environment.env import Environment
-from hud.environment.loading import declaring_file
+from hud.environment.loading.environments import declaring_file
 from hud.environment.template import template_of
-from hud.eval.scheduler import Scheduler
-from hud.eval.store.redaction import without_secrets
+from hud.eval.scheduling.scheduler import Scheduler
 from hud.eval.store.sources import describe_source, digests, locate
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hud.environment.sources import SourceError, layout
+from hud.environment.loading.sources import SourceError, layout
 
 _WATCH_SECONDS = 0.1
 

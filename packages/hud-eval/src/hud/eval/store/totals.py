@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from hud.agents.steps import Usage
-from hud.eval.spending import Spending
+from hud.eval.analysis.spending import Spending
 from hud.eval.store.database import snapshot
 
 _UNREPORTED = (

@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json, to_jsonable_python
 
+from hud._secrets import Secrets
 from hud.eval.store.blobs import blob_path, write_blob
-from hud.eval.store.redaction import Secrets
 
 _TAG = "$hud"
 _LARGE = 32 * 1024

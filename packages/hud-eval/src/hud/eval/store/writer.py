@@ -12,9 +12,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
+from hud._async.tasks import join
 from hud.eval.store import database, digest, lock
 from hud.eval.store.errors import StoreError
-from hud.lifetime.tasks import join
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[sqlite3.Connection], object]

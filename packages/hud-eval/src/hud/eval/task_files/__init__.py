@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hud.environment.env import Environment
-from hud.environment.loading import environments_in
-from hud.environment.sources import existing_path, import_source
+from hud.environment.loading.environments import environments_in
+from hud.environment.loading.sources import existing_path, import_source
+from hud.eval.common.errors import TaskFileError
+from hud.eval.common.signatures import Signature, signatures_of
+from hud.eval.common.text import read_text
 from hud.eval.task_files.gym_sheets import GYM_SIGNATURE, holds_gym_rows
 from hud.eval.task_files.json_rows import read_json, write_rows
 from hud.eval.task_files.python_rows import read_module
-from hud.eval.task_files.rows import Rows, TaskFileError
+from hud.eval.task_files.rows import Rows
 from hud.eval.task_files.sheet_rows import read_sheet
-from hud.eval.task_files.signatures import Signature, signatures_of
-from hud.eval.task_files.text import read_text
 from hud.protocol.paths import folders_relative_to
 
 __all__ = ["Rows", "TaskFileError", "is_sheet", "name_of", "read_module", "read_rows", "write_rows"]

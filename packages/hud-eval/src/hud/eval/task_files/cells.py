@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from hud.eval.common.signatures import Schema
 from hud.eval.task_files.delimited import Quoted
 from hud.eval.task_files.json_rows import parse_json
 from hud.eval.task_files.notations import POINT, moment_readings, number_readings
-from hud.eval.task_files.signatures import Schema
 from hud.protocol.errors import suggest
 
 T = TypeVar("T")

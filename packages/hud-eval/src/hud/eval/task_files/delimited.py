@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from hud.eval.task_files.rows import TaskFileError
+from hud.eval.common.errors import TaskFileError
 
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _MOST_ROWS_ABOVE_HEADER = 50

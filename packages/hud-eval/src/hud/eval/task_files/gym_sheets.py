@@ -1,8 +1,8 @@
 """Sheets of gyms' rows, which have no template to give their columns types."""
 
+from hud.eval.common.signatures import Signature
 from hud.eval.task_files.delimited import read_table
 from hud.eval.task_files.headings import Heading, Vocabulary
-from hud.eval.task_files.signatures import Signature
 from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE
 
 # Any cell may be text: a gym's or a function's name. What looks like JSON is that.

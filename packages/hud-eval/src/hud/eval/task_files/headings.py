@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from hud.eval.task_files.signatures import Signature
+from hud.eval.common.signatures import Signature
 from hud.protocol.task import Task
 
 # `template` serves when `id` is an argument's name.

@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 from pydantic import ValidationError
 
 from hud.environment.arguments import first_problem
-from hud.eval.task_files.rows import Rows, TaskFileError
+from hud.eval.common.errors import TaskFileError
+from hud.eval.task_files.rows import Rows
 from hud.protocol.gym import with_folders
 from hud.protocol.task import Task, is_gym_row
 

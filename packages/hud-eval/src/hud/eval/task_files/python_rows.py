@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 
-from hud.environment.loading import environments_in
-from hud.environment.sources import existing_path, import_source
-from hud.eval.task_files.rows import Rows, TaskFileError
+from hud.environment.loading.environments import environments_in
+from hud.environment.loading.sources import existing_path, import_source
+from hud.eval.common.errors import TaskFileError
+from hud.eval.task_files.rows import Rows
 from hud.protocol.paths import folders_relative_to
 from hud.protocol.task import Task
 

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hud.environment.env import Environment
-from hud.environment.sources import SourceError
+from hud.eval.common.errors import TaskFileError
 from hud.protocol.task import Task, default_slug
 
 _MOST_PROBLEMS = 10
 _EXTRA_DIGITS = 8
-
-
-class TaskFileError(SourceError):
-    """The message begins with the file, and the line where there is one."""
 
 
 def summarise(problems: Sequence[str]) -> str:

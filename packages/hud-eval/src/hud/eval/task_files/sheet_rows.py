@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
+from hud.eval.common.errors import TaskFileError
+from hud.eval.common.signatures import Signature, find_signatures
 from hud.eval.task_files.cells import CellReader, unseen_in
 from hud.eval.task_files.delimited import Record, Table, Trimmed, read_table
 from hud.eval.task_files.headings import Heading, Vocabulary
 from hud.eval.task_files.json_rows import parse_json, to_task
 from hud.eval.task_files.notations import number_readings
-from hud.eval.task_files.rows import Rows, TaskFileError, summarise
-from hud.eval.task_files.signatures import Signature, find_signatures
+from hud.eval.task_files.rows import Rows, summarise
 
 logger = logging.getLogger("hud.eval")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hud.agents.run import Run
-from hud.eval.statistics import ROUNDING, mean
+from hud.eval.analysis.statistics import ROUNDING, mean
 
 
 class Standing(NamedTuple):

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from hud.agents.prompt import Content, ImageContent, PromptMessage, TextContent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
-from hud.eval.statistics import ROUNDING
+from hud.eval.analysis.statistics import ROUNDING
 from hud.eval.training.groups import listed, usable_reward
 from hud.eval.training.steps import steps_of
 

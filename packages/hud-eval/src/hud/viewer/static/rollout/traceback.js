@@ -5,7 +5,7 @@ import { text } from "../parts/values.js";
 
 // A frame's place and the lines indented beneath it. An exception group's lines have a margin.
 const OUR_FRAMES =
-  /((?:^(?: +\| )? {2}File ".*\/hud\/(?:agents|clients|environment|eval|graders|lifetime|protocol|transport)\/.*\n(?:(?: +\| {5}| {4}(?! *[|+])).*\n)*)+)/m;
+  /((?:^(?: +\| )? {2}File ".*\/hud\/(?:_async|_process|agents|clients|environment|eval|graders|lifetime|protocol|sandbox|transport)\/.*\n(?:(?: +\| {5}| {4}(?! *[|+])).*\n)*)+)/m;
 
 export function traceback(key, value) {
   if (typeof value !== "string") return text(key, value, "code");

@@ -1,0 +1,1 @@
+"""Starting other programs, keeping their output, and leaving nothing of them behind."""

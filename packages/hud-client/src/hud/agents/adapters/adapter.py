@@ -1,0 +1,141 @@
+"""What the agents that call a provider's SDK have in common: keys, connections, retries and costs."""
+
+import asyncio
+import os
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, ClassVar, Generic
+
+import httpx2
+
+from hud.agents.adapters.backoff import Backoff
+from hud.agents.adapters.connections import Client, Connections
+from hud.agents.loop.conversation import Turn
+from hud.agents.loop.failures import RunEnded, TransientError
+from hud.agents.loop.tool_agent import Ask, Config, Request, ToolAgent
+from hud.agents.prices import cost_of
+from hud.agents.steps import Usage
+from hud.agents.trace import timestamp
+from hud.protocol.errors import Failure, InfrastructureError, UnusableAgentError
+
+_priced: set[tuple[str, str]] = set()
+
+
+class Adapter(ToolAgent[Config], Generic[Config, Client]):
+    _KEY_VARIABLES: ClassVar[tuple[str, ...]]
+    _URL_VARIABLE: ClassVar[str]
+
+    def __init__(self, config: Config | None = None, **fields: Any) -> None:
+        """Takes a config, its fields as keywords, or both. A missing key is an `UnusableAgentError`."""
+        super().__init__(config, **fields)
+        # Kept, so that a copy on another machine calls the same server.
+        self._url_from_environment = os.environ.get(self._URL_VARIABLE) or None
+        self._connections: Connections[Client] = Connections()
+        self._backoff: Backoff | None = None
+        if self.config.model_client is None:
+            self._key()
+        elif self.config.api_key or self.config.base_url:
+            raise ValueError("a model_client has its own api_key and base_url, so give those to it")
+        else:
+            self._borrow(self.config.model_client)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_backoff": None}
+
+    @abstractmethod
+    def _connect(self, http: httpx2.AsyncClient) -> Client:
+        """A client of the SDK that makes no retries of its own."""
+
+    @abstractmethod
+    def _borrow(self, client: Any) -> Client:
+        """The user's own client, without its retries."""
+
+    @abstractmethod
+    def _address(self, client: Client) -> str: ...
+
+    @abstractmethod
+    async def _fetch(self, client: Client, request: Request[Config]) -> Any:
+        """One request, and its reply as plain data. The SDK's errors become those of `failures`."""
+
+    @abstractmethod
+    def _read(self, reply: Any, request: Request[Config]) -> Turn: ...
+
+    @property
+    def _base_url(self) -> str | None:
+        return self.config.base_url or self._url_from_environment
+
+    def _key(self) -> str:
+        """Read each time and never kept, so that no copy of the agent holds it."""
+        keys = (self.config.api_key, *map(os.environ.get, self._KEY_VARIABLES))
+        key = next((key.strip() for key in keys if key and key.strip()), None) or self._key_by_default()
+        if key is None:
+            variables = " or ".join(self._KEY_VARIABLES)
+            raise UnusableAgentError(
+                f"{type(self).__name__} has no API key: set {variables}, or give api_key"
+            )
+        if not (key.isascii() and key.isprintable()):  # The HTTP library's own error would quote it.
+            raise UnusableAgentError(f"the API key of {type(self).__name__} has characters that no key has")
+        return key
+
+    def _key_by_default(self) -> str | None:
+        return None
+
+    @asynccontextmanager
+    async def _model(self) -> AsyncIterator[Ask[Config]]:
+        if self.config.model_client is not None:
+            yield partial(self._ask, self._borrow(self.config.model_client))
+            return
+        async with self._connections.client(self._connect) as client:
+            yield partial(self._ask, client)
+
+    async def _ask(self, client: Client, request: Request[Config]) -> Turn:
+        config, address, failures = request.config, self._address(client), list[str]()
+        if (address, config.model) not in _priced:
+            # The first look-up loads the list of prices, which would hold up every other rollout.
+            with request.run._off_the_clock():
+                await asyncio.to_thread(
+                    cost_of, Usage(prompt_tokens=1, completion_tokens=1), config.model, address
+                )
+            _priced.add((address, config.model))
+        # The agent holds it too, so that a pause outlasts the run that met the limit.
+        backoff = self._backoff = Backoff.of(address, config.model)
+        attempt = partial(self._attempt, client, request)
+        turn = await backoff.retry(attempt, config.max_retries, request.run._off_the_clock, failures.append)
+        step = turn.step
+        step.model = step.model or config.model
+        step.usage = step.usage or Usage()
+        step.usage.llm_call_count = 1
+        step.usage.cost_usd = cost_of(step.usage, step.model, address, config.price)
+        if failures:
+            step.extra["retries"] = failures
+        return turn
+
+    async def _attempt(self, client: Client, request: Request[Config]) -> Turn:
+        started_at, seconds = timestamp(), request.config.request_timeout_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                with request.run._asking_the_model():
+                    reply = await self._fetch(client, request)
+        except TimeoutError:
+            raise TransientError(
+                f"the model did not answer in {seconds:g} s (request_timeout_seconds)"
+            ) from None
+        with reading_a_reply():
+            turn = self._read(reply, request)
+        turn.step.started_at = started_at
+        return turn
+
+
+@contextmanager
+def reading_a_reply() -> Iterator[None]:
+    """A reply that is empty or of the wrong shape is the server's failure, and is asked for again."""
+    try:
+        yield
+    except (TransientError, RunEnded, InfrastructureError):
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
+        raise TransientError(
+            f"the model's server sent an empty or malformed reply ({Failure.of(error)})"
+        ) from error

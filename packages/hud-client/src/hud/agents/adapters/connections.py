@@ -1,0 +1,63 @@
+"""An agent's SDK clients, which live for as long as runs use them."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Generic, TypeVar
+
+import httpx2
+
+from hud._async.tasks import uninterrupted
+
+Client = TypeVar("Client")
+
+# A pool looks at all of its connections for each request, so many small ones cost less than one large one.
+_RUNS_PER_POOL = 8
+_CONNECT_SECONDS = 30
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """One for all, since loading the certificates costs more than a whole rollout may."""
+    return httpx2.create_ssl_context()
+
+
+@dataclass(eq=False)
+class _Pool(Generic[Client]):
+    http: httpx2.AsyncClient
+    client: Client
+    loop: asyncio.AbstractEventLoop
+    runs: int = 0
+
+
+class Connections(Generic[Client]):
+    def __init__(self) -> None:
+        self._pools: list[_Pool[Client]] = []
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy starts with no client, and so with no key."""
+        return Connections, ()
+
+    @asynccontextmanager
+    async def client(self, make: Callable[[httpx2.AsyncClient], Client]) -> AsyncIterator[Client]:
+        loop = asyncio.get_running_loop()
+        pool = next((it for it in self._pools[:] if it.loop is loop and it.runs < _RUNS_PER_POOL), None)
+        if pool is None:
+            http = httpx2.AsyncClient(
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+                timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+                follow_redirects=True,
+                verify=tls_context(),
+            )
+            self._pools.append(pool := _Pool(http, make(http), loop))
+        pool.runs += 1
+        try:
+            yield pool.client
+        finally:
+            pool.runs -= 1
+            if not pool.runs:
+                self._pools.remove(pool)
+                await uninterrupted(pool.http.aclose())

@@ -1,0 +1,54 @@
+"""The `openai` SDK, as both of its adapters use it."""
+
+import json
+from collections.abc import Awaitable
+from typing import Any
+
+import httpx2
+import openai
+
+from hud.agents.adapters.adapter import Adapter, reading_a_reply
+from hud.agents.loop.failures import broken_connection, failure_of, failure_within
+from hud.agents.loop.tool_agent import Config
+from hud.protocol.errors import UnusableAgentError
+
+
+class OpenAIAdapter(Adapter[Config, openai.AsyncOpenAI]):
+    _KEY_VARIABLES = ("OPENAI_API_KEY",)
+    _URL_VARIABLE = "OPENAI_BASE_URL"
+
+    def _key_by_default(self) -> str | None:
+        """A server of the user's own often wants no key, but the SDK insists on one."""
+        return "not needed" if self._base_url and "//api.openai.com" not in self._base_url else None
+
+    def _connect(self, http: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            api_key=self._key(),
+            base_url=self._base_url,
+            http_client=http,
+            timeout=http.timeout,
+            max_retries=0,
+        )
+
+    def _borrow(self, client: Any) -> openai.AsyncOpenAI:
+        if not isinstance(client, openai.AsyncOpenAI):
+            raise UnusableAgentError(f"model_client is an openai.AsyncOpenAI, not a {type(client).__name__}")
+        return client.with_options(max_retries=0)
+
+    def _address(self, client: openai.AsyncOpenAI) -> str:
+        return str(client.base_url)
+
+
+async def body_of(raw_response: Awaitable[Any]) -> dict[str, Any]:
+    """As plain JSON, which keeps what other servers add and is far cheaper than the SDK's models."""
+    try:
+        response = await raw_response
+    except openai.APIStatusError as error:
+        raise failure_of(error.status_code, error.body or error.message, error.response.headers) from error
+    except openai.APIConnectionError as error:
+        raise broken_connection(error) from error
+    with reading_a_reply():
+        body: dict[str, Any] = json.loads(response.content)
+        if body.get("error"):
+            raise failure_within(body["error"])
+    return body

@@ -1,0 +1,123 @@
+"""What the agents that drive a model have in common."""
+
+import asyncio
+import json
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
+
+from pydantic import ValidationError
+
+from hud.agents.base import Agent
+from hud.agents.loop.conversation import Conversation, Turn
+from hud.agents.loop.tool_loop import Loop
+from hud.agents.run import Run
+from hud.agents.tools.toolbox import NativeTools, Toolbox
+from hud.agents.types import ToolAgentConfig, problem_in
+from hud.clients.errors import ConnectionLostError, TunnelError
+from hud.protocol.errors import Failure, InfrastructureError
+
+Config = TypeVar("Config", bound=ToolAgentConfig)
+
+# A task file must not be able to send the host's key somewhere else.
+_NOT_FOR_ROWS = ("api_key", "base_url", "model_client")
+_OPENING_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Request(Generic[Config]):
+    """All that a run's next turn depends on. `config` includes the row's own settings."""
+
+    run: Run
+    config: Config
+    conversation: Conversation
+    tools: Toolbox
+
+
+Ask: TypeAlias = Callable[[Request[Config]], Awaitable[Turn]]
+
+
+class ToolAgent(Agent, Generic[Config]):
+    """Gives a model the environment's capabilities as tools, and lets it work until it answers."""
+
+    config_cls: ClassVar[type[ToolAgentConfig]] = ToolAgentConfig
+    config: Config
+
+    def __init__(self, config: Config | None = None, **fields: Any) -> None:
+        """Takes a config, its fields as keywords, or both."""
+        if config is not None and not isinstance(config, self.config_cls):
+            raise TypeError(
+                f"{type(self).__name__} takes a {self.config_cls.__name__} or its fields as keywords, "
+                f"not a {type(config).__name__}"
+            )
+        kind = self.config_cls if config is None else type(config)
+        super().__init__(kind(**{**dict(config or ()), **fields}) if fields or config is None else config)
+
+    async def __call__(self, run: Run) -> None:
+        try:
+            await self._play(run)
+        except (InfrastructureError, ConnectionLostError, TunnelError):
+            raise
+        except Exception as error:
+            # Whatever the model gets wrong goes back to it as a result. So this is not its doing.
+            raise InfrastructureError(f"the tool loop failed: {Failure.of(error)}") from error
+
+    @abstractmethod
+    def _model(self) -> AbstractAsyncContextManager[Ask[Config]]:
+        """How one run asks for its turns."""
+
+    def _native_tools(self, config: Config, conversation: Conversation) -> NativeTools:
+        return {}
+
+    def _check_overrides(self, overrides: Mapping[str, Any]) -> None:
+        self._config_for(overrides)
+
+    def _config_for(self, overrides: Mapping[str, Any] | None) -> Config:
+        """With a row's `agent_config` on top. One that doesn't fit is a `ValueError`."""
+        if not overrides:
+            return self.config
+        for key in overrides.keys() & _NOT_FOR_ROWS:
+            raise ValueError(f"{key} is set on the agent, not in a row")
+        try:
+            return type(self.config).model_validate({**dict(self.config), **overrides})
+        except ValidationError as error:
+            raise ValueError(problem_in(error)) from None
+
+    async def _play(self, run: Run) -> None:
+        config = self._config_for(run.agent_config)
+        if run.trace.content is None:
+            run.trace.content = ""  # A grader that expects text must give a silent model 0, and not raise.
+        if isinstance(run.prompt, str):
+            conversation = Conversation(config.system_prompt, run.prompt_messages)
+        else:  # Its images are decoded.
+            conversation = await asyncio.to_thread(Conversation, config.system_prompt, run.prompt_messages)
+        async with self._model() as ask:
+            native = self._native_tools(config, conversation) if config.native_tools else {}
+            tools = await _open_tools(run, config, native)
+            request = Request(run, config, conversation, tools)
+            run.trace.stop_reason = await Loop(run, config, conversation, tools).play(lambda: ask(request))
+
+
+async def _open_tools(run: Run, config: ToolAgentConfig, native: NativeTools) -> Toolbox:
+    """The model has had no turn yet, so an environment that is slow here must not use up its time."""
+    try:
+        with run._off_the_clock():
+            async with asyncio.timeout(_OPENING_SECONDS):
+                return await Toolbox.open(run.client, config, native)
+    except TimeoutError as error:
+        raise InfrastructureError("the environment's capabilities did not answer in time") from error
+
+
+def parse_arguments(text: object) -> dict[str, Any] | str:
+    """A call's arguments, or the model's own text if that is not a JSON object."""
+    if isinstance(text, dict):
+        return text
+    if text is None or not str(text).strip():
+        return {}
+    try:
+        arguments = json.loads(str(text), parse_constant=int)  # int() refuses NaN and Infinity.
+    except (ValueError, RecursionError):
+        return str(text)
+    return arguments if isinstance(arguments, dict) else str(text)

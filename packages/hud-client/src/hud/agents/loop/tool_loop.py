@@ -1,0 +1,117 @@
+"""The tool loop: ask the model, run the tools that it calls, and go on until it or a limit says stop."""
+
+import itertools
+from collections.abc import Awaitable, Callable
+
+from hud._advice import warn_once
+from hud.agents.loop.conversation import Conversation, Message, Turn
+from hud.agents.loop.failures import RunEnded, prompt_alone_fits
+from hud.agents.prompt import PromptMessage, TextContent
+from hud.agents.run import Run
+from hud.agents.steps import AgentStep, ToolCall, ToolStep
+from hud.agents.tools.tool import failed
+from hud.agents.tools.toolbox import Toolbox
+from hud.agents.trace import Step, timestamp
+from hud.agents.types import ToolAgentConfig
+from hud.protocol.errors import InfrastructureError
+
+_CUT_OFF = "Not run: your reply reached its token limit in the middle of this call. Make a shorter one."
+_UNREADABLE = "Your last tool call was malformed, so nothing ran. Try again."
+_NO_ROOM = "the prompt fits the model's context, but not with so long a reply, so lower max_tokens"
+_HALTED = "Not executed: an earlier {} action in this turn failed."
+
+
+class Loop:
+    """One run. Each step is recorded as it ends, so a cancellation loses nothing."""
+
+    def __init__(self, run: Run, config: ToolAgentConfig, conversation: Conversation, tools: Toolbox) -> None:
+        self._run = run
+        self._config = config
+        self._conversation = conversation
+        self._tools = tools
+        self._tokens = 0
+
+    async def play(self, ask: Callable[[], Awaitable[Turn]]) -> str:
+        """Gives the stop reason."""
+        config, run = self._config, self._run
+        system = [_message("system", config.system_prompt)] if config.system_prompt else []
+        run.record(Step(source="system", messages=system, extra={"tools": self._tools.schemas()}))
+        for number in itertools.count(1) if config.max_steps < 0 else range(1, config.max_steps + 1):
+            self._conversation.drop_old_images(config.max_tool_result_images)
+            try:
+                turn = await ask()
+            except RunEnded as end:
+                if number == 1 and end.stop_reason == "context_full":
+                    if prompt_alone_fits(str(end)):
+                        raise InfrastructureError(f"{_NO_ROOM}: {end}") from end
+                    warn_once("a task's prompt and tools don't fit the model's context, so it took no turn")
+                run.record(Step(source="system", extra={"stop_reason": end.stop_reason, "detail": str(end)}))
+                return end.stop_reason
+            if reason := await self._take(turn):
+                return reason
+            if config.max_total_tokens and self._tokens >= config.max_total_tokens:
+                return "token_limit"
+        return "max_steps"
+
+    async def _take(self, turn: Turn) -> str | None:
+        step = turn.step
+        if step.stop_reason is None and any(isinstance(call.arguments, str) for call in step.tool_calls):
+            step.stop_reason = "malformed_tool_call"
+        reason = self._ending(turn)
+        step.done = reason is not None
+        self._run.record(step)
+        self._count(step)
+        if step.content and step.content.strip():
+            self._run.trace.content = step.content
+        if reason:
+            return reason
+        self._conversation.entries.append(turn)
+        await self._call_tools(turn)
+        if step.stop_reason == "malformed_tool_call" and not step.tool_calls:
+            self._conversation.entries.append(Message("user", [TextContent(text=_UNREADABLE)]))
+            self._run.record(Step(source="user", messages=[_message("user", _UNREADABLE)]))
+        return None
+
+    def _ending(self, turn: Turn) -> str | None:
+        reason = turn.step.stop_reason
+        if reason in ("refusal", "context_full", *self._config.stop_on):
+            return reason
+        if turn.step.tool_calls or turn.is_unfinished or reason == "malformed_tool_call":
+            return None
+        return reason or "done"
+
+    def _count(self, step: AgentStep) -> None:
+        usage = step.usage
+        if usage and usage.prompt_tokens is not None:
+            self._tokens += usage.prompt_tokens + (usage.completion_tokens or 0)
+        elif self._config.max_total_tokens:
+            warn_once("the model's server reports no token counts, so max_total_tokens has no effect")
+
+    async def _call_tools(self, turn: Turn) -> None:
+        """In order, since one call may depend on another's effect."""
+        calls, halted = turn.step.tool_calls, set[str]()
+        for call in calls:
+            sequence = self._tools.sequence_of(call)
+            if turn.step.stop_reason == "length" and call is calls[-1]:
+                await self._call(turn, call, _CUT_OFF)
+            elif sequence in halted:
+                await self._call(turn, call, _HALTED.format(sequence))
+            else:
+                await self._call(turn, call)
+                if sequence and turn.outcomes[-1].is_error:
+                    halted.add(sequence)
+
+    async def _call(self, turn: Turn, call: ToolCall, refusal: str | None = None) -> None:
+        step = ToolStep(call=call, started_at=timestamp())
+        try:
+            output = failed(refusal) if refusal else await self._tools.call(call)
+            step.result = output.result(call)
+            if output.points:
+                step.extra["points"] = output.points
+        finally:  # A call that was cut short is in the trace too, with no result.
+            self._run.record(step)
+        self._conversation.answer(turn, call, step.result)
+
+
+def _message(role: str, text: str) -> PromptMessage:
+    return PromptMessage(role=role, content=TextContent(text=text))

@@ -1,0 +1,91 @@
+"""The folder that holds all that one Chromium writes, and that never outlives this process."""
+
+import asyncio
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from hud._async.tasks import uninterrupted
+
+# Its input closes when this process ends, however that happens. Chromium may then write for a moment more.
+_SWEEPER = 'read -r _ || sleep 1; rm -rf -- "$0" || { sleep 1; rm -rf -- "$0"; }'
+# Chromium adds up to 50 bytes to name a Unix socket, whose path may have 103.
+_MAX_TMPDIR_BYTES = 53
+_NO_SEARCH = {"keyword": "none", "short_name": "nothing", "url": "about:blank#{searchTerms}"}
+
+
+class Home:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.profile = path / "profile"
+        self.downloads = path / "Downloads"
+
+    def variables(self) -> dict[str, str]:
+        is_short = len(os.fsencode(self.path)) <= _MAX_TMPDIR_BYTES
+        return {
+            "HOME": str(self.path),
+            "TMPDIR": str(self.path) if is_short else "/tmp",
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+        }
+
+    def furnish(self, readable: Sequence[Path]) -> None:
+        preferences = {
+            "policy": {"url_blocklist": ["file://*"], "url_allowlist": [path.as_uri() for path in readable]},
+            "download": {"default_directory": str(self.downloads)},
+            # Each of the rest stops requests to an outside host.
+            "alternate_error_pages": {"enabled": False},
+            "browser": {"enable_spellchecking": False},
+            "credentials_enable_service": False,
+            "default_search_provider_data": {"template_url_data": _NO_SEARCH},
+            "net": {"network_prediction_options": 2},
+            "newtab_page_location_override": "about:blank",
+            "profile": {"password_manager_leak_detection": False},
+            "safebrowsing": {"enabled": False},
+            "search": {"suggest_enabled": False},
+            "signin": {"allowed": False, "allowed_on_next_startup": False},
+            "spellcheck": {"dictionaries": [], "dictionary": ""},
+            "translate": {"enabled": False},
+        }
+        self.downloads.mkdir()
+        (self.profile / "Default").mkdir(parents=True)
+        (self.profile / "Default" / "Preferences").write_text(json.dumps(preferences))
+        (self.profile / "Local State").write_text(json.dumps({"dns_over_https": {"mode": "off"}}))
+
+    async def debugger_url(self) -> str | None:
+        """Chromium binds a free port, and then writes it down."""
+        with suppress(FileNotFoundError, ValueError):
+            port, path = (self.profile / "DevToolsActivePort").read_text().split()
+            return f"ws://127.0.0.1:{port}{path}"
+        return None
+
+
+@asynccontextmanager
+async def fresh_home(readable: Sequence[Path]) -> AsyncIterator[Home]:
+    home = Home(Path(tempfile.mkdtemp(prefix="hud-browser-")).resolve())
+    sweeper = subprocess.Popen(
+        ["/bin/sh", "-c", _SWEEPER, home.path],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
+        start_new_session=True,
+    )
+    try:
+        home.furnish(readable)
+        yield home
+    finally:
+        await uninterrupted(_sweep(sweeper))
+
+
+async def _sweep(sweeper: "subprocess.Popen[bytes]") -> None:
+    assert sweeper.stdin
+    with suppress(BrokenPipeError), sweeper.stdin:
+        sweeper.stdin.write(b"\n")
+    while sweeper.poll() is None:
+        await asyncio.sleep(0.005)

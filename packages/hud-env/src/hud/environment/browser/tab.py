@@ -1,0 +1,143 @@
+"""A tab, as a template uses it to set a task up and to grade it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from hud._async.tasks import cancel_and_join
+from hud.environment.browser.devtools import DevTools, PageError, Session
+from hud.protocol.errors import DaemonError
+
+DEFAULT_TIMEOUT = 60.0
+
+_SETTLE_SECONDS = 10
+_REPLY_SECONDS = 1
+_SHOW_SECONDS = 3
+_LOADED = "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
+
+
+class Tab:
+    def __init__(self, devtools: DevTools, session: Session) -> None:
+        self._devtools = devtools
+        self._session = session
+
+    async def url(self) -> str:
+        """The address that the browser shows, which a script can't fake for another origin."""
+        found = await self._devtools.call("Target.getTargetInfo", targetId=self._session.target_id)
+        return str(found["targetInfo"]["url"])
+
+    async def goto(self, url: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        """Bring the tab to the front, go to `url`, and wait for the page to load."""
+        async with self._in_use("the page did not load", timeout):
+            await self._devtools.call("Target.activateTarget", targetId=self._session.target_id)
+            if reason := (await self._call("Page.navigate", url=url)).get("errorText"):
+                hint = "; a file must be within the browser's `readable`" * url.startswith("file:")
+                raise PageError(f"{url.partition('?')[0]} did not load: {reason}{hint}")
+            await self._until_loaded()
+        if self._devtools.has_window:
+            await self._until_it_takes_input()
+
+    async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:
+        """The value of a JavaScript expression, as JSON would carry it. A promise is awaited."""
+        async with self._in_use("the script gave no value", timeout):
+            if await self._becomes_ready():
+                return await self._evaluate(expression)
+            with suppress(PageError):
+                await self._call("Page.stopLoading")
+            await self._stop_script()
+            # A timer may start the script again at any moment.
+            guard = asyncio.create_task(self._keep_stopping_scripts())
+            try:
+                return await self._evaluate(expression)
+            finally:
+                await cancel_and_join(guard)
+
+    async def _resize(self, width: int, height: int) -> None:
+        """Give the page this size, by adding that of the window's toolbars."""
+        window = await self._devtools.call("Browser.getWindowForTarget", targetId=self._session.target_id)
+        inner_width, inner_height = await self._evaluate("[innerWidth, innerHeight]")
+        bounds = {
+            "width": window["bounds"]["width"] + width - inner_width,
+            "height": window["bounds"]["height"] + height - inner_height,
+        }
+        await self._devtools.call("Browser.setWindowBounds", windowId=window["windowId"], bounds=bounds)
+        with suppress(TimeoutError):  # A window has a least size.
+            async with asyncio.timeout(2):
+                while await self._evaluate("[innerWidth, innerHeight]") != [width, height]:
+                    await asyncio.sleep(0.01)
+
+    @asynccontextmanager
+    async def _in_use(self, failure: str, timeout: float | None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(timeout), self._devtools.unblocked(self._session):
+                yield
+        except TimeoutError:
+            raise TimeoutError(f"{failure} within {timeout:g} s") from None
+
+    async def _becomes_ready(self) -> bool:
+        """An agent's last click may have begun a navigation, or a script that never ends."""
+        session = self._session
+        # A script that has outlasted `settle` is not waited for a second time.
+        is_suspect = session.was_unresponsive and not self._devtools.activity.is_navigating(session.id)
+        if is_suspect and not await self._replies():
+            return False
+        session.was_unresponsive = False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLE_SECONDS):
+                await self._until_loaded()
+                return True
+        return False
+
+    async def _replies(self) -> bool:
+        try:
+            with suppress(PageError):
+                async with asyncio.timeout(_REPLY_SECONDS):
+                    await self._call("Runtime.evaluate", expression="0")
+        except TimeoutError:
+            return False
+        return True
+
+    async def _stop_script(self) -> None:
+        with suppress(PageError, TimeoutError):
+            async with asyncio.timeout(_REPLY_SECONDS):
+                await self._call("Runtime.terminateExecution")
+
+    async def _keep_stopping_scripts(self) -> None:
+        with suppress(DaemonError):  # The call that this guards reports it.
+            while True:
+                if await self._replies():
+                    await asyncio.sleep(_REPLY_SECONDS)
+                else:
+                    await self._stop_script()
+
+    async def _until_loaded(self) -> None:
+        while True:
+            try:
+                await self._call("Runtime.evaluate", expression=_LOADED, awaitPromise=True)
+                return
+            except PageError:  # If the tab is still there, its page made way for another.
+                self._devtools.check(self._session)
+                await asyncio.sleep(0.01)
+
+    async def _until_it_takes_input(self) -> None:
+        with suppress(PageError, TimeoutError):  # The page is busy, hidden, or on its way to another.
+            async with asyncio.timeout(_SHOW_SECONDS):
+                # A window that opened on a blank page has left the keyboard in its address bar.
+                await self._call("Page.bringToFront")
+                # It drops the clicks on a page that it has not drawn yet, which a screenshot waits for.
+                await self._call("Page.captureScreenshot", format="jpeg", quality=0, optimizeForSpeed=True)
+
+    async def _evaluate(self, expression: str) -> Any:
+        reply = await self._call(
+            "Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True
+        )
+        if details := reply.get("exceptionDetails"):
+            thrown = details.get("exception", {})
+            raise PageError(f"the script threw {thrown.get('description', thrown.get('value'))}")
+        if number := reply["result"].get("unserializableValue"):
+            return int(number[:-1]) if number.endswith("n") else float(number)
+        return reply["result"].get("value")
+
+    async def _call(self, method: str, /, **params: Any) -> dict[str, Any]:
+        return await self._devtools.call(method, self._session, **params)

@@ -1,1 +1,0 @@
-"""Running Chromium for `hud.environment.browser`, and looking into its tabs."""

@@ -1,0 +1,1 @@
+"""Importing an author's files, and finding the environments that they declare."""

@@ -1,0 +1,92 @@
+"""Finding the environment that a source declares."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hud.environment.env import Environment
+from hud.environment.loading.sources import SourceError, import_source
+from hud.environment.template import Template, template_of
+from hud.protocol.errors import suggest
+from hud.protocol.task import Task
+
+
+def load_environment(
+    target: str | os.PathLike[str], *, name: str | None = None, args: Mapping[str, Any] | None = None
+) -> Environment:
+    """Import `target` afresh and give its environment.
+
+    `target` is a file, a folder or a module's name, and may end in `:ATTRIBUTE`. An attribute that is a
+    function is called with `args`. `name` chooses among several environments.
+    """
+    source, attribute = os.fspath(target), ""
+    if not Path(source).exists() and source.rpartition(":")[2].isidentifier() and ":" in source:
+        source, _, attribute = source.rpartition(":")
+    modules = _import(source)
+    if not attribute:
+        if args:
+            raise SourceError(f"arguments need a function to call, as in {source}:make_env")
+        return choose_environment(environments_in(modules), name, source)
+    names = {key: value for module in modules for key, value in vars(module).items()}
+    if attribute not in names:
+        return choose_environment(environments_in(modules), attribute, source)
+    found = names[attribute]
+    env = found(**args or {}) if callable(found) else found
+    if not isinstance(env, Environment):
+        raise SourceError(f"{source}:{attribute} gives {type(env).__name__}, not an Environment")
+    return choose_environment([env], name, source)
+
+
+def environments_in(modules: Iterable[ModuleType]) -> list[Environment]:
+    """Those that the modules name: directly, through a template, or through the rows in `tasks`."""
+    return list(dict.fromkeys(env for module in modules for env in _named_in(vars(module))))
+
+
+def declaring_file(template: Template[...], *, even_the_script: bool = False) -> Path | None:
+    """The file that declares this template, with its environment's hooks and capabilities, if one does."""
+    for module in template.env._provenance.modules_for(template):
+        file, is_allowed = module.get("__file__"), even_the_script or module.get("__name__") != "__main__"
+        if file and is_allowed and Path(file).is_file() and template.env in _named_in(module):
+            return Path(file)
+    return None
+
+
+def _named_in(module: Mapping[str, Any]) -> Iterator[Environment]:
+    rows = module["tasks"] if isinstance(module.get("tasks"), list | tuple) else ()
+    for value in (*module.values(), *(template_of(row) for row in rows if isinstance(row, Task))):
+        if isinstance(value, Environment | Template):
+            yield value.env if isinstance(value, Template) else value
+
+
+def choose_environment(found: list[Environment], name: str | None, source: object) -> Environment:
+    names = [env.name for env in found]
+    matches = [env for env in found if name in (None, env.name)]
+    if len(matches) == 1:
+        return matches[0]
+    if not found:
+        raise SourceError(f"{source} declares no Environment")
+    if not matches:
+        raise SourceError(f"{source} has no environment {name!r}; {suggest(name, names)}")
+    if name is None:
+        raise SourceError(f"{source} declares several environments ({', '.join(names)}); name one")
+    raise SourceError(f"{source} declares {len(matches)} environments named {name!r}; give each its own name")
+
+
+def _import(source: str) -> list[ModuleType]:
+    as_file = Path(*source.split(".")).as_posix() + ".py" if source.strip(".") else source
+    is_module_name = all(part.isidentifier() for part in source.split(".")) and not source.endswith(".py")
+    if Path(source).exists() or not is_module_name:
+        return import_source(source)
+    if Path(as_file).is_file():
+        return import_source(as_file)
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        return [importlib.import_module(source)]
+    except ModuleNotFoundError as error:
+        if not f"{source}.".startswith(f"{error.name}."):
+            raise
+        raise FileNotFoundError(f"no such file, folder or module: {source}") from None

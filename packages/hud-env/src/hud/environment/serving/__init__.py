@@ -1,0 +1,1 @@
+"""The server's side of the wire protocol: connections, sessions and running templates."""

@@ -1,0 +1,106 @@
+"""The files that a session's task hands to a verifier, and those that its own verifier is handed."""
+
+import asyncio
+import base64
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from hud._async.tasks import uninterrupted
+from hud.environment.env import Environment
+from hud.environment.serving import archive
+from hud.environment.serving.episode import Episode
+from hud.environment.serving.yields import Result
+
+_CHUNK_BYTES = 1024 * 1024
+
+
+class Artifacts:
+    """Every request may come twice, after a cut connection."""
+
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+        self._turn = asyncio.Lock()
+        self._is_closed = False
+        self._outgoing: IO[bytes] | None = None
+        self._incoming: IO[bytes] | None = None
+        self._unpacked: Path | None = None
+
+    async def pack(self, env: Environment, episode: Episode | None) -> Result:
+        """Only what the template named. A client chooses no path."""
+        named = _checked(named_by(episode) if episode else [])
+        paths = [Path(os.path.normpath(Path(it).absolute())) for it in _paths_in(named)]
+        workspaces = [root for it in env._daemons.values() if (root := getattr(it, "root", None))]
+        file = self._new_file()
+        await self._in_thread(lambda: archive.pack(paths, workspaces, file))
+        self._outgoing = file
+        places = [f"{position}/{path.name}" for position, path in enumerate(paths)]
+        layout = dict(zip(named, places, strict=True)) if isinstance(named, dict) else places
+        return {"size": file.tell(), "layout": layout}
+
+    def read(self, offset: int) -> Result:
+        if self._outgoing is None:
+            raise ConnectionError("nothing is packed in this session")
+        self._outgoing.seek(offset)
+        return {"data": base64.b64encode(self._outgoing.read(_CHUNK_BYTES)).decode()}
+
+    def write(self, offset: int, data: str) -> Result:
+        if offset == 0:
+            self._incoming, self._unpacked = self._new_file(), None
+        if self._incoming is None or offset > self._incoming.seek(0, os.SEEK_END):
+            raise ConnectionError("the start of the archive did not reach this session")
+        archive.check_size(offset)
+        self._incoming.seek(offset)
+        self._incoming.write(base64.b64decode(data, validate=True))
+        return {}
+
+    async def unpack(self) -> Result:
+        if (file := self._incoming) is None:
+            raise ConnectionError("no archive reached this session")
+
+        def unpack_once() -> None:
+            if self._unpacked is None:
+                folder = Path(tempfile.mkdtemp(prefix="hud-artifacts-"))
+                self._resources.callback(shutil.rmtree, folder, ignore_errors=True)
+                file.seek(0)
+                archive.unpack(file, folder)
+                self._unpacked = folder
+
+        await self._in_thread(unpack_once)
+        return {"folder": str(self._unpacked)}
+
+    def close(self) -> None:
+        self._is_closed = True
+        if not self._turn.locked():
+            self._resources.close()
+
+    def _new_file(self) -> IO[bytes]:
+        return self._resources.enter_context(tempfile.TemporaryFile())
+
+    async def _in_thread(self, work: Callable[[], None]) -> None:
+        async with self._turn:
+            try:
+                await uninterrupted(asyncio.to_thread(work))
+            finally:
+                if self._is_closed:
+                    self._resources.close()
+
+
+def named_by(episode: Episode) -> Any:
+    """The score's, or else the prompt's, which hold even if the grader fails."""
+    results = [it.result() for it in (episode.grade, episode.prompt) if it.done()]
+    return next((it["artifacts"] for it in results if isinstance(it, dict) and it.get("artifacts")), [])
+
+
+def _checked(named: Any) -> list[str] | dict[str, str]:
+    if not isinstance(named, list | dict) or not all(isinstance(it, str) and it for it in _paths_in(named)):
+        raise TypeError(f"'artifacts' is a list of paths, or a dict of them by name, not {named!r:.200}")
+    return named
+
+
+def _paths_in(named: list[str] | dict[str, str]) -> list[str]:
+    return list(named.values()) if isinstance(named, dict) else named

@@ -1,0 +1,248 @@
+"""One control connection: its requests in, and its replies out."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeAlias
+
+from hud._async.tasks import cancel_and_join
+from hud.environment.env import Environment
+from hud.environment.serving.artifacts import Artifacts
+from hud.environment.serving.episode import Episode
+from hud.environment.serving.session import Call, Session, Sessions
+from hud.environment.serving.yields import Result
+from hud.protocol import manifest
+from hud.protocol.errors import (
+    FAILED,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    DaemonError,
+    Failure,
+    HudProtocolError,
+)
+from hud.transport.frames import FrameTooLargeError, decode_request, encode
+from hud.transport.limits import Limits
+from hud.transport.stream import FrameStream
+
+Params: TypeAlias = dict[str, Any]
+Reply: TypeAlias = Result | HudProtocolError
+Later: TypeAlias = Coroutine[Any, Any, Reply]
+
+_FEATURES = [manifest.ARTIFACTS, manifest.FINISH, manifest.PING, manifest.RESUME]
+# Replies that may be pending before the connection is read no further.
+_MAX_PENDING_REPLIES = 64
+# How long a request that was sent right behind a start or grade waits for it, before it is refused.
+_PIPELINE_SECONDS = 0.1
+
+
+class Connection:
+    def __init__(self, stream: FrameStream, env: Environment, sessions: Sessions, limits: Limits) -> None:
+        self._stream = stream
+        self._env = env
+        self._sessions = sessions
+        self._limits = limits
+        self._session: Session | None = sessions.open(self._evict)
+        self._replies: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        try:
+            await self._read_requests()
+            self._leave()
+            # A client that has only stopped sending, as `nc` does, still gets its replies.
+            if self._replies:
+                await asyncio.wait(self._replies)
+            await self._stream.finish()
+        finally:
+            self._leave()
+            self._stream.abort()
+            await cancel_and_join(*self._replies)
+
+    async def _read_requests(self) -> None:
+        try:
+            while self._session and (line := await self._stream.receive()):
+                await self._handle(line)
+                await self._stream.drain()
+                if len(self._replies) >= _MAX_PENDING_REPLIES:
+                    await asyncio.wait(self._replies, return_when=asyncio.FIRST_COMPLETED)
+        except FrameTooLargeError as error:
+            self._send(None, HudProtocolError(FAILED, str(error)))
+
+    async def _handle(self, line: bytes) -> None:
+        try:
+            request = decode_request(line, self._limits.max_json_depth)
+        except HudProtocolError as error:
+            self._send(None, error)
+            return
+        if request.get("method") in ("tasks.start", "tasks.grade"):
+            await self._let_quick_call_end()
+        if self._session is None:  # It was taken over while this frame waited.
+            return
+        reply: Reply | Later
+        try:
+            reply = self._dispatch(self._session, request)
+        except HudProtocolError as error:
+            reply = error
+        except Exception as error:  # from an author's validator or schema
+            reply = Failure.of(error).to_reply()
+        if isinstance(reply, Coroutine):
+            task = asyncio.create_task(self._reply_later(request.get("id"), reply))
+            self._replies.add(task)
+            task.add_done_callback(self._replies.discard)
+            task.add_done_callback(lambda _: reply.close())
+        elif request.get("id") is not None:
+            self._send(request["id"], reply)
+
+    async def _let_quick_call_end(self) -> None:
+        if self._replies:
+            await asyncio.wait(self._replies, timeout=_PIPELINE_SECONDS)
+
+    def _dispatch(self, session: Session, request: dict[str, Any]) -> Result | Later:
+        method, params = request.get("method"), request.get("params")
+        if not isinstance(method, str):
+            raise HudProtocolError(INVALID_REQUEST, "a request needs 'method', a string")
+        if method == "tunnel.open":
+            raise HudProtocolError(METHOD_NOT_FOUND, "tunnel.open must be a connection's first frame")
+        if method not in _METHODS:
+            raise HudProtocolError(METHOD_NOT_FOUND, f"method not found: {method:.100}")
+        if not isinstance(params, dict | None):
+            raise HudProtocolError(INVALID_PARAMS, "'params' must be an object")
+        return _METHODS[method](self, session, params or {})
+
+    def _hello(self, session: Session, params: Params) -> Result:
+        for option in ("workspace_routes", "connections"):
+            if params.get(option):
+                raise HudProtocolError(INVALID_PARAMS, f"this server does not provide {option}")
+        wanted = _param(params, "session_id", str, default=session.id)
+        if wanted != session.id:
+            resumed = self._sessions.resume(wanted, self._evict, takeover=params.get("takeover") is True)
+            self._leave()
+            self._session = resumed
+        return {
+            "session_id": wanted,
+            "env": {"name": self._env.name, "version": self._env.version},
+            "bindings": [capability.to_manifest() for capability in self._env.capabilities],
+            "features": _FEATURES,
+        }
+
+    def _ping(self, session: Session, params: Params) -> Result:
+        return {}
+
+    def _list(self, session: Session, params: Params) -> Result:
+        return {"tasks": [template.listing for template in self._env.tasks.values()]}
+
+    def _start(self, session: Session, params: Params) -> Later:
+        template_id, args = _param(params, "id", str), _param(params, "args", dict, default={})
+        return self._collect(session, session.start(template_id, args, params.get("call_id")))
+
+    def _grade(self, session: Session, params: Params) -> Later:
+        call = session.grade(params.get("answer"), params.get("call_id"))
+        return self._collect(session, call, then_finish=params.get("finish") is not False)
+
+    def _finish(self, session: Session, params: Params) -> Later:
+        if session.has_task:
+            raise HudProtocolError(INVALID_REQUEST, "tasks.finish follows a grade")
+        return _when_ended(session.episode, {})
+
+    def _cancel(self, session: Session, params: Params) -> Later:
+        result: Result = {"cancelled": True}
+        try:
+            self._env._check_daemons()
+        except DaemonError as death:  # It may be why the client is giving up.
+            result["daemon_error"] = Failure.of(death).to_reply().to_wire()
+        return _when_ended(session.cancel(), result)
+
+    def _bye(self, session: Session, params: Params) -> Later:
+        episode = session.cancel()
+        self._leave()
+        return _when_ended(episode, {"goodbye": True})
+
+    def _pack(self, session: Session, params: Params) -> Later:
+        return _or_failure(_artifacts_of(session).pack, self._env, session.episode)
+
+    def _read(self, session: Session, params: Params) -> Result:
+        return _artifacts_of(session).read(_param(params, "offset", int))
+
+    def _write(self, session: Session, params: Params) -> Result:
+        return _artifacts_of(session).write(_param(params, "offset", int), _param(params, "data", str))
+
+    def _unpack(self, session: Session, params: Params) -> Later:
+        return _or_failure(_artifacts_of(session).unpack)
+
+    async def _collect(self, session: Session, call: Call, *, then_finish: bool = False) -> Reply:
+        reply = await asyncio.shield(call.outcome)
+        if then_finish and not isinstance(reply, HudProtocolError):
+            reply = await _when_ended(call.episode, reply)
+        if self._session is session:
+            call.is_answered, call.is_orphaned = True, False
+        return reply
+
+    async def _reply_later(self, id: object, later: Later) -> None:
+        reply = await later
+        if id is not None:
+            self._send(id, reply)
+
+    def _send(self, id: object, reply: Reply) -> None:
+        member = {"error": reply.to_wire()} if isinstance(reply, HudProtocolError) else {"result": reply}
+        try:
+            self._stream.send(encode(id=id, **member))
+        except (TypeError, ValueError) as error:
+            # If not even this can be sent, then the id is at fault.
+            is_retry = isinstance(reply, HudProtocolError)
+            self._send(
+                None if is_retry else id, HudProtocolError(FAILED, f"the reply can't be sent: {error}")
+            )
+
+    def _leave(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            self._sessions.leave(session)
+
+    def _evict(self) -> None:
+        self._session = None
+        self._stream.abort()
+        for reply in self._replies:
+            reply.cancel()
+
+
+_METHODS: dict[str, Callable[[Connection, Session, Params], Result | Later]] = {
+    "hello": Connection._hello,
+    "ping": Connection._ping,
+    "tasks.list": Connection._list,
+    "tasks.start": Connection._start,
+    "tasks.grade": Connection._grade,
+    "tasks.finish": Connection._finish,
+    "tasks.cancel": Connection._cancel,
+    "bye": Connection._bye,
+    "artifacts.pack": Connection._pack,
+    "artifacts.read": Connection._read,
+    "artifacts.write": Connection._write,
+    "artifacts.unpack": Connection._unpack,
+}
+_KINDS = {str: "a string", int: "a whole number", dict: "an object"}
+
+
+def _param(params: Params, name: str, kind: type, default: Any = None) -> Any:
+    value = default if params.get(name) is None else params[name]
+    if not isinstance(value, kind):
+        raise HudProtocolError(INVALID_PARAMS, f"{name!r} must be {_KINDS[kind]}")
+    return value
+
+
+def _artifacts_of(session: Session) -> Artifacts:
+    session.artifacts = session.artifacts or Artifacts()
+    return session.artifacts
+
+
+async def _or_failure(work: Callable[..., Coroutine[Any, Any, Result]], *arguments: object) -> Reply:
+    try:
+        return await work(*arguments)
+    except Exception as error:
+        return Failure.of(error).to_reply()
+
+
+async def _when_ended(episode: Episode | None, result: Result) -> Result:
+    if episode is None:
+        return result
+    episode.stop()
+    failure = await asyncio.shield(episode.ended)
+    return result | {"teardown_error": failure.to_reply().to_wire()} if failure else result

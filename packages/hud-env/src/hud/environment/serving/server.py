@@ -1,0 +1,188 @@
+"""Serving an environment on one TCP port."""
+
+import asyncio
+import ipaddress
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from hud._async.signals import handling
+from hud._async.tasks import cancel_and_join, join
+from hud.environment.env import Environment
+from hud.environment.serving.connection import Connection
+from hud.environment.serving.session import Sessions
+from hud.environment.serving.token import process_token
+from hud.protocol.relayed import route_to
+from hud.transport._native import Listener, Permit
+from hud.transport.limits import Limits, may_splice
+from hud.transport.stream import FrameStream
+
+logger = logging.getLogger("hud.environment")
+
+
+@dataclass(frozen=True)
+class _BoundSocket:
+    """Rust owns the real socket, so this has only its address."""
+
+    address: tuple[str, int]
+
+    def getsockname(self) -> tuple[str, int]:
+        return self.address
+
+
+class Server:
+    """Accepts connections from its creation until `close()`. It has the shape of `asyncio.Server`."""
+
+    def __init__(self, env: Environment, host: str, port: int, token: str | None, limits: Limits) -> None:
+        self._env = env
+        self._limits = limits
+        self._sessions = Sessions(env, limits)
+        self._connections: dict[asyncio.Task[None], tuple[FrameStream, Permit | None]] = {}
+        self._loop = asyncio.get_running_loop()
+        self._closing = asyncio.Event()
+        self._clean_up: asyncio.Task[None] | None = None
+        self._listener = Listener((host or "0.0.0.0", port), token, limits, may_splice())
+        self.sockets = (_BoundSocket(self._listener.address),)
+        self._publish_capabilities()
+        env._capability_watchers.append(self._publish_capabilities)
+        self._loop.add_reader(self._listener.bell, self._take_connections)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+        await self.wait_closed()
+
+    async def serve_forever(self) -> None:
+        """Wait for `close()`. Cancelling this closes the server."""
+        async with self:
+            await self._closing.wait()
+
+    def close(self) -> None:
+        """Close the port and the tunnels now, and begin to close the suspended templates."""
+        if self._clean_up is None:
+            self._env._capability_watchers.remove(self._publish_capabilities)
+            self._loop.remove_reader(self._listener.bell)
+            self._listener.close()
+            self._clean_up = self._loop.create_task(self._end_sessions())
+            self._closing.set()
+
+    async def wait_closed(self) -> None:
+        if self._clean_up is None:
+            await self._closing.wait()
+        assert self._clean_up is not None
+        await join([self._clean_up])
+
+    async def _end_sessions(self) -> None:
+        await cancel_and_join(*self._connections)
+        await self._sessions.close()
+
+    def _publish_capabilities(self) -> None:
+        self._listener.set_capabilities({cap.name: route_to(cap) for cap in self._env.capabilities})
+
+    def _take_connections(self) -> None:
+        for descriptor, unread, permit in self._listener.take_connections():
+            self._serve(socket.socket(fileno=descriptor), unread, permit)
+
+    def _connect_in_process(self) -> socket.socket | None:
+        if self._clean_up or asyncio.get_running_loop() is not self._loop:
+            return None
+        ours, theirs = socket.socketpair()
+        theirs.setblocking(False)
+        self._serve(ours, b"", None)
+        return theirs
+
+    def _serve(self, connection: socket.socket, unread: bytes, permit: Permit | None) -> None:
+        connection.setblocking(False)
+        stream = FrameStream(connection, unread)
+        task = self._loop.create_task(Connection(stream, self._env, self._sessions, self._limits).serve())
+        self._connections[task] = stream, permit
+        task.add_done_callback(self._release)
+
+    def _release(self, task: "asyncio.Task[None]") -> None:
+        """Not in the task, which may be cancelled before it has begun."""
+        stream, permit = self._connections.pop(task)
+        stream.abort()
+        if permit:
+            permit.release()
+
+
+async def bind(
+    env: Environment,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    *,
+    token: str | None = None,
+    limits: Limits | None = None,
+) -> Server:
+    """Serve `env` without running its hooks. `token` defaults to `HUD_TOKEN`."""
+    token = token or process_token()
+    server = Server(env, host, port, token, limits or Limits.from_environment())
+    bound_host, bound_port = server.sockets[0].getsockname()
+    if token is None and not ipaddress.ip_address(bound_host).is_loopback:
+        logger.warning(
+            "%s:%d is open to anyone who can reach it; set HUD_TOKEN to require a token",
+            bound_host,
+            bound_port,
+        )
+    return server
+
+
+@asynccontextmanager
+async def serving(
+    env: Environment,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    *,
+    token: str | None = None,
+    limits: Limits | None = None,
+) -> AsyncIterator[Server]:
+    """`bind`, between the initialize hooks and the shutdown hooks."""
+    # Read first, so that no daemon that a hook starts inherits it.
+    token = token or process_token()
+    await env.start()
+    try:
+        async with await bind(env, host, port, token=token, limits=limits) as server:
+            yield server
+    finally:
+        await env.stop()
+
+
+async def serve(
+    env: Environment,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    *,
+    token: str | None = None,
+    limits: Limits | None = None,
+) -> None:
+    """Run the hooks, print `HUD_SERVE_PORT=<n>`, and serve until SIGTERM or a cancellation."""
+    with until_terminated():
+        async with serving(env, host, port, token=token, limits=limits) as server:
+            print(f"HUD_SERVE_PORT={server.sockets[0].getsockname()[1]}", flush=True)
+            await server.serve_forever()
+
+
+@contextmanager
+def until_terminated() -> Iterator[None]:
+    """SIGTERM cancels the block, once, and ends it quietly."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    is_terminated = False
+
+    def terminate() -> None:
+        nonlocal is_terminated
+        if not is_terminated:
+            is_terminated = task.cancel()
+
+    try:
+        with handling(signal.SIGTERM, lambda: loop.call_soon_threadsafe(terminate), loop):
+            yield
+    except asyncio.CancelledError:
+        if not is_terminated or task.uncancel():
+            raise

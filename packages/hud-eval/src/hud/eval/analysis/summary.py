@@ -1,0 +1,339 @@
+"""A job's rewards in a few numbers, and broken down on request."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import InitVar, dataclass, fields
+from functools import cached_property
+from itertools import chain
+from operator import countOf
+from statistics import median_high
+from typing import Any, Generic, Self, TypeVar
+
+from hud.agents.run import Run
+from hud.eval.analysis.spending import Spending
+from hud.eval.analysis.statistics import ROUNDING, Groups, Interval, clustered_interval, mean, pass_at_k
+
+_Part = TypeVar("_Part")
+_Result = TypeVar("_Result")
+
+_NO_VALUE = "(none)"
+
+
+class _Assisted(float):
+    """The reward of a run that a person took over. The mark follows it into every mean."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Mean:
+    """`reward` is the mean over `graded` runs. `errors` counts the ungraded ones.
+
+    `taken_over` counts the graded runs in which a person took over the desktop.
+    """
+
+    tasks: int
+    graded_tasks: int
+    total: int
+    graded: int
+    errors: int
+    reward: float | None
+    reward_errors_as_zero: float | None
+    ci95: Interval | None
+    taken_over: int
+
+    def __str__(self) -> str:
+        return describe(self.reward, self.graded, self.errors, self.taken_over)
+
+
+@dataclass(frozen=True)
+class PassRate:
+    """pass@k over the `tasks` that have k graded runs, and with ungraded runs counted as failures."""
+
+    rate: float
+    tasks: int
+    rate_errors_as_zero: float
+
+
+@dataclass(frozen=True)
+class Group:
+    """The graded rollouts that share a `group_id`, without any that a person took over."""
+
+    slug: str
+    group_id: str | None
+    graded: int
+    reward: float
+
+
+@dataclass(frozen=True)
+class Summary(Mean):
+    """The figures of a whole job. A breakdown is computed when it is read, and lists large parts first."""
+
+    pass_at_k: dict[int, float]
+    runs: InitVar[Sequence[Run]] = ()
+
+    def __post_init__(self, runs: Sequence[Run]) -> None:
+        # Not a field: the figures alone are a summary's value. Copied, because a job goes on growing.
+        self._runs: Sequence[Run]
+        object.__setattr__(self, "_runs", tuple(runs))
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> Self:
+        return cls._of(list(rewards_by_slug(runs).values()), runs)
+
+    @classmethod
+    def of_rewards(cls, rewards_by_task: Iterable[Sequence[float | None]]) -> Self:
+        """The figures of bare rewards, which have no breakdowns."""
+        return cls._of([task for task in rewards_by_task if task], ())
+
+    @classmethod
+    def _of(cls, tasks: Sequence[Sequence[float | None]], runs: Sequence[Run]) -> Self:
+        groups = _graded(tasks)
+        rates = pass_at_k(_passes(groups), _worthwhile_ks(groups))
+        figures = _mean_of(groups, sum(map(len, tasks)), len(tasks))
+        return cls(**vars(figures), pass_at_k={k: rate for k, (rate, _) in rates.items()}, runs=runs)
+
+    @cached_property
+    def pass_rates(self) -> dict[int, PassRate]:
+        """`pass_at_k` with its denominators."""
+        tasks = list(self._rewards.values())
+        as_zero = pass_at_k(_passes(tasks), self.pass_at_k)
+        graded = pass_at_k(_passes(_graded(tasks)), self.pass_at_k)
+        return {k: PassRate(rate, count, as_zero[k][0]) for k, (rate, count) in graded.items()}
+
+    @cached_property
+    def usage(self) -> Spending:
+        """Of the runs and their failed attempts."""
+        return Spending.of_runs(self._runs)
+
+    @cached_property
+    def stop_reasons(self) -> dict[str, int]:
+        """How many runs ended for each reason, commonest first. Some agents give none."""
+        counts = Counter(run.trace.stop_reason for run in self._runs)
+        return {str(reason): number for reason, number in counts.most_common() if reason is not None}
+
+    @cached_property
+    def by_template(self) -> Mapping[str, Mean]:
+        return self._split([run.task_id for run in self._rows])
+
+    @cached_property
+    def by_column(self) -> Mapping[str, Mapping[str, Mean]]:
+        """By a column's name, then by its value as text. Rows that lack it are under `(none)`."""
+        names = Counter(chain.from_iterable(run.columns for run in self._rows))
+        return _Lazy({name: name for name, _ in names.most_common()}, self._split_by_column)
+
+    @cached_property
+    def by_subscore(self) -> Mapping[str, Mean]:
+        """Over the runs that report each. Its errors are the ungraded runs that would have reported it."""
+        reports: defaultdict[str, tuple[list[str], list[float]]] = defaultdict(lambda: ([], []))
+        failed = [run for run in self._runs if run.reward is None]
+        failed_slugs = {run.slug for run in failed}
+        of_task: dict[str, set[str]] = {}
+        of_template: dict[str, set[str]] = {}
+        for run in self._runs:
+            if run.reward is None:
+                continue
+            found = subscores_by_path(parts) if (parts := run.evaluation.get("subscores")) else {}
+            for name, value in found.items():
+                slugs, values = reports[name]
+                slugs.append(run.slug)
+                values.append(_Assisted(value) if run.taken_over else value)
+            if run.slug in failed_slugs:
+                of_task.setdefault(run.slug, set()).update(found)
+            if failed and found:
+                of_template.setdefault(run.task_id, set(found)).intersection_update(found)
+        # One template may serve unrelated tasks, so a task that was never graded gets only what they share.
+        errors = Counter(
+            name for run in failed for name in of_task.get(run.slug, of_template.get(run.task_id, ()))
+        )
+        largest_first = sorted(reports, key=lambda name: -len(reports[name][0]))
+        return _Lazy({name: (*reports[name], errors[name]) for name in largest_first}, _mean_of_subscore)
+
+    @property
+    def groups(self) -> int:
+        """How many groups have two graded rollouts or more, and so could differ."""
+        return len(self._groups)
+
+    @cached_property
+    def flat_groups(self) -> list[Group]:
+        """Those of `groups` whose rewards are all equal. No rollout in them has an advantage."""
+        return [
+            Group(slug, group_id, len(rewards), max(rewards))
+            for (slug, group_id), rewards in self._groups.items()
+            if max(rewards) - min(rewards) < ROUNDING
+        ]
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, str | None], list[float]]:
+        if self.total == self.tasks:
+            return {}
+        groups = defaultdict(list)
+        for run in self._runs:
+            if (reward := run.reward) is not None and not run.taken_over:
+                groups[run.slug, run.group_id].append(reward)
+        return {key: rewards for key, rewards in groups.items() if len(rewards) > 1}
+
+    @cached_property
+    def _rewards(self) -> dict[str, tuple[float | None, ...]]:
+        return rewards_by_slug(self._runs)
+
+    @cached_property
+    def _rows(self) -> list[Run]:
+        """A run of each task, in the order of `_rewards`."""
+        return list({run.slug: run for run in self._runs}.values())
+
+    def _split_by_column(self, name: str) -> Mapping[str, Mean]:
+        return self._split([column_label(run.columns.get(name)) for run in self._rows])
+
+    def _split(self, labels: Sequence[str]) -> Mapping[str, Mean]:
+        parts = _grouped(labels, self._rewards.values())
+        return _Lazy(dict(sorted(parts.items(), key=lambda part: -len(part[1]))), _mean_of_tasks)
+
+
+def rewards_by_slug(runs: Sequence[Run]) -> dict[str, tuple[float | None, ...]]:
+    rewards = [
+        _Assisted(run.reward) if run.taken_over and run.reward is not None else run.reward for run in runs
+    ]
+    return _grouped([run.slug for run in runs], rewards)
+
+
+def count_taken_over(rewards: Iterable[float | None]) -> int:
+    """Among rewards that came from `rewards_by_slug`."""
+    return countOf(map(type, rewards), _Assisted)
+
+
+def describe(reward: float | None, graded: int, errors: int, taken_over: int = 0) -> str:
+    """A mean in words, never without its denominator and the mean with errors as zero."""
+    failures = f"{errors} error{'s' * (errors != 1)}"
+    if reward is None:
+        return f"no reward: 0 of {errors} graded, {failures}"
+    as_zero = figure(reward * (graded / (graded + errors)))
+    helped = f" ({taken_over} taken over)" * bool(taken_over)
+    return f"reward {figure(reward)} over {graded} graded{helped}, {as_zero} with errors as zero, {failures}"
+
+
+def mean_as_data(mean: Mean) -> dict[str, Any]:
+    return {field.name: getattr(mean, field.name) for field in fields(Mean)}
+
+
+def natural_order(label: str) -> list[tuple[int, str]]:
+    """`level 2` comes before `level 10`."""
+    return [(len(part) * (place % 2), part) for place, part in enumerate(re.split(r"(\d+)", label))]
+
+
+def figure(value: float) -> str:
+    """Three decimals, unless they would pass off a near miss as exactly 0 or 1."""
+    text = f"{value:z.3f}"
+    if abs(value) >= 1e6:
+        return f"{value:.3g}"
+    if text in ("0.000", "1.000") and abs(value - float(text)) >= 1e-6:
+        return f"{value:.6f}".rstrip("0")
+    return text
+
+
+class _Lazy(Mapping[str, _Result], Generic[_Part, _Result]):
+    """Computes only the values that are read, so a column of unique ids costs little."""
+
+    def __init__(self, parts: Mapping[str, _Part], compute: Callable[[_Part], _Result]) -> None:
+        self._parts, self._compute = parts, compute
+        self._results: dict[str, _Result] = {}
+
+    def __getitem__(self, key: str) -> _Result:
+        if key not in self._results:
+            self._results[key] = self._compute(self._parts[key])
+        return self._results[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def _grouped(keys: Sequence[str], values: Collection[_Part]) -> dict[str, tuple[_Part, ...]]:
+    # The collector soon ignores a tuple of numbers. A list per run would have it rescan the whole job.
+    if len(set(keys)) == len(keys):
+        return dict(zip(keys, zip(values), strict=True))
+    groups = defaultdict(list)
+    for key, value in zip(keys, values, strict=True):
+        groups[key].append(value)
+    return {key: tuple(group) for key, group in groups.items()}
+
+
+def _graded(tasks: Iterable[Sequence[Any]]) -> list[Sequence[float]]:
+    """Most tasks have no error, and are not copied."""
+    groups = ([it for it in task if it is not None] if None in task else task for task in tasks)
+    return [group for group in groups if group]
+
+
+def _mean_of_tasks(tasks: Sequence[Sequence[float | None]]) -> Mean:
+    return _mean_of(_graded(tasks), sum(map(len, tasks)), len(tasks))
+
+
+def _mean_of_subscore(report: tuple[list[str], list[float], int]) -> Mean:
+    slugs, values, errors = report
+    by_slug = _grouped(slugs, values)
+    return _mean_of(list(by_slug.values()), len(values) + errors, len(by_slug))
+
+
+def _mean_of(groups: Groups, total: int, tasks: int) -> Mean:
+    rewards = list(chain.from_iterable(groups))
+    # Who runs one task asks about that task, and there each rollout is a fresh draw.
+    clusters = [[reward] for reward in rewards] if tasks == 1 else groups
+    errors = total - len(rewards)
+    return Mean(
+        tasks=tasks,
+        graded_tasks=len(groups),
+        total=total,
+        graded=len(rewards),
+        errors=errors,
+        reward=mean(rewards) if rewards else None,
+        reward_errors_as_zero=mean(rewards + [0.0] * errors) if total else None,
+        ci95=clustered_interval(clusters),
+        taken_over=count_taken_over(rewards),
+    )
+
+
+def _passes(tasks: Iterable[Sequence[float | None]]) -> Counter[tuple[int, int]]:
+    return Counter((len(task), len([it for it in task if it and it > 1 - ROUNDING])) for task in tasks)
+
+
+def _worthwhile_ks(groups: Groups) -> list[int]:
+    """Up to what half of the tasks allow, so that one error in a large job doesn't cost the largest k."""
+    most = median_high(map(len, groups)) if groups else 0
+    return [k for k in {most, 5, 10, 100, *(2**power for power in range(most.bit_length()))} if 0 < k <= most]
+
+
+def column_label(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return _NO_VALUE
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, list | tuple | dict):
+        try:
+            return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
+        except (TypeError, ValueError):
+            return repr(value)
+    return str(value)
+
+
+def subscores_by_path(parts: object, prefix: str = "") -> dict[str, float]:
+    """A child's is as in `tests/unit`. Another implementation's server may send anything here."""
+    found: dict[str, float] = {}
+    for place, part in enumerate(parts if isinstance(parts, list) else (), 1):
+        if not isinstance(part, dict):
+            continue
+        name, value = part.get("name"), part.get("value")
+        if isinstance(name, str) and isinstance(value, int | float) and abs(value) < 1e300:
+            path = f"{prefix}{name} #{place}" if prefix + name in found else prefix + name
+            found[path] = float(value)
+            if children := part.get("children"):
+                found |= subscores_by_path(children, f"{path}/")
+    return found

@@ -1,0 +1,172 @@
+"""`hud eval`."""
+
+import math
+import sys
+import uuid
+from dataclasses import replace
+
+import click
+
+from hud._command_errors import BadInput
+from hud.eval.cli.commands.stored_job import budget_options, remember_command, run_and_report
+from hud.eval.cli.inputs.agents import check_overrides, config_of_full, load_agent, parse_config
+from hud.eval.cli.inputs.image_names import image_in, runtime_for
+from hud.eval.cli.inputs.plan import choose_provider, load_rows
+from hud.eval.cli.inputs.runtime_flag import Hosting, secret_option
+from hud.eval.cli.render.progress import Progress
+from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
+from hud.eval.common.timeouts import DEFAULT_STEP_TIMEOUT
+from hud.eval.job import Job
+from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT
+from hud.eval.task_files import name_of
+from hud.eval.taskset import Taskset
+
+_COUNT = click.IntRange(min=1)
+_SECONDS = click.FloatRange(min=0, max=10**9, min_open=True)
+_REFUSED_FLAGS = {
+    **dict.fromkeys(
+        ["--gateway", "--remote", "--auto-respond"],
+        "needs the original HUD SDK's hosted service, which this project lacks",
+    ),
+    "--dry-run": "is not provided; `hud task list` shows the tasks, and `hud check` tries them",
+}
+
+
+def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
+    if value:
+        raise BadInput(f"{option.opts[0]} {_REFUSED_FLAGS[option.opts[0]]}")
+
+
+@click.command(
+    "eval",
+    params=[
+        click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse)
+        for flag in _REFUSED_FLAGS
+    ],
+)
+@click.argument("source")
+@click.argument("agent_spec", metavar="AGENT")
+@click.option("--group", "--group-size", default=1, type=_COUNT, metavar="N", help="Rollouts of each task.")
+@click.option(
+    "--max-concurrent",
+    default=DEFAULT_MAX_CONCURRENT,
+    type=_COUNT,
+    metavar="N",
+    help="Rollouts at once (30).",
+)
+@click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
+@click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")
+@click.option("--model", "-m", help="Short for -c model=…")
+@click.option("--max-steps", type=_COUNT, metavar="N", help="Short for -c max_steps=…")
+@click.option("--config", "-c", "pairs", multiple=True, metavar="KEY=VALUE", help="Set the agent's config.")
+@click.option(
+    "--runtime",
+    default="local",
+    help="local (a process per rollout), inline, docker://IMAGE, tcp://HOST:PORT or ray[://HOST:PORT][+RUNTIME].",
+)
+@secret_option
+@click.option(
+    "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
+)
+@click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
+@click.option(
+    "--retries",
+    default=0,
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Repeats after infrastructure fails.",
+)
+@click.option(
+    "--agent-timeout", type=_SECONDS, metavar="S", help="Stop the agent, and grade what it has left."
+)
+@click.option(
+    "--grade-timeout", default=DEFAULT_STEP_TIMEOUT, type=_SECONDS, metavar="S", help="For the grader (3600)."
+)
+@click.option("--timeout", type=_SECONDS, metavar="S", help="For a whole rollout, which is then ungraded.")
+@budget_options
+@click.option("--keep-going", is_flag=True, help="Don't stop when every rollout fails in the same way.")
+@click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
+@click.option("--verbose", "-v", count=True, help="Show what the environments print.")
+@click.option("--full", is_flag=True, hidden=True)
+@click.option("--all", "--yes", "-y", is_flag=True, hidden=True, expose_value=False)
+def command(
+    source: str,
+    agent_spec: str,
+    group: int,
+    max_concurrent: int,
+    task_ids: str | None,
+    limit: int | None,
+    model: str | None,
+    max_steps: int | None,
+    pairs: tuple[str, ...],
+    runtime: str,
+    secrets: tuple[str, ...],
+    env_file: str | None,
+    encoding: str | None,
+    retries: int,
+    agent_timeout: float | None,
+    grade_timeout: float,
+    timeout: float | None,
+    budget: float | None,
+    token_budget: int | None,
+    keep_going: bool,
+    as_json: bool,
+    verbose: int,
+    full: bool,
+) -> None:
+    """Run an agent on every task of SOURCE, and print the rewards.
+
+    SOURCE is a .py, .json, .jsonl, .csv or .tsv file, a folder, or docker://IMAGE. AGENT is claude, openai,
+    gemini, openai_compatible, null, which does nothing, or FILE.py:NAME.
+    The job is saved under HUD_JOBS_DIR (.hud/jobs), and `hud resume` can finish it.
+    Exit codes: 0 if every rollout was graded, 1 if some were not, 2 for bad input, 130 if interrupted.
+
+    \b
+    Examples:
+      hud eval env.py null
+      hud eval tasks.py claude --max-steps 50
+      hud eval tasks.py openai_compatible -m Qwen/Qwen3-8B -c base_url=http://127.0.0.1:8000/v1
+      hud eval tasks.jsonl agent.py:MyAgent --group 4 --json
+      hud eval tasks.json agent.py:solve --runtime tcp://127.0.0.1:8765
+    """
+    if math.isnan(sum(filter(None, (agent_timeout, grade_timeout, timeout)))):
+        raise BadInput("a time limit is a number of seconds, not nan")
+    show_logs(verbose=verbose > 0)
+    with plain_errors(), reserved_stdout() as stdout:
+        shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
+        hosting = Hosting.parse(runtime, secrets)
+        hosting = replace(hosting, runtime=runtime_for(source, hosting.runtime))
+        rows = load_rows(
+            source, task_ids, limit, runtime=hosting.runtime, env_file=env_file, encoding=encoding
+        )
+        provider = hosting.around(choose_provider(hosting.runtime, source, env_file, rows))
+        config = (config_of_full(agent_spec) if full else {}) | parse_config(pairs) | shorthands
+        agent = load_agent(agent_spec, config)
+        check_overrides(agent, rows)
+        if agent_timeout:
+            for task in rows.tasks:
+                task.agent_config = {**(task.agent_config or {}), "timeout_seconds": agent_timeout}
+
+        taskset = Taskset(image_in(source) or name_of(source), rows.tasks)
+        job = Job(uuid.uuid4().hex, taskset.name, group=group)
+        job._store_in(True)
+        remember_command(job, agent_spec, config, hosting.spec, hosting.secrets)
+        run_and_report(
+            job,
+            lambda on_run: taskset.run(
+                agent,
+                provider,
+                job=job,
+                max_concurrent=max_concurrent,
+                rollout_timeout=timeout,
+                grade_timeout=grade_timeout,
+                retries=retries,
+                budget=budget,
+                token_budget=token_budget,
+                stop_early=not keep_going,
+                on_run=on_run,
+            ),
+            Progress(len(taskset) * group, sys.stderr if as_json else stdout),
+            stdout,
+            as_json=as_json,
+        )

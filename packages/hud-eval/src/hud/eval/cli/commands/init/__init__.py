@@ -1,0 +1,1 @@
+"""`hud init`, which writes a new project."""

@@ -1,0 +1,136 @@
+"""What `hud eval` and `hud resume` share: running a stored job to its report and exit code."""
+
+import json
+import math
+import shlex
+import sys
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn, TextIO
+
+import click
+
+from hud._command_errors import printable
+from hud._secrets import without_secrets
+from hud.agents.run import Run
+from hud.eval.cli.render import report
+from hud.eval.cli.render.progress import Progress
+from hud.eval.cli.render.terminal import run_until_interrupted
+from hud.eval.job import Job
+from hud.eval.store import StoreError
+from hud.eval.store.reader import reading
+from hud.eval.store.sources import describe_source
+
+
+def budget_options(command: Callable[..., None]) -> Callable[..., None]:
+    in_dollars = click.option(
+        "--budget",
+        type=click.FloatRange(min=0, max=10**9, min_open=True),
+        callback=_refuse_nan,
+        metavar="USD",
+        help="Start no rollout once the whole job has cost this much.",
+    )
+    in_tokens = click.option(
+        "--token-budget", type=click.IntRange(min=1), metavar="N", help="The same, in tokens."
+    )
+    return in_dollars(in_tokens(command))
+
+
+def _refuse_nan(ctx: click.Context, option: click.Parameter, value: float | None) -> float | None:
+    if value and math.isnan(value):
+        raise click.BadParameter("nan is not an amount")
+    return value
+
+
+def remember_command(
+    job: Job, agent_spec: str, config: Mapping[str, Any], runtime: str, secrets: Sequence[str] = ()
+) -> None:
+    """Have the job record what `hud resume` needs to make its agent and provider again."""
+    assert job._store is not None
+    file, _, name = agent_spec.rpartition(":")
+    job._store.command = {
+        "agent": name,
+        "agent_source": describe_source(Path(file).expanduser().resolve(), job._store.folder)
+        if file
+        else None,
+        "config": without_secrets(config),
+        "runtime": runtime,
+        "secrets": list(secrets),
+    }
+
+
+def run_and_report(
+    job: Job,
+    work: Callable[[Callable[[Run], None]], Coroutine[Any, Any, object]],
+    progress: Progress,
+    stdout: TextIO,
+    *,
+    as_json: bool,
+    given_as: str | None = None,
+) -> NoReturn:
+    has_run = False
+
+    def on_run(run: Run) -> None:
+        nonlocal has_run
+        has_run = True
+        progress.add(run)
+
+    try:
+        with progress:
+            is_interrupted = run_until_interrupted(work(on_run))
+    except StoreError as error:
+        if not has_run:
+            raise
+        click.echo(printable(f"Error: {error}"), err=True)
+        with suppress(StoreError):  # What is reported must be what a resume will find.
+            job = Job.load(job.path or "")
+        finish(job, "stopped", stdout, as_json=as_json, given_as=given_as)
+    finish(job, "interrupted" if is_interrupted else job.status, stdout, as_json=as_json, given_as=given_as)
+
+
+def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> NoReturn:
+    show_job(job, status, stdout, as_json=as_json, given_as=given_as)
+    sys.exit(130 if status == "interrupted" else 1 if job.errors or status != "completed" else 0)
+
+
+def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
+    """The report, and then where the job is and how to go on with it."""
+    is_mixed = False
+    with suppress(StoreError), reading(job.path or Path()) as reader:
+        is_mixed = reader.is_mixed()
+    if as_json:
+        facts = {
+            "missing": job.missing,
+            "stop_reason": job.stop_reason,
+            "path": str(job.path),
+            "mixed": is_mixed,
+        }
+        click.echo(json.dumps(report.as_json(job, status) | facts, allow_nan=False), file=stdout)
+    else:
+        report.print_job(job, stdout)
+        if is_mixed:
+            print("These rewards come from more than one version of the environment or agent.", file=stdout)
+    stdout.flush()
+    click.echo(printable(_next_steps(job, status, given_as)), file=sys.stderr if as_json else stdout)
+
+
+def _next_steps(job: Job, status: str, given_as: str | None) -> str:
+    name = job.id if given_as in (None, "latest") else shlex.quote(given_as or "")
+    left = f"{job.missing} of {job.missing + len(job.runs)} rollouts"
+    lines = ["", f"Job {job.id} is saved in {job.path}", f"To open it in a browser: hud view {name}"]
+    if status == "running":
+        lines.append(f"It is still running, with {left} to go.")
+    elif job.stop_reason:
+        lines.append(f"It stopped early with {left} not run, since {job.stop_reason}")
+        has_crashes = any(run.error and run.reward is not None for run in job.runs)
+        if job.stop_reason.startswith("its budget"):
+            flag = "--token-budget N" if "tokens" in job.stop_reason else "--budget USD"
+            lines.append(f"To go on, give it a new total: hud resume {name} {flag}")
+        else:
+            lines.append(f"Once that is fixed: hud resume {name} --errors" + " --agent-errors" * has_crashes)
+    elif status != "completed":
+        lines.append(f"{status.capitalize()}, with {left} not run. To go on: hud resume {name}")
+    elif any(run.error and run.error.fault == "infrastructure" for run in job.errors):
+        lines.append(f"To run the ungraded rollouts again: hud resume {name} --errors")
+    return "\n".join(lines)

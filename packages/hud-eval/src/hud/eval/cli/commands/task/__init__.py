@@ -1,0 +1,1 @@
+"""`hud task`, which lists, starts and grades single tasks."""

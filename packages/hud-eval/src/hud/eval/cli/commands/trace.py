@@ -1,0 +1,120 @@
+"""`hud trace`."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from hud._command_errors import BadInput, printable
+from hud.eval.cli.render.page import count
+from hud.eval.cli.render.report import run_marks
+from hud.eval.cli.render.terminal import plain_errors
+from hud.eval.cli.render.trace_steps import as_text, describe_steps, spending_in
+from hud.eval.store import StoreError
+from hud.eval.store.location import find_job, jobs_folder, list_jobs
+from hud.eval.store.reader import Reader, StoredRun, reading
+from hud.eval.store.values import as_json_text
+
+_LONGEST = 2000
+_MOST_CHOICES = 20
+_STATES = {"running": "still running", "abandoned": "cut short", "retried": "a failed attempt"}
+
+
+@click.command("trace")
+@click.argument("name", metavar="TRACE")
+@click.option("--job", metavar="JOB", help="Look only here: an id, a folder or `latest`.")
+@click.option("--full", is_flag=True, help="Don't shorten long text, or leave out fields.")
+@click.option("--json", "as_json", is_flag=True, help="Write all of it as one JSON object.")
+def command(name: str, job: str | None, full: bool, as_json: bool) -> None:
+    """Show one rollout, step by step. It may still be running.
+
+    TRACE is a trace id, the start of one, or a task's slug. The newest job that has it is used.
+
+    \b
+    Examples:
+      hud trace 9b1f04c2
+      hud trace add-e4ad4daa --job latest --full
+      hud trace 9b1f04c2 --json
+    """
+    with plain_errors():
+        record = _find(name, job)
+    if as_json:
+        click.echo(as_json_text(record))
+        return
+    for title, parts in _sections(record, full):
+        click.secho(" ".join(printable(title).splitlines()), bold=True)
+        for part in parts:
+            text = part if full or len(part) <= _LONGEST else _shortened(part)
+            click.echo(textwrap.indent(printable(text), "  "))
+
+
+def _find(name: str, job: str | None) -> dict[str, Any]:
+    if not name:
+        raise BadInput("TRACE is a trace id or a slug, and can't be empty")
+    problems = []
+    for folder in [find_job(job)] if job else [folder for _, folder in list_jobs()]:
+        try:
+            with reading(folder) as reader:
+                if run := _choose(reader, name):
+                    return reader.record(run, steps=True) | run_marks(run)
+        except StoreError as error:
+            if job:
+                raise
+            problems.append(str(error))
+    where = f"the job {job}" if job else f"any job in {jobs_folder()}"
+    raise BadInput(
+        "\n".join([f"no trace or slug {name!r} in {where}; `hud export JOB` lists them", *problems])
+    )
+
+
+def _choose(reader: Reader, name: str) -> StoredRun | None:
+    runs = list(reader.attempts(name))
+    runs = [run for run in runs if run.slug == name] or runs
+    runs = [run for run in runs if run.state in ("final", "running")] or runs
+    if len(runs) > 1:
+        choices = [
+            f"  {run.trace_id}  {_verdict(run.reward, run.state, run.taken_over)}  {run.slug}" for run in runs
+        ]
+        raise BadInput(
+            "\n".join([f"{name!r} matches {len(runs)} rollouts; name one:", *choices[:_MOST_CHOICES]])
+        )
+    if runs and runs[0].state == "final":
+        runs[0].failed_attempts = reader.failed_attempts().get(runs[0].slot, [])
+    return runs[0] if runs else None
+
+
+def _sections(record: dict[str, Any], full: bool) -> Iterator[tuple[str, list[str]]]:
+    facts = [f"trace {record['trace_id']} of job {record['job_id']}"]
+    if record["timings"]:
+        facts.append(", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in record["timings"].items()))
+    if spent := spending_in(record["usage"]):
+        retried = ", with its failed attempts" * bool(record["failed_attempts"])
+        facts.append(f"{count(spent.llm_call_count, 'model call')}, {spent}{retried}")
+    if record["stop_reason"] not in (None, "done"):
+        facts.append(f"the agent was stopped by: {record['stop_reason']}")
+    for failed in record["failed_attempts"]:
+        facts.append(f"after {failed['trace_id']} failed: {_headline(failed['error'])}")
+    yield f"{record['slug']}: {_verdict(record['reward'], record['state'], record['taken_over'])}", facts
+    yield from describe_steps(record["steps"], full=full)
+    if record["answer"] is not None:
+        yield "Answer", [as_text(record["answer"])]
+    for title, error in (("Error", record["error"]), ("Teardown error", record["teardown_error"])):
+        if error:
+            output = error["output"] and f"The environment's last output:\n{error['output']}"
+            parts = [_headline(error), error["traceback"], output]
+            yield title, [part.rstrip() for part in parts if part]
+
+
+def _shortened(text: str) -> str:
+    cut = f"[… {len(text) - _LONGEST:,} characters, which --full shows …]"
+    return f"{text[: _LONGEST // 2]}\n{cut}\n{text[-_LONGEST // 2 :]}"
+
+
+def _verdict(reward: float | None, state: str, taken_over: bool) -> str:
+    verdict = _STATES.get(state) or ("ungraded" if reward is None else f"reward {reward:g}")
+    return verdict + ", taken over by a person" * taken_over
+
+
+def _headline(error: dict[str, str]) -> str:
+    return "{type} in {phase} ({fault}): {message}".format_map(error)

@@ -1,0 +1,86 @@
+"""`hud view`."""
+
+import os
+import secrets
+import socket
+import sys
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+
+from hud._command_errors import BadInput
+from hud._names import importing_for
+from hud.eval.cli.render.terminal import plain_errors
+from hud.eval.store.errors import NoJobError
+from hud.eval.store.location import find_job, jobs_folder
+
+
+@click.command("view")
+@click.argument("job", required=False)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Listen here (any free one)."
+)
+@click.option("--no-open", is_flag=True, help="Print the address, and don't open a browser.")
+def command(job: str | None, port: int, no_open: bool) -> None:
+    """Read jobs in a browser, and watch a running rollout's desktop.
+
+    JOB is an id or the start of one, a folder, or `latest`. It may be a folder of jobs too. Without it,
+    the jobs under HUD_JOBS_DIR (.hud/jobs) are listed. Only this machine can connect, and only with the
+    address that is printed.
+
+    \b
+    Examples:
+      hud view
+      hud view latest
+      hud view 3f9c2a1b --port 8400 --no-open
+    """
+    with plain_errors():
+        root, folder = _locate(job)
+        try:
+            with importing_for("`hud view`"):
+                from hud.viewer.library import Library
+                from hud.viewer.server import serve
+        except ModuleNotFoundError as error:
+            raise BadInput(str(error)) from None
+        library, token = Library(root, folder), secrets.token_urlsafe(24)
+        with _listen(port) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
+            url += f"#/jobs/{library.key_of(folder)}" if folder else ""
+            serve(listener, library, token, lambda: _announce(url, opens=not no_open))
+
+
+def _announce(url: str, *, opens: bool) -> None:
+    click.echo(url)
+    click.echo("Press Ctrl-C to stop.", err=True)
+    if opens and _has_screen():
+        # Some browsers' commands last as long as their windows.
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+def _locate(job: str | None) -> tuple[Path, Path | None]:
+    """The folder of jobs, and the job to open."""
+    if job is None:
+        return jobs_folder(), None
+    try:
+        return jobs_folder(), find_job(job)
+    except NoJobError:
+        if job and (folder := Path(job).expanduser()).is_dir():
+            return folder.resolve(), None
+        raise
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise BadInput(f"can't listen on port {port}: {os.strerror(error.errno or 0)}") from None
+    # Connections inherit it. asyncio would set it only on a socket that names TCP as its protocol.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would fill the terminal with a text browser, which can't show the page."""
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

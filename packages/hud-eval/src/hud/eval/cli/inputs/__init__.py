@@ -1,0 +1,1 @@
+"""Turning a command's arguments into rows, an agent and a provider."""

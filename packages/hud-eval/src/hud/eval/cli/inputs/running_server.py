@@ -1,0 +1,59 @@
+"""A server that is already running, as a command meets it."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from hud._command_errors import BadInput
+from hud.clients.client import HudClient, connect
+from hud.eval.common.signatures import Signature
+from hud.protocol.address import endpoint_of
+from hud.protocol.errors import UNAUTHORIZED, HudProtocolError
+from hud.protocol.runtime import Runtime
+
+# Enough for a server that was started a moment ago, and short enough to report a mistyped port.
+_READY_SECONDS = 10
+
+
+class NoAnswer(BadInput):
+    """Nothing answers at the address, or not yet."""
+
+
+def server_at(url: str) -> Runtime:
+    if "://" in url and not url.startswith("tcp://"):
+        advice = "; an image goes in --source or --runtime" * url.startswith("docker://")
+        raise BadInput(f"a server's address is tcp://HOST:PORT, not {url!r}{advice}")
+    try:
+        endpoint_of(url)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    url = url if "://" in url else f"tcp://{url}"
+    return Runtime(url, {"token": token} if (token := os.environ.get("HUD_TOKEN")) else {})
+
+
+@asynccontextmanager
+async def connected(server: Runtime) -> AsyncIterator[HudClient]:
+    async with AsyncExitStack() as stack:
+        try:
+            client = await stack.enter_async_context(connect(server, _READY_SECONDS))
+        except TimeoutError as error:
+            raise NoAnswer(f"{error}; is `hud serve` running there?") from None
+        except HudProtocolError as error:
+            advice = "; set HUD_TOKEN to the server's token" * (error.code == UNAUTHORIZED)
+            raise BadInput(f"{server.url} refused the connection: {error.message}{advice}") from None
+        except RuntimeError as error:  # Some other kind of server.
+            raise BadInput(f"{server.url}: {error}") from None
+        yield client
+
+
+def signatures_at(server: Runtime) -> list[Signature]:
+    async def ask() -> list[Signature]:
+        async with connected(server) as client:
+            try:
+                listing = await asyncio.wait_for(client.list_tasks(), _READY_SECONDS)
+            except (HudProtocolError, OSError) as error:
+                raise NoAnswer(f"{server.url} did not list its templates: {error!r}") from None
+            return [Signature.from_listing(client.manifest.server_info.name, entry) for entry in listing]
+
+    return asyncio.run(ask())

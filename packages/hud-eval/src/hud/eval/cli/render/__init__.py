@@ -1,0 +1,1 @@
+"""Turning jobs, runs and progress into text for a terminal."""

@@ -1,0 +1,143 @@
+"""A stored step as text. It is plain data, which any agent or release may have written."""
+
+import base64
+import json
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from hud.agents.steps import Usage
+from hud.eval.analysis.spending import Spending
+from hud.eval.cli.render.page import duration
+from hud.eval.store.values import IMAGES
+
+_BOOKKEEPING = ("step_id", "source", "started_at", "ended_at")
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+
+
+def describe_steps(steps: Sequence[object], *, full: bool) -> Iterator[tuple[str, list[str]]]:
+    plain = [step if isinstance(step, dict) else {"value": step} for step in steps]
+    made = {str(call.get("id")) for step in plain if isinstance(call := step.get("call"), dict)}
+    return (_describe(number, step, made, full) for number, step in enumerate(plain, 1))
+
+
+def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:
+    """A title, and the parts below it. Fields that have no form of their own are shown by name."""
+    source, rest = step.get("source", "step"), {k: v for k, v in step.items() if k not in _BOOKKEEPING}
+    title, parts = f"{number}. {source}", list[str]()
+    with suppress(*_MALFORMED):
+        others = dict(rest)
+        if source == "agent" and "tool_calls" in step:
+            subject, parts = _turn(others, made, full)
+        elif source == "tool" and "call" in step:
+            subject, parts = _tool(others)
+        elif source == "system" and not full:
+            subject, parts = "", _tools_offered(others)
+        else:
+            subject, parts = _task_call(others)
+        title, rest = title + f": {subject}" * bool(subject), others
+    for message in rest.pop("messages", None) or ():
+        try:
+            parts.append(f"{message['role']}: {_block(message['content'])}")
+        except _MALFORMED:
+            parts.append(as_text(message))
+    parts += [f"{key}: {as_text(value)}" for key, value in rest.items() if value not in (None, "", [], {})]
+    return title + _time_taken(step), parts
+
+
+def spending_in(usage: Any) -> Spending:
+    return Spending.of([Usage.model_construct(**usage) if usage else None])
+
+
+def as_text(value: object) -> str:
+    shown = _without_images(value)
+    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+
+
+# Each of these takes from `step` the fields that it shows.
+
+
+def _task_call(step: dict[str, Any]) -> tuple[str, list[str]]:
+    if not (call := step.pop("task_call", None)):
+        return "", []
+    # The prompt is the next step, and the answer has a section of its own.
+    shown = call.get("arguments" if call["phase"] == "setup" else "result")
+    return f"{call['phase']} {call['name']}", [as_text(shown)]
+
+
+def _tools_offered(step: dict[str, Any]) -> list[str]:
+    step["extra"] = extra = dict(step.get("extra") or {})
+    tools = extra.pop("tools", None)
+    return [f"tools: {', '.join(tool['name'] for tool in tools)}"] if tools else []
+
+
+def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:
+    facts = [step.pop("model", None)]
+    if spent := spending_in(step.pop("usage", None)):
+        cached = f" ({spent.cached_tokens:,} cached)" * bool(spent.cached_tokens)
+        facts.append(
+            f"{spent.prompt_tokens:,} tokens in{cached}, {spent.completion_tokens:,} out" * bool(spent.tokens)
+        )
+        facts.append(spent.cost * (spent.cost_usd is not None))
+    parts = [f"reasoning: {as_text(reasoning)}"] if (reasoning := step.pop("reasoning", None)) else []
+    parts += [as_text(content)] if (content := step.pop("content", None)) else []
+    for call in step.pop("tool_calls"):  # One that was made has its arguments in its own step.
+        parts.append(
+            f"calls {call['name']}" + f" {as_text(call['arguments'] or {})}" * (call["id"] not in made)
+        )
+    if not full:
+        if sample := step.pop("sample", None):
+            prompt, output = len(sample["prompt_token_ids"]), len(sample["output_token_ids"])
+            facts.append(f"{prompt + output:,} token ids kept")
+        has_stopped = step.get("stop_reason") not in (None, "done")
+        for name in ("done", "raw", *(() if has_stopped else ("finish_reason", "stop_reason"))):
+            step.pop(name, None)
+    return ", ".join(filter(None, facts)), parts
+
+
+def _tool(step: dict[str, Any]) -> tuple[str, list[str]]:
+    call, result = step.pop("call") or {}, step.pop("result", None) or {}
+    parts = [*_arguments(call.get("arguments")), *(f"→ {_block(it)}" for it in result.get("content", ()))]
+    if result.get("structuredContent") is not None and not result["content"]:
+        parts.append(f"→ {as_text(result['structuredContent'])}")
+    return str(call.get("name", "")) + " failed" * bool(result.get("isError")), parts
+
+
+def _arguments(arguments: object) -> Iterator[str]:
+    """One to a line, so that a script or a file's text keeps its own lines."""
+    if isinstance(arguments, dict):
+        yield from (f"{name}: {as_text(value)}" for name, value in arguments.items())
+    elif arguments:
+        yield as_text(arguments)
+
+
+def _block(block: dict[str, Any]) -> str:
+    return as_text(block["data"] if block.get("type") == "image" else block.get("text", block)).rstrip()
+
+
+def _time_taken(step: dict[str, Any]) -> str:
+    try:
+        taken = datetime.fromisoformat(step["ended_at"]) - datetime.fromisoformat(step["started_at"])
+    except _MALFORMED:
+        return ""
+    seconds = taken.total_seconds()
+    return f" ({seconds:.1f} s)" if 1 <= seconds < 60 else f" ({duration(seconds)})"
+
+
+def _without_images(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_images(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_without_images(member) for member in value]
+    if isinstance(value, str) and value.startswith(IMAGES):
+        return f"<image of {len(value.rstrip('=')) * 3 // 4:,} bytes{_png_size(value)}>"
+    return f"<{len(value):,} bytes>" if isinstance(value, bytes) else value
+
+
+def _png_size(data: str) -> str:
+    with suppress(ValueError, struct.error):
+        chunk, width, height = struct.unpack_from(">4sII", base64.b64decode(data[:32]), 12)
+        return f", {width}x{height}" if chunk == b"IHDR" else ""
+    return ""

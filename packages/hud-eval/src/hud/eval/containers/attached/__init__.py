@@ -1,9 +1,0 @@
-"""Containers of unmodified images, which an environment on the host drives.
-
-Only the guest is copied in: a static program (`src/guest` in hud-transport) that runs the image's command.
-"""
-
-from hud.eval.containers.attached.container import AttachedContainer
-from hud.eval.containers.attached.starting import attached
-
-__all__ = ["AttachedContainer", "attached"]

@@ -1,0 +1,185 @@
+"""The services of one rollout: starting them in order, and ending the environment if one fails."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from hud._async.tasks import cancel_and_join
+from hud.eval.docker.api.errors import ContainerLostError, EngineError
+from hud.eval.docker.compose.document import MAIN, Document
+from hud.eval.docker.compose.member import Member
+from hud.eval.docker.compose.service import COMPLETED, HEALTHY, STARTED, Service
+from hud.eval.docker.compose.storage import Storage, copy_in
+from hud.eval.docker.containers.container import Container, created
+from hud.eval.docker.engine.engine import Engine
+from hud.eval.docker.images.image import Image
+from hud.protocol.errors import EnvironmentFailedError, Failure
+
+_POLL_SECONDS = 0.1
+
+
+class Members:
+    """Runs every service but `main`, whose container is the caller's."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        document: Document,
+        images: Mapping[str, Image],
+        networks: Mapping[str, str],
+        storage: Storage,
+    ) -> None:
+        self._engine = engine
+        self._gateway = document.gateway.name
+        # The first network is the one that publishes ports, so the internal ones go last.
+        self._networks = dict(sorted(networks.items(), key=lambda item: document.networks[item[0]]))
+        self._storage = storage
+        services = document.services.values()
+        jobs = {name for it in services for name, condition in it.needs.items() if condition == COMPLETED}
+        self._all = {it.name: Member(it, images[it.name], is_job=it.name in jobs) for it in services}
+        self.main = self._all[MAIN]
+        self._sidecars = [member for member in self._all.values() if member is not self.main]
+        self._tasks: list[asyncio.Task[None]] = []
+        self._has_failed = asyncio.Event()
+        self._may_end_main = True
+        # Why the project can't start, and the sidecar that failed first.
+        self.failure: Exception | None = None
+        self.culprit: Member | None = None
+
+    @asynccontextmanager
+    async def running(self, port: int) -> AsyncIterator[None]:
+        for member in self._all.values():
+            for name, condition in member.service.needs.items():
+                if condition == HEALTHY and not self._all[name].has_health_check:
+                    problem = f"{member.name!r} waits for {name!r} to be healthy, which has no health check"
+                    raise EnvironmentFailedError(Failure("ComposeError", problem))
+        for member in self._sidecars:
+            self._spawn(self._run(member, [port] if member.name == self._gateway else []))
+        try:
+            yield
+        finally:
+            await cancel_and_join(*self._tasks)
+
+    @property
+    def gateway(self) -> Container | None:
+        """The container that publishes the port of `main`, if that is another's."""
+        return None if self._gateway == MAIN else self._all[self._gateway].container
+
+    async def request_for(self, service: Service) -> dict[str, Any]:
+        """Waits for the services that it needs."""
+        for name, condition in service.needs.items():
+            await self._until(self._all[name].reached[condition])
+        host = service.host | {"Mounts": self._storage.mounts_of(service), "NetworkMode": "none"}
+        variables = [f"{name}={value}" for name, value in service.environment.items()]
+        request = service.container | {"Env": variables, "HostConfig": host}
+        if service.network_of and (other := self._all[service.network_of].container):
+            host["NetworkMode"] = f"container:{other.name}"
+        for network, aliases in self._networks_of(service)[:1]:
+            host["NetworkMode"] = network
+            request["NetworkingConfig"] = {"EndpointsConfig": {network: {"Aliases": aliases}}}
+        return request
+
+    async def prepare_main(self, container: Container) -> None:
+        await self._prepare(self.main, container)
+        self._spawn(self._follow_main(container))
+
+    async def until_ready(self) -> None:
+        for member in self._all.values():
+            await self._until(member.reached[HEALTHY])
+
+    def delay(self) -> tuple[str, str]:
+        """What the project is waiting for, and the output of that service."""
+        unmet = [
+            (self._all[name], condition)
+            for member in self._all.values()
+            for name, condition in member.service.needs.items()
+        ]
+        unmet += [(member, HEALTHY) for member in self._all.values()]
+        for member, condition in unmet:
+            if not member.reached[condition].is_set():
+                condition = condition if member.reached[STARTED].is_set() else STARTED
+                state = {STARTED: "has not started", HEALTHY: "is not healthy", COMPLETED: "has not ended"}
+                return f"the service {member.name!r} {state[condition]}", member.report()
+        return f"the service {MAIN!r} does not serve the environment", self.main.report()
+
+    async def confirm(self) -> None:
+        await asyncio.gather(*(member.examine() for member in self._sidecars))
+        self.culprit = self.culprit or next((it for it in self._sidecars if it.problem), None)
+        if self.culprit:
+            raise ContainerLostError(str(self.culprit.problem))
+
+    def disable_fail_fast(self) -> None:
+        """From here on, no failure cuts the environment's shutdown hooks short."""
+        self._may_end_main = False
+
+    async def _run(self, member: Member, ports: list[int]) -> None:
+        try:
+            request = await self.request_for(member.service)
+            async with created(self._engine, member.image, request, ports=ports) as container:
+                await self._prepare(member, container)
+                await container.start()
+                await member.follow(container)
+                if member.problem:
+                    self.culprit = self.culprit or member
+                    await self._fail(member.failure_to_start())
+                await asyncio.Future()  # Others may still use its network.
+        except EngineError as error:
+            await self._fail(_refusal(member, error))
+        except Exception as error:
+            await self._fail(error)
+
+    async def _follow_main(self, container: Container) -> None:
+        """Others may wait for `main` to start, while it waits for them before it serves."""
+        try:
+            while (await container.inspect())["State"]["Status"] == "created":
+                await asyncio.sleep(_POLL_SECONDS)
+            await self.main.follow(container)
+        except EngineError as error:
+            await self._fail(error)
+        else:
+            if not self.main.reached[HEALTHY].is_set():
+                await self._fail(self.main.failure_to_start())
+
+    async def _prepare(self, member: Member, container: Container) -> None:
+        member.container = container
+        connect = self._engine.api.connect_container_to_network
+        for network, aliases in self._networks_of(member.service)[1:]:
+            await self._engine.call(connect, container.name, network, aliases=aliases)
+        await copy_in(container, self._storage.files_of(member.service))
+
+    async def _fail(self, error: Exception) -> None:
+        """Ending the environment ends the agent's turn, which could no longer be graded."""
+        if self.failure is None:
+            self.failure = error
+            self._has_failed.set()
+            while self._may_end_main and (container := self.main.container) and container.exit is None:
+                with suppress(EngineError):  # It is yet to start, or has just ended.
+                    await self._engine.call(self._engine.api.kill, container.name)
+                await asyncio.sleep(_POLL_SECONDS)
+
+    async def _until(self, event: asyncio.Event) -> None:
+        either = [asyncio.create_task(it.wait()) for it in (event, self._has_failed)]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await cancel_and_join(*either)
+        if self.failure:
+            raise self.failure
+
+    def _networks_of(self, service: Service) -> list[tuple[str, list[str]]]:
+        joined = service.networks
+        return [(made, joined[name]) for name, made in self._networks.items() if name in joined]
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.append(asyncio.create_task(work))
+
+
+def _refusal(member: Member, error: EngineError) -> Exception:
+    problem = f"the service {member.name!r} could not start: {error}"
+    is_the_documents = error.status == 400
+    return (
+        EnvironmentFailedError(Failure("ServiceFailed", problem))
+        if is_the_documents
+        else EngineError(problem)
+    )

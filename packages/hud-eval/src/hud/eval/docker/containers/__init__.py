@@ -1,0 +1,1 @@
+"""Creating one container, and serving an environment from it."""

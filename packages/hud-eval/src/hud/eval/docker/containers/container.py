@@ -1,0 +1,236 @@
+"""One container, from its creation to its removal."""
+
+import asyncio
+import logging
+import re
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from hud._async.tasks import uninterrupted
+from hud._secrets import note_variables
+from hud.eval.docker.api.errors import EngineError
+from hud.eval.docker.api.threads import Call, own_streams
+from hud.eval.docker.containers.relay import relayed
+from hud.eval.docker.engine.engine import Engine
+from hud.eval.docker.images.image import Image
+
+logger = logging.getLogger("hud.output")
+
+PROCESS_LIMIT = 4096
+
+_TAIL_BYTES = 16 * 1024
+_LAST_WORDS_SECONDS = 2
+_REMOVAL_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Exit:
+    """`code` is None if the engine can't tell."""
+
+    code: int | None
+    is_out_of_memory: bool = False
+    detail: str = ""
+
+    @property
+    def was_killed(self) -> bool:
+        return self.is_out_of_memory or self.code in (None, 128 + signal.SIGKILL, 128 + signal.SIGTERM)
+
+    def __str__(self) -> str:
+        if self.is_out_of_memory:
+            return f"the container was killed for running out of memory{self.detail}"
+        if self.code is None:
+            return f"the container was lost: {self.detail}"
+        if self.code - 128 in set(signal.Signals):
+            return f"the container was killed by {signal.Signals(self.code - 128).name}"
+        return f"the container exited with code {self.code}"
+
+
+class Container:
+    """Made by `created` or `running`. `name` does wherever the engine takes an id."""
+
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine = engine
+        self.name = name
+        self._tail = bytearray()
+        self._tail_lock = threading.Lock()
+        self._watch: Call[Exit] | None = None
+        self._is_removed = False
+
+    async def start(self, on_output: Callable[[bytes], None] | None = None) -> None:
+        """`on_output` is called in another thread."""
+        loop = asyncio.get_running_loop()
+        attached: asyncio.Future[None] = loop.create_future()
+        self._watch = self.engine.begin(
+            lambda: self._watch_over(lambda: loop.call_soon_threadsafe(attached.set_result, None), on_output)
+        )
+        either: list[asyncio.Future[Any]] = [attached, self._watch.result]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        try:
+            await self.engine.create(self.engine.api.start, self.name)
+        except EngineError as error:
+            if "could not select device driver" in str(error):
+                raise EngineError(f"this engine has no GPU to give, or lacks its toolkit: {error}") from None
+            raise
+
+    async def inspect(self) -> dict[str, Any]:
+        return dict(await self.engine.call(self.engine.api.inspect_container, self.name))
+
+    @asynccontextmanager
+    async def reach(self, port: int) -> AsyncIterator[int]:
+        """A port of this machine's loopback that leads to `port`, which is one of its `ports`."""
+        async with await self._route_to(port) as local_port:
+            yield local_port
+
+    def output(self) -> str:
+        """The end of its stdout and stderr."""
+        with self._tail_lock:
+            return "[…]" * (len(self._tail) == _TAIL_BYTES) + self._tail.decode(errors="replace")
+
+    @property
+    def exit(self) -> Exit | None:
+        """How it ended, once it has."""
+        if self._watch is None or not self._watch.result.done():
+            return None
+        error = self._watch.result.exception()
+        return Exit(None, detail=str(error)) if error else self._watch.result.result()
+
+    def exit_reason(self) -> str | None:
+        return str(self.exit) if self.exit else None
+
+    async def wait(self, seconds: float | None = None) -> Exit | None:
+        """Wait for its end, with all of its output. None if it still runs after `seconds`."""
+        assert self._watch is not None, "it has not been started"
+        await asyncio.wait([self._watch.result], timeout=seconds)
+        return self.exit
+
+    async def stop(self, seconds: float) -> Exit | None:
+        """Send SIGTERM and wait. None if it still runs after `seconds`."""
+        if self.exit is None:
+            with suppress(EngineError):  # It has just ended, or the wait will tell what is wrong.
+                await self.engine.call(self.engine.api.kill, self.name, "SIGTERM")
+        return await self.wait(seconds)
+
+    async def _route_to(self, port: int) -> AbstractAsyncContextManager[int]:
+        if self.engine.endpoint.scheme not in ("unix", "ssh"):
+            return relayed(self.engine, self.name, port)
+        published = ((await self.inspect())["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp") or ()
+        bound = next((int(it["HostPort"]) for it in published if it["HostIp"] == "127.0.0.1"), None)
+        if bound is None:
+            reason = await self.wait(_LAST_WORDS_SECONDS) or "its network publishes none"
+            raise EngineError(f"port {port} can't be reached: {reason}\n{self.output()}".rstrip())
+        return self.engine.ssh.forward(bound) if self.engine.ssh else nullcontext(bound)
+
+    def _watch_over(
+        self, on_attached: Callable[[], object], on_output: Callable[[bytes], None] | None
+    ) -> Exit:
+        own_streams()
+        api = self.engine.api
+        chunks = api.attach(self.name, stream=True)
+        on_attached()
+        for chunk in chunks:
+            if logger.isEnabledFor(logging.DEBUG):
+                logger.debug("%s", chunk.decode(errors="replace").rstrip())
+            with self._tail_lock:
+                self._tail += chunk
+                del self._tail[:-_TAIL_BYTES]
+            if on_output:
+                on_output(chunk)
+        if self._is_removed:
+            return Exit(None, detail="it was removed")
+        if not (code := api.wait(self.name)["StatusCode"]):
+            return Exit(0)
+        facts = api.inspect_container(self.name)
+        limit = facts["HostConfig"].get("Memory")
+        detail = f" (its limit is {limit / 2**20:.0f} MB)" if limit else ""
+        # The mark stays if any of its processes was ever killed so, though it then stopped when asked to.
+        return Exit(code, facts["State"].get("OOMKilled", False) and code != 128 + signal.SIGTERM, detail)
+
+    async def _remove(self) -> None:
+        self._is_removed = True
+        try:
+            async with asyncio.timeout(_REMOVAL_SECONDS):
+                while not await self._try_to_remove():
+                    await asyncio.sleep(0.1)
+            if self._watch and self._tail:
+                await self.wait(_LAST_WORDS_SECONDS)
+        except TimeoutError:
+            raise EngineError(f"the engine did not remove {self.name} within {_REMOVAL_SECONDS} s") from None
+        finally:
+            if self._watch:
+                self._watch.abort()
+
+    async def _try_to_remove(self) -> bool:
+        try:
+            await self.engine.call(self.engine.api.remove_container, self.name, v=True, force=True)
+        except EngineError as error:
+            if error.status not in (404, 409):  # 409: someone else is removing it.
+                raise
+            return error.status == 404
+        return True
+
+
+@asynccontextmanager
+async def created(
+    engine: Engine,
+    image: Image | str,
+    config: Mapping[str, Any] | None = None,
+    *,
+    ports: Iterable[int] = (),
+    platform: str | None = None,
+) -> AsyncIterator[Container]:
+    """A container that is yet to start, and is removed with its anonymous volumes on exit.
+
+    `config` is the body of the Engine API's request to create one, and overrides the defaults.
+    """
+    container = Container(engine, engine.new_name())
+    request = creation_request(engine, image.id if isinstance(image, Image) else image, config or {}, ports)
+    note_variables(engine, request.get("Env") or ())
+    try:
+        await _create(engine, request, container.name, platform)
+        yield container
+    except BaseException:
+        with suppress(EngineError):  # The first failure is the one to tell, and the batch's end tries again.
+            await uninterrupted(container._remove())
+        raise
+    await uninterrupted(container._remove())
+
+
+@asynccontextmanager
+async def running(engine: Engine, image: Image | str, config: Mapping[str, Any]) -> AsyncIterator[Container]:
+    """As `created`, and started."""
+    async with created(engine, image, config) as container:
+        await container.start()
+        yield container
+
+
+async def _create(engine: Engine, request: dict[str, Any], name: str, platform: str | None) -> None:
+    try:
+        reply = await engine.create(engine.api.create_container_from_config, request, name, platform)
+    except EngineError as error:
+        if request["HostConfig"].get("StorageOpt") and re.search("storage.?opt", str(error), re.IGNORECASE):
+            raise EngineError(f"this engine can't honour resources.storage_mb: {error}") from None
+        raise
+    for warning in reply.get("Warnings") or ():
+        # The default limit on processes is only a precaution.
+        if "discarded" in warning and "PIDs" not in warning:
+            raise EngineError(f"this engine can't honour a limit: {warning}")
+
+
+def creation_request(
+    engine: Engine, image: str, config: Mapping[str, Any], ports: Iterable[int]
+) -> dict[str, Any]:
+    host = {"Init": True, "PidsLimit": PROCESS_LIMIT, **config.get("HostConfig", {})}
+    options = list(host.get("SecurityOpt") or ())
+    if not any(option.startswith("no-new-privileges") for option in options):
+        host["SecurityOpt"] = [*options, "no-new-privileges"]
+    request = {**config, "Image": image, "HostConfig": host}
+    request["Labels"] = {**(config.get("Labels") or {}), **engine.labels}
+    if engine.endpoint.scheme in ("unix", "ssh"):
+        for port in (f"{port}/tcp" for port in ports):
+            request["ExposedPorts"] = {**request.get("ExposedPorts", {}), port: {}}
+            host["PortBindings"] = {**host.get("PortBindings", {}), port: [{"HostIp": "127.0.0.1"}]}
+    return request

@@ -1,0 +1,1 @@
+"""Pulling, building and pushing images."""

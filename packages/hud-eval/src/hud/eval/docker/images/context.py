@@ -1,0 +1,128 @@
+"""What to build, and the archive of it that an engine is sent."""
+
+import hashlib
+import io
+import os
+import re
+import tarfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from hud.eval.docker.images.dockerignore import files_to_send
+from hud.eval.docker.images.sdk import FOLDER as SDK_FOLDER
+
+DOCKERFILE_IN_ARCHIVE = ".hud.Dockerfile"
+
+_DOCKERFILES = ("Dockerfile.hud", "Dockerfile")
+_DECLARES_BASE = re.compile(r"^\s*(?i:ARG)\s+(?:\S+[ \t]+)*?BASE(?:=|\s|$)", re.MULTILINE)
+# Stored jobs hold answers, and change with every run. A `!.hud` line brings them back.
+_ALWAYS_IGNORED = ["**/.hud"]
+# Times would make equal content look different. Zip files can hold no date before 1980.
+_MODIFIED = 946_684_800
+
+
+@dataclass(frozen=True)
+class Build:
+    """`dockerfile` is relative to `context`, and `text` stands in for it. `files` join the context."""
+
+    context: Path | None
+    dockerfile: str | Path | None = None
+    text: str | None = None
+    args: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes | Path] = field(default_factory=dict)
+    target: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    tag: str | None = None
+    platform: str | None = None
+    network: str | None = None
+    no_cache: bool = False
+
+    def dockerfile_path(self) -> Path:
+        folder = self.context or Path()
+        names = [self.dockerfile] if self.dockerfile else _DOCKERFILES
+        if path := next((folder / name for name in names if (folder / name).is_file()), None):
+            return path
+        raise FileNotFoundError(f"there is no {names[-1]} in {folder}")
+
+    def dockerfile_text(self) -> str:
+        if self.text is not None:
+            return self.text
+        return self.dockerfile_path().read_text(encoding="utf-8-sig", errors="surrogateescape")
+
+    def all_args(self) -> dict[str, str]:
+        base = os.environ.get("HUD_BASE_IMAGE")
+        return ({"BASE": base} if base and _DECLARES_BASE.search(self.dockerfile_text()) else {}) | {
+            **self.args
+        }
+
+
+def pack(build: Build, into: IO[bytes]) -> str:
+    """Write the context's archive, and give a digest of all that the image is made from."""
+    # A copy on disk, made for `docker build`, may hold older wheels.
+    ignored = _ignored(build) + [SDK_FOLDER] * (f"{SDK_FOLDER}/install.py" in build.files)
+    extras = {
+        **build.files,
+        DOCKERFILE_IN_ARCHIVE: build.dockerfile_text().encode(errors="surrogateescape"),
+        # The engine drops these two from the context if this file lists them.
+        ".dockerignore": f".dockerignore\n{DOCKERFILE_IN_ARCHIVE}\n".encode(),
+    }
+    with tarfile.open(fileobj=into, mode="w") as archive:
+        if build.context:
+            for name in files_to_send(build.context, ignored):
+                if name not in extras:
+                    _add(archive, name, build.context / name)
+        add_files(archive, extras)
+    into.seek(0)
+    digest = hashlib.sha256(repr((sorted(build.all_args().items()), build.target, build.platform)).encode())
+    digest.update(repr(sorted(build.labels.items())).encode())
+    while chunk := into.read(1 << 20):
+        digest.update(chunk)
+    into.seek(0)
+    return digest.hexdigest()
+
+
+def add_files(archive: tarfile.TarFile, files: Mapping[str, bytes | Path]) -> None:
+    """Each is given by its content, or is a file or folder of this machine. All belong to root."""
+    for name, source in sorted(files.items()):
+        name = name.lstrip("/")
+        if isinstance(source, bytes):
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(source), _MODIFIED
+            archive.addfile(entry, io.BytesIO(source))
+        else:
+            for inner_name, path in _walk(PurePosixPath(name), source.resolve()):
+                _add(archive, inner_name, path)
+
+
+def _walk(name: PurePosixPath, path: Path) -> Iterator[tuple[str, Path]]:
+    yield str(name), path
+    if path.is_dir() and not path.is_symlink():
+        for child in sorted(path.iterdir()):
+            yield from _walk(name / child.name, child)
+
+
+def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
+    entry: tarfile.TarInfo | None = archive.gettarinfo(path, name)
+    if entry is None:  # A socket.
+        return
+    entry.uid = entry.gid = 0
+    entry.uname = entry.gname = ""
+    entry.mtime = _MODIFIED
+    if entry.isreg():
+        with path.open("rb") as content:
+            archive.addfile(entry, content)
+    else:
+        archive.addfile(entry)
+
+
+def _ignored(build: Build) -> list[str]:
+    if build.context is None:
+        return []
+    own = [Path(f"{build.dockerfile_path()}.dockerignore")] if build.text is None else []
+    for file in (*own, build.context / ".dockerignore"):
+        if file.is_file():
+            lines = file.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+            return [*_ALWAYS_IGNORED, *lines]
+    return [*_ALWAYS_IGNORED]

@@ -1,0 +1,9 @@
+"""Containers of unmodified images, which an environment on the host drives.
+
+Only the guest is copied in: a static program (`src/guest` in hud-transport) that runs the image's command.
+"""
+
+from hud.eval.docker.sandbox.container import AttachedContainer
+from hud.eval.docker.sandbox.starting import attached
+
+__all__ = ["AttachedContainer", "attached"]

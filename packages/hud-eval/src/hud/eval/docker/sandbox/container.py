@@ -1,0 +1,195 @@
+"""What the host can do with an attached container."""
+
+import asyncio
+import itertools
+import logging
+import socket
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from hud._async.tasks import cancel_and_join
+from hud.eval.docker.api.errors import ContainerLostError
+from hud.eval.docker.containers.container import Container
+from hud.eval.docker.images.image import Image
+from hud.eval.docker.sandbox.command import Command
+from hud.eval.docker.sandbox.wire import Field, GuestAddress, RefusedError
+from hud.protocol.address import endpoint_of
+from hud.protocol.capability import Capability
+from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.relayed import RelayedCapability
+
+logger = logging.getLogger("hud.output")
+
+_TAIL_BYTES = 16 * 1024
+_POLL_SECONDS = 0.02
+_LAST_WORDS_SECONDS = 2
+
+
+def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
+    return EnvironmentFailedError(Failure(kind, message), output)
+
+
+@dataclass
+class Status:
+    """`exit_code` is that of the image's own command, and `unstarted` says why that could not be run."""
+
+    ports: set[int] = field(default_factory=set)
+    processes: list[str] = field(default_factory=list)
+    exit_code: int | None = None
+    unstarted: str = ""
+    unfenced: str = ""
+
+    @classmethod
+    def of(cls, lines: Sequence[str]) -> Self:
+        pairs = [line.partition(" ")[::2] for line in lines]
+        last = dict(pairs)
+        return cls(
+            {int(value) for kind, value in pairs if kind == "port"},
+            [value for kind, value in pairs if kind == "process"],
+            int(last["exited"]) if "exited" in last else None,
+            last.get("unstarted", ""),
+            last.get("unfenced", ""),
+        )
+
+
+class AttachedContainer:
+    """Made by `attached`. Whatever finds that the container has gone raises `ContainerLostError`."""
+
+    def __init__(
+        self,
+        container: Container,
+        image: Image,
+        guest: GuestAddress,
+        env: Mapping[str, str],
+        argv: Sequence[str],
+    ) -> None:
+        self.container = container
+        self.image = image
+        self.guest = guest
+        self.env = env
+        self.argv = argv
+        exposed = (port.partition("/") for port in image.config.get("ExposedPorts") or ())
+        self.ports = sorted(
+            int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
+        )
+        self.companions = itertools.count(1)
+        self._noted = bytearray()
+        self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
+
+    def output(self) -> str:
+        """The end of what the image's command has printed, and then of what was noted."""
+        return self.container.output() + self._noted.decode(errors="replace")
+
+    def note_output(self, chunk: bytes) -> None:
+        logger.debug("%s", chunk.decode(errors="replace").rstrip())
+        self._noted += chunk
+        del self._noted[:-_TAIL_BYTES]
+
+    def publish(self, capability: Capability) -> Capability:
+        """For an `Environment`: a daemon at this URL in the container, whose bytes never reach Python."""
+        return RelayedCapability.of(capability, self.guest.route("dial", endpoint_of(capability.url)[1]))
+
+    async def dial(self, port: int) -> socket.socket:
+        """A non-blocking socket, which the caller closes. `OSError` if nothing listens there."""
+        return await self._open("dial", port)
+
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        cwd: str | None = None,
+        wiring: Literal["pipes", "terminal", "private"] = "pipes",
+        size: tuple[int, int] = (80, 24),
+    ) -> Command:
+        """By default as the image's user, in its folder. `OSError` if it can't be started."""
+        variables = [text for pair in (env or {}).items() for text in pair]
+        line = await self._open("spawn", wiring, *size, user or "", cwd or "", variables, argv)
+        return await Command.on(line, is_terminal=wiring == "terminal")
+
+    async def which(self, names: Sequence[str]) -> list[str]:
+        """Those that are programs on its PATH."""
+        return await self._ask("which", names)
+
+    async def status(self) -> Status:
+        return Status.of(await self._ask("status"))
+
+    async def try_status(self) -> Status | None:
+        """For a guest that may not be listening yet."""
+        with suppress(OSError):
+            return Status.of(await self.guest.ask("status"))
+        return None
+
+    async def listening(self) -> set[int]:
+        return (await self.status()).ports
+
+    async def settle(self, seconds: float = 5) -> None:
+        """Wait until its programs have handled the input sent so far, or for `seconds` at most."""
+        with suppress(RefusedError):  # The agent has used up the processes, and is graded as it stands.
+            await self._ask("settle", round(seconds * 1000))
+
+    async def wait_for_ports(self, ports: Collection[int], seconds: float, any_will_do: bool = False) -> None:
+        """A port that is not listened on in time, or by the time all has ended, is the author's fault."""
+        deadline = time.monotonic() + seconds
+        while ports:
+            status = await self.status()
+            missing = sorted(set(ports) - status.ports)
+            if not missing or (any_will_do and len(missing) < len(set(ports))):
+                return
+            # A command that succeeds may have left a daemon, which is still starting.
+            is_over = status.exit_code is not None or not self.argv
+            has_ended = status.exit_code or (is_over and not status.processes)
+            if has_ended or time.monotonic() > deadline:
+                raise await self._never_listened(missing, status, None if has_ended else seconds)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def lost(self) -> ContainerLostError:
+        """Wait until the container has ended, or can't be reached."""
+        ending = asyncio.create_task(self.container.wait())
+        try:
+            either: list[asyncio.Future[Any]] = [ending, self._lost]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await cancel_and_join(ending)
+        return self._lost.result() if self._lost.done() else ContainerLostError(str(self.container.exit))
+
+    async def lose(self, error: OSError) -> ContainerLostError:
+        """Give it up, since a connection to the guest failed. Nothing inside can end the guest."""
+        end = await self.container.wait(_LAST_WORDS_SECONDS)
+        if not self._lost.done():
+            self._lost.set_result(ContainerLostError(str(end or f"the container can't be reached: {error}")))
+        return self._lost.result()
+
+    async def _open(self, *request: Field) -> socket.socket:
+        try:
+            return await self.guest.open(*request)
+        except RefusedError:
+            raise
+        except OSError as error:
+            raise await self.lose(error) from error
+
+    async def _ask(self, *request: Field) -> list[str]:
+        try:
+            return await self.guest.ask(*request)
+        except RefusedError:
+            raise
+        except OSError as error:
+            raise await self.lose(error) from error
+
+    async def _never_listened(
+        self, missing: Sequence[int], status: Status, seconds: float | None
+    ) -> EnvironmentFailedError:
+        message = f"{self.image.name} never listened on port {' or '.join(map(str, missing))}"
+        if seconds is not None:
+            message += f" in {seconds:.3g} s (startup_timeout_s)"
+        else:
+            await self.container.wait(0.25)  # Its last words come by way of the engine.
+            ending = f"exited with code {status.exit_code}" if self.argv else "is empty"
+            message += f": its command {ending}"
+        if others := sorted(port for port in status.ports if port < 65_500):
+            message += f"; it listens on {', '.join(map(str, others))}"
+        return failure("PortNotOpened", message, self.output())

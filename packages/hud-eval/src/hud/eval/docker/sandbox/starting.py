@@ -1,0 +1,126 @@
+"""Starting an image's container with the guest as its first process."""
+
+import asyncio
+import secrets
+import shlex
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import PurePosixPath
+from typing import Any
+
+from hud._advice import warn_once
+from hud.eval.docker.api.errors import ContainerLostError, EngineError
+from hud.eval.docker.containers.container import Container, created
+from hud.eval.docker.engine.engine import Engine
+from hud.eval.docker.images.image import Image
+from hud.eval.docker.sandbox.container import AttachedContainer, failure
+from hud.eval.docker.sandbox.program import PLAN, PROGRAM, archive_of, program_for
+from hud.eval.docker.sandbox.wire import GuestAddress, encode
+
+# The one port that the guest's fence leaves open.
+_PORT = 65535
+_GUEST_SECONDS = 120
+_POLL_SECONDS = 0.005
+# These work only as process 1, so the guest steps aside for them.
+_INITS = ("init", "s6-svscan", "systemd")
+
+
+@asynccontextmanager
+async def attached(
+    engine: Engine,
+    image: Image,
+    *,
+    env: Mapping[str, str] | None = None,
+    host_config: Mapping[str, Any] | None = None,
+    beside: AttachedContainer | None = None,
+    is_fenced: bool = True,
+) -> AsyncIterator[AttachedContainer]:
+    """A container that runs the image's command, outlives it, and is removed on exit.
+
+    With `beside`, it shares that one's network, and so its ports. While it `is_fenced`, its servers answer
+    only on its loopback.
+    """
+    token, port = secrets.token_hex(16), _PORT - next(beside.companions) if beside else _PORT
+    is_fenced = is_fenced and not beside
+    argv = [*(image.config.get("Entrypoint") or ()), *(image.config.get("Cmd") or ())]
+    variables = dict(it.partition("=")[::2] for it in image.config.get("Env") or ()) | dict(env or {})
+    is_init = bool(argv) and PurePosixPath(argv[0]).name in _INITS
+    user = image.config.get("User") or ""
+    plan = encode(token, port, not beside, is_fenced, is_init, "HOME" in variables, user, argv)
+    archive = archive_of(await program_for(engine), plan)
+    config = _config(variables, host_config or {}, beside, is_fenced)
+
+    async with AsyncExitStack() as stack:
+        ports = [] if beside else [port]
+        container = await stack.enter_async_context(created(engine, image, config, ports=ports))
+        await engine.call(engine.api.put_archive, container.name, "/", archive)
+        await container.start()
+        if beside:
+            way = beside.guest.route("dial", port)
+        else:
+            way = "127.0.0.1", await _reach(container, stack), []
+        box = AttachedContainer(container, image, GuestAddress(way, token), variables, argv)
+        await _greet(box)
+        yield box
+
+
+def _config(
+    variables: Mapping[str, str], given: Mapping[str, Any], beside: AttachedContainer | None, is_fenced: bool
+) -> dict[str, Any]:
+    host = {
+        # The image's `sudo` and `su` are to work as they do under `docker run`.
+        "SecurityOpt": ["no-new-privileges=false"],
+        **given,
+        "Init": False,
+        # The guest gives this up before anything of the image runs.
+        "CapAdd": [*given.get("CapAdd", ()), *["NET_ADMIN"] * is_fenced],
+        # Raw sockets could divert the traffic of the other containers on the bridge, with their tokens.
+        "CapDrop": [*given.get("CapDrop", ()), "NET_RAW"],
+    }
+    if beside:
+        host["NetworkMode"] = f"container:{beside.container.name}"
+    return {
+        "Entrypoint": [PROGRAM, "start", PLAN],
+        "Cmd": [],
+        "User": "0:0",
+        "Env": [f"{name}={value}" for name, value in variables.items()],
+        # It would run files that the agent can edit, with what the guest has given up.
+        "Healthcheck": {"Test": ["NONE"]},
+        "HostConfig": host,
+    }
+
+
+async def _reach(container: Container, stack: AsyncExitStack) -> int:
+    try:
+        return await stack.enter_async_context(container.reach(_PORT))
+    except EngineError:
+        _check_running(container)
+        raise
+
+
+async def _greet(box: AttachedContainer) -> None:
+    try:
+        async with asyncio.timeout(_GUEST_SECONDS):
+            while (status := await box.try_status()) is None:
+                _check_running(box.container)
+                await asyncio.sleep(_POLL_SECONDS)
+    except TimeoutError:
+        raise EngineError(f"the container of {box.image.name} did not answer in {_GUEST_SECONDS} s") from None
+    if status.unstarted:
+        raise failure("OSError", f"{_command(box.argv)} could not be run: {status.unstarted}", box.output())
+    if status.unfenced:
+        warn_once(
+            "servers in attached containers that listen on every address are open to this engine's other "
+            f"containers and users, since its kernel refused a routing rule: {status.unfenced}"
+        )
+
+
+def _check_running(container: Container) -> None:
+    if end := container.exit:
+        if end.was_killed:
+            raise ContainerLostError(str(end))
+        raise failure("ContainerExited", f"{end} as it started", container.output())
+
+
+def _command(argv: Sequence[str]) -> str:
+    return f"the image's command ({shlex.join(argv)[:200]})"

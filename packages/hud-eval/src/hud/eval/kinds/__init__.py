@@ -1,0 +1,1 @@
+"""The kinds of task row, and what is particular to each."""

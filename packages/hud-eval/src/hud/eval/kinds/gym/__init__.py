@@ -1,0 +1,1 @@
+"""Gyms: rows that are written as data for an unmodified image."""

@@ -1,0 +1,168 @@
+"""The host's end of a gym's `hud_controller`, which `inside/` loads and calls in the container."""
+
+import asyncio
+import json
+import signal
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Any
+
+from hud._advice import warn_once
+from hud._async.deadline import Deadline, DeadlinePassedError
+from hud._async.tasks import cancel_and_join, uninterrupted
+from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.docker.sandbox.command import Command
+from hud.eval.kinds.gym.sources import BOOTSTRAP, PackageFiles, inside_sources, package_in
+from hud.protocol.errors import EnvironmentFailedError, Failure, suggest
+from hud.protocol.gym import Call, CustomGym
+
+PACKAGE = "hud_controller"
+
+_PYTHONS = ("python3", "python", *(f"python3.{minor}" for minor in range(20, 7, -1)))
+_STACK_SECONDS = 2
+_QUIET_SECONDS = 0.1
+
+
+class NoControllerError(EnvironmentFailedError):
+    """The image has no Python that will do, or no `hud_controller`."""
+
+
+@asynccontextmanager
+async def running_controller(
+    box: AttachedContainer, gym: CustomGym, seconds: float
+) -> AsyncIterator["Controller"]:
+    """The image's own package is preferred to the build context's. Importing it may take `seconds`."""
+    usable: list[str] = []
+    too_old: list[str] = []
+    pythons, files = await box.which(_PYTHONS), await package_in(gym, box.container.engine)
+    for python in pythons:
+        async with _started(box, python, seconds) as controller:
+            reply = await controller._load(files)
+            if "names" in reply:
+                yield controller
+                return
+        (too_old if "too_old" in reply else usable).append(f"{python} {reply.get('too_old', '')}".strip())
+    if usable:
+        where = f"is not installed for {usable[0]}, nor in its working folder or its build context"
+        problem = Failure(
+            "ModuleNotFoundError", f"{box.image.name} has no package hud_controller: it {where}"
+        )
+    else:
+        found = f"only {', '.join(too_old)}" if too_old else "no Python on its PATH"
+        problem = Failure(
+            "NoPython", f"setup and evaluate need Python 3.8 or later, and {box.image.name} has {found}"
+        )
+    raise NoControllerError(problem, box.output())
+
+
+@asynccontextmanager
+async def _started(box: AttachedContainer, python: str, seconds: float) -> AsyncIterator["Controller"]:
+    try:
+        command = await box.spawn([python, "-uBc", BOOTSTRAP], wiring="private")
+    except OSError as error:
+        raise NoControllerError(Failure("NoPython", f"the image's Python can't be run: {error}")) from None
+    with closing(command):
+        controller = Controller(box, command, seconds)
+        try:
+            await command.write(inside_sources())
+            yield controller
+        finally:
+            await cancel_and_join(controller._relaying)
+
+
+class Controller:
+    """Made by `running_controller`. It takes one call at a time. `names` are its functions."""
+
+    def __init__(self, box: AttachedContainer, command: Command, seconds: float) -> None:
+        self.names: list[str] = []
+        self._box, self._command, self._seconds = box, command, seconds
+        self._unread = bytearray()
+        self._has_reply, self._has_printed = asyncio.Event(), asyncio.Event()
+        self._relaying = asyncio.create_task(self._relay())
+
+    async def prepare(self, setup: Sequence[Call], evaluate: Sequence[Call]) -> None:
+        """Find each function and fit its arguments, so that a mistake is known before the agent starts."""
+        calls = {"setup": [dict(it) for it in setup], "evaluate": [dict(it) for it in evaluate]}
+        reply = await self._ask_in_time("prepare", **calls)
+        if name := reply.get("unknown"):
+            message = f"hud_controller has no function {name!r}; {suggest(name, reply['names'])}"
+            raise EnvironmentFailedError(Failure("LookupError", message), self._box.output())
+        for advice in reply["advice"]:
+            warn_once(advice)
+
+    async def set_up(self, call: Call) -> None:
+        await self._ask(call.function, "set_up", **dict(call))
+
+    async def evaluate(self, call: Call, answer: Any) -> object:
+        return await self._ask(call.function, "evaluate", **dict(call), answer=answer)
+
+    async def _load(self, files: PackageFiles | None) -> dict[str, Any]:
+        reply = await self._ask_in_time("load", files=files)
+        self.names = reply.get("names", [])
+        return reply
+
+    async def _ask_in_time(self, request: str, **arguments: Any) -> dict[str, Any]:
+        try:
+            with Deadline(self._seconds):
+                return dict(await self._ask("the import of hud_controller", request, **arguments))
+        except DeadlinePassedError:
+            message = f"importing hud_controller took over {self._seconds:g} s (startup_timeout_s)"
+            raise EnvironmentFailedError(Failure("TimeoutError", message), self._box.output()) from None
+
+    async def _ask(self, what: str, request: str, **arguments: Any) -> Any:
+        was_running = not self._relaying.done()
+        self._command.send_signal(signal.SIGCONT)  # The agent may have stopped it.
+        try:
+            await self._command.write(json.dumps([request, arguments]).encode() + b"\n")
+            await self._has_reply.wait()
+        except asyncio.CancelledError:
+            await uninterrupted(self._show_stack(what))
+            raise
+        if not self._unread.endswith(b"\n"):
+            raise await self._death(f"during {what}" if was_running else f"before {what} could be called")
+        reply, self._unread = json.loads(self._unread), bytearray()
+        if not self._relaying.done():
+            self._has_reply.clear()
+        if "error" in reply:
+            await self._hear_out()
+            raise EnvironmentFailedError(Failure(**reply["error"]), self._box.output())
+        return reply["value"]
+
+    async def _relay(self) -> int | ConnectionError:
+        try:
+            return await self._command.relay(self._receive)
+        except ConnectionError as error:
+            return error
+        finally:
+            self._has_reply.set()
+
+    async def _receive(self, chunk: bytes, is_printed: bool) -> None:
+        if is_printed:
+            self._box.note_output(chunk)
+            self._has_printed.set()
+        else:
+            self._unread += chunk
+            if chunk.endswith(b"\n"):
+                self._has_reply.set()
+
+    async def _death(self, when: str) -> Exception:
+        if isinstance(end := await self._relaying, ConnectionError):
+            return await self._box.lose(end)
+        is_signal = -end in set(signal.Signals)
+        how = f"was killed by {signal.Signals(-end).name}" if is_signal else f"exited with code {end}"
+        return EnvironmentFailedError(
+            Failure("ControllerDied", f"the controller's process {how} {when}"), self._box.output()
+        )
+
+    async def _show_stack(self, what: str) -> None:
+        """A call is cancelled when it takes too long, and the error then shows the container's output."""
+        self._box.note_output(f"\n{what} had not returned:\n".encode())
+        self._has_printed.clear()
+        self._command.send_signal(signal.SIGUSR1)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_printed.wait(), _STACK_SECONDS)
+        await self._hear_out()
+
+    async def _hear_out(self) -> None:
+        """What it prints travels apart from its replies."""
+        await asyncio.sleep(_QUIET_SECONDS)

@@ -1,0 +1,85 @@
+"""A gym that is the user's own image: a shell, its screen and ports, and its controller."""
+
+from collections.abc import AsyncIterator, Sequence, Set
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from hud._advice import warn_once
+from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
+from hud.eval.docker.sandbox.shell import serving_shell
+from hud.eval.docker.sandbox.wire import RefusedError
+from hud.eval.kinds.gym.controller import Controller, running_controller
+from hud.eval.kinds.gym.images import running_gym, startup_seconds
+from hud.protocol.capability import Capability
+from hud.protocol.errors import EnvironmentFailedError
+from hud.protocol.gym import Call, CustomGym, GymRow
+from hud.protocol.task import Task
+
+
+@dataclass
+class _Started:
+    capabilities: Sequence[Capability]
+    containers: Sequence[AttachedContainer]
+    controller: Controller | None
+    served: Set[int]
+
+    async def set_up(self, call: Call) -> None:
+        assert self.controller is not None
+        await self.controller.set_up(call)
+
+    async def settle(self) -> None:
+        # A command has had its effect when it returns, and a key has not.
+        if any(capability.name == "screen" for capability in self.capabilities):
+            await self.containers[0].settle()
+        await self._warn_of_a_crash()
+
+    async def _warn_of_a_crash(self) -> None:
+        """It is no error: the task may be to stop the app, and an agent could kill it to escape a 0."""
+        if not self.served:
+            return
+        box = self.containers[0]
+        with suppress(RefusedError):  # The agent has used up the processes.
+            status = await box.status()
+            if status.exit_code and (closed := self.served - status.ports):
+                warn_once(
+                    f"the command of {box.image.name} exited with code {status.exit_code}, and port "
+                    f"{min(closed)} is closed, but the run is graded; if that is no fault of the agent's, "
+                    "have an evaluation raise"
+                )
+
+    async def evaluate(self, call: Call, answer: Any) -> object:
+        assert self.controller is not None
+        return await self.controller.evaluate(call, answer)
+
+
+@asynccontextmanager
+async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
+    gym, seconds, controller = row.gym, startup_seconds(task), None
+    assert isinstance(gym, CustomGym)
+    async with AsyncExitStack() as stack:
+        box = await stack.enter_async_context(running_gym(gym, task))
+        # First, since a controller may connect to its app as it is imported.
+        ports = await _open_ports(box, gym, seconds)
+        screen = await find_screen(box, seconds, may_wait=gym.ports is None)
+        served = set(box.ports) & await box.listening() if box.ports else set()
+        if row.setup or row.evaluate:
+            controller = await stack.enter_async_context(running_controller(box, gym, seconds))
+            await controller.prepare(row.setup, row.evaluate)
+        shell = await stack.enter_async_context(serving_shell(box))
+        yield _Started([*filter(None, [shell, screen]), *ports], [box], controller, served)
+
+
+async def _open_ports(box: AttachedContainer, gym: CustomGym, seconds: float) -> list[Capability]:
+    """All that the gym lists are waited for. Images often expose more than they use, so one of those does."""
+    try:
+        await box.wait_for_ports(box.ports, seconds, any_will_do=gym.ports is None)
+    except EnvironmentFailedError as error:
+        if gym.ports is not None:
+            raise
+        message = f"{error.failure.message}. The image exposes that; ports=[] waits for none"
+        raise failure(error.failure.type, message, error.output) from None
+    ports = sorted(set(box.ports) - vnc_ports(box))
+    return [box.publish(Capability(f"port-{port}", "tcp", f"tcp://127.0.0.1:{port}")) for port in ports]

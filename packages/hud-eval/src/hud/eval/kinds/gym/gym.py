@@ -1,0 +1,25 @@
+"""What a started gym offers to the template that all gyms share."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from hud.eval.docker.sandbox import AttachedContainer
+from hud.protocol.capability import Capability
+from hud.protocol.gym import Call
+
+
+class Gym(Protocol):
+    @property
+    def capabilities(self) -> Sequence[Capability]: ...
+
+    @property
+    def containers(self) -> Sequence[AttachedContainer]:
+        """Errors show their output, and losing one is a fault of the infrastructure."""
+
+    async def set_up(self, call: Call) -> None: ...
+
+    async def settle(self) -> None:
+        """Wait, for a bounded time, until the agent's last input has had its effect."""
+
+    async def evaluate(self, call: Call, answer: Any) -> object:
+        """A number, a bool, or a dict with `score`."""

@@ -1,0 +1,83 @@
+"""From a `CustomGym` to a running container."""
+
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from hud.eval.docker.containers.resources import host_config as limits_for
+from hud.eval.docker.engine.engine import shared_engine
+from hud.eval.docker.images.context import Build
+from hud.eval.docker.images.image import get_image
+from hud.eval.docker.sandbox import AttachedContainer, attached
+from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.gym import CustomGym
+from hud.protocol.task import Task
+
+_STARTUP_SECONDS = 120.0
+
+
+def startup_seconds(task: Task) -> float:
+    limits = task.runtime_config and task.runtime_config.limits
+    return (limits and limits.startup_timeout_s) or _STARTUP_SECONDS
+
+
+def check_gym(gym: CustomGym) -> None:
+    """What can be told without an engine."""
+    _engine_host(gym)
+    _variables(gym)
+    if isinstance(folder := gym.image_or_build_context, Path):
+        if not folder.is_dir():
+            advice = "; name the folder that it is in" * folder.is_file()
+            raise ValueError(f"the gym's build context {folder} is not a folder{advice}")
+        try:
+            Build(folder).dockerfile_text()
+        except OSError as error:
+            raise ValueError(str(error)) from None
+
+
+@asynccontextmanager
+async def running_gym(
+    gym: CustomGym,
+    task: Task,
+    beside: AttachedContainer | None = None,
+    host_config: Mapping[str, Any] | None = None,
+) -> AsyncIterator[AttachedContainer]:
+    """Its image is built or pulled once a batch. The row's resources override the gym's."""
+    with authors_fault():
+        check_gym(gym)
+    source = gym.image_or_build_context
+    resources = (not beside and task.runtime_config and task.runtime_config.resources) or gym.resources
+    config = {**(limits_for(resources) if resources else {}), **(host_config or {})}
+    async with shared_engine(_engine_host(gym)) as engine:
+        image = await get_image(engine, Build(source) if isinstance(source, Path) else source)
+        async with attached(engine, image, env=_variables(gym), host_config=config, beside=beside) as box:
+            if gym.ports is not None:
+                box.ports = gym.ports
+            yield box
+
+
+@contextmanager
+def authors_fault() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise EnvironmentFailedError(Failure(type(error).__name__, str(error))) from None
+
+
+def _engine_host(gym: CustomGym) -> str | None:
+    if gym.location == "local":
+        return None
+    if host := os.environ.get("HUD_DOCKER_HOST", "").strip():
+        return host
+    raise ValueError(
+        'location="remote" runs on the Docker engine that HUD_DOCKER_HOST names, and that is not set; '
+        "set it as in `export HUD_DOCKER_HOST=ssh://user@machine`"
+    )
+
+
+def _variables(gym: CustomGym) -> dict[str, str]:
+    if unset := [name for name, value in gym.env.items() if value is None and name not in os.environ]:
+        raise ValueError(f"the gym's env takes {', '.join(unset)} from this machine, where it is not set")
+    return {name: os.environ[name] if value is None else value for name, value in gym.env.items()}

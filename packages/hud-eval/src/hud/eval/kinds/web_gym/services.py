@@ -1,0 +1,70 @@
+"""A row's web apps: waiting for them, noticing their end, and finding their controllers."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack, suppress
+from urllib.parse import urlsplit
+
+from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.docker.sandbox.container import failure
+from hud.eval.kinds.gym.controller import Controller, NoControllerError, running_controller
+from hud.eval.kinds.web_gym.container import PORTS
+from hud.protocol.errors import DaemonError
+from hud.protocol.gym import Call, CustomGym
+
+# A development server drops its port for a moment as it reloads.
+_RELOAD_SECONDS = 2
+_LAST_WORDS_SECONDS = 0.25
+
+
+def ports_in(setup: Iterable[Call]) -> list[int]:
+    """Those of localhost that `goto` leads to."""
+    urls = [urlsplit(call.args[0]) for call in setup if call.function == "goto"]
+    local = [url for url in urls if url.hostname in ("localhost", "127.0.0.1", "::1")]
+    return sorted({url.port or (443 if url.scheme == "https" else 80) for url in local})
+
+
+def assign_ports(boxes: Sequence[AttachedContainer], visited: Sequence[int]) -> None:
+    """Refuse a clash, and give the first service that declares no port those that no other does."""
+    owners = dict.fromkeys(PORTS, "the browser")
+    for box in boxes:
+        for port in set(box.ports):
+            if port in owners:
+                problem = f"{owners[port]} and {box.image.name} both use port {port}, and share one localhost"
+                raise failure("PortClash", problem)
+            owners[port] = box.image.name
+    if silent := next((box for box in boxes if not box.ports), None):
+        silent.ports = [port for port in visited if port not in owners]
+    if boxes and not any(box.ports for box in boxes):
+        problem = f"{boxes[0].image.name} exposes no port; add EXPOSE to its Dockerfile, or give it ports=[…]"
+        raise failure("NoPort", problem)
+
+
+async def check_alive(box: AttachedContainer) -> None:
+    """A page of an app that has died says nothing about the agent."""
+    deadline = time.monotonic() + _RELOAD_SECONDS
+    while True:
+        status = await box.status()
+        missing = sorted(set(box.ports) - status.ports)
+        if status.exit_code or status.unstarted:
+            problem = status.unstarted or f"exited with code {status.exit_code}"
+        elif not missing:
+            return
+        elif time.monotonic() > deadline:
+            problem = f"stopped listening on port {missing[0]}"
+        else:
+            await asyncio.sleep(0.05)
+            continue
+        await box.container.wait(_LAST_WORDS_SECONDS)
+        raise DaemonError(f"the service {box.image.name} {problem}. Its last output:\n{box.output()[-4000:]}")
+
+
+async def start_controllers(
+    stack: AsyncExitStack, services: Iterable[tuple[AttachedContainer, CustomGym]], seconds: float
+) -> list[Controller]:
+    controllers = []
+    for box, gym in services:
+        with suppress(NoControllerError):
+            controllers.append(await stack.enter_async_context(running_controller(box, gym, seconds)))
+    return controllers

@@ -1,0 +1,1 @@
+"""The ways to start an environment for a rollout."""

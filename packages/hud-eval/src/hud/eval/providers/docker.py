@@ -1,0 +1,238 @@
+"""Serving an environment in a fresh container."""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel
+
+from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.common.ref_counted import RefCounted
+from hud.eval.docker.api.endpoint import find_endpoint
+from hud.eval.docker.compose.document import read_document
+from hud.eval.docker.compose.project import served_project
+from hud.eval.docker.containers.resources import host_config
+from hud.eval.docker.containers.run_args import parse_run_args
+from hud.eval.docker.containers.served import STARTUP_SECONDS, served
+from hud.eval.docker.engine.engine import Engine, open_engine, shared_engine
+from hud.eval.docker.images.context import Build
+from hud.eval.docker.images.image import Image, get_image
+from hud.protocol.runtime import Runtime
+from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
+from hud.protocol.task import Task
+
+__all__ = ["DockerBindMount", "DockerRuntime"]
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class DockerBindMount:
+    """A file or folder of this machine, seen at `target` in every container."""
+
+    source: str | Path
+    target: str | PurePosixPath
+    read_only: bool = True
+
+    def __post_init__(self) -> None:
+        if not PurePosixPath(self.target).is_absolute():
+            raise ValueError(f"a bind mount's target is an absolute path, not {str(self.target)!r}")
+        object.__setattr__(self, "source", Path(self.source).expanduser().absolute())
+
+
+class DockerRuntime:
+    """A container for each rollout, which ends with it.
+
+    `image` is an image's name, or the path of a build context or of its Dockerfile: a `Path`, or text that
+    starts with `.`, `/` or `~`. A row's `runtime_config` overrides this one's, and that overrides
+    `run_args`. Entering the provider gets the image, so a batch that can't have it fails at once.
+    """
+
+    def __init__(
+        self,
+        image: str | os.PathLike[str] | None = None,
+        port: int = 8765,
+        run_args: Sequence[str] = (),
+        runtime_config: RuntimeConfig | Mapping[str, Any] | None = None,
+        env_vars: Mapping[str, str] | None = None,
+        *,
+        bind_mounts: Sequence[DockerBindMount] = (),
+        build_args: Mapping[str, str] | None = None,
+        compose_service_socket: str | Path | None = None,
+    ) -> None:
+        if compose_service_socket is not None:
+            raise UnsupportedConfigError(
+                "compose_service_socket is not provided: an environment that holds the engine's socket "
+                "has the engine's machine"
+            )
+        if isinstance(port, bool) or not isinstance(port, int) or not 0 < port < 65_536:
+            raise ValueError(f"port is the number that the image serves on, not {port!r}")
+        self.port = port
+        self.runtime_config = None if runtime_config is None else RuntimeConfig.model_validate(runtime_config)
+        self.env_vars = _checked_variables(_as_dict("env_vars", env_vars))
+        self.bind_mounts = tuple(bind_mounts)
+        self._request = parse_run_args(run_args)
+        self.run_args = tuple(run_args)
+        self._run_args_env_vars = dict(entry.split("=", 1) for entry in self._request.get("Env", ()))
+        self._build = _build_of(image, _as_dict("build_args", build_args))
+        self.source = self._build.context if self._build else None
+        self.image = None if self._build or image is None else str(image)
+        # Of the image last got, for a job to record.
+        self.image_id: str | None = None
+        self._engine: RefCounted[Engine] = RefCounted()
+        self._checked_projects: set[str] = set()
+        self._check(image)
+
+    async def __aenter__(self) -> Self:
+        # Not the batch's engine, which would close under another batch that has entered meanwhile.
+        async with self._engine.entering(lambda: open_engine(find_endpoint())) as engine:
+            own = self.runtime_config or RuntimeConfig()
+            if self.source or self.image or own.image:
+                self.image_id = (await self._image(engine, own)).id
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._engine.exit()
+
+    @asynccontextmanager
+    async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
+        config = self._config_for(task)
+        async with self._engine.or_else(shared_engine) as engine:
+            request = self._request_for(engine, config)
+            seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
+            if config.compose:
+                place = served_project(
+                    engine,
+                    config.compose,
+                    request,
+                    port=self.port,
+                    startup_timeout=seconds,
+                    runtime_config=config,
+                )
+            else:
+                place = served(
+                    engine,
+                    await self._image(engine, config),
+                    request,
+                    port=self.port,
+                    startup_timeout=seconds,
+                    runtime_config=config,
+                    platform=self._request.get("Platform"),
+                )
+            async with place as runtime:
+                yield runtime
+
+    def _check(self, image: object) -> None:
+        own = self.runtime_config or RuntimeConfig()
+        if image == "":
+            raise ValueError("the image's name is empty")
+        if self.image and self.image.startswith("docker://"):
+            raise ValueError(f"DockerRuntime takes the image without docker://, not {self.image!r}")
+        if self.image and self.image.endswith("/"):
+            raise ValueError(f"{self.image!r} is no image's name; to build a folder, write './{self.image}'")
+        if image is not None and (own.compose or own.image not in (None, self.image)):
+            raise ValueError("give an image, or a runtime_config that names an image or compose, not both")
+        host_config(own.resources)
+        self._check_project(own.compose)
+        if f"{self.port}/tcp" in self._request["HostConfig"].get("PortBindings", ()):
+            raise ValueError(f"--publish in run_args: {self.port} is the control port, which stays private")
+        if "HUD_TOKEN" in self._run_args_env_vars | self.env_vars:
+            raise ValueError("HUD_TOKEN can't be set: each container is given a token of its own")
+        for mount in self.bind_mounts:
+            if not isinstance(mount, DockerBindMount):
+                raise TypeError(f"bind_mounts holds DockerBindMount(source, target), not {mount!r}")
+
+    def _config_for(self, task: Task) -> RuntimeConfig:
+        """The row's over this provider's, field by field. Raises for what can't be honoured."""
+        own, row = self.runtime_config or RuntimeConfig(), task.runtime_config or RuntimeConfig()
+        config = (row if row.image or row.compose else own).model_copy(
+            update={
+                "resources": _overlaid(own.resources, row.resources),
+                "limits": _overlaid(own.limits, row.limits),
+            }
+        )
+        if not (config.image or config.compose or self.image or self.source):
+            raise UnsupportedConfigError(
+                f"{task.slug} names no image in its runtime_config, and DockerRuntime was given none"
+            )
+        host_config(config.resources)
+        self._check_project(config.compose)
+        return config
+
+    def _check_project(self, project: ComposeProject | None) -> None:
+        if project and self.run_args:
+            raise UnsupportedConfigError(
+                "run_args are for an image; give a Compose project's in its document"
+            )
+        if project and repr(project) not in self._checked_projects:
+            read_document(project)
+            self._checked_projects.add(repr(project))
+
+    async def _image(self, engine: Engine, config: RuntimeConfig) -> Image:
+        platform = self._request.get("Platform")
+        if name := config.image or self.image:
+            return await get_image(engine, name, platform=platform)
+        assert self._build is not None
+        # From `source`, which is elsewhere for a copy of this provider on another machine.
+        return await get_image(
+            engine, Build(self.source, self._build.dockerfile, args=self._build.args, platform=platform)
+        )
+
+    def _request_for(self, engine: Engine, config: RuntimeConfig) -> dict[str, Any]:
+        request = {key: value for key, value in self._request.items() if key != "Platform"}
+        variables = self._run_args_env_vars | self.env_vars
+        request["Env"] = [f"{name}={value}" for name, value in variables.items()]
+        host = request["HostConfig"] = request["HostConfig"] | host_config(config.resources)
+        if self.bind_mounts and not engine.is_local:
+            raise UnsupportedConfigError(
+                f"bind_mounts are of this machine's files, which the engine at {engine.endpoint.host} can't "
+                "see; mount that machine's with run_args=['-v', …]"
+            )
+        host["Mounts"] = [
+            *host.get("Mounts", ()),
+            *(
+                {"Type": "bind", "Source": str(it.source), "Target": str(it.target), "ReadOnly": it.read_only}
+                for it in self.bind_mounts
+            ),
+        ]
+        return request
+
+
+def _overlaid(under: M | None, over: M | None) -> M | None:
+    if under is None or over is None:
+        return over or under
+    return under.model_copy(update={name: value for name, value in over if value is not None})
+
+
+def _build_of(image: str | os.PathLike[str] | None, args: Mapping[str, str]) -> Build | None:
+    if image is None or (isinstance(image, str) and not image.startswith((".", "/", "~"))):
+        if args:
+            raise ValueError("build_args are for a build context, such as DockerRuntime('./my-env')")
+        return None
+    path = Path(image).expanduser().resolve()
+    if not path.exists():
+        raise FileNotFoundError(f"there is no build context at {path}")
+    if path.suffix == ".py":
+        raise ValueError(f"DockerRuntime builds a folder that has a Dockerfile, so give it {path.parent}")
+    args = {name: str(value) for name, value in args.items()}
+    build = Build(path, args=args) if path.is_dir() else Build(path.parent, path.name, args=args)
+    build.dockerfile_path()
+    return build
+
+
+def _as_dict(name: str, given: Mapping[str, str] | None) -> dict[str, str]:
+    if given and not isinstance(given, Mapping):  # Not shown, since it may hold a secret.
+        raise TypeError(f"{name} is a dict, as in {{'NAME': 'value'}}, not {type(given).__name__}")
+    return dict(given or {})
+
+
+def _checked_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not name or "=" in name:
+            raise ValueError("env_vars has a name that is empty or holds `=`")
+        if not isinstance(value, str):
+            raise TypeError(f"env_vars[{name!r}] is {type(value).__name__}, and must be text")
+    return dict(variables)

@@ -1,0 +1,134 @@
+"""The parent of one environment's process.
+
+It runs none of the author's code, so it can still act when the environment is stuck, stopped or dead.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from hud.eval.providers.forking import child
+from hud.eval.providers.forking.messages import HURRIED_SECONDS, STOP, tell
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *arguments: 0
+
+
+def keep(lifeline: socket.socket, status: socket.socket, output: int, orders: dict[str, Any]) -> NoReturn:
+    try:
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # Daemons that detach themselves become this process's children, and so can be found.
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        if (pid := os.fork()) == 0:
+            lifeline.close()
+            _become_child(status, must_exec=orders["exec"])
+        status.close()
+        try:
+            exit_code, was_forced = _watch(pid, lifeline, orders["grace"])
+        finally:
+            _end_descendants(pid)
+        tell(lifeline, exit_code=exit_code, was_forced=was_forced)
+        lifeline.close()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+def _become_child(status: socket.socket, *, must_exec: bool) -> NoReturn:
+    os.setsid()
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if must_exec:
+        status.set_inheritable(True)
+        os.execv(sys.executable, [sys.executable, "-P", "-u", "-m", child.__name__, str(status.fileno())])
+    child.main(status)
+
+
+def _watch(pid: int, lifeline: socket.socket, grace: float) -> tuple[int, bool]:
+    """Wait for the child to end, and end it when the host says so or goes. Say if that took SIGKILL."""
+    wake_up, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    events = select.poll()
+    events.register(wake_up, select.POLLIN)
+    events.register(lifeline, select.POLLIN)
+    kill_at: float | None = None
+    while (exit_code := _reap(pid)) is None:
+        timeout = None if kill_at is None else max(0, kill_at - time.monotonic()) * 1000
+        ready = [descriptor for descriptor, _ in events.poll(timeout)]
+        if not ready:
+            os.kill(pid, signal.SIGKILL)
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), True
+        allowed: float | None = None
+        if wake_up.fileno() in ready and signal.SIGTERM in wake_up.recv(4096):
+            allowed = HURRIED_SECONDS
+        elif lifeline.fileno() in ready:
+            allowed = grace
+            if _receive(lifeline) != STOP:
+                allowed = HURRIED_SECONDS
+                events.unregister(lifeline)
+        if allowed is not None:
+            if kill_at is None:
+                os.kill(pid, signal.SIGTERM)
+                os.kill(pid, signal.SIGCONT)
+            kill_at = min(kill_at or float("inf"), time.monotonic() + allowed)
+    return exit_code, False
+
+
+def _receive(lifeline: socket.socket) -> bytes:
+    try:
+        return lifeline.recv(1)
+    except OSError:
+        return b""
+
+
+def _reap(wanted: int) -> int | None:
+    """Collect the children that have ended, and give the exit code of `wanted` if it is one."""
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == wanted:
+            return os.waitstatus_to_exitcode(ended[1])
+    return None
+
+
+def _end_descendants(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        # Each one that dies leaves its own children to this process, until there are none.
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                killed = [pid for pid in _children() if _kill(pid)]
+                if not killed:
+                    return
+                for pid in killed:
+                    os.waitpid(pid, 0)
+
+
+def _kill(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except PermissionError:  # It runs as another user.
+        return False
+    return True
+
+
+def _children() -> list[int]:
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if int((entry / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(entry.name))
+    return found

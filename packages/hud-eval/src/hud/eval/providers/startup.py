@@ -1,0 +1,28 @@
+"""What the two providers on this machine share."""
+
+from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.common.reserved import reserved_resources
+from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.task import Task
+
+
+def startup_timeout(provider: object, task: Task, default: float) -> float:
+    """The time that this row allows for a start. What else it asks of its place can't be honoured here."""
+    config = task.runtime_config
+    if config is None:
+        return default
+    asked = [name for name in ("image", "compose") if getattr(config, name)]
+    resources = (name for name, value in config.resources or () if value is not None)
+    asked += [f"resources.{name}" for name in resources if name not in reserved_resources]
+    if asked:
+        raise UnsupportedConfigError(
+            f"{type(provider).__name__} can't honour {', '.join(asked)} in the runtime_config of {task.slug}"
+        )
+    return (config.limits and config.limits.startup_timeout_s) or default
+
+
+def never_ready(seconds: float, output: str = "") -> EnvironmentFailedError:
+    message = (
+        f"the environment was not ready within {seconds:g} s (ready_timeout): its import or a hook hangs"
+    )
+    return EnvironmentFailedError(Failure("TimeoutError", message), output)

@@ -1,0 +1,169 @@
+"""Folders on their way to a worker, and the worker's copy of them."""
+
+import io
+import os
+import shutil
+import stat
+import subprocess
+import tarfile
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Self
+
+from pathspec import GitIgnoreSpec
+
+from hud.eval.ray.errors import UnsendableError
+from hud.eval.store import database
+
+LARGEST_BYTES = 512 * 1024**2
+
+_IGNORE_FILE = ".rayignore"
+_PRIVATE = [".env", ".env.*", ".netrc", ".ssh", ".aws"]
+_NEVER_WANTED = [".git", ".hud/", "__pycache__/", ".*_cache/", *_PRIVATE]
+# A virtual environment of either kind, and a stored job.
+_MARKS_OF_BULK = {"pyvenv.cfg", "conda-meta", database.FILE}
+# Its input closes when the worker ends, however that happens. The environments then have time to stop.
+_SWEEPER = 'read -r _; sleep 5; rm -rf -- "$0"'
+
+
+@dataclass(frozen=True)
+class FolderArchive:
+    """What the driver remembers of a file or a folder that it has packed."""
+
+    path: Path
+    left_out: set[Path]
+    stamps: dict[Path, tuple[int, int] | None]
+
+    @classmethod
+    def of(cls, path: Path) -> tuple[Self, bytes]:
+        members, left_out = _members_of(path)
+        stamps = {file: stamp(file) for file in members if not file.is_dir()}
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
+            for member in members:
+                _add(archive, member, path)
+        return cls(path, left_out, stamps), buffer.getvalue()
+
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(self.path) and self.left_out.isdisjoint((path, *path.parents))
+
+    def changed_files(self) -> set[Path]:
+        return {file for file, was in self.stamps.items() if stamp(file) != was}
+
+
+class FileCopies:
+    """A worker's copy, in which each file has its path on the driver below `root`."""
+
+    def __init__(self) -> None:
+        self.root = Path(tempfile.mkdtemp(prefix="hud-worker-")).resolve()
+        self._sweeper = subprocess.Popen(
+            ["/bin/sh", "-c", _SWEEPER, self.root],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._tops: list[Path] = []
+        # Two archives may share files, and one must not be taken for whole while the other is writing them.
+        self._unpacking = threading.Lock()
+
+    def __getitem__(self, path: str | Path) -> Path:
+        return self.root / os.path.relpath(path, "/")
+
+    def copy_of(self, path: str) -> Path:
+        """The copy if there is one, and otherwise the path as it is."""
+        is_sent = any(map(Path(path).is_relative_to, self._tops)) and self[path].exists()
+        return self[path] if is_sent else Path(path)
+
+    def unpack(self, path: Path, data: bytes) -> None:
+        self._tops.append(path)
+        with self._unpacking, tarfile.open(fileobj=io.BytesIO(data)) as archive:
+            # The driver's own, and it runs code here anyway. The other filters change files' modes.
+            archive.extraction_filter = lambda member, _: member.replace(uid=os.getuid(), gid=os.getgid())
+            # A folder may come after one that it holds, which rollouts are using.
+            new = (it for it in archive if not os.path.lexists(self.root / it.name))
+            archive.extractall(self.root, new)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
+        self._sweeper.kill()
+        self._sweeper.communicate()
+
+
+def is_private(path: Path) -> bool:
+    return any(fnmatchcase(part, pattern) for part in path.parts for pattern in _PRIVATE)
+
+
+def _members_of(path: Path) -> tuple[list[Path], set[Path]]:
+    """And the files and folders that are left out."""
+    if not path.is_dir():
+        return [path], set()
+    rules = path / _IGNORE_FILE
+    lines = rules.read_text("utf-8-sig", "replace").splitlines() if rules.is_file() else []
+    members: list[Path] = []
+    left_out: set[Path] = set()
+    sizes: Counter[str] = Counter()
+    total = 0
+    for member, size in _walk(path, path, GitIgnoreSpec.from_lines([*_NEVER_WANTED, *lines]), (path,)):
+        if size is None:
+            left_out.add(member)
+            continue
+        members.append(member)
+        sizes[member.relative_to(path).parts[0]] += size + tarfile.BLOCKSIZE
+        if (total := total + size + tarfile.BLOCKSIZE) > LARGEST_BYTES:
+            raise UnsendableError(
+                f"{path} holds over {LARGEST_BYTES // 1024**2} MiB, much of it in "
+                f"{sizes.most_common(1)[0][0]}; list what the workers don't need in {rules}"
+            )
+    return [path, *members], left_out
+
+
+def _walk(
+    folder: Path, top: Path, ignored: GitIgnoreSpec, within: tuple[Path, ...]
+) -> Iterator[tuple[Path, int | None]]:
+    """Each member with its size, or with None if it is left out."""
+    for path in sorted(folder.iterdir()):
+        is_link = _stays_a_link(path, top)
+        is_folder = not is_link and path.is_dir()
+        if ignored.match_file(path.relative_to(top).as_posix() + "/" * is_folder):
+            yield path, None
+        elif is_link:
+            yield path, 0
+        elif is_folder and (real := path.resolve()) not in within:
+            if _MARKS_OF_BULK.isdisjoint(os.listdir(path)):
+                yield path, 0
+                yield from _walk(path, top, ignored, (*within, real))
+            else:
+                yield path, None
+        elif stat.S_ISREG((status := path.stat()).st_mode):
+            yield path, status.st_size
+
+
+def _stays_a_link(path: Path, top: Path) -> bool:
+    """A link to a file outside the folder would lead nowhere on a worker, so that file goes in its place."""
+    if not path.is_symlink():
+        return False
+    return not path.exists() or (not path.readlink().is_absolute() and path.resolve().is_relative_to(top))
+
+
+def _add(archive: tarfile.TarFile, path: Path, top: Path) -> None:
+    archive.dereference = not _stays_a_link(path, top)
+    member = archive.gettarinfo(path, os.path.relpath(path, "/"))
+    member.uname = member.gname = ""
+    if member.isreg():
+        with path.open("rb") as file:
+            archive.addfile(member, file)
+    else:
+        archive.addfile(member)
+
+
+def stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        return (status := file.stat()).st_mtime_ns, status.st_size
+    except OSError:
+        return None

@@ -1,0 +1,238 @@
+"""What lasts while a `HostedRuntime` is entered: its workers, and what has been packed for them."""
+
+import asyncio
+import itertools
+import logging
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hud._advice import warn_once
+from hud._async.deadline import deadlines_paused
+from hud._async.tasks import cancel_and_join
+from hud._secrets import Secrets, is_secret_name
+from hud.agents.base import AgentFunction
+from hud.environment.loading.environments import declaring_file
+from hud.environment.template import template_of
+from hud.eval.common.batch import shared_by_batch
+from hud.eval.common.errors import HostError
+from hud.eval.providers.default import names_its_place, placed_steps
+from hud.eval.providers.subprocess import SubprocessRuntime
+from hud.eval.ray.archives import FolderArchive
+from hud.eval.ray.cluster import Cluster
+from hud.eval.ray.errors import UnsendableError, WorkerLostError
+from hud.eval.ray.messages import Homes, Opening
+from hud.eval.ray.needs import Needs, Node
+from hud.eval.ray.pickling import Packed, own_import_path, pack
+from hud.eval.ray.pool import Pool, Sizing
+from hud.eval.ray.slot import RunMirror, WorkerSlot
+from hud.eval.ray.worker_handle import WorkerHandle
+from hud.protocol.gym import GymRow
+from hud.protocol.runtime import Provider
+from hud.protocol.runtime_config import RuntimeResources
+from hud.protocol.task import Task, is_gym_row
+
+_DRIVERS_OWN = ("HUD_JOBS_DIR",)
+# Without its server's address, a judge on a worker would send one of these keys to the vendor's own server.
+_SERVERS_OF_KEYS = {
+    "ANTHROPIC_API_KEY": "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_AUTH_TOKEN": "ANTHROPIC_BASE_URL",
+    "GEMINI_API_KEY": "GOOGLE_GEMINI_BASE_URL",
+    "GOOGLE_API_KEY": "GOOGLE_GEMINI_BASE_URL",
+    "OPENAI_API_KEY": "OPENAI_BASE_URL",
+}
+_INSPECTION_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class WorkerInputs:
+    """What the user asked to have on every worker."""
+
+    provider: Provider | None
+    secrets: Mapping[str, str]
+    include: Sequence[Path]
+
+    def pack(self, value: object, what: str) -> Packed:
+        found = Secrets.of()._values.items()
+        held_back = (it for it in found if not any(it[1] in named for named in self.secrets.values()))
+        return pack(value, what, Secrets(held_back))
+
+
+class RayDeployment:
+    def __init__(self, cluster: Cluster, inputs: WorkerInputs, sizing: Sizing) -> None:
+        self.pool = Pool(cluster, sizing, self._open)
+        self._cluster = cluster
+        self._inputs = inputs
+        self._provider = inputs.pack(inputs.provider, "the provider")
+        self._resources = _resources_in(inputs.provider)
+        self._archives: dict[Path, tuple[FolderArchive, Any]] = {}
+        self._packing = asyncio.Lock()
+        self._agent_numbers = itertools.count()
+        self._inspected: set[str] = set()
+
+    async def begin_batch(self, agent: AgentFunction | None) -> None:
+        """Find out now whatever would fail every rollout."""
+        await self._check_copies()
+        self.pool.clear_node_failures()
+        await self._archives_of(self._provider, *self._inputs.include)
+        await self._inspect_nodes()
+        async with AsyncExitStack() as stack:
+            worker = next((it for it in self.pool.workers if it.is_open), None)
+            worker = worker or await stack.enter_async_context(self.pool.seat(Needs.of(self._resources)))
+            if agent is not None:
+                with suppress(WorkerLostError):  # Another will take its place.
+                    await self._admit(worker, agent)
+
+    @asynccontextmanager
+    async def place(self, task: Task) -> AsyncIterator[WorkerSlot]:
+        row = pack((task, [] if self._inputs.provider else _homes_of(task)), f"the row {task.slug}")
+        async with AsyncExitStack() as stack:
+            with deadlines_paused():
+                archives = await self._archives_of(row)
+                worker = await stack.enter_async_context(
+                    self.pool.seat(Needs.of(*_resources_of(task), self._resources))
+                )
+                await worker.unpack(archives)
+            mirror = RunMirror(worker)
+            try:
+                admit = partial(self._admit, worker)
+                yield WorkerSlot(f"ray://{worker.host}", mirror=mirror, row=row.pickled, admit=admit)
+            finally:
+                with deadlines_paused():
+                    await mirror.finish()
+
+    async def _check_copies(self) -> None:
+        """Any file may be a grader's, and an old copy of that would give wrong rewards."""
+        changed: set[Path] = set()
+        for archive, _ in list(self._archives.values()):
+            changed |= await asyncio.to_thread(archive.changed_files)
+        if not changed:
+            return
+        if not self.pool.is_idle:
+            warn_once(f"the workers keep an old copy of {min(changed)} while another batch is using them")
+            return
+        if data := [file for file in changed if file.suffix != ".py"]:
+            warn_once(
+                f"{min(data)} has changed, so the workers are replaced, which takes seconds; "
+                "if rollouts don't read it, list it in .rayignore"
+            )
+        await self.pool.dismiss_all()
+        self._archives.clear()
+
+    async def _inspect_nodes(self) -> None:
+        """Every node that Ray may choose, since a worker on one may start only late in the job."""
+
+        async def inspect(node: Node) -> None:
+            probe = self.pool.probes.of(node)
+            await asyncio.wait([probe], timeout=_INSPECTION_SECONDS)
+            # Each worker is asked again as it starts, so a node that gives no answer is let pass.
+            if probe.done() and not probe.cancelled() and (error := probe.result()):
+                raise error
+            self._inspected.add(node.id)
+
+        nodes = [it for it in await self._cluster.nodes() if it.resources.get("CPU")]
+        if len(nodes) < 2:  # The first worker will tell.
+            return
+        skipped = self._inspected | {node.id for node in self.pool.probes.stuck}
+        checks = [asyncio.create_task(inspect(node)) for node in nodes if node.id not in skipped]
+        try:
+            await asyncio.gather(*checks)
+        finally:
+            await cancel_and_join(*checks)
+
+    async def _open(self, worker: WorkerHandle) -> None:
+        servers = set(map(_SERVERS_OF_KEYS.get, self._inputs.secrets))
+        settings = {
+            name: value
+            for name, value in os.environ.items()
+            if name in servers
+            or (name.startswith("HUD_") and name not in _DRIVERS_OWN and not is_secret_name(name, True))
+        }
+        opening = Opening(
+            self._provider.pickled,
+            str(Path.cwd()),
+            own_import_path(),
+            settings | dict(self._inputs.secrets),
+            tuple(self._inputs.secrets),
+            logging.getLogger("hud").getEffectiveLevel(),
+        )
+        await worker.open(opening, await self._archives_of(self._provider, *self._inputs.include))
+
+    async def _admit(self, worker: WorkerHandle, agent: AgentFunction) -> tuple[int, Sequence[type]]:
+        async with shared_by_batch((self, id(agent)), partial(self._packed_agent, agent)) as (number, packed):
+            await worker.unpack(await self._archives_of(packed))
+            await worker.load(number, packed.pickled)
+            return number, packed.classes
+
+    @asynccontextmanager
+    async def _packed_agent(self, agent: AgentFunction) -> AsyncIterator[tuple[int, Packed]]:
+        """Once for each batch, since a trainer changes its agent between them."""
+        number = next(self._agent_numbers)
+        try:
+            yield number, self._inputs.pack(agent, "the agent")
+        finally:
+            for worker in self.pool.workers:
+                worker.forget(number)
+
+    async def _archives_of(self, packed: Packed, *more: Path) -> list[tuple[Path, Any]]:
+        for file in packed.private_files:
+            sent = await self._archives_for({*packed.folders, *self._inputs.include})
+            if not any(archive.holds(file) for archive, _ in sent):
+                raise UnsendableError(
+                    f"a Compose project reads {file}, which may hold secrets, so it goes to the workers only "
+                    f"when it is named: pass include=['{file}'], or add the line !{file.name} to .rayignore"
+                )
+        return [(archive.path, data) for archive, data in await self._archives_for({*packed.folders, *more})]
+
+    async def _archives_for(self, paths: Iterable[Path]) -> list[tuple[FolderArchive, Any]]:
+        """Each is packed once, so that every rollout sees the same files."""
+        wanted: list[tuple[FolderArchive, Any]] = []
+        for path in sorted(paths):
+            if any(archive.holds(path) for archive, _ in wanted):
+                continue
+            if path not in self._archives:
+                async with self._packing:
+                    if path not in self._archives:
+                        self._archives[path] = await self._pack(path)
+            wanted.append(self._archives[path])
+        return wanted
+
+    async def _pack(self, folder: Path) -> tuple[FolderArchive, Any]:
+        try:
+            archive, data = await asyncio.to_thread(FolderArchive.of, folder)
+        except OSError as error:
+            raise UnsendableError(f"{folder} can't be sent to the workers: {error}") from error
+        return archive, await self._cluster.put(data)
+
+
+def _homes_of(task: Task) -> Homes:
+    """A row forgets its template on the way, so the driver says which file serves each environment."""
+    homes: Homes = []
+    for row in placed_steps(task):
+        if (template := template_of(row)) is None or names_its_place(row):
+            continue
+        if (file := declaring_file(template)) is None:
+            raise HostError(
+                f"the template of {row.slug} lives only in this process; "
+                "declare its environment in a file other than the script, or give HostedRuntime a provider"
+            )
+        homes.append((row, SubprocessRuntime(file)))
+    return homes
+
+
+def _resources_in(provider: object) -> RuntimeResources | None:
+    if config := getattr(provider, "runtime_config", None):
+        return getattr(config, "resources", None)
+    inner = getattr(provider, "inner", None)
+    return None if inner is None else _resources_in(inner)
+
+
+def _resources_of(task: Task) -> Iterator[RuntimeResources | None]:
+    if task.runtime_config:
+        yield task.runtime_config.resources
+    if is_gym_row(task):
+        yield from (gym.resources for gym in GymRow.model_validate(task.args).images[:1])

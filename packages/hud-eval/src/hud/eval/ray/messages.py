@@ -1,0 +1,69 @@
+"""What a driver and a worker tell each other. Both send them in batches, and in order."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from hud.eval.common.timeouts import Timeouts
+from hud.eval.ray.pickling import Pickled
+from hud.eval.ray.reports import Report
+from hud.protocol.runtime import Provider
+from hud.protocol.task import Task
+
+# A row and its verifier, each with the provider for its template's file.
+Homes: TypeAlias = list[tuple[Task, Provider]]
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """What a worker needs once. `secrets` are the names of some of the `variables`."""
+
+    provider: Pickled
+    folder: str
+    import_path: list[Path]
+    variables: dict[str, str] = field(repr=False)
+    secrets: tuple[str, ...]
+    log_level: int
+
+
+@dataclass(frozen=True, slots=True)
+class Play:
+    """`row` holds the task and, if the worker has no provider, its `Homes`."""
+
+    rollout: int
+    agent: int
+    row: Pickled
+    timeouts: Timeouts
+    trace_id: str | None
+    job_id: str | None
+    group_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    rollout: int
+
+
+@dataclass(frozen=True, slots=True)
+class Forget:
+    """The batch that this agent came with is over."""
+
+    agent: int
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    rollout: int
+    stage: Literal["running", "graded", "ended"]
+    report: Report
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    logger: str
+    level: int
+    text: str
+
+
+WorkerCommand: TypeAlias = Play | Cancel | Forget
+WorkerEvent: TypeAlias = Update | Log

@@ -1,0 +1,1 @@
+"""One rollout from start to grade. `attempt.py` drives it."""

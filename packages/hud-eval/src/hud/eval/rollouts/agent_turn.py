@@ -1,0 +1,125 @@
+"""The agent's part of a rollout."""
+
+import asyncio
+import inspect
+import logging
+import time
+import types
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any
+
+from hud._advice import warn_once
+from hud._async.tasks import uninterrupted
+from hud.agents.base import AgentFunction
+from hud.agents.run import Run
+from hud.agents.steps import AgentStep
+from hud.clients.errors import ConnectionLostError
+
+logger = logging.getLogger("hud.eval")
+
+# An agent that is told to stop has this long to clean up, and is then told again a few times.
+_PATIENCE_SECONDS = (5, 0.1, 0.1, 0.1, 0.1)
+_TICK_SECONDS = 0.25
+_STALL_SECONDS = 0.9
+_BLOCKING = (
+    "an agent blocked the event loop, which holds up every rollout and can't be timed out; "
+    "use an async client, or asyncio.to_thread"
+)
+_UNANSWERED = (
+    "an agent's time ran out before its model's first reply, and that is graded; if the server may be stuck, "
+    "set request_timeout_seconds well below timeout_seconds"
+)
+_MISPLACED = "an agent left no answer in run.trace.content; returning it, or setting it on run, has no effect"
+
+
+async def take_turn(agent: AgentFunction, run: Run, timeout: float | None) -> None:
+    """Let the agent work until it is done, its time is up, or the environment is lost."""
+    lost, turn = run.client._channel.lost, _Turn(agent, run)
+    has_timed_out = False
+    try:
+        await turn.wait(lost, timeout)
+        has_timed_out = not lost.done()
+    finally:
+        was_stopped = not turn.task.done()
+        if was_stopped:
+            if _awaits_first_reply(run) and has_timed_out:
+                warn_once(_UNANSWERED)
+            await uninterrupted(turn.stop())
+    if lost.done():
+        raise ConnectionLostError(lost.result())
+    error = None if was_stopped else turn.task.result()
+    if error is None:
+        run.trace.stop_reason = "timeout" if was_stopped else run.trace.stop_reason or "done"
+    await run._end_turn(error)
+
+
+def _awaits_first_reply(run: Run) -> bool:
+    """A stuck server looks just like a model that thinks for too long, which must not escape its grade."""
+    return run._open_model_requests > 0 and not any(isinstance(step, AgentStep) for step in run.trace.steps)
+
+
+class _Turn:
+    def __init__(self, agent: AgentFunction, run: Run) -> None:
+        self._run = run
+        self._busy_seconds = 0.0
+        self.task = asyncio.create_task(self._work(agent))
+
+    async def wait(self, lost: "asyncio.Future[Any]", timeout: float | None) -> None:
+        """While other code blocks the event loop this agent can't work, so that time is not charged to it."""
+        either = [self.task, lost]
+        while timeout is None or timeout > 0:
+            tick = None if timeout is None else min(timeout, _TICK_SECONDS)
+            began, self._busy_seconds = time.monotonic(), 0.0
+            if (await asyncio.wait(either, timeout=tick, return_when=asyncio.FIRST_COMPLETED))[0]:
+                return
+            assert timeout is not None and tick is not None
+            if self._run._excused_waits:
+                continue
+            elapsed = time.monotonic() - began
+            # A tick is always a little late, and over an hour that would add up.
+            timeout -= elapsed if elapsed < 1.2 * tick else min(elapsed, tick + self._busy_seconds)
+
+    async def stop(self) -> None:
+        for seconds in _PATIENCE_SECONDS:
+            self.task.cancel()
+            if (await asyncio.wait([self.task], timeout=seconds))[0]:
+                return
+        logger.warning("the agent on %s ignores cancellation, and was left running", self._run.slug)
+
+    async def _work(self, agent: AgentFunction) -> BaseException | None:
+        try:
+            returned = await self._metered(_call(agent, self._run))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Even `sys.exit` in an agent ends only its own run.
+            return error
+        is_elsewhere = isinstance(returned, str) or vars(self._run).keys() & {"answer", "content"}
+        if is_elsewhere and self._run.trace.content is None:
+            warn_once(_MISPLACED)
+        return None
+
+    @types.coroutine
+    def _metered(self, work: Awaitable[object]) -> Generator[Any, Any, object]:
+        """Await `work`, and add up the time for which it keeps the event loop to itself."""
+        steps = work.__await__()
+        resume: Callable[[Any], Any] = steps.send
+        message: object = None
+        while True:
+            began = time.monotonic()
+            try:
+                waiting_for = resume(message)
+            except StopIteration as end:
+                return end.value
+            finally:
+                self._busy_seconds += (seconds := time.monotonic() - began)
+                if seconds > _STALL_SECONDS:
+                    warn_once(_BLOCKING)
+            try:
+                resume, message = steps.send, (yield waiting_for)
+            except BaseException as error:
+                resume, message = steps.throw, error
+
+
+async def _call(agent: AgentFunction, run: Run) -> object:
+    # A plain function has done its work by the time that it returns.
+    return await result if inspect.isawaitable(result := agent(run)) else result

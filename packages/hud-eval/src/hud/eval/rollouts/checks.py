@@ -1,0 +1,43 @@
+"""Mistakes that are refused before anything runs, since every rollout would repeat them."""
+
+import difflib
+import inspect
+
+from hud.agents.base import Agent
+from hud.eval.common.checks import check_seconds
+from hud.eval.providers.default import check_named_places
+from hud.protocol.task import Task
+
+
+def check_row(task: object, agent: object = None) -> None:
+    if not isinstance(task, Task):
+        raise TypeError(f"expected a Task, not {task!r}; calling a template with its arguments gives one")
+    if task.verifier and task.verifier.verifier:
+        raise ValueError(f"the verifier of {task.slug} has a verifier of its own; a row can have one")
+    check_named_places(task)
+    if task.agent_config:
+        for key in task.agent_config.keys() - {"timeout_seconds"}:
+            if key == "timeout" or difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8):
+                raise ValueError(f"agent_config of {task.slug} has {key!r}; did you mean 'timeout_seconds'?")
+        check_seconds(f"timeout_seconds of {task.slug}", task.agent_config.get("timeout_seconds"))
+        if isinstance(agent, Agent):
+            try:
+                agent._check_overrides(task.agent_config)
+            except ValueError as error:
+                raise ValueError(f"agent_config of {task.slug}: {error}") from None
+
+
+def check_agent(agent: object) -> None:
+    if inspect.isclass(agent):
+        raise TypeError(f"pass an instance of the agent, as in {agent.__name__}()")
+    if not callable(agent):
+        raise TypeError(f"an agent is an async callable of one run, not {agent!r}")
+    for function in (agent, type(agent).__call__):
+        if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+            raise TypeError(f"the agent {agent!r} must not yield; its answer goes in run.trace.content")
+    try:
+        inspect.signature(agent).bind("run")
+    except TypeError:
+        raise TypeError(f"the agent {agent!r} must take exactly one argument, the run") from None
+    except ValueError:  # A built-in has no signature to check.
+        pass

@@ -1,5 +1,0 @@
-"""Whole rollouts on a Ray cluster. docs/scaling.md follows one through these files."""
-
-from hud.eval.runtime.hosted.provider import HostedRuntime
-
-__all__ = ["HostedRuntime"]
