@@ -27,7 +27,8 @@ MAY_IMPORT = {
 }
 # From the top. A module is in the layer that has the longest match for its name, and imports from no higher.
 LAYERS = [
-    ["hud.eval.cli", "hud.viewer"],
+    ["hud.eval.cli"],
+    ["hud.eval.viewer"],
     ["hud.eval"],
     ["hud.eval.ray"],
     ["hud.eval.training"],
@@ -145,9 +146,15 @@ def test_no_module_imports_from_a_higher_layer():
 
 def test_the_index_is_no_way_round_the_layers():
     """Only hud-transport uses it, since `Task.run` needs a distribution that may not be installed."""
-    through_index = re.compile(r"(?m)^ *from hud(\.capabilities|\.types)? import (?!__version__$)")
-    users = [name for name, _, file in modules() if through_index.search(file.read_text())]
-    assert users == ["hud.protocol.task"]
+    users = {
+        name
+        for name, _, file in modules()
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.ImportFrom)
+        and node.module in ("hud", "hud.capabilities", "hud.types")
+        and [alias.name for alias in node.names] != ["__version__"]
+    }
+    assert users == {"hud.protocol.task"}
 
 
 def test_no_package_is_in_an_import_cycle():

@@ -128,4 +128,4 @@ async def test_a_grader_must_define_its_score():
 
 def test_importing_the_package_loads_no_grader():
     script = "import sys, hud.graders; print(*sorted(m for m in sys.modules if m.startswith('hud.graders.')))"
-    assert succeed(sys.executable, "-c", script).split() == ["hud.graders.results"]
+    assert succeed(sys.executable, "-c", script).split() == []

@@ -20,7 +20,7 @@ from hud import Environment, Job, Task, Taskset
 from hud.capabilities import Capability
 from hud.eval.providers.host import Host
 from hud.eval.scheduling.live import socket_paths
-from hud.viewer.rfb import InputFilter
+from hud.eval.viewer.rfb import InputFilter
 from tests.capabilities.desktops import launch_recorder, require_desktop, require_tk
 from tests.jobs.support import EACH_ITS_OWN, rows
 from tests.support.sums import adder

@@ -7,31 +7,32 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+# The distribution that has each package below `hud`.
 _DISTRIBUTIONS = {
-    "hud.agents": "hud-client",
-    "hud.clients": "hud-client",
-    "hud.environment": "hud-env",
-    "hud.eval": "hud-eval",
-    "hud.graders": "hud-env",
+    "agents": "hud-client",
+    "clients": "hud-client",
+    "environment": "hud-env",
+    "eval": "hud-eval",
+    "graders": "hud-env",
 }
 
-# The extra that each module needs, with the modules below it.
+# The extra that each module below `hud` needs, with the modules below it.
 _EXTRAS = {
-    "hud.agents.claude": "hud-client[claude]",
-    "hud.agents.gemini": "hud-client[gemini]",
-    "hud.agents.openai": "hud-client[openai]",
-    "hud.agents.openai_compatible": "hud-client[openai]",
-    "hud.clients.cdp": "hud-client[cdp]",
-    "hud.clients.mcp": "hud-client[mcp]",
-    "hud.clients.rfb": "hud-client[rfb]",
-    "hud.clients.ssh": "hud-client[ssh]",
-    "hud.environment.browser": "hud-env[browser]",
-    "hud.environment.desktop": "hud-env[desktop]",
-    "hud.environment.tools": "hud-env[tools]",
-    "hud.environment.workspace": "hud-env[workspace]",
-    "hud.eval.ray": "hud-eval[ray]",
-    "hud.graders.judge": "hud-env[judge]",
-    "hud.viewer": "hud-eval[viewer]",
+    "agents.claude": "hud-client[claude]",
+    "agents.gemini": "hud-client[gemini]",
+    "agents.openai": "hud-client[openai]",
+    "agents.openai_compatible": "hud-client[openai]",
+    "clients.cdp": "hud-client[cdp]",
+    "clients.mcp": "hud-client[mcp]",
+    "clients.rfb": "hud-client[rfb]",
+    "clients.ssh": "hud-client[ssh]",
+    "environment.browser": "hud-env[browser]",
+    "environment.desktop": "hud-env[desktop]",
+    "environment.tools": "hud-env[tools]",
+    "environment.workspace": "hud-env[workspace]",
+    "eval.ray": "hud-eval[ray]",
+    "graders.judge": "hud-env[judge]",
+    "eval.viewer": "hud-eval[viewer]",
 }
 
 _NOT_PROVIDED = {
@@ -64,10 +65,13 @@ def importing_for(feature: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         missing = error.name or ""
         importers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
-        extras = (it for name in importers for top, it in _EXTRAS.items() if f"{name}.".startswith(f"{top}."))
-        if missing in _DISTRIBUTIONS:
-            message = f"{feature} needs the {_DISTRIBUTIONS[missing]} package, which is not installed"
-        elif not missing.startswith("hud.") and (extra := next(extras, None)):
+        extras = (
+            it for name in importers for top, it in _EXTRAS.items() if f"{name}.".startswith(f"hud.{top}.")
+        )
+        package, _, module = missing.partition(".")
+        if package == "hud" and module in _DISTRIBUTIONS:
+            message = f"{feature} needs the {_DISTRIBUTIONS[module]} package, which is not installed"
+        elif package != "hud" and (extra := next(extras, None)):
             # pip finds the distribution installed, and so fetches only what the extra adds.
             message = f"{feature} needs {missing}; install it with: pip install '{extra}'"
         else:

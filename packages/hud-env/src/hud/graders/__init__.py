@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from hud._names import lazy_names
-from hud.graders.results import EvaluationResult, SubScore
+from hud.protocol.results import EvaluationResult, SubScore
 
 __all__ = [
     "BashGrader",

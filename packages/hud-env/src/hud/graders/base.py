@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import ValidationError
 
-from hud.graders.results import SubScore
 from hud.protocol.grade import InvalidScoreError
+from hud.protocol.results import SubScore
 
 
 class Grader:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from hud._process.output import OutputTail
 from hud._process.program import find_program, running_program
 from hud.graders.base import Grader
-from hud.graders.results import SubScore
+from hud.protocol.results import SubScore
 
 _POLL_SECONDS = 0.005
 _MARKER = "HUD_GRADER_ID"

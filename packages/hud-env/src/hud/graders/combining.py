@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Iterable, Sequence
 
 from hud._async.tasks import cancel_and_join
-from hud.graders.results import EvaluationResult, SubScore
+from hud.protocol.results import EvaluationResult, SubScore
 
 
 async def combine(*items: SubScore | Awaitable[SubScore]) -> EvaluationResult:

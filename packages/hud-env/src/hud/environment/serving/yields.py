@@ -9,8 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from hud._advice import warn_once
 from hud.environment.arguments import first_problem
-from hud.graders.results import EvaluationResult, SubScore
 from hud.protocol.grade import InvalidScoreError, score_in, to_score
+from hud.protocol.results import EvaluationResult, SubScore
 from hud.transport.frames import encode
 
 Result = dict[str, Any]

@@ -15,8 +15,8 @@ from hud.graders.base import Grader
 from hud.graders.judge.providers import provider_for
 from hud.graders.judge.service import Service
 from hud.graders.judge.verdict import question_about
-from hud.graders.results import SubScore
 from hud.graders.text import text_of
+from hud.protocol.results import SubScore
 
 _AT_ONCE = 8
 # Loading the certificates blocks for tens of milliseconds.

@@ -182,13 +182,13 @@ async def _log_in(tunnel: socket.socket, password: str | None) -> bytes:
     """Gives the server's last message, which describes its screen."""
     with importing_for("a live desktop"):
         from hud.clients.rfb.handshake import handshake
+        from hud.clients.rfb.messages import Reply
 
     loop, heard = asyncio.get_running_loop(), b""
     steps = handshake(password)
-    data = None
     with suppress(StopIteration):
+        wanted = next(steps)
         while True:
-            wanted = steps.send(data)
             if isinstance(wanted, int):
                 data = b""
                 while len(data) < wanted:
@@ -196,9 +196,11 @@ async def _log_in(tunnel: socket.socket, password: str | None) -> bytes:
                         raise ConnectionResetError("the VNC server closed the connection")
                     data += more
                 heard += data
+                wanted = steps.send(data)
             else:
+                assert isinstance(wanted, Reply)
                 await loop.sock_sendall(tunnel, wanted.data)
-                data, heard = None, b""
+                wanted, heard = next(steps), b""
     return heard
 
 

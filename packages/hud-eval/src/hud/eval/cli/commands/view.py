@@ -40,8 +40,8 @@ def command(job: str | None, port: int, no_open: bool) -> None:
         root, folder = _locate(job)
         try:
             with importing_for("`hud view`"):
-                from hud.viewer.library import Library
-                from hud.viewer.server import serve
+                from hud.eval.viewer.library import Library
+                from hud.eval.viewer.server import serve
         except ModuleNotFoundError as error:
             raise BadInput(str(error)) from None
         library, token = Library(root, folder), secrets.token_urlsafe(24)

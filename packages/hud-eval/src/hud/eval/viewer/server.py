@@ -16,11 +16,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from hud.eval.store.errors import NoJobError, StoreError
-from hud.viewer.api import Api, answer
-from hud.viewer.desktop import Desktops
-from hud.viewer.guard import Guard
-from hud.viewer.library import Library
-from hud.viewer.rollout import NoRolloutError
+from hud.eval.viewer.api import Api, answer
+from hud.eval.viewer.desktop import Desktops
+from hud.eval.viewer.guard import Guard
+from hud.eval.viewer.library import Library
+from hud.eval.viewer.rollout import NoRolloutError
 
 _STATIC = Path(__file__).with_name("static")
 _PARTING_SECONDS = 2

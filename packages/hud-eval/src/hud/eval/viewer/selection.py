@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from hud.eval.analysis.statistics import ROUNDING
 from hud.eval.analysis.summary import column_label, natural_order
 from hud.eval.store.results import Result, parse
-from hud.viewer import grid
-from hud.viewer.grid import Line
-from hud.viewer.ledger import Ledger
+from hud.eval.viewer import grid
+from hud.eval.viewer.grid import Line
+from hud.eval.viewer.ledger import Ledger
 
 _REMEMBERED = 4
 

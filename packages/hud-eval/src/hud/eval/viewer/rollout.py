@@ -6,9 +6,9 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from hud.viewer import grid
-from hud.viewer.blobs import find_blob, media_type, start_of
-from hud.viewer.job import Moment
+from hud.eval.viewer import grid
+from hud.eval.viewer.blobs import find_blob, media_type, start_of
+from hud.eval.viewer.job import Moment
 
 _PREVIEW_BYTES = 4000
 _EXACT_IN_JAVASCRIPT = 2**53

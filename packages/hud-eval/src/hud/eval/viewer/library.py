@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hud.eval.store.database import FILE
 from hud.eval.store.errors import NoJobError
-from hud.viewer.job import ViewedJob
+from hud.eval.viewer.job import ViewedJob
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _MOST_IN_MEMORY = 3

@@ -13,7 +13,7 @@ from hud.eval.store.digest import mark_of, read_digest
 from hud.eval.store.errors import StoreError
 from hud.eval.store.lock import is_locked
 from hud.eval.store.reader import Overview, Reader
-from hud.viewer.ledger import Ledger
+from hud.eval.viewer.ledger import Ledger
 
 # Up to this many rollouts, reading them all is as quick as a page loads.
 _FEW = 1000

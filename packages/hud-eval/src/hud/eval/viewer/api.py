@@ -14,12 +14,12 @@ from starlette.routing import Route
 
 from hud.eval.store.errors import NoJobError, StoreError
 from hud.eval.store.reader import Reader
-from hud.viewer import grid, rollout
-from hud.viewer.blobs import find_blob, media_type, start_of
-from hud.viewer.comparing import Pairing, pair, with_other_arguments
-from hud.viewer.job import ViewedJob
-from hud.viewer.library import Library
-from hud.viewer.selection import Query, select
+from hud.eval.viewer import grid, rollout
+from hud.eval.viewer.blobs import find_blob, media_type, start_of
+from hud.eval.viewer.comparing import Pairing, pair, with_other_arguments
+from hud.eval.viewer.job import ViewedJob
+from hud.eval.viewer.library import Library
+from hud.eval.viewer.selection import Query, select
 
 LARGEST_ID = 2**63 - 1
 _COMPARED_AT_ONCE = 50

@@ -9,8 +9,8 @@ from hud.eval.analysis.comparison import Comparison, Difference
 from hud.eval.analysis.summary import mean_as_data
 from hud.eval.store.figures import as_runs
 from hud.eval.store.results import Result, parse
-from hud.viewer import grid
-from hud.viewer.ledger import Ledger
+from hud.eval.viewer import grid
+from hud.eval.viewer.ledger import Ledger
 
 _MOST_CELLS = 16
 

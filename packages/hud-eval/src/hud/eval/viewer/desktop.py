@@ -20,9 +20,9 @@ from hud._async.tasks import cancel_and_join
 from hud.eval.scheduling.live import MOST_BYTES, OPEN_SECONDS, check_private, socket_paths
 from hud.eval.store.errors import StoreError
 from hud.eval.store.results import parse
-from hud.viewer.api import answer, attempt_in
-from hud.viewer.library import Library
-from hud.viewer.rfb import HANDSHAKE, InputFilter
+from hud.eval.viewer.api import answer, attempt_in
+from hud.eval.viewer.library import Library
+from hud.eval.viewer.rfb import HANDSHAKE, InputFilter
 
 _READ_BYTES = 256 * 1024
 _LONGEST_REASON = 120  # A WebSocket's limit.

@@ -7,7 +7,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hud.viewer.api import answer
+from hud.eval.viewer.api import answer
 
 # With any port, since `ssh -L` may have changed it. The name is what stops DNS rebinding.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
