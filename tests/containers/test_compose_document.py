@@ -8,7 +8,7 @@ import pytest
 
 from hud import ComposeProject, RuntimeConfig, Task, Taskset
 from hud.eval.docker.compose.document import read_document
-from hud.eval.docker.compose.values import ComposeError
+from hud.eval.docker.options.values import ComposeError
 from tests.support.programs import ROOT
 
 

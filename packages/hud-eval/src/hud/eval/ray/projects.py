@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from hud.eval.docker.compose.document import read_document
 from hud.eval.docker.compose.service import Service
-from hud.eval.docker.compose.values import ComposeError
 from hud.eval.docker.compose.variables import read_file, read_variables
+from hud.eval.docker.options.values import ComposeError
 from hud.eval.ray.archives import is_private, stamp
 from hud.protocol.runtime_config import ComposeProject
 

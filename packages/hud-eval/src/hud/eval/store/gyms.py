@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hud.eval.docker.compose.values import ComposeError
 from hud.eval.docker.images.context import Build
+from hud.eval.docker.options.values import ComposeError
 from hud.eval.kinds.gym.package import package_files
 from hud.eval.scheduling.scheduler import Slot
 from hud.eval.store.sources import digests, locate, locator

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, TypeVar
 
 import yaml
 
-from hud.eval.docker.compose import values
 from hud.eval.docker.compose.mounts import read_content
 from hud.eval.docker.compose.service import Declarations, Service, read_service
-from hud.eval.docker.compose.values import ComposeError, under
 from hud.eval.docker.compose.variables import interpolated, read_file, read_variables
+from hud.eval.docker.options import values
+from hud.eval.docker.options.values import ComposeError, under
 from hud.protocol.runtime_config import ComposeProject
 
 T = TypeVar("T")

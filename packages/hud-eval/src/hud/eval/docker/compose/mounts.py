@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from hud.eval.docker.compose import values
-from hud.eval.docker.compose.values import ComposeError, under
 from hud.eval.docker.compose.variables import lookup
+from hud.eval.docker.options import values
+from hud.eval.docker.options.values import ComposeError, under
 
 # Hints for SELinux and for macOS, which change nothing about a copy.
 _HINTS = ("z", "Z", "cached", "delegated", "consistent")

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hud.eval.docker.compose import settings, values
 from hud.eval.docker.compose.mounts import File, Mount, project_path, read_grant, read_mount
-from hud.eval.docker.compose.values import ComposeError, under
 from hud.eval.docker.compose.variables import lookup, read_variables
 from hud.eval.docker.images.context import Build
+from hud.eval.docker.options import values
+from hud.eval.docker.options.flags import Fields
+from hud.eval.docker.options.table import BY_KEY
+from hud.eval.docker.options.values import ComposeError, under
 from hud.protocol.errors import suggest
 
 T = TypeVar("T")
@@ -17,10 +19,10 @@ T = TypeVar("T")
 STARTED, HEALTHY, COMPLETED = "service_started", "service_healthy", "service_completed_successfully"
 
 _KEYS = [
-    *settings.KEYS,
+    *(key for key in BY_KEY if "." not in key),
     *("image", "build", "platform", "pull_policy", "environment", "env_file", "depends_on", "profiles"),
     *("networks", "network_mode", "links", "container_name", "ports", "expose", "restart"),
-    *("volumes", "configs", "secrets"),
+    *("volumes", "configs", "secrets", "deploy"),
 ]
 
 
@@ -90,13 +92,14 @@ def read_service(name: str, value: object, declared: Declarations) -> Service:
     env_files = read_each("env_file", lambda it: _env_file(it, declared))
     for _, variables in env_files:
         environment |= variables
+    container, host = _options(given)
     return Service(
         name=name,
         image=read("image", values.text),
         build=read("build", lambda it: _build(it, platform, declared)),
         platform=platform,
-        container=settings.container_fields(given),
-        host=settings.host_fields(given),
+        container=container,
+        host=host,
         environment=environment | (read("environment", lambda it: _variables(it, declared)) or {}),
         env_files=[path for path, _ in env_files],
         needs=needs | required,
@@ -110,6 +113,31 @@ def read_service(name: str, value: object, declared: Declarations) -> Service:
         is_server=bool(given.get("ports") or given.get("expose"))
         or given.get("restart") in ("always", "unless-stopped"),
     )
+
+
+def _options(service: Fields) -> tuple[Fields, Fields]:
+    """Return the fields of the engine's request, and of its HostConfig. `deploy.resources` wins."""
+    fields = _fields(service)
+    with under("deploy"):
+        deploy = values.mapping(service.get("deploy"), ["resources", "replicas"])
+        with under("replicas"):
+            values.one_of(deploy.get("replicas", "1"), "1")
+        with under("resources"):
+            for kind, given in values.mapping(deploy.get("resources"), ["limits", "reservations"]).items():
+                known = [key.partition(".")[2] for key in BY_KEY if key.startswith(f"{kind}.")]
+                with under(kind):
+                    fields |= _fields(values.mapping(given, known), f"{kind}.")
+    host = {path[1:]: fields.pop(path) for path in list(fields) if path.startswith(".")}
+    return fields, host
+
+
+def _fields(given: Fields, prefix: str = "") -> Fields:
+    fields = {}
+    for key, value in given.items():
+        if option := BY_KEY.get(prefix + key):
+            with under(key):
+                fields[option.field] = option.from_key(value)
+    return fields
 
 
 def _variables(value: object, declared: Declarations) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from hud.environment.loading.sources import SourceError
 from hud.eval.common.text import read_text
-from hud.eval.docker.compose.values import ComposeError, under
+from hud.eval.docker.options.values import ComposeError, under
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _DOLLAR = re.compile(rf"\$(?:(\$)|({_NAME})|\{{)")

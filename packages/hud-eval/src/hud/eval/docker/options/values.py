@@ -9,6 +9,7 @@ from typing import Any
 from hud.protocol.errors import suggest
 
 _NUMBER = r"\d+(?:\.\d+)?"
+SIZE = rf"(?i)(-1|{_NUMBER}) ?(?:([kmgt])i?)?b?"
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _SPAN = rf"({_NUMBER})({'|'.join(_NANOSECONDS)})"
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -93,7 +94,7 @@ def billionths(value: object) -> int:
 
 
 def size(value: object) -> int:
-    match = _matching(rf"(?i)(-1|{_NUMBER}) ?(?:([kmgt])i?)?b?", value, "a size such as 512m")
+    match = _matching(SIZE, value, "a size such as 512m")
     scale: int = 1024 ** " kmgt".index((match[2] or " ").lower())
     return int(float(match[1]) * scale)
 
