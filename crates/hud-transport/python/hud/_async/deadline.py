@@ -12,6 +12,8 @@ _INSIST_SECONDS = 60
 
 
 class Clock(Protocol):
+    """A timer that `deadlines_paused` can stop and start again."""
+
     def pause(self) -> None: ...
     def resume(self) -> None: ...
 
@@ -31,7 +33,7 @@ def timed_by(clock: Clock) -> Iterator[None]:
 
 @contextmanager
 def deadlines_paused() -> Iterator[None]:
-    """Stop every enclosing deadline's clock: time in a queue is not the rollout's doing."""
+    """Stop the clock of every enclosing deadline, so that time in a queue doesn't count against a rollout."""
     clocks = _clocks.get()
     for clock in clocks:
         clock.pause()
@@ -43,11 +45,11 @@ def deadlines_paused() -> Iterator[None]:
 
 
 class DeadlinePassedError(TimeoutError):
-    """Unlike a plain `TimeoutError`, this did not come from the work itself."""
+    """A `Deadline` ran out. A plain `TimeoutError` comes from the work itself."""
 
 
 class Deadline:
-    """Cancels its block when the time is up, and raises `DeadlinePassedError`. None means no limit."""
+    """A time limit that cancels its block and raises `DeadlinePassedError`. None means no limit."""
 
     def __init__(self, seconds: float | None, message: str = "timed out") -> None:
         self._message = message

@@ -40,7 +40,10 @@ def handling(number: int, handler: Callable[[], object], loop: asyncio.AbstractE
 
 @contextmanager
 def _woken_by_signals(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-    """A signal that comes just before the loop's wait, or to another thread, does not end that wait."""
+    """Wake the event loop whenever a signal arrives.
+
+    A signal that comes just before the loop's wait, or to another thread, does not end that wait.
+    """
     heard, bell = socket.socketpair()
     with heard, bell:
         bell.setblocking(False)
@@ -56,7 +59,10 @@ def _woken_by_signals(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
 
 
 def _replace_bell(old: int, new: int) -> bool:
-    """Any other is left in place: it is asyncio's, whose own handlers need it, or an outer block's."""
+    """Set the signal wake-up descriptor to `new` if it is now `old`, and say whether it was.
+
+    Any other belongs to asyncio, whose own handlers need it, or to an outer block.
+    """
     if (found := signal.set_wakeup_fd(new)) != old:
         signal.set_wakeup_fd(found)
     return found == old
@@ -68,7 +74,7 @@ def _watch_forks() -> None:
 
 
 def _block() -> None:
-    """A signal that reached a new child before its handlers were restored would be lost."""
+    """Hold signals during a fork, or one that reached the child before `_restore` would be lost."""
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, list(_replaced))
 
 

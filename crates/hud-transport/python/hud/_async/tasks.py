@@ -1,4 +1,4 @@
-"""Tasks with owners.
+"""Helpers that wait for asyncio tasks to end, so that none outlives its owner.
 
 Users write `finally: await …` and expect it to run. An anyio cancel scope would cancel that wait too, so
 users' code runs in asyncio tasks of its own, which are cancelled once and then waited for.
@@ -30,20 +30,21 @@ async def join(tasks: Iterable["asyncio.Future[Any]"]) -> None:
 
 
 def _end_of(task: "asyncio.Future[Any]") -> "asyncio.Future[None]":
-    """As `asyncio.wait([task])`, at a fraction of its cost."""
+    """Return a future that is done when the task is. It costs far less than `asyncio.wait([task])`."""
     end: asyncio.Future[None] = task.get_loop().create_future()
     task.add_done_callback(lambda _: None if end.done() else end.set_result(None))
     return end
 
 
 async def cancel_and_join(*tasks: "asyncio.Future[Any]") -> None:
+    """Cancel the tasks, and wait for them to end as `join` does."""
     for task in tasks:
         task.cancel()
     await join(tasks)
 
 
 async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
-    """Run a clean-up to its end. It must bound its own time."""
+    """Run a clean-up to its end, even if the caller is cancelled. It must bound its own time."""
     task = asyncio.create_task(work)
     await join([task])
     return task.result()
@@ -67,7 +68,7 @@ class ManagedContext(Generic[T]):
         return self._value.result() if self._value.done() else None
 
     async def value(self) -> T:
-        """What the manager yielded, or the error from entering it. Several tasks may wait at once."""
+        """Wait for what the manager yields, or raise the error from entering it. Several tasks may wait."""
         if not self._value.done():
             either: list[asyncio.Future[Any]] = [self._value, self._task]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

@@ -6,6 +6,7 @@ DEFAULT_PORTS = {"http": 80, "https": 443, "rfb": 5900, "ssh": 22, "ws": 80, "ws
 
 
 def endpoint_of(url: str) -> tuple[str, int]:
+    """Return a URL's host and port, by default its scheme's. Raise `ValueError` if either is missing."""
     parts = urlsplit(url if "://" in url else f"//{url}")
     try:
         port = parts.port or DEFAULT_PORTS.get(parts.scheme)
@@ -17,7 +18,7 @@ def endpoint_of(url: str) -> tuple[str, int]:
 
 
 def with_endpoint(url: str, host: str, port: int) -> str:
-    """`url`, pointed elsewhere. Its credentials, path and query stay."""
+    """Return `url` with another host and port. Its credentials, path and query stay."""
     parts = urlsplit(url if "://" in url else f"//{url}")
     credentials, at, _ = parts.netloc.rpartition("@")
     host = f"[{host}]" if ":" in host else host

@@ -14,7 +14,7 @@ class InvalidScoreError(ValueError):
 
 
 def to_score(value: object) -> float:
-    """A bool or finite number, as a float. Text is refused even if it looks like a number."""
+    """Return a bool or finite number as a float. Anything else, even "1", raises `InvalidScoreError`."""
     # The scalars of numpy and torch.
     number = value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
     if isinstance(number, numbers.Real | Decimal):
@@ -27,6 +27,7 @@ def to_score(value: object) -> float:
 
 
 def score_in(frame: Mapping[str, Any]) -> float:
+    """Return a grade's `score`, or raise `InvalidScoreError`."""
     if "score" not in frame:
         raise InvalidScoreError(f"a grade needs the key 'score', which {reprlib.repr(dict(frame))} lacks")
     return to_score(frame["score"])
@@ -34,7 +35,16 @@ def score_in(frame: Mapping[str, Any]) -> float:
 
 @dataclass
 class Grade:
-    """`reward` is None until there is a grade, and when grading failed. `raw` is the whole frame."""
+    """The result of grading one run.
+
+    Attributes:
+        reward: The score. It is None until there is a grade, and when grading failed.
+        done: Whether the grader considers the task over.
+        content: The grader's explanation.
+        info: Any other data from the grader.
+        is_error: Whether grading failed.
+        raw: The whole result of `tasks.grade`, with any subscores.
+    """
 
     reward: float | None = None
     done: bool = True
@@ -45,6 +55,11 @@ class Grade:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Read the result of `tasks.grade`. With `isError` set, the reward is None whatever the score.
+
+        Raises:
+            ValueError: The score is missing or is not a finite number, and `isError` is not set.
+        """
         is_error = bool(data.get("isError"))
         content, info = data.get("content"), data.get("info")
         return cls(
@@ -58,4 +73,5 @@ class Grade:
 
     @classmethod
     def ungraded(cls) -> Self:
+        """Return the grade of a run that could not be graded."""
         return cls(content="not graded", is_error=True)

@@ -15,12 +15,24 @@ ARTIFACTS = "artifacts"
 
 @dataclass(frozen=True)
 class ServerInfo:
+    """The `name` and `version` of the environment that a server serves."""
+
     name: str
     version: str
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """A server's reply to `hello`.
+
+    Attributes:
+        session_id: The id by which a client can resume this session.
+        server_info: The environment's name and version.
+        bindings: The capabilities that the environment publishes.
+        features: The optional parts of the protocol that the server supports.
+        protocol_version: The version of the wire protocol.
+    """
+
     session_id: str
     server_info: ServerInfo
     bindings: list[Capability]
@@ -29,6 +41,7 @@ class Manifest:
 
     @classmethod
     def from_wire(cls, hello: Mapping[str, Any]) -> Self:
+        """Read the result of `hello`."""
         env = hello.get("env") or {}
         return cls(
             session_id=hello["session_id"],

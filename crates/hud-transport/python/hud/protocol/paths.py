@@ -10,14 +10,14 @@ _base: ContextVar[Path | None] = ContextVar("hud_paths_base", default=None)
 
 
 def anchored(path: str) -> str:
-    """Absolute, so that the row means the same after a `chdir`, in another file, and in a job."""
+    """Make a path absolute, so that its row means the same after a `chdir`, in another file, and in a job."""
     # Unlike `Path.expanduser`, this leaves a folder that is really called `~name` alone.
     return os.path.normpath((_base.get() or Path.cwd()) / os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
 def folders_relative_to(base: Path) -> Iterator[None]:
-    """While a task file is read."""
+    """Have `anchored` resolve relative paths against `base`, the folder of the task file being read."""
     token = _base.set(base)
     try:
         yield

@@ -13,7 +13,11 @@ Route: TypeAlias = tuple[str, int, list[bytes]]
 
 @dataclass(frozen=True)
 class RelayedCapability(Capability):
-    """Its URL is the daemon's own view. The route holds the relays' tokens, and is in no manifest."""
+    """A capability that is reached through relays.
+
+    Its URL is the address that the daemon itself sees. The route holds the relays' tokens, and is in no
+    manifest.
+    """
 
     route: Route = field(kw_only=True, repr=False)
 
@@ -23,4 +27,5 @@ class RelayedCapability(Capability):
 
 
 def route_to(capability: Capability) -> Route | tuple[str, int]:
+    """Return how the server reaches a daemon: through its relays, or at its host and port."""
     return capability.route if isinstance(capability, RelayedCapability) else endpoint_of(capability.url)

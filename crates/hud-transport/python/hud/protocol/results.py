@@ -12,21 +12,32 @@ _Score = Annotated[float, BeforeValidator(to_score)]
 
 
 def _to_share(value: object) -> float:
-    """Rounding can put a share such as `0.1 * 3 / 0.3` just outside [0, 1]."""
+    """Read a score, and move it into [0, 1] if only rounding put it outside, as with `0.1 * 3 / 0.3`."""
     share = to_score(value)
     nearest = min(max(share, 0.0), 1.0)
     return nearest if abs(share - nearest) < 1e-9 else share
 
 
 def _by_name(model: type[BaseModel], leading: tuple[Any, ...]) -> dict[str, Any]:
-    """The first fields may be given by position, as in `SubScore("tests", 1.0)`."""
+    """Name the fields that were given by position, as in `SubScore("tests", 1.0)`."""
     if len(leading) > len(model.model_fields):
         raise TypeError(f"{model.__name__} takes at most {len(model.model_fields)} positional arguments")
     return dict(zip(model.model_fields, leading, strict=False))
 
 
 class SubScore(BaseModel):
-    """One named part of a grade. A negative weight makes it a penalty."""
+    """One named part of a grade. The fields may be given by position, in this order.
+
+    Attributes:
+        name: The name under which reports show it.
+        value: The score, from 0 to 1. `score` reads it too.
+        weight: Its weight in `combine`. A negative weight makes it a penalty.
+        children: The subscores that it was made from.
+        info: Any other data from the grader.
+
+    Raises:
+        ValueError: `value` is outside [0, 1], a number is not finite, or a field is unknown.
+    """
 
     model_config = ConfigDict(extra="forbid", validate_assignment=True, defer_build=True)
 
@@ -45,7 +56,19 @@ class SubScore(BaseModel):
 
 
 class EvaluationResult(BaseModel):
-    """A reward with its reasons. `score` is another name for `reward`, and `isError` means no reward."""
+    """A reward with its reasons, which a template may yield as its score. Extra fields are kept.
+
+    Attributes:
+        reward: Any finite number. `score` is another name for it.
+        done: Whether the task is over.
+        subscores: The parts of the reward. They don't set it; `combine` does that.
+        info: Any other data to keep with the grade.
+        content: An explanation for people to read.
+        isError: Whether grading failed, in which case the run has no reward.
+
+    Raises:
+        ValueError: The reward is not finite, `reward` and `score` disagree, or `reward` seems misspelt.
+    """
 
     model_config = ConfigDict(extra="allow", validate_assignment=True, defer_build=True)
 
@@ -61,6 +84,7 @@ class EvaluationResult(BaseModel):
 
     @classmethod
     def from_float(cls, value: float) -> Self:
+        """Return a result with this reward and nothing else."""
         return cls(reward=value)
 
     @property
@@ -73,7 +97,7 @@ class EvaluationResult(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _find_the_reward(cls, given: Any) -> Any:
-        """Extra keys are allowed, so a misnamed reward would otherwise be a silent 0."""
+        """Accept the fields' other names, and refuse a misspelt `reward`, which would be a silent 0."""
         if not isinstance(given, Mapping):
             return given
         fields = dict(given)

@@ -1,4 +1,4 @@
-"""What a row or a provider asks of the place where an environment runs."""
+"""What a row or a provider asks for, to run an environment: an image, resources and time limits."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -10,11 +10,27 @@ from hud.protocol.paths import anchored
 
 
 class RuntimeGPU(WithKnownKeys):
+    """The GPUs that an environment needs.
+
+    Attributes:
+        type: The model of GPU, or a list of acceptable ones.
+        count: How many, at least 1.
+    """
+
     type: str | list[str] | None = None
     count: int = Field(default=1, ge=1)
 
 
 class RuntimeResources(WithKnownKeys):
+    """The resources that an environment asks for. None leaves the choice to the provider.
+
+    Attributes:
+        cpu: The number of processors, which may be a fraction.
+        memory_mb: Memory, in MiB.
+        storage_mb: Disk space, in MiB.
+        gpu: The GPUs.
+    """
+
     cpu: float | None = Field(default=None, gt=0)
     memory_mb: int | None = Field(default=None, gt=0)
     storage_mb: int | None = Field(default=None, gt=0)
@@ -22,12 +38,27 @@ class RuntimeResources(WithKnownKeys):
 
 
 class RuntimeLimits(WithKnownKeys):
+    """An environment's time limits, in seconds. None leaves the default.
+
+    Attributes:
+        startup_timeout_s: How long it may take to start.
+        run_timeout_s: How long its rollout may run.
+    """
+
     startup_timeout_s: float | None = Field(default=None, gt=0)
     run_timeout_s: float | None = Field(default=None, gt=0)
 
 
 class ComposeProject(WithKnownKeys):
-    """`document` is a Compose file, or its content. Only content needs `root`, for its relative paths."""
+    """A Docker Compose project to run for each rollout.
+
+    Attributes:
+        document: The path of a Compose file, or its content as a dict.
+        root: The project's folder. Only content needs it, for its relative paths.
+
+    Raises:
+        ValueError: The file lies outside `root`.
+    """
 
     document: Path | dict[str, Any]
     root: Path | None = None
@@ -58,6 +89,18 @@ class ComposeProject(WithKnownKeys):
 
 
 class RuntimeConfig(WithKnownKeys):
+    """How to run an environment.
+
+    Attributes:
+        image: The container image to run.
+        compose: The Compose project to run instead.
+        resources: The processors, memory, disk and GPUs that it needs.
+        limits: Its time limits.
+
+    Raises:
+        ValueError: Both `image` and `compose` are given, or a key is unknown.
+    """
+
     image: str | None = Field(default=None, min_length=1)
     compose: ComposeProject | None = None
     resources: RuntimeResources | None = None

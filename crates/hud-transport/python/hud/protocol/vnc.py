@@ -52,7 +52,7 @@ def answer_challenge(password: str, challenge: bytes) -> bytes:
 
 
 def password_file(password: str) -> bytes:
-    """What `vncpasswd` would write."""
+    """Return the content of the password file that `vncpasswd` would write."""
     return _encrypt(_PASSWORD_FILE_KEY, _padded(password))
 
 

@@ -1,3 +1,5 @@
+"""The types of the Rust extension, which owns the listening sockets and relays the tunnels."""
+
 from collections.abc import Mapping
 
 from hud.protocol.relayed import Route
@@ -6,12 +8,18 @@ from hud.transport.limits import Limits
 MAX_FRAME_BYTES: int
 
 class Transport:
+    """A hold on the transport's thread, which keeps it running between one listener and the next."""
+
     def close(self) -> None: ...
 
 class Permit:
+    """One connection's share of `max_connections`, to be released when it closes."""
+
     def release(self) -> None: ...
 
 class Listener:
+    """A server's port. It relays tunnels itself, and makes `bell` readable when control connections wait."""
+
     address: tuple[str, int]
     bell: int
     def __init__(self, address: tuple[str, int], token: str | None, limits: Limits, splice: bool) -> None: ...
@@ -20,6 +28,8 @@ class Listener:
     def close(self) -> None: ...
 
 class Forwarder:
+    """A loopback port on the client, whose every connection is tunnelled to one capability."""
+
     port: int
     def __init__(self, server: tuple[str, int], capability: str, token: str | None, splice: bool) -> None: ...
     def take_failure(self) -> str | None: ...

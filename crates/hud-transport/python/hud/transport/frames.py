@@ -8,6 +8,8 @@ from hud.transport._native import MAX_FRAME_BYTES, nests_deeper_than
 
 
 class FrameTooLargeError(ValueError):
+    """A frame is longer than `MAX_FRAME_BYTES`."""
+
     def __init__(self, size: int | None = None) -> None:
         super().__init__(size)
         self.size = size
@@ -26,7 +28,7 @@ _from_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
 def encode(**members: Any) -> bytes:
-    """One frame, with its newline."""
+    """Encode one frame, with its newline. Raise `FrameTooLargeError` if it is over the limit."""
     # UTF-8 can't hold a lone surrogate, and this error handler writes JSON's escape for it.
     line = _to_json({"jsonrpc": "2.0", **members}).encode(errors="backslashreplace")
     if len(line) > MAX_FRAME_BYTES:
@@ -35,7 +37,7 @@ def encode(**members: Any) -> bytes:
 
 
 def decode_request(line: bytes, max_depth: int) -> dict[str, Any]:
-    """Parse by the rules that the listener applies to a first frame."""
+    """Parse a frame by the listener's rules for a first frame, or raise `HudProtocolError`."""
     if nests_deeper_than(line, max_depth):
         raise HudProtocolError(
             PARSE_ERROR, f"JSON nested too deeply: the limit is {max_depth} (max_json_depth)"

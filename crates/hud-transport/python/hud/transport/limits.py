@@ -8,7 +8,20 @@ from typing import Any, Self
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Times are in seconds. The variable `HUD_<NAME>` sets each; see docs/internals/control-channel.md."""
+    """A server's limits. The variable `HUD_<NAME>` sets each, and times are in seconds.
+
+    Attributes:
+        first_frame_timeout: How long a new connection has to send its first frame.
+        max_json_depth: How deeply a request's JSON may nest.
+        max_connections: How many connections may be open at once.
+        max_pending_bytes: How much all unfinished first frames may hold together.
+        max_parked_sessions: How many sessions may wait for their clients to come back.
+        parked_timeout: How long such a session waits.
+        teardown_timeout: How long a template's clean-up may take.
+
+    Raises:
+        ValueError: A limit is not a positive, finite number.
+    """
 
     first_frame_timeout: float = 10.0
     max_json_depth: int = 128
@@ -25,6 +38,7 @@ class Limits:
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Read the limits from the `HUD_<NAME>` variables. Raise `ValueError` for a bad one."""
         values: dict[str, Any] = {}
         for limit in fields(cls):
             if text := os.environ.get(variable := f"HUD_{limit.name.upper()}"):
@@ -37,7 +51,7 @@ class Limits:
 
 
 def may_splice() -> bool:
-    """`HUD_RELAY=copy` selects the portable relay on Linux too."""
+    """Whether the relay may use Linux's `splice`. `HUD_RELAY=copy` selects the portable relay instead."""
     mode = os.environ.get("HUD_RELAY") or "splice"
     if mode not in ("splice", "copy"):
         raise ValueError(f"HUD_RELAY must be 'splice' or 'copy', not {mode!r}")

@@ -1,4 +1,4 @@
-"""A control connection, straight on its socket.
+"""Reading and writing a control connection's frames, directly on its socket.
 
 asyncio's streams would do, but setting up and closing two of them is a large part of a rollout in process.
 """
@@ -18,7 +18,7 @@ _LONGEST_LINE = MAX_FRAME_BYTES + len(b"\r\n")
 
 
 async def dial(host: str, port: int) -> socket.socket:
-    """A non-blocking connection to the first of the host's addresses that answers."""
+    """Open a non-blocking connection to the first of the host's addresses that answers."""
     addresses = await _resolve(host, port)
     for remaining, (family, address) in enumerate(addresses, 1 - len(addresses)):
         connection = None
@@ -64,7 +64,11 @@ async def _connect(connection: socket.socket, address: tuple[object, ...]) -> No
 
 
 class FrameStream:
-    """Sending never waits, so a cancellation can't cut a frame in two. A failure of the socket is its end."""
+    """The frames of one control connection.
+
+    Sending never waits, so a cancellation can't cut a frame in two. A socket error ends the stream, and is
+    not raised.
+    """
 
     def __init__(self, connection: socket.socket, unread: bytes = b"") -> None:
         """Take over a non-blocking socket, from which `unread` has already been received."""
@@ -79,7 +83,7 @@ class FrameStream:
         self._waiter: asyncio.Future[None] | None = None
 
     async def receive(self) -> bytes | None:
-        """The next line that isn't blank, or None once the peer has stopped sending."""
+        """Return the next line that isn't blank, or None once the peer has stopped sending."""
         while True:
             if (end := self._inbox.find(b"\n", self._searched)) >= 0:
                 line, self._searched = bytes(self._inbox[:end]), 0
@@ -97,6 +101,7 @@ class FrameStream:
                 await self._read_more()
 
     def send(self, frame: bytes) -> None:
+        """Send a frame, and queue whatever the socket can't take yet."""
         was_idle = not self._outbox
         self._outbox += frame
         if was_idle:
@@ -178,7 +183,7 @@ class FrameStream:
             self._wake()
 
     def _news(self) -> "asyncio.Future[None]":
-        """One task at a time may wait."""
+        """Return a future for the next read or finished write. Only one task at a time may wait."""
         self._waiter = self._loop.create_future()
         return self._waiter
 

@@ -40,6 +40,8 @@ def _plugins() -> "EntryPoints":
 
 
 class _Commands(click.Group):
+    """The group of subcommands, each of which is imported only when it is needed."""
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)

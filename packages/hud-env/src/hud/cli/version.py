@@ -1,4 +1,4 @@
-"""`hud version`."""
+"""The `hud version` command."""
 
 import json
 import platform

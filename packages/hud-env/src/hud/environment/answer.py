@@ -19,7 +19,13 @@ _MAX_FENCES = 256
 
 
 class Answer(BaseModel, Generic[T]):
-    """`content` is a `T`. When parsing failed it is the raw text, and `error` says why."""
+    """The agent's answer, as a template with `returns=T` receives it.
+
+    Attributes:
+        content: The parsed `T`, or the raw text if parsing failed.
+        raw: The text that the agent gave.
+        error: Why parsing failed, or None.
+    """
 
     model_config = ConfigDict(arbitrary_types_allowed=True, defer_build=True)
 
@@ -29,7 +35,7 @@ class Answer(BaseModel, Generic[T]):
 
 
 def parse_answer(answer: Any, adapter: TypeAdapter[Any]) -> Answer[Any]:
-    """Never raises: a bad answer is the agent's doing, and must be graded."""
+    """Parse an answer, or a code block in it. This never raises, since a bad answer must be graded too."""
     if answer is None:
         return Answer(content="", raw="", error="the agent gave no answer")
     raw = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)

@@ -24,6 +24,8 @@ class ArgumentError(TypeError):
 
 
 class Parameters:
+    """The parameters of a template or a tool, which check its arguments and give its schema."""
+
     def __init__(self, template_id: str, function: Callable[..., Any]) -> None:
         self._id = template_id
         self._function = function
@@ -45,7 +47,7 @@ class Parameters:
         return next((p for p in self._signature.parameters.values() if p.kind is Parameter.VAR_KEYWORD), None)
 
     def by_name(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments of a call as a row holds them: only those given, each under its name."""
+        """Return a call's arguments as a row holds them: only those given, each under its name."""
         self._refuse_unknown(kwargs)
         try:
             named = dict(self._signature.bind(*args, **kwargs).arguments)
@@ -67,6 +69,7 @@ class Parameters:
         return positional, values
 
     def schema(self) -> dict[str, Any]:
+        """Return the JSON Schema of the arguments."""
         properties, definitions = {}, {}
         for name, parameter in self._named.items():
             schema = json_schema(self._types[name])
@@ -112,7 +115,7 @@ class Parameters:
 
 
 def adapter_for(kind: Any) -> TypeAdapter[Any]:
-    """A type that pydantic doesn't know, such as a plain class, accepts anything."""
+    """Return a type's pydantic adapter. For a type that pydantic doesn't know, it accepts anything."""
     if any(kind is plain for plain in _PLAIN_TYPES):
         if kind not in _plain_adapters:
             _plain_adapters[kind] = TypeAdapter(kind)
@@ -126,6 +129,7 @@ def adapter_for(kind: Any) -> TypeAdapter[Any]:
 
 
 def json_schema(kind: Any) -> dict[str, Any]:
+    """Return a type's JSON Schema, or an empty one if it has none."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return adapter_for(kind).json_schema()
@@ -134,6 +138,7 @@ def json_schema(kind: Any) -> dict[str, Any]:
 
 
 def first_problem(error: ValidationError) -> str:
+    """Describe a validation error's first problem in one line."""
     problem = error.errors(include_url=False)[0]
     path = ".".join(map(str, problem["loc"]))
     return f"{path}: " * bool(path) + problem["msg"].removeprefix("Value error, ")

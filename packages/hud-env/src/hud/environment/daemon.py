@@ -7,6 +7,8 @@ from hud.protocol.capability import Capability
 
 
 class Daemon(Protocol):
+    """A program that runs as long as its environment does, and is published as a capability."""
+
     def running(self) -> AbstractAsyncContextManager[Capability]:
         """Start, yield the capability once it accepts connections, and leave nothing behind."""
 
@@ -23,10 +25,10 @@ class Settling(Protocol):
 
 
 class ChangeTracker(Protocol):
-    """Shows what the agent changed in some files. It never raises, which would cost a reward."""
+    """A recorder of what the agent changed in some files. It never raises, which would cost a reward."""
 
     async def snapshot(self) -> object:
-        """Taken after a template's setup."""
+        """Record the files as they are after a template's setup."""
 
     async def changes_since(self, snapshot: object) -> str:
-        """A diff of bounded size, taken before the grader runs."""
+        """Return a diff of bounded size. It is called before the grader runs."""

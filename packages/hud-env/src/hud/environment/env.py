@@ -33,7 +33,18 @@ Hook = TypeVar("Hook", bound=Callable[[], Any])
 
 
 class Environment:
-    """A declaration. Sessions and suspended tasks belong to the server that serves it."""
+    """A set of task templates, with the capabilities and hooks that they need.
+
+    This is only the declaration. Sessions and running tasks belong to the server that serves it.
+
+    Args:
+        name: The name by which rows refer to it.
+        version: The version that its manifest reports.
+        capabilities: Daemons to publish that something else starts, as `add_capability` takes them.
+
+    Raises:
+        ValueError: `name` is empty or is not text.
+    """
 
     def __init__(
         self,
@@ -64,12 +75,27 @@ class Environment:
 
     @property
     def templates(self) -> dict[str, Template[...]]:
+        """The registered templates, by id. `tasks` is the same dict."""
         return self.tasks
 
     def template(
         self, id: str | None = None, description: str = "", input: Any = None, returns: Any = None
     ) -> Callable[[Callable[P, AsyncGenerator[Any, Any]]], Template[P]]:
-        """Register an async generator that yields a prompt, receives the answer, and yields a score."""
+        """Register an async generator that yields a prompt, receives the answer, and yields a score.
+
+        Args:
+            id: The template's id, by default the function's name.
+            description: The description that `tasks.list` shows.
+            input: A type whose schema `tasks.list` shows as the task's input.
+            returns: The answer's type. With it, the template receives an `Answer` parsed as that type.
+
+        Returns:
+            A decorator. Calling what it returns, with the function's arguments, makes a `Task`.
+
+        Raises:
+            TypeError: The function is not an async generator, or takes `*args`.
+            ValueError: The id is taken.
+        """
         if callable(id):
             raise TypeError("write @env.template() with its parentheses")
 
@@ -90,10 +116,15 @@ class Environment:
 
     @property
     def capabilities(self) -> list[Capability]:
+        """The capabilities published so far. Those of its own daemons appear once it has started."""
         return list(self._capabilities.values())
 
     def add_capability(self, cap: Capability) -> None:
-        """Publish a daemon, in place of any of the same name."""
+        """Publish a daemon that you start yourself, in place of any of the same name.
+
+        Raises:
+            ValueError: The capability's URL lacks a host or a port.
+        """
         endpoint_of(cap.url)
         self._capabilities[cap.name] = cap
         if not self._is_started:
@@ -102,6 +133,7 @@ class Environment:
             watcher()
 
     def capability(self, name: str) -> Capability:
+        """Return the published capability of this name, or raise `KeyError`."""
         if name not in self._capabilities:
             raise KeyError(f"no capability {name!r}; {suggest(name, self._capabilities)}")
         return self._capabilities[name]
@@ -109,7 +141,20 @@ class Environment:
     def workspace(
         self, root: str | os.PathLike[str] | None = None, name: str = "shell", **options: Any
     ) -> Workspace:
-        """Publish a shell over SSH. The options are those of `Workspace`."""
+        """Publish a shell over SSH.
+
+        Args:
+            root: The folder in which the agent works, as `Workspace` takes it.
+            name: The capability's name.
+            **options: The other options of `Workspace`.
+
+        Returns:
+            The workspace, which starts and stops with the environment.
+
+        Raises:
+            RuntimeError: The environment has already started.
+            ValueError: The name is taken, or another workspace has this root.
+        """
         with importing_for("env.workspace()"):
             from hud.environment.workspace import Workspace
 
@@ -130,7 +175,21 @@ class Environment:
     def tool(
         self, function: Any = None, /, *, name: str | None = None, description: str | None = None
     ) -> Any:
-        """Publish a typed function, sync or async, over MCP. The function is returned as it is."""
+        """Publish a typed function, sync or async, as a tool of the MCP capability `tools`.
+
+        Args:
+            function: The function. Leave it out to get a decorator, as in `@env.tool(name="add")`.
+            name: The tool's name, by default the function's.
+            description: What the agent is told of it, by default the function's docstring.
+
+        Returns:
+            The function, unchanged.
+
+        Raises:
+            RuntimeError: This is the first tool, and the environment has already started.
+            TypeError: The function is a generator, or takes `*args`.
+            ValueError: The name is taken, or has characters that a tool's name can't.
+        """
         if function is None:
             return partial(self.tool, name=name, description=description)
         if self._tools is None:
@@ -144,7 +203,19 @@ class Environment:
         return function
 
     def browser(self, name: str = "browser", **options: Any) -> Browser:
-        """Publish Chromium, with a fresh profile, over CDP. The options are those of `Browser`."""
+        """Publish Chromium, with a fresh profile, over CDP.
+
+        Args:
+            name: The capability's name.
+            **options: The options of `Browser`.
+
+        Returns:
+            The browser, which starts and stops with the environment.
+
+        Raises:
+            RuntimeError: The environment has already started.
+            ValueError: The name is taken.
+        """
         with importing_for("env.browser()"):
             from hud.environment.browser import Browser
 
@@ -154,7 +225,20 @@ class Environment:
         return browser
 
     def desktop(self, size: tuple[int, int] = (1280, 800), name: str = "screen", **options: Any) -> Desktop:
-        """Publish an X desktop over VNC. The options are those of `Desktop`."""
+        """Publish an X desktop over VNC.
+
+        Args:
+            size: The screen's width and height, in pixels.
+            name: The capability's name.
+            **options: The other options of `Desktop`.
+
+        Returns:
+            The desktop, which starts and stops with the environment.
+
+        Raises:
+            RuntimeError: The environment has already started.
+            ValueError: The name is taken.
+        """
         with importing_for("env.desktop()"):
             from hud.environment.desktop import Desktop
 
@@ -163,18 +247,28 @@ class Environment:
         return desktop
 
     def initialize(self, fn: Hook) -> Hook:
-        """Run `fn` before the environment is served. Hooks and daemons start in the order declared."""
+        """Register `fn`, sync or async, to run before the environment is served, and return it.
+
+        Hooks and daemons start in the order declared. A generator raises `TypeError`.
+        """
         self._initializers.append(_plain_hook(fn))
         self._provenance.note()
         return fn
 
     def shutdown(self, fn: Hook) -> Hook:
-        """Run `fn` when serving ends, even if starting failed. The last declared runs first."""
+        """Register `fn`, sync or async, to run when serving ends, and return it.
+
+        The last declared runs first, and all run even if starting failed. A generator raises `TypeError`.
+        """
         self._finalizers.append(_plain_hook(fn))
         self._provenance.note()
         return fn
 
     async def start(self) -> None:
+        """Run the initialize hooks and start the daemons, unless that has been done.
+
+        If one fails, the environment is stopped and the error is raised.
+        """
         if self._is_started:
             return
         self._is_started = True
@@ -189,7 +283,7 @@ class Environment:
             raise
 
     async def stop(self) -> None:
-        """Run every shutdown hook, then end the daemons. If any fail, the rest still run."""
+        """Run every shutdown hook, then end the daemons. If one fails, the rest run before it is raised."""
         if not self._is_started:
             return
         self._is_started = False

@@ -9,19 +9,21 @@ Namespace: TypeAlias = dict[str, Any]
 
 
 class Provenance:
+    """A record of the modules that were being imported as each part of an environment was declared."""
+
     def __init__(self) -> None:
         self._creator = next(iter(_being_imported()), {})
         # For each later declaration that importing the creator would miss, the modules that lead to it.
         self._additions: list[tuple[object, list[Namespace]]] = []
 
     def note(self, subject: object = None) -> None:
-        """Something is being declared: the template `subject`, or else what bears on every template."""
+        """Record a declaration: of the template `subject`, or else of something that all templates need."""
         importers = _being_imported()
         if not any(module is self._creator for module in importers):
             self._additions.append((subject, importers))
 
     def modules_for(self, template: object) -> list[Namespace]:
-        """Those whose import declares `template` and all that bears on it, the most specific first."""
+        """Return the modules whose import declares `template` and all that it needs, most specific first."""
         needs = [modules for subject, modules in self._additions if subject is None or subject is template]
         if not needs:
             return [self._creator]

@@ -20,7 +20,10 @@ P = ParamSpec("P")
 
 
 class Template(Generic[P]):
-    """Calling it binds arguments and gives a `Task`. Nothing runs until a server starts that task."""
+    """A function that `@env.template()` has registered.
+
+    Calling it binds arguments and gives a `Task`. Nothing runs until a server starts that task.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class Template(Generic[P]):
         return task
 
     def read_answer(self, answer: Any) -> Any:
-        """What the first `yield` evaluates to."""
+        """Return the answer as the template receives it: parsed, if the template has `returns=`."""
         return answer if self.return_type is None else parse_answer(answer, self._answer_adapter)
 
     @cached_property
@@ -73,7 +76,7 @@ class Template(Generic[P]):
 
 
 def template_of(task: Task) -> Template[...] | None:
-    """The template that made this row, unless the row has since been pointed elsewhere."""
+    """Return the template that made this row, unless the row has since been given another environment."""
     # Past pydantic's slow lookup of private names, since this runs for every row of every load.
     template = (task.__pydantic_private__ or {})["_origin"].template
     return template if isinstance(template, Template) and template.env.name == task.env else None

@@ -10,7 +10,14 @@ from hud.protocol.results import SubScore
 
 
 class Grader:
-    """Override `compute_score`, to give a number from 0 to 1, that with a dict of info, or a `SubScore`."""
+    """The base class of graders. Override `compute_score`, and call `grade`.
+
+    `compute_score` is an async classmethod that takes the grader's own keyword arguments. It returns a number
+    from 0 to 1, a pair of that and a dict of info, or a `SubScore`.
+
+    Attributes:
+        name: The default name of its subscores. If it is empty, the class's name is used.
+    """
 
     name: ClassVar[str] = ""
 
@@ -25,7 +32,17 @@ class Grader:
 
     @classmethod
     async def grade(cls, weight: float, name: str | None = None, **kwargs: Any) -> SubScore:
-        """The arguments are not recorded with the result, since they may hold keys or the right answer."""
+        """Run `compute_score`, and return its result as a named and weighted subscore.
+
+        Args:
+            weight: The subscore's weight in `combine`. A negative one makes it a penalty.
+            name: The subscore's name, by default the grader's.
+            **kwargs: The arguments of `compute_score`. They are not recorded with the result, since they may
+                hold keys or the right answer.
+
+        Raises:
+            ValueError: The weight is not a finite number, or `compute_score` gave no score from 0 to 1.
+        """
         # Made first, so that a bad weight is refused before the work is done.
         blank = SubScore(name=name or cls.name or cls.__name__, weight=weight, value=0)
         match result := await cls.compute_score(**kwargs):

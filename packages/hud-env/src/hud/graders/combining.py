@@ -12,9 +12,19 @@ from hud.protocol.results import EvaluationResult, SubScore
 
 
 async def combine(*items: SubScore | Awaitable[SubScore]) -> EvaluationResult:
-    """The weighted mean of the items with positive weights, less those with negative ones.
+    """Combine subscores into one reward: their weighted mean, less any penalties.
 
-    The items are awaited together. If one raises, the rest are cancelled and there is no reward.
+    Args:
+        *items: Subscores, or awaitables of them, which are awaited together. If one raises, the rest are
+            cancelled and its error is raised.
+
+    Returns:
+        A result whose subscores are copies, with the positive weights scaled to sum to 1. A negative weight
+        is not scaled, so the reward can be below 0.
+
+    Raises:
+        TypeError: An item is not a subscore.
+        ValueError: No item has a positive weight.
     """
     parts = _named_apart(await _gather(items), "combine")
     total = math.fsum(part.weight for part in parts if part.weight > 0)
@@ -31,13 +41,26 @@ async def combine(*items: SubScore | Awaitable[SubScore]) -> EvaluationResult:
 
 
 def combine_any(weight: float, subscores: Iterable[SubScore], *, name: str = "any") -> SubScore:
-    """The best of the subscores, whatever their own weights."""
+    """Return a subscore with the highest value among `subscores`, which become its children.
+
+    Args:
+        weight: The new subscore's weight.
+        subscores: The alternatives. Their own weights are ignored.
+        name: The new subscore's name.
+
+    Raises:
+        TypeError: An item is not a subscore.
+        ValueError: There are none.
+    """
     children = _named_apart(subscores, "combine_any")
     return SubScore(name=name, weight=weight, value=max(part.value for part in children), children=children)
 
 
 def combine_all(weight: float, subscores: Iterable[SubScore], *, name: str = "all") -> SubScore:
-    """The worst of the subscores, whatever their own weights."""
+    """Return a subscore with the lowest value among `subscores`, which become its children.
+
+    The arguments and errors are those of `combine_any`.
+    """
     children = _named_apart(subscores, "combine_all")
     return SubScore(name=name, weight=weight, value=min(part.value for part in children), children=children)
 
@@ -62,7 +85,7 @@ async def _gather(items: Sequence[object]) -> list[object]:
 
 
 def _named_apart(items: Iterable[object], caller: str) -> list[SubScore]:
-    """Copies, in which a repeated name is numbered: reports look subscores up by name."""
+    """Copy the subscores and number any repeated name, since reports look them up by name."""
     parts = [_checked(item, caller).model_copy() for item in items]
     if not parts:
         raise ValueError(f"{caller}() needs at least one subscore")

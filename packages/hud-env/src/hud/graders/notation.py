@@ -86,11 +86,12 @@ def protected(text: str) -> str:
 
 
 def tightened(text: str) -> str:
-    """Spaces around a protected sign mean nothing."""
+    """Remove the spaces around protected signs."""
     return _SPACED.sub(lambda found: found[0].strip(), text)
 
 
 def restored(word: str) -> str:
+    """Turn protected signs back into ASCII."""
     return word.translate(_RESTORE)
 
 
@@ -108,7 +109,7 @@ def _with_brackets_decided(text: str) -> str:
 
 
 def _is_notation(text: str, start: int, end: int) -> bool:
-    """Brackets matter around an interval or a set, and where they group a part of a formula."""
+    """Whether these brackets enclose an interval or a set, or group a part of a formula."""
     inside = text[start + 1 : end]
     if _ATOM.fullmatch(inside):
         return False

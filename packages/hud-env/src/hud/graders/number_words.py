@@ -23,7 +23,7 @@ _PHRASE = re.compile(
 
 
 def number_in_words(text: str) -> Decimal | None:
-    """The first in a text of lower case."""
+    """Return the first number that is spelt out in a lower-case text, if there is one."""
     for found in _PHRASE.finditer(text):
         if found["fraction"]:  # "Two thirds" is not read, and above all is not 2.
             return None
@@ -36,7 +36,7 @@ def number_in_words(text: str) -> Decimal | None:
 
 
 def _is_a_count(text: str, one: re.Match[str]) -> bool:
-    """The word is as often a pronoun, and "no one knows" must not be the answer 1."""
+    """Whether this "one" is a number and not a pronoun. "No one knows" must not be the answer 1."""
     before = text[max(0, one.start() - 20) : one.start()].rstrip(" \n*\"'")
     after = text[one.end() : one.end() + 20].lstrip(" *\"'")
     is_announced = not before or before.endswith((":", "=", " is", " was", " exactly", " only"))

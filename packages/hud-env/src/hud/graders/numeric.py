@@ -66,7 +66,20 @@ _NUMBER = re.compile(
 
 
 def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: float = 0.0) -> float:
-    """1 if the first number in the answer is within `tolerance`, an absolute distance, of `expected`."""
+    """Score the first number in an answer against the right one.
+
+    Args:
+        answer: The agent's answer. Its number may be in digits, LaTeX or English words.
+        expected: The right number, or text that holds it.
+        tolerance: The greatest absolute difference that still counts as right.
+
+    Returns:
+        1.0 if it is close enough, and 0.0 if it is not or there is no number.
+
+    Raises:
+        TypeError: `expected` or `tolerance` is neither a number nor text.
+        ValueError: One of them is not finite, or `tolerance` is negative.
+    """
     with localcontext(_ARITHMETIC):
         wanted, allowed = _exactly(expected, "expected"), _exactly(tolerance, "tolerance")
         if allowed < 0:
@@ -78,7 +91,7 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
 
 
 def _exactly(value: object, name: str) -> Decimal:
-    """The number that the author wrote: 0.1 is a tenth, and not the float that is nearest to it."""
+    """Return the number that the author wrote: 0.1 is a tenth, and not the float that is nearest to it."""
     if isinstance(value, str):
         number = _first_number(value)
     elif isinstance(value, Integral | Decimal):

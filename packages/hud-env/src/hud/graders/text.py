@@ -27,12 +27,26 @@ _FULLWIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") 
 
 
 def normalize(text: object) -> str:
-    """Drop case, punctuation, articles and spacing, but keep what tells `-5` from `5` or `1/2` from `1-2`."""
+    """Return the text as `exact_match` and `f1_score` compare it. None gives an empty string.
+
+    It drops case, punctuation, articles and extra spaces, but keeps what tells `-5` from `5`, or `1/2` from
+    `1-2`.
+    """
     return " ".join(_tokens(text_of(text) or ""))
 
 
 def exact_match(answer: object, expected: object, normalize_text: bool = True) -> float:
-    """1 if the two are the same after `normalize`, or without it, but for case and the space around them."""
+    """Score 1.0 if an answer is the expected text, and otherwise 0.0.
+
+    Args:
+        answer: The agent's answer. None scores 0.
+        expected: The right answer.
+        normalize_text: Whether to compare after `normalize`. If not, only case and the space at each end are
+            ignored.
+
+    Raises:
+        TypeError: `expected` is None, or a list, tuple, set or dict.
+    """
     wanted, given = _reference(expected, "expected"), text_of(answer)
     if given is None:
         return 0.0
@@ -42,19 +56,50 @@ def exact_match(answer: object, expected: object, normalize_text: bool = True) -
 
 
 def contains(answer: object, substring: str, case_sensitive: bool = False) -> float:
+    """Score 1.0 if an answer contains a substring, and otherwise 0.0.
+
+    Args:
+        answer: The agent's answer. None scores 0.
+        substring: The text to look for, which may be a part of a word.
+        case_sensitive: Whether the case must match.
+
+    Raises:
+        TypeError: `substring` is None, or a list, tuple, set or dict.
+    """
     return contains_all(answer, [substring], case_sensitive)
 
 
 def contains_any(answer: object, substrings: Iterable[str], case_sensitive: bool = False) -> float:
+    """Score 1.0 if an answer contains any of the substrings, as `contains` finds them, and otherwise 0.0.
+
+    Raises:
+        TypeError: `substrings` is one string and not a list of them.
+    """
     return float(any(_found(answer, substrings, case_sensitive)))
 
 
 def contains_all(answer: object, substrings: Iterable[str], case_sensitive: bool = False) -> float:
+    """Score 1.0 if an answer contains all the substrings, as `contains` finds them, and otherwise 0.0.
+
+    Raises:
+        TypeError: `substrings` is one string and not a list of them.
+    """
     return float(all(_found(answer, substrings, case_sensitive)))
 
 
 def f1_score(answer: object, reference: str) -> float:
-    """The harmonic mean of precision and recall, over the words that `normalize` leaves."""
+    """Score how far an answer's words overlap with a reference's, after `normalize`.
+
+    Args:
+        answer: The agent's answer. None scores 0.
+        reference: The right answer.
+
+    Returns:
+        The harmonic mean of precision and recall, from 0 to 1.
+
+    Raises:
+        TypeError: `reference` is None, or a list, tuple, set or dict.
+    """
     wanted = Counter(_tokens(_reference(reference, "reference")))
     given = Counter(_tokens(text_of(answer) or ""))
     shared = (given & wanted).total()
@@ -62,7 +107,7 @@ def f1_score(answer: object, reference: str) -> float:
 
 
 def text_of(answer: object) -> str | None:
-    """What the agent wrote. No answer is None, and never the word "None"."""
+    """Return the text that the agent wrote. No answer is None, and never the word "None"."""
     if answer is None or isinstance(answer, str):
         return answer
     if isinstance(answer, bytes):
@@ -72,7 +117,7 @@ def text_of(answer: object) -> str | None:
 
 
 def plain_signs(text: str) -> str:
-    """ASCII in place of fullwidth forms and typographic minus signs."""
+    """Replace fullwidth forms and typographic minus signs with ASCII."""
     return text.translate(_FULLWIDTH_TO_ASCII | dict.fromkeys(map(ord, _MINUS_SIGNS), ord("-")))
 
 

@@ -18,10 +18,20 @@ from hud.protocol.task import Task
 def load_environment(
     target: str | os.PathLike[str], *, name: str | None = None, args: Mapping[str, Any] | None = None
 ) -> Environment:
-    """Import `target` afresh and give its environment.
+    """Load the environment that a file, folder or module declares. Files are run anew on each call.
 
-    `target` is a file, a folder or a module's name, and may end in `:ATTRIBUTE`. An attribute that is a
-    function is called with `args`. `name` chooses among several environments.
+    Args:
+        target: A file, a folder or a module's name. It may end in `:ATTRIBUTE`, to name an environment or a
+            function that returns one.
+        name: The environment's name, to choose among several.
+        args: The keyword arguments for that function.
+
+    Returns:
+        The environment, not yet started.
+
+    Raises:
+        FileNotFoundError: There is no such file, folder or module.
+        ValueError: No environment matches, several do, or `args` is given with no attribute.
     """
     source, attribute = os.fspath(target), ""
     if not Path(source).exists() and source.rpartition(":")[2].isidentifier() and ":" in source:
@@ -42,12 +52,12 @@ def load_environment(
 
 
 def environments_in(modules: Iterable[ModuleType]) -> list[Environment]:
-    """Those that the modules name: directly, through a template, or through the rows in `tasks`."""
+    """Return the environments that the modules name: directly, by a template, or by the rows in `tasks`."""
     return list(dict.fromkeys(env for module in modules for env in _named_in(vars(module))))
 
 
 def declaring_file(template: Template[...], *, even_the_script: bool = False) -> Path | None:
-    """The file that declares this template, with its environment's hooks and capabilities, if one does."""
+    """Return the file that declares this template and its environment's hooks and capabilities, if any."""
     for module in template.env._provenance.modules_for(template):
         file, is_allowed = module.get("__file__"), even_the_script or module.get("__name__") != "__main__"
         if file and is_allowed and Path(file).is_file() and template.env in _named_in(module):
@@ -63,6 +73,7 @@ def _named_in(module: Mapping[str, Any]) -> Iterator[Environment]:
 
 
 def choose_environment(found: list[Environment], name: str | None, source: object) -> Environment:
+    """Return the one environment called `name`, or the only one. Otherwise raise `SourceError`."""
     names = [env.name for env in found]
     matches = [env for env in found if name in (None, env.name)]
     if len(matches) == 1:

@@ -1,4 +1,4 @@
-"""A private set of the modules that lie beside a source."""
+"""Keeping the modules that lie beside one source apart from those of other sources."""
 
 import builtins
 import os
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 
 class ImportScope:
-    """While it is entered, the modules in its folders are its own, and the caller's are hidden.
+    """A private set of the modules in some folders. While it is entered, the caller's copies are hidden.
 
     Afterwards they stay in `sys.modules`, for pickle and pydantic to find, until another scope is entered.
     """
@@ -49,10 +49,11 @@ class ImportScope:
             self._is_entered = False
 
     def adopt(self, name: str, module: ModuleType) -> None:
+        """Register a module as this scope's own."""
         sys.modules[name] = self._own[name] = module
 
     def builtins_for_late_imports(self) -> dict[str, Any]:
-        """For a module that imports a sibling inside a function, when another scope may be the latest."""
+        """Return builtins whose `import` re-enters this scope, for a function that imports a sibling."""
 
         def import_in_scope(name: str, *context: Any, **options: Any) -> ModuleType:
             if name and name.partition(".")[0] not in self.names:

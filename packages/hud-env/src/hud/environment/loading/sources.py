@@ -25,6 +25,7 @@ class SourceError(ValueError):
 
 
 def existing_path(source: str | os.PathLike[str]) -> Path:
+    """Resolve a path, or raise `FileNotFoundError` with the nearest name in its folder."""
     path = Path(source).expanduser()
     if not path.exists():
         neighbours = os.listdir(path.parent) if path.parent.is_dir() else []
@@ -42,7 +43,7 @@ def import_source(source: str | os.PathLike[str]) -> list[ModuleType]:
 
 
 def import_path(path: Path) -> list[ModuleType]:
-    """`import_source`, for a path that is already resolved."""
+    """Do as `import_source` does, for a path that is already resolved."""
     folders, files = layout(path)
     scope = ImportScope(folders)
     with scope.entered():
@@ -50,7 +51,7 @@ def import_path(path: Path) -> list[ModuleType]:
 
 
 def layout(path: Path) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
-    """The folders to import from, and each file with its module's name."""
+    """Return the folders to import from, and each file to run with its module's name."""
     files = _declaring_files(path) if path.is_dir() else [path]
     if not files:
         raise SourceError(f"{path} has no .py file that declares an environment or tasks")
@@ -65,7 +66,7 @@ def layout(path: Path) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
 
 
 def _declaring_files(folder: Path) -> list[Path]:
-    """Scripts often lie beside an environment, and importing one of those would run it."""
+    """List the files that declare environments or tasks. Scripts are left out, since importing runs them."""
     files = [file for file in sorted(folder.glob("*.py")) if not _NEVER_SOURCES.fullmatch(file.stem)]
     usual = [file for file in files if file.stem in ("env", "tasks")]
     return usual + [file for file in files if file not in usual and _only_declares(file.read_bytes())]
@@ -110,7 +111,7 @@ def _import_file(file: str, parts: tuple[str, ...], scope: ImportScope) -> Modul
 
 @lru_cache(maxsize=64)
 def _compile(file: str, text: bytes) -> tuple[CodeType, frozenset[str]]:
-    """The code, and what its functions import. A bytecode file would miss an edit made within a second."""
+    """Compile a file, and list what its functions import. A .pyc would miss an edit made within a second."""
     code = compile(text, file, "exec", dont_inherit=True)
     return code, frozenset(_imports_inside(code))
 

@@ -1,7 +1,7 @@
-"""Files that an agent may have written, as a tar archive.
+"""Packing files that an agent may have written into a tar archive, and unpacking them.
 
-A link could lead a verifier to the expected answer, on either side. So none is followed, and one is kept
-only if it stays inside its own artifact.
+A link could lead a verifier to the expected answer, on either side. So none is followed, and one is kept only
+if it stays inside its own artifact.
 """
 
 import os
@@ -17,7 +17,7 @@ MAX_BYTES = 8 * 1024**3
 
 
 def pack(paths: Iterable[Path], workspaces: Iterable[Path], into: IO[bytes]) -> None:
-    """Each path goes under its position and its name, as in `0/report.txt`. An absent one is left out."""
+    """Archive each path under its position and its name, as in `0/report.txt`. An absent one is left out."""
     with tarfile.open(fileobj=into, mode="w") as archive:
         for position, path in enumerate(paths):
             if (real := _without_agents_links(path, workspaces)) is None:
@@ -29,6 +29,7 @@ def pack(paths: Iterable[Path], workspaces: Iterable[Path], into: IO[bytes]) -> 
 
 
 def unpack(source: IO[bytes], folder: Path) -> None:
+    """Extract an archive. Raise `ValueError` if it is too large, or has a name outside `folder`."""
     links: dict[Path, str] = {}
     total = 0
     with tarfile.open(fileobj=source, mode="r:") as archive:
@@ -58,7 +59,7 @@ def check_size(size: int) -> None:
 
 
 def _without_agents_links(path: Path, workspaces: Iterable[Path]) -> Path | None:
-    """The author's own links on the way are followed. Those in a workspace may not lead out of it."""
+    """Resolve the links among a path's parents. Return None if one leads out of a workspace."""
     real = Path(os.path.realpath(path.parent), path.name)
     passed = [Path(os.path.realpath(parent)) for parent in path.parents]
     is_led_out = any(
@@ -68,7 +69,7 @@ def _without_agents_links(path: Path, workspaces: Iterable[Path]) -> Path | None
 
 
 def _entries(top: Path) -> Iterator[tuple[int | None, Path]]:
-    """With the descriptor of each one's folder, which can't be swapped for a link meanwhile."""
+    """Yield each entry under `top` with its folder's descriptor, which can't be swapped for a link."""
     yield None, top
     if top.is_dir() and not top.is_symlink():
         for parent, folders, files, descriptor in os.fwalk(top, onerror=_raise_unless_gone):

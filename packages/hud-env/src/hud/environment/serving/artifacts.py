@@ -20,7 +20,7 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 class Artifacts:
-    """Every request may come twice, after a cut connection."""
+    """One session's outgoing and incoming archives. Any request may be repeated after a cut connection."""
 
     def __init__(self) -> None:
         self._resources = ExitStack()
@@ -31,7 +31,7 @@ class Artifacts:
         self._unpacked: Path | None = None
 
     async def pack(self, env: Environment, episode: Episode | None) -> Result:
-        """Only what the template named. A client chooses no path."""
+        """Archive the paths that the template named. A client can't choose any."""
         named = _checked(named_by(episode) if episode else [])
         paths = [Path(os.path.normpath(Path(it).absolute())) for it in _paths_in(named)]
         workspaces = [root for it in env._daemons.values() if (root := getattr(it, "root", None))]
@@ -91,7 +91,7 @@ class Artifacts:
 
 
 def named_by(episode: Episode) -> Any:
-    """The score's, or else the prompt's, which hold even if the grader fails."""
+    """Return the artifacts named with the score, or else with the prompt, in case grading failed."""
     results = [it.result() for it in (episode.grade, episode.prompt) if it.done()]
     return next((it["artifacts"] for it in results if isinstance(it, dict) and it.get("artifacts")), [])
 

@@ -1,4 +1,4 @@
-"""`hud serve`."""
+"""The `hud serve` command."""
 
 import asyncio
 import logging

@@ -36,6 +36,8 @@ _PIPELINE_SECONDS = 0.1
 
 
 class Connection:
+    """The server's end of a control connection, which dispatches each request to its session."""
+
     def __init__(self, stream: FrameStream, env: Environment, sessions: Sessions, limits: Limits) -> None:
         self._stream = stream
         self._env = env
@@ -45,6 +47,7 @@ class Connection:
         self._replies: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
+        """Answer requests until the client leaves, and then park or end its session."""
         try:
             await self._read_requests()
             self._leave()

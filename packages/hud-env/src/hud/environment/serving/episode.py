@@ -31,6 +31,8 @@ class _Stopped(Exception):
 
 
 class Episode:
+    """A running template. `prompt` and `grade` are futures of its two yields, and `ended` is its task."""
+
     def __init__(
         self, template: Template[...], args: dict[str, Any], grace: float, after: "Episode | None" = None
     ) -> None:
@@ -53,6 +55,7 @@ class Episode:
         )
 
     def submit(self, answer: Any) -> None:
+        """Give the template the agent's answer, which starts grading."""
         self._answer = answer
         self._mail.set()
 

@@ -26,7 +26,7 @@ logger = logging.getLogger("hud.environment")
 
 @dataclass(frozen=True)
 class _BoundSocket:
-    """Rust owns the real socket, so this has only its address."""
+    """A stand-in for the listening socket, with only its address. Rust owns the real one."""
 
     address: tuple[str, int]
 
@@ -35,7 +35,11 @@ class _BoundSocket:
 
 
 class Server:
-    """Accepts connections from its creation until `close()`. It has the shape of `asyncio.Server`."""
+    """A server for one environment, which `bind` returns. It has the shape of `asyncio.Server`.
+
+    It accepts connections from its creation until `close()`, or the end of its `async with` block.
+    `sockets[0].getsockname()` gives its address.
+    """
 
     def __init__(self, env: Environment, host: str, port: int, token: str | None, limits: Limits) -> None:
         self._env = env
@@ -73,6 +77,7 @@ class Server:
             self._closing.set()
 
     async def wait_closed(self) -> None:
+        """Wait until `close()` has been called, and every connection and template has ended."""
         if self._clean_up is None:
             await self._closing.wait()
         assert self._clean_up is not None
@@ -105,7 +110,10 @@ class Server:
         task.add_done_callback(self._release)
 
     def _release(self, task: "asyncio.Task[None]") -> None:
-        """Not in the task, which may be cancelled before it has begun."""
+        """Free a connection's socket and permit.
+
+        Its task can't, since it may be cancelled before it begins.
+        """
         stream, permit = self._connections.pop(task)
         stream.abort()
         if permit:
@@ -120,7 +128,21 @@ async def bind(
     token: str | None = None,
     limits: Limits | None = None,
 ) -> Server:
-    """Serve `env` without running its hooks. `token` defaults to `HUD_TOKEN`."""
+    """Start serving an environment, without running its hooks or starting its daemons.
+
+    Args:
+        env: The environment to serve.
+        host: The address to listen on. One that is not loopback logs a warning unless there is a token.
+        port: The port to listen on. 0 picks a free one.
+        token: The token that every connection must carry, by default `HUD_TOKEN`.
+        limits: The server's limits, by default those of `Limits.from_environment()`.
+
+    Returns:
+        The server, which the caller must close.
+
+    Raises:
+        OSError: It can't listen on that address.
+    """
     token = token or process_token()
     server = Server(env, host, port, token, limits or Limits.from_environment())
     bound_host, bound_port = server.sockets[0].getsockname()
@@ -142,7 +164,7 @@ async def serving(
     token: str | None = None,
     limits: Limits | None = None,
 ) -> AsyncIterator[Server]:
-    """`bind`, between the initialize hooks and the shutdown hooks."""
+    """Start the environment, yield its server as `bind` makes it, and then stop both."""
     # Read first, so that no daemon that a hook starts inherits it.
     token = token or process_token()
     await env.start()
@@ -161,7 +183,11 @@ async def serve(
     token: str | None = None,
     limits: Limits | None = None,
 ) -> None:
-    """Run the hooks, print `HUD_SERVE_PORT=<n>`, and serve until SIGTERM or a cancellation."""
+    """Start an environment, print `HUD_SERVE_PORT=<n>`, and serve until SIGTERM or a cancellation.
+
+    The shutdown hooks run before it returns. The arguments and errors are those of `bind`, and what a hook
+    raises is raised.
+    """
     with until_terminated():
         async with serving(env, host, port, token=token, limits=limits) as server:
             print(f"HUD_SERVE_PORT={server.sockets[0].getsockname()[1]}", flush=True)
@@ -170,7 +196,7 @@ async def serve(
 
 @contextmanager
 def until_terminated() -> Iterator[None]:
-    """SIGTERM cancels the block, once, and ends it quietly."""
+    """Cancel the block at the first SIGTERM, and swallow that cancellation."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     is_terminated = False

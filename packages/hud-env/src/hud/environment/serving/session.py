@@ -33,6 +33,8 @@ class Call:
 
 
 class Session:
+    """One client's state on a server: its running template, its latest call and its artifacts."""
+
     def __init__(self, sessions: "Sessions", evict: Callable[[], None]) -> None:
         self.id = f"sess-{secrets.token_hex(16)}"
         self.evict: Callable[[], None] | None = evict  # closes its connection; None while it is parked
@@ -50,6 +52,7 @@ class Session:
         return self._state
 
     def start(self, template_id: str, args: dict[str, Any], call_id: object) -> Call:
+        """Start a template in place of the current one. A repeat of the latest call returns that call."""
         request = (template_id, hash(repr(args)))  # The template may change its arguments in place.
         if self.call and self.call.is_repeated_by(request, call_id):
             return self.call
@@ -62,6 +65,7 @@ class Session:
         return self.call
 
     def grade(self, answer: Any, call_id: object) -> Call:
+        """Submit the answer. A repeat of the latest call returns that call."""
         if self.call and self.call.is_repeated_by("grade", call_id):
             return self.call
         if self.state is State.NEW and (parked := self._sessions.give_up_sole_task()):
@@ -101,6 +105,7 @@ class Sessions:
         return session
 
     def resume(self, session_id: str, evict: Callable[[], None], *, takeover: bool) -> Session:
+        """Give an existing session to a new connection, which `evict` closes."""
         session = self._by_id.get(session_id)
         if session is None:
             raise HudProtocolError(INVALID_REQUEST, f"unknown session: {session_id!r:.100}")
@@ -129,6 +134,7 @@ class Sessions:
         self._parked[session] = expiry
 
     def begin(self, template_id: str, args: dict[str, Any], after: Episode | None) -> Episode:
+        """Start a template once `after` has ended, or raise `HudProtocolError`."""
         self._make_room()
         try:
             template = self._env._template(template_id)
@@ -163,7 +169,7 @@ class Sessions:
         await join(episode.ended for episode in self._episodes)
 
     def _make_room(self) -> None:
-        """A parked task is never dropped for a newer one. At the limit, it is the newer that is refused."""
+        """At the limit, forget parked sessions that have finished. If none has, refuse the new task."""
         limit = self._limits.max_parked_sessions
         while len(self._parked) >= limit:
             spent = next(

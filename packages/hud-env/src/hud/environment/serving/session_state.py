@@ -6,6 +6,8 @@ from hud.protocol.errors import INVALID_REQUEST, HudProtocolError
 
 
 class State(Enum):
+    """The stage that a session's task has reached."""
+
     NEW = auto()  # has never had a task, so it may adopt one
     IDLE = auto()
     STARTING = auto()
@@ -14,6 +16,8 @@ class State(Enum):
 
 
 class Event(Enum):
+    """A request, or the end of a call, which may change a session's state."""
+
     START = auto()
     GRADE = auto()
     CANCEL = auto()
@@ -47,6 +51,7 @@ _TRANSITIONS: dict[State, dict[Event, State | str]] = {
 
 
 def advance(state: State, event: Event) -> State:
+    """Return the state after an event, or raise `HudProtocolError` if the event is not allowed."""
     following = _TRANSITIONS[state][event]
     if isinstance(following, str):
         raise HudProtocolError(INVALID_REQUEST, following)

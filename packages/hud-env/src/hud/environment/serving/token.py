@@ -9,10 +9,10 @@ _token: str | None = None
 
 
 def process_token() -> str | None:
-    """`HUD_TOKEN`, which is taken out of the environment so that no child of ours can read it.
+    """Return this process's token, and remove it from where a child process could read it.
 
-    Or else the content of the file that `HUD_TOKEN_HANDOFF` names, which is deleted. A variable can't be
-    taken back from a container's init process, or from a script that started this one.
+    It is `HUD_TOKEN`, or the content of the file that `HUD_TOKEN_HANDOFF` names. The file is for a
+    container's init process or a wrapper script, from which a variable can't be taken back.
     """
     global _token
     if "HUD_TOKEN" in os.environ:

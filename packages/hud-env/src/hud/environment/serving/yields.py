@@ -21,6 +21,7 @@ _NO_REWARD = "an EvaluationResult without reward= scores 0, whatever else it hol
 
 
 def start_result(prompt: object) -> Result:
+    """Turn a template's first yield into the result of `tasks.start`."""
     if type(prompt) is str and len(prompt) < _SURELY_FITS:
         return {"prompt": prompt}
     result = prompt if isinstance(prompt, Mapping) and "prompt" in prompt else {"prompt": prompt}
@@ -29,7 +30,11 @@ def start_result(prompt: object) -> Result:
 
 
 def grade_result(value: object, additions: Result) -> Result:
-    """The score must be valid. What goes with it is made to fit JSON, so that it can't cost the reward."""
+    """Turn a template's second yield into the result of `tasks.grade`.
+
+    An invalid score raises. Everything else is made to fit JSON or left out, so that it can't cost the
+    reward.
+    """
     if type(value) in (bool, float, int) and not additions:
         return {"score": to_score(value)}
     if isinstance(value, EvaluationResult):

@@ -22,6 +22,7 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 def result_of(value: object) -> types.CallToolResult:
+    """Turn a tool's return value into MCP content: media as blocks, and anything else as text and JSON."""
     if isinstance(value, types.CallToolResult):
         return value
     if value is None:
@@ -76,7 +77,7 @@ def _text(data: object) -> types.TextContent:
 
 
 def _plain(value: object) -> Any:
-    """A copy that JSON can carry. A file's name, for one, may hold surrogates, which UTF-8 can't."""
+    """Return a copy that JSON can carry. A file's name, for one, may hold surrogates, which UTF-8 can't."""
     data = to_jsonable_python(
         value, by_alias=True, bytes_mode="base64", inf_nan_mode="strings", fallback=_unknown
     )

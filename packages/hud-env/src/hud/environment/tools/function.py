@@ -21,6 +21,8 @@ _NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 
 
 class FunctionTool:
+    """A Python function as an MCP tool, with a schema made from its signature."""
+
     def __init__(self, function: Callable[..., Any], name: str | None, description: str | None) -> None:
         if not callable(function):
             raise TypeError(f"@env.tool takes a function, not {function!r}; give a name as name=…")
@@ -45,7 +47,7 @@ class FunctionTool:
         return types.Tool(name=self.name, description=self._description or "", input_schema=schema)
 
     async def call(self, arguments: Mapping[str, Any]) -> types.CallToolResult:
-        """Arguments that don't fit give an error result. What the function raises is raised."""
+        """Call the function. Arguments that don't fit give an error result, and what it raises is raised."""
         try:
             positional, named = self._parameters.check(arguments)
         except ArgumentError as error:
@@ -57,7 +59,7 @@ class FunctionTool:
         return await self._in_thread(partial(result_of, value)) if has_media(value) else result_of(value)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        """Not a pool's thread, which the event loop and the interpreter would wait for when they end."""
+        """Run `work` in a daemon thread. The event loop and the interpreter would wait for a pool's."""
         outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
 
         def run() -> None:

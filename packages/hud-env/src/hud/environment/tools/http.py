@@ -1,4 +1,4 @@
-"""An ASGI application on a loopback port, behind a bearer token.
+"""A small HTTP server for an ASGI application, on a loopback port and behind a bearer token.
 
 uvicorn is made to own a process: it takes the signals, sets up logging, and polls to start and stop.
 """
@@ -26,7 +26,7 @@ _READ_BYTES = 256 * 1024
 async def serving_http(
     app: ASGIApp, token: str, on_failure: Callable[[Exception], None]
 ) -> AsyncIterator[int]:
-    """Yield the port. `on_failure` is told of anything that `app` raises."""
+    """Serve `app`, and yield the port. `on_failure` is told of anything that `app` raises."""
     connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -58,7 +58,10 @@ async def serving_http(
 
 
 class _Connection:
-    """It never times out: a model thinks for long, and a close that crosses a request would lose a call."""
+    """One HTTP/1.1 connection.
+
+    It never times out: a model thinks for long, and a close that crosses a request would lose a call.
+    """
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -94,7 +97,10 @@ class _Connection:
             await self._run(app, request, body)
 
     async def _read_body(self, limit: int) -> bytes | None:
-        """None if it is too long. It is still read to its end, or the client might never see the refusal."""
+        """Read the body, or return None if it is too long.
+
+        All is read, or the client might miss the refusal.
+        """
         if self._http.they_are_waiting_for_100_continue:
             self._writer.write(self._http.send(h11.InformationalResponse(status_code=100, headers=[])))
         chunks, size = [], 0

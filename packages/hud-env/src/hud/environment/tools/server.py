@@ -24,7 +24,10 @@ _STOP_SECONDS = 2
 
 
 class ToolServer:
-    """Serves functions on the templates' own event loop, so that both see the same state."""
+    """The MCP server of an environment's tools.
+
+    It runs on the templates' event loop, and shares their state.
+    """
 
     def __init__(self, env_name: str) -> None:
         self._env_name = env_name

@@ -24,7 +24,7 @@ _tls = cache(httpx2.create_ssl_context)
 
 
 class LLMJudgeGrader(Grader):
-    """The weighted share of the criteria that a model finds met. If it gives no verdict, that raises."""
+    """A grader that asks a model whether an answer meets each of some criteria."""
 
     name = "LLMJudgeGrader"
 
@@ -40,6 +40,27 @@ class LLMJudgeGrader(Grader):
         max_retries: int = 4,
         timeout_seconds: float = 120,
     ) -> SubScore:
+        """Score an answer by the weighted share of the criteria that the judge finds met.
+
+        Args:
+            answer: The agent's answer. An empty one scores 0, and the judge is not asked.
+            criteria: Each is text, or (text, weight). A negative weight marks a fault, which costs that much
+                when it is found.
+            question: The task that was set, for the judge's information.
+            model: The judge: a Claude, OpenAI or Gemini model, or any model behind `base_url`.
+            base_url: The address of an OpenAI-compatible server.
+            api_key: The key, by default from the provider's usual variable.
+            max_retries: How often to ask again about a criterion, after a failure that may pass.
+            timeout_seconds: The limit for each request.
+
+        Returns:
+            A subscore from 0 to 1, with a child for each criterion that holds the judge's reason.
+
+        Raises:
+            JudgeError: The judge gave no verdict, so the run has no reward.
+            TypeError: `criteria` is not a list.
+            ValueError: Another argument is wrong, or the key is missing.
+        """
         weighted = _weighted(criteria)
         if not isinstance(max_retries, int) or max_retries < 0:
             raise ValueError(f"max_retries must be a whole number of at least 0, not {max_retries!r}")
@@ -68,7 +89,7 @@ class LLMJudgeGrader(Grader):
 
 
 def _share(parts: Sequence[SubScore]) -> float:
-    """A fault takes its weight from what was earned. With only faults to look for, an answer starts at 1."""
+    """Return the weight met, less that of the faults found, as a share. With only faults, it starts at 1."""
     earned = math.fsum(part.weight * part.value for part in parts)
     if most := math.fsum(part.weight for part in parts if part.weight > 0):
         return max(0.0, earned / most)

@@ -15,6 +15,8 @@ _MOST_TOKENS = 8192
 
 @dataclass(frozen=True)
 class Provider(ABC):
+    """One model provider's API: the request that asks a question, and the text of the reply."""
+
     model: str
     base_url: str = field(repr=False)
     key: str = field(repr=False)
@@ -37,6 +39,8 @@ class Provider(ABC):
 
 
 class _OpenAI(Provider):
+    """OpenAI's Chat Completions API, which compatible servers speak too."""
+
     key_variables = ("OPENAI_API_KEY",)
     url_variable, usual_url = "OPENAI_BASE_URL", "https://api.openai.com/v1"
 
@@ -56,6 +60,8 @@ class _OpenAI(Provider):
 
 
 class _Claude(Provider):
+    """Anthropic's Messages API."""
+
     key_variables = ("ANTHROPIC_API_KEY",)
     url_variable, usual_url = "ANTHROPIC_BASE_URL", "https://api.anthropic.com"
 
@@ -78,6 +84,8 @@ class _Claude(Provider):
 
 
 class _Gemini(Provider):
+    """Google's generateContent API."""
+
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable, usual_url = "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"
 
@@ -107,7 +115,10 @@ _BY_NAME: dict[str, type[Provider]] = {
 
 
 def provider_for(model: str, base_url: str | None, api_key: str | None) -> Provider:
-    """A `base_url` is an OpenAI-compatible server, which may need no key."""
+    """Choose the API by the model's name.
+
+    A `base_url` is an OpenAI-compatible server, and may need no key.
+    """
     kind = _OpenAI if base_url else next((it for name, it in _BY_NAME.items() if re.match(name, model)), None)
     if kind is None:
         raise ValueError(

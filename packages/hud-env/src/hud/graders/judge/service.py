@@ -27,6 +27,8 @@ class JudgeError(RuntimeError):
 
 @dataclass(frozen=True)
 class _Failure:
+    """Why one request to the judge gave no verdict."""
+
     what: str
     status: int | None = None
     retry_after: float = 0
@@ -37,6 +39,8 @@ class _Failure:
 
 
 class Service:
+    """A client for one judge, which retries and keeps its key out of every message."""
+
     def __init__(self, client: httpx2.AsyncClient, provider: Provider, retries: int, seconds: float) -> None:
         self._client, self._provider, self._retries, self._seconds = client, provider, retries, seconds
         base = httpx2.URL(provider.base_url)
@@ -44,6 +48,7 @@ class Service:
         self._secrets = [provider.key, base.password, *base.params.values()]
 
     async def ask(self, question: Question) -> Verdict:
+        """Return the judge's verdict, or raise `JudgeError`."""
         failures, with_schema = 0, True
         while isinstance(outcome := await self._try(question, with_schema), _Failure):
             if with_schema and outcome.status in (400, 422):  # Not every model can be held to a schema.
@@ -60,7 +65,7 @@ class Service:
         return outcome
 
     async def _try(self, question: Question, with_schema: bool) -> Verdict | _Failure:
-        """A failure is returned as text, so that no exception which holds the request is chained to ours."""
+        """Make one request. A failure is returned, so that no exception which holds the key is chained."""
         body = self._provider.body(question, with_schema=with_schema)
         try:
             async with asyncio.timeout(self._seconds):

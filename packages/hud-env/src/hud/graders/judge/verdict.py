@@ -32,11 +32,15 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class Question(NamedTuple):
+    """The two messages that a judge is sent: its rules, and the answer."""
+
     system: str
     user: str
 
 
 class Verdict(NamedTuple):
+    """A judge's decision on one criterion."""
+
     met: bool
     reason: str
 
@@ -51,7 +55,7 @@ def question_about(answer: str, criterion: str, question: str) -> Question:
 
 
 def read_verdict(reply: str) -> Verdict | None:
-    """The whole reply must be the verdict. One found inside it might be a quotation of the answer."""
+    """Parse a reply that is a verdict and nothing else. One found inside it might be quoting the answer."""
     text = reply.strip()
     if text.startswith("<think>"):
         text = text.partition("</think>")[2].strip()
@@ -73,5 +77,5 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _encodable(text: str) -> str:
-    """A lone surrogate would have the request refused, and so spare a bad answer its grade."""
+    """Replace lone surrogates, which would have the request refused and so spare a bad answer its grade."""
     return text.encode(errors="replace").decode()
