@@ -1,4 +1,4 @@
-"""What an agent is."""
+"""The base class of agents."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
@@ -11,17 +11,20 @@ AgentFunction: TypeAlias = Callable[[Run], Awaitable[object]]
 
 
 class Agent(ABC):
-    """Reads `run.prompt`, works through `run.client`, and leaves its answer in `run.trace.content`.
+    """The base class of agents. Any async function of one `Run` is an agent too.
 
     One instance serves all rollouts at once, so it keeps no state per run.
-    Any async function of one run is an agent too.
+
+    Args:
+        config: The agent's model, name and time limit, by default `AgentConfig()`.
     """
 
     def __init__(self, config: AgentConfig | None = None) -> None:
         self.config = config or AgentConfig()
 
     @abstractmethod
-    async def __call__(self, run: Run) -> None: ...
+    async def __call__(self, run: Run) -> None:
+        """Do one task: read `run.prompt`, work through `run.client`, and set `run.trace.content`."""
 
     def _check_overrides(self, overrides: Mapping[str, Any]) -> None:  # noqa: B027
         """Raise a `ValueError` for a row's `agent_config` that this agent knows it can't follow."""

@@ -35,12 +35,12 @@ def image_of(file: bytes, mime_type: str) -> ImageContent:
 
 
 def encodable(text: str) -> str:
-    """Without lone surrogates, which JSON can spell and no request can carry."""
+    """Replace lone surrogates, which JSON can spell and no request can carry."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def cut(text: str, limit: int) -> str:
-    """The start and the end, which is where errors and summaries are."""
+    """Shorten a text to its start and its end, which is where errors and summaries are."""
     if len(text) <= limit:
         return text
     head, tail = text[: limit // 2], text[len(text) - limit // 2 :]
@@ -48,7 +48,7 @@ def cut(text: str, limit: int) -> str:
 
 
 def acceptable(image: ImageContent) -> ImageContent:
-    """The image itself where providers take it, else a smaller one. What is no image is a `ValueError`."""
+    """Return an image that every provider takes, shrunk if need be. Raise `ValueError` if it is no image."""
     from PIL import Image, ImageOps  # An extra, which the fake model does without until it meets an image.
 
     try:
@@ -71,7 +71,11 @@ def acceptable(image: ImageContent) -> ImageContent:
 
 
 def prompt_block(content: Content) -> Block:
-    """A model must not be graded on a prompt that it saw only part of, so what can't be sent is an error."""
+    """Convert a block of the prompt for a model.
+
+    One that can't be sent raises `InfrastructureError`, since a model must not be graded on a prompt that it
+    saw only part of.
+    """
     try:
         block = content if isinstance(content, TextContent | ImageContent) else _foreign(content.model_dump())
         if isinstance(block, TextContent):
@@ -84,7 +88,7 @@ def prompt_block(content: Content) -> Block:
 
 
 def _foreign(fields: dict[str, Any]) -> Block:
-    """A block as OpenAI's, Anthropic's or MCP's API would write it."""
+    """Read a block that is in the format of OpenAI's, Anthropic's or MCP's API."""
     match fields:
         case {"type": "input_text" | "output_text", "text": str(text)} | {"resource": {"text": str(text)}}:
             return TextContent(text=text)

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""The agent for Anthropic's Messages API."""
 
 import os
 from collections.abc import AsyncIterable, Iterator
@@ -34,7 +34,16 @@ _MAX_FIELD = 1000
 
 
 class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
-    """A model of Anthropic's, with the shell, editor, computer and browser tools that it was trained with."""
+    """An agent that drives Claude, with the shell, editor, computer and browser tools that it knows.
+
+    Args:
+        config: A `ClaudeConfig`.
+        **fields: Fields of `ClaudeConfig`, which override those of `config`.
+
+    Raises:
+        UnusableAgentError: There is no key in `api_key`, `ANTHROPIC_API_KEY` or `ANTHROPIC_AUTH_TOKEN`.
+        ValueError: A field is unknown or invalid.
+    """
 
     config_cls = ClaudeConfig
     _KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
@@ -69,7 +78,7 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
         return str(client.base_url)
 
     async def _fetch(self, client: anthropic.AsyncAnthropic, request: Request[ClaudeConfig]) -> Any:
-        """As a stream, since a silent connection would not outlast a long reply."""
+        """Fetch the reply as a stream, since a silent connection would not outlast a long one."""
         body, betas = _body(request)
         try:
             stream = await client.messages.create(
@@ -146,7 +155,7 @@ def _body(request: Request[ClaudeConfig]) -> tuple[dict[str, Any], list[str]]:
 
 
 async def _gather(events: AsyncIterable[Any]) -> dict[str, Any]:
-    """The SDK's own helper completes a call's broken JSON, and takes a cut stream for a whole one."""
+    """Assemble a streamed reply. The SDK's helper would complete broken JSON, and accept a cut stream."""
     message: dict[str, Any] = {}
     deltas: dict[tuple[int, str], list[str]] = {}
     is_whole = False

@@ -23,17 +23,25 @@ _MODELS = {
 
 
 def adapter_for(model: str) -> str | None:
-    """For an adapter's own name, or that of a model of one of the three providers."""
+    """Return the adapter for a model's name or an adapter's own, or None if it is of no known provider."""
     if model in ADAPTERS:
         return model
     return next((adapter for adapter, names in _MODELS.items() if names.match(model)), None)
 
 
 def create_agent(model: str, **config: Any) -> Agent:
-    """The agent for a model of Anthropic's, OpenAI's or Google's, which uses that provider's own key.
+    """Make the agent for a model, chosen by the model's name.
 
-    Any other model is asked for at `base_url`, through Chat Completions. `claude`, `openai`, `gemini` and
-    `openai_compatible` stand for their default models.
+    Args:
+        model: A model of Anthropic's, OpenAI's or Google's, which uses that provider's own key. Any other is
+            asked for at `base_url`, through Chat Completions. `claude`, `openai`, `gemini` and
+            `openai_compatible` stand for their default models.
+        **config: The fields of that agent's config, such as `max_steps` and `base_url`.
+
+    Raises:
+        TypeError: `model` is not text.
+        UnusableAgentError: The provider's key is missing.
+        ValueError: A field is invalid, or the model is of no known provider and no server is given.
     """
     if not isinstance(model, str):
         raise TypeError(f"create_agent takes a model's name, not {model!r}")

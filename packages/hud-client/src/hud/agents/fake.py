@@ -19,15 +19,20 @@ Improviser: TypeAlias = Callable[[Run], Reply | Awaitable[Reply]]
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
-    """A call of a tool, for a script."""
+    """Make a turn for a `FakeAgent`'s script, which calls the tool named `tool` with these arguments."""
     return ToolCall(name=tool, arguments=arguments)
 
 
 class FakeAgent(ToolAgent[ToolAgentConfig]):
-    """The real tool loop and tools, with a script in place of the model.
+    """An agent with the real tool loop and tools, and a script in place of the model.
 
-    A script is a list of turns, or a function of the run that gives each next turn. A turn is text, which is
-    the answer, a `call(...)`, a list of those, a whole `AgentStep`, or again such a function.
+    Args:
+        script: A list of turns, or a function of the run that gives each next turn. A turn is text, which is
+            the answer, a `call(...)`, a list of those, a whole `AgentStep`, or again such a function.
+        **fields: Fields of `ToolAgentConfig`.
+
+    Raises:
+        TypeError: The script, or one of its turns, is none of those.
     """
 
     def __init__(self, script: Sequence[Reply | Improviser] | Improviser, **fields: Any) -> None:
@@ -56,7 +61,7 @@ class FakeAgent(ToolAgent[ToolAgentConfig]):
 
 
 def _step(turn: object) -> AgentStep:
-    """A new one each time, with new ids, since every rollout follows the same script."""
+    """Make a new step from a turn, with new call ids, since every rollout follows the same script."""
     if isinstance(turn, AgentStep):
         return turn.model_copy(deep=True)
     parts = turn if isinstance(turn, list | tuple) else [turn]

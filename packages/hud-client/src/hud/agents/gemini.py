@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""The agent for Google's Gemini API."""
 
 import base64
 import mimetypes
@@ -39,7 +39,16 @@ _STOP_REASONS = {
 
 
 class GeminiAgent(Adapter[GeminiConfig, genai.Client]):
-    """A model of Google's, with its own computer use where it has that."""
+    """An agent that drives Gemini, with its own computer use where the model has that.
+
+    Args:
+        config: A `GeminiConfig`.
+        **fields: Fields of `GeminiConfig`, which override those of `config`.
+
+    Raises:
+        UnusableAgentError: There is no key in `api_key`, `GOOGLE_API_KEY` or `GEMINI_API_KEY`.
+        ValueError: A field is unknown or invalid.
+    """
 
     config_cls = GeminiConfig
     _KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API. Nothing is stored there: each request has the whole conversation."""
+"""The agent for OpenAI's Responses API. Nothing is stored there: each request has the whole conversation."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +33,16 @@ _BLANK = (
 
 
 class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
-    """A model of OpenAI's, with the shell, patch and computer tools that it was trained with."""
+    """An agent that drives an OpenAI model, with the shell, patch and computer tools that it knows.
+
+    Args:
+        config: An `OpenAIConfig`.
+        **fields: Fields of `OpenAIConfig`, which override those of `config`.
+
+    Raises:
+        UnusableAgentError: The server is OpenAI's, and there is no key in `api_key` or `OPENAI_API_KEY`.
+        ValueError: A field is unknown or invalid.
+    """
 
     config_cls = OpenAIConfig
 
@@ -111,7 +120,10 @@ def _call(item: dict[str, Any]) -> ToolCall | None:
 
 
 def _replay(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Reasoning that came without its content would be looked up by its id, as would the items after it."""
+    """Prepare a reply's items to be sent back, without any empty reasoning.
+
+    Reasoning that came without its content would be looked up by its id, as would the items after it.
+    """
     kept = [
         it for it in items if it["type"] != "reasoning" or it.get("encrypted_content") or it.get("content")
     ]

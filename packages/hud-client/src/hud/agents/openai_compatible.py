@@ -1,4 +1,4 @@
-"""Chat Completions, as OpenAI, vLLM, llama.cpp, Ollama and others serve it."""
+"""The agent for Chat Completions, as OpenAI, vLLM, llama.cpp, Ollama and others serve it."""
 
 import json
 from collections.abc import Iterator
@@ -30,7 +30,16 @@ _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
 
 class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
-    """A model on any server that speaks OpenAI's Chat Completions."""
+    """An agent that drives a model on any server that speaks OpenAI's Chat Completions.
+
+    Args:
+        config: An `OpenAIChatConfig`.
+        **fields: Fields of `OpenAIChatConfig`, such as `base_url`, which override those of `config`.
+
+    Raises:
+        UnusableAgentError: The server is OpenAI's, and there is no key in `api_key` or `OPENAI_API_KEY`.
+        ValueError: A field is unknown or invalid.
+    """
 
     config_cls = OpenAIChatConfig
     _models_that_said_stop: frozenset[str] = frozenset()
@@ -79,7 +88,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         return Turn(step, _replay(message, step))
 
     def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:
-        """A reply that the server cut short would pass for the model's last word, and be graded."""
+        """Raise `TransientError` for a reply that the server cut short, which would otherwise be graded."""
         if finish_reason in _BROKEN_OFF:
             raise TransientError(f"the model's server broke off its reply ({finish_reason})")
         if finish_reason in ("tool_calls", "function_call") and not calls:
@@ -123,7 +132,7 @@ def _messages(conversation: Conversation) -> Iterator[dict[str, Any]]:
 
 
 def _content(blocks: list[Block]) -> str | list[dict[str, Any]]:
-    """Plain text where that will do, since many chat templates take nothing else."""
+    """Give blocks as plain text where that will do, since many chat templates take nothing else."""
     texts = [block.text for block in blocks if isinstance(block, TextContent)]
     if len(texts) == len(blocks):
         return "\n\n".join(texts)

@@ -14,7 +14,14 @@ _RENTED_HOSTS = (".modal.run", ".modal.direct", ".azure-api.net")
 
 
 class Price(Record):
-    """US dollars per million tokens. A cache's tokens cost as `input` unless they have a rate."""
+    """A model's prices, in US dollars per million tokens.
+
+    Attributes:
+        input: The rate for the prompt.
+        output: The rate for the reply.
+        cached: The rate for tokens read from a cache, by default `input`.
+        cache_write: The rate for tokens written to a cache, by default `input`.
+    """
 
     input: _Rate
     output: _Rate
@@ -23,7 +30,7 @@ class Price(Record):
 
 
 def cost_of(usage: Usage, model: str, base_url: str, price: Price | None = None) -> float | None:
-    """US dollars for one call, or None if that is unknown.
+    """Return what one call cost in US dollars, or None if that is unknown.
 
     The list price goes by the address that was called: a name says nothing of who charges for it.
     """

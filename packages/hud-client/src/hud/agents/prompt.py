@@ -8,15 +8,21 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class _Block(BaseModel):
+    """The base of a prompt's parts, which keeps fields that it doesn't know."""
+
     model_config = ConfigDict(extra="allow", defer_build=True, from_attributes=True)
 
 
 class TextContent(_Block):
+    """A block of text."""
+
     type: Literal["text"] = "text"
     text: str
 
 
 class ImageContent(_Block):
+    """An image, whose `data` is in base64."""
+
     type: Literal["image"] = "image"
     data: str = Field(repr=False)
     mimeType: str
@@ -32,11 +38,14 @@ Content: TypeAlias = Annotated[TextContent | ImageContent | OtherContent, Field(
 
 
 class PromptMessage(_Block):
+    """One block of a prompt, with the role of its speaker."""
+
     role: str
     content: Content
 
 
 def messages_of(prompt: Any) -> list[PromptMessage]:
+    """Turn a prompt, as a template yields it, into messages of one block each."""
     if prompt is None:
         return []
     return [

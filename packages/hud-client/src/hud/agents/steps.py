@@ -11,7 +11,17 @@ from hud.agents.trace import Record, Step
 
 
 class Usage(Record):
-    """None is unknown. `prompt_tokens` includes those that were read from, or written to, a cache."""
+    """The tokens and money that calls to a model used. None means unknown.
+
+    Attributes:
+        prompt_tokens: The tokens sent, with those that were read from or written to a cache.
+        completion_tokens: The tokens that the model produced.
+        cached_tokens: The prompt tokens that were read from a cache.
+        cache_write_tokens: The prompt tokens that were written to a cache.
+        cost_usd: The cost, in US dollars.
+        llm_call_count: The number of calls.
+        unpriced_calls: In a total that has a cost, how many calls that leaves out.
+    """
 
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -24,7 +34,7 @@ class Usage(Record):
 
     @classmethod
     def total(cls, parts: Iterable["Usage | None"]) -> Self | None:
-        """Each field is the sum over the parts that know it."""
+        """Add up usages, each field over the parts that know it. Return None if every part is None."""
         known = [vars(part) for part in parts if part is not None]
         if not known:
             return None
@@ -35,7 +45,14 @@ class Usage(Record):
 
 
 class Sample(Record):
-    """One turn's tokens, exactly as the model's server gave them."""
+    """One turn's tokens, exactly as the model's server gave them.
+
+    Attributes:
+        prompt_token_ids: The tokens that the model read.
+        prompt_chunks: The prompt in parts, for a custom agent to fill in. The built-in agents leave it None.
+        output_token_ids: The tokens that it produced.
+        output_logprobs: The log-probability of each of those.
+    """
 
     prompt_token_ids: list[int] = Field(default_factory=list)
     prompt_chunks: list[dict[str, Any]] | None = None
@@ -44,12 +61,20 @@ class Sample(Record):
 
 
 class _Exchange(BaseModel):
+    """The base of a tool's call and its result."""
+
     # From attributes, so that the `mcp` package's own objects are accepted.
     model_config = ConfigDict(defer_build=True, from_attributes=True)
 
 
 class ToolCall(_Exchange):
-    """`arguments` is the model's own text when that is not a JSON object."""
+    """A model's call of a tool.
+
+    Attributes:
+        id: The id that pairs it with its result, by default a random one.
+        name: The tool's name.
+        arguments: The arguments, or the model's own text when that is not a JSON object.
+    """
 
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     name: str
@@ -57,6 +82,15 @@ class ToolCall(_Exchange):
 
 
 class ToolResult(_Exchange):
+    """What a tool gave back to the model.
+
+    Attributes:
+        content: The blocks of text and images.
+        structuredContent: The result as data, if the tool gives that.
+        isError: Whether the call failed.
+        call_id: The id of the call that it answers.
+    """
+
     content: list[Content] = Field(default_factory=list)
     structuredContent: Any = None
     isError: bool = False
@@ -69,7 +103,21 @@ class ToolResult(_Exchange):
 
 
 class AgentStep(Step):
-    """One turn of a model. `finish_reason` is its provider's word, and `stop_reason` is ours."""
+    """A step that records one turn of a model.
+
+    Attributes:
+        content: The text that it wrote.
+        reasoning: Its reasoning, where the provider shows that.
+        tool_calls: The tools that it called.
+        done: Whether this turn ended the run.
+        finish_reason: Why the turn ended, in its provider's words.
+        stop_reason: Why it ended abnormally, in this SDK's words, such as `length` or `refusal`.
+        refusal: The explanation of a refusal.
+        raw: The provider's reply, for a custom agent to fill in.
+        model: The model that answered.
+        usage: Its tokens and cost.
+        sample: Its token ids, for training.
+    """
 
     source: Literal["agent"] = "agent"
     content: str | None = None
@@ -86,7 +134,10 @@ class AgentStep(Step):
 
 
 class ToolStep(Step):
-    """One call of a tool. `extra["points"]` has where a pointer acted, as [x, y] in 0 to 1 of the screen."""
+    """A step that records one `call` of a tool and its `result`, which is None if it was cut short.
+
+    `extra["points"]` has where a pointer acted, as [x, y] in 0 to 1 of the screen.
+    """
 
     source: Literal["tool"] = "tool"
     call: ToolCall | None = None

@@ -16,11 +16,13 @@ def timestamp() -> str:
 
 
 class Record(BaseModel):
+    """The base of a trace's parts, which refuses unknown fields."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class TaskCall(Record):
-    """A start (`setup`) or a grade (`evaluate`)."""
+    """The record of a task's start (`setup`) or of its grading (`evaluate`)."""
 
     phase: Literal["setup", "evaluate"]
     name: str
@@ -29,6 +31,19 @@ class TaskCall(Record):
 
 
 class Step(Record):
+    """One thing that happened in a run.
+
+    Attributes:
+        step_id: Its position in the trace, from 1. Recording the step sets it.
+        source: Who or what acted.
+        messages: What was said, such as the prompt.
+        task_call: The task's start or grading, if the step is one.
+        error: What went wrong, if anything.
+        started_at: When it began, in ISO 8601.
+        ended_at: When it ended, by default when it was recorded.
+        extra: Any other data.
+    """
+
     step_id: int | None = None
     source: Literal["user", "agent", "tool", "task", "subagent", "system"]
     messages: list[PromptMessage] = Field(default_factory=list)
@@ -40,7 +55,16 @@ class Step(Record):
 
 
 class Trace(Record):
-    """`content` is the agent's answer, and `stop_reason` says why it stopped: `done`, `timeout`, …"""
+    """The record of one run: its steps, and the agent's answer.
+
+    Attributes:
+        steps: What happened, in order.
+        content: The agent's answer, which is what gets graded.
+        status: How the run ended, or None while it goes on.
+        stop_reason: Why the agent stopped, such as `done`, `max_steps` or `timeout`.
+        extra: Any other data.
+        trace_id: The run's id.
+    """
 
     steps: list[SerializeAsAny[Step]] = Field(default_factory=list)
     content: Any = None
@@ -60,17 +84,19 @@ class Trace(Record):
 
     @property
     def error(self) -> str | None:
+        """The last error among the steps if the status is `error`, and otherwise None."""
         return self.final(lambda step: step.error) if self.is_error else None
 
     def record(self, step: Step) -> None:
+        """Append a step, number it, and set its `ended_at` if it has none."""
         step.step_id = len(self.steps) + 1
         step.ended_at = step.ended_at or timestamp()
         self.steps.append(step)
 
     def collect(self, get: Callable[[Step], T | None]) -> list[T]:
-        """What `get` gives for each step, without the Nones."""
+        """Return what `get` gives for each step, without the Nones."""
         return [value for step in self.steps if (value := get(step)) is not None]
 
     def final(self, get: Callable[[Step], T | None]) -> T | None:
-        """The last of `collect(get)`, or None."""
+        """Return the last value of `collect(get)`, or None if there is none."""
         return next((value for step in reversed(self.steps) if (value := get(step)) is not None), None)

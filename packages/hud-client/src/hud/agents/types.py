@@ -47,7 +47,13 @@ _NOT_PROVIDED = {
 
 
 class AgentConfig(BaseModel):
-    """`timeout_seconds` bounds the agent alone: when it passes, what the agent has left is graded."""
+    """The settings that every agent has. An unknown or invalid field raises `ValueError`.
+
+    Attributes:
+        model: The model's name, as its provider knows it. `checkpoint_name` is accepted for it too.
+        model_name: The agent's name, for people to read.
+        timeout_seconds: The limit on the agent's own time. When it passes, what the agent has left is graded.
+    """
 
     model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
 
@@ -68,7 +74,7 @@ class AgentConfig(BaseModel):
 
 
 class ScreenshotEncoding(BaseModel):
-    """`quality` is for JPEG and WebP."""
+    """The file format of screenshots. `quality` is for JPEG and WebP."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True, from_attributes=True)
 
@@ -82,7 +88,26 @@ class ScreenshotEncoding(BaseModel):
 
 
 class ToolAgentConfig(AgentConfig):
-    """What every agent that drives a model takes. docs/agents.md describes each field."""
+    """The settings of every agent that drives a model, beside those of `AgentConfig`.
+
+    Attributes:
+        system_prompt: Text that goes before the task's prompt.
+        max_steps: The most turns that the model gets, or -1 for no limit.
+        max_total_tokens: The run stops once its turns have used this many prompt and completion tokens.
+        stop_on: The kinds of faulty turn that end the run. Otherwise the model is told, and goes on.
+        native_tools: Whether to use the provider's own tools, where the model has them.
+        tool_timeout_seconds: The limit for one call of a tool, or None for none.
+        max_tool_result_chars: A longer result is cut to its start and its end.
+        max_tool_result_images: With more images than this in the results, the older half are dropped.
+        screenshot_size: Screenshots are shrunk to fit this width and height.
+        screenshot_encoding: Their file format.
+        api_key: The key, by default from the provider's usual variable.
+        base_url: The address of the model's server, by default from the provider's usual variable.
+        model_client: Your own client of the provider's SDK, in place of `api_key` and `base_url`.
+        max_retries: How often to repeat a request after a failure that may pass.
+        request_timeout_seconds: The limit for one request to the model.
+        price: The model's prices, in place of its list prices.
+    """
 
     model_config = ConfigDict(protected_namespaces=())
 
@@ -127,7 +152,12 @@ class ToolAgentConfig(AgentConfig):
 
 
 class OpenAIChatConfig(ToolAgentConfig):
-    """`completion_kwargs` go into every request, whether or not OpenAI's own API knows them."""
+    """The settings of `OpenAIChatAgent`, beside those of `ToolAgentConfig`.
+
+    Attributes:
+        completion_kwargs: Fields for every request, whether or not OpenAI's own API knows them. They can't
+            set `messages`, `model`, `stream` or `tools`, or ask for several completions.
+    """
 
     model: _Model = "gpt-5.4-mini"
     model_name: str = "OpenAI Chat"
@@ -148,7 +178,7 @@ class OpenAIChatConfig(ToolAgentConfig):
 
 
 class OpenAIConfig(ToolAgentConfig):
-    """Its own fields are those of the Responses API."""
+    """The settings of `OpenAIAgent`. Those that `ToolAgentConfig` lacks are as in the Responses API."""
 
     model: _Model = "gpt-5.6"
     model_name: str = "OpenAI"
@@ -163,7 +193,13 @@ class OpenAIConfig(ToolAgentConfig):
 
 
 class ClaudeConfig(ToolAgentConfig):
-    """`thinking` is as in the Messages API. Without `use_computer_beta`, no beta tool is used."""
+    """The settings of `ClaudeAgent`, beside those of `ToolAgentConfig`.
+
+    Attributes:
+        max_tokens: The longest reply, in tokens.
+        thinking: The `thinking` field of the Messages API.
+        use_computer_beta: Whether to use Claude's computer tool on a model for which it is a beta.
+    """
 
     model: _Model = "claude-sonnet-4-6"
     model_name: str = "Claude"
@@ -174,7 +210,7 @@ class ClaudeConfig(ToolAgentConfig):
 
 
 class GeminiConfig(ToolAgentConfig):
-    """Its own fields are those of the Gemini API."""
+    """The settings of `GeminiAgent`. Those that `ToolAgentConfig` lacks are as in the Gemini API."""
 
     model: _Model = "gemini-3.1-pro-preview"
     model_name: str = "Gemini"
@@ -189,6 +225,7 @@ class GeminiConfig(ToolAgentConfig):
 
 
 def problem_in(error: ValidationError) -> str:
+    """Describe a validation error's first problem in one line."""
     first = error.errors()[0]
     place = ".".join(map(str, first["loc"]))
     return f"{place}: " * bool(place) + first["msg"].removeprefix("Value error, ")

@@ -22,6 +22,7 @@ class ArtifactArchive:
 
 
 async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
+    """Download the artifacts of a client's task into a file."""
     _require_feature(client)
     packed = await client._channel.call("artifacts.pack")
     while into.tell() < packed["size"]:
@@ -32,7 +33,7 @@ async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
 
 
 async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
-    """Give the artifacts' paths on that server."""
+    """Upload artifacts to a client's server, and return their paths there."""
     _require_feature(client)
     offset = artifacts.archive.seek(0)
     while chunk := artifacts.archive.read(_CHUNK_BYTES):

@@ -19,6 +19,7 @@ _CLIENTS = {
 
 @asynccontextmanager
 async def connect_capability(capability: Capability, tunnels: Tunnels) -> AsyncIterator[Any]:
+    """Yield a connected client for the capability's protocol. Raise `ValueError` if there is none."""
     if capability.protocol not in _CLIENTS:
         raise ValueError(
             f"there is no client for the protocol {capability.protocol!r}; "

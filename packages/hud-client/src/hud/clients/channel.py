@@ -27,12 +27,16 @@ _QUIET_SECONDS = 5
 
 @dataclass(slots=True)
 class _Request:
+    """A request that awaits its reply, kept so that it can be sent again after a reconnection."""
+
     method: str
     frame: bytes
     reply: "asyncio.Future[Result | Exception]"
 
 
 class Channel:
+    """The client's end of a control connection. `lost` gets the reason once it is beyond reconnecting."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.endpoint = endpoint_of(runtime.url)
@@ -74,6 +78,7 @@ class Channel:
             ) from None
 
     async def call(self, method: str, **params: Any) -> Result:
+        """Send a request and return its result. Raise `HudProtocolError` or `ConnectionLostError`."""
         if self.lost.done():
             raise ConnectionLostError(self.lost.result())
         id = next(self._ids)
@@ -111,6 +116,7 @@ class Channel:
             self._stream.abort()
 
     def give_up(self, reason: str) -> None:
+        """Close for good, and fail every pending call with this reason."""
         if not self.lost.done():
             self.lost.set_result(reason)
         self._drop_stream()

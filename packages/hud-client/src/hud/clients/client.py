@@ -24,7 +24,23 @@ _PARTING_SECONDS = 2
 
 @asynccontextmanager
 async def connect(runtime: Runtime, ready_timeout: float = 240.0) -> AsyncIterator["HudClient"]:
-    """Dial until `hello` succeeds. On exit the tunnels close, and a task in progress is parked."""
+    """Open a session with a served environment, as an async context manager.
+
+    On exit the tunnels close, and a task in progress is parked on the server.
+
+    Args:
+        runtime: The server's address.
+        ready_timeout: How many seconds to keep dialling until it answers `hello`.
+
+    Yields:
+        The client.
+
+    Raises:
+        ConnectionLostError: The environment's process ended before it answered.
+        HudProtocolError: The server refused, as it does for a wrong token.
+        TimeoutError: It was not ready in time.
+        TypeError: `runtime` is not a `Runtime`.
+    """
     if not isinstance(runtime, Runtime):
         raise TypeError(
             f"connect() takes a Runtime, such as Runtime('tcp://127.0.0.1:8765'), not {runtime!r}"
@@ -39,7 +55,11 @@ async def connect(runtime: Runtime, ready_timeout: float = 240.0) -> AsyncIterat
 
 
 class HudClient:
-    """Made by `connect`. A cut connection is resumed, and no start or grade runs twice."""
+    """A session with a served environment, which `connect` makes.
+
+    A cut connection is resumed, and no start or grade runs twice. A request raises `HudProtocolError` if the
+    server refuses it or the template fails, and `ConnectionLostError` if the server is gone.
+    """
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -53,10 +73,11 @@ class HudClient:
 
     @property
     def manifest(self) -> Manifest:
+        """The server's latest reply to `hello`, with the environment's name and capabilities."""
         return self._channel.manifest
 
     async def hello(self, session_id: str | None = None) -> Manifest:
-        """Refresh the manifest, or return to the parked session `session_id`."""
+        """Fetch and return the manifest anew. With `session_id`, move to that parked session."""
         current = self.manifest.session_id
         result = await self._channel.call("hello", session_id=session_id or current)
         self._channel.manifest = Manifest.from_wire(result)
@@ -64,9 +85,19 @@ class HudClient:
         return self.manifest
 
     async def list_tasks(self) -> list[dict[str, Any]]:
+        """List the environment's templates, each with its `id`, `description` and schema of `args`."""
         return list((await self._channel.call("tasks.list"))["tasks"])
 
     async def start_task(self, task_id: str, args: Mapping[str, Any] | None = None) -> Result:
+        """Start a template, in place of any task in progress, and run it up to its prompt.
+
+        Args:
+            task_id: The template's id.
+            args: Its arguments, by name.
+
+        Returns:
+            A dict that has the `prompt`.
+        """
         result = await self._channel.call(
             "tasks.start", id=task_id, args=dict(args or {}), call_id=_call_id()
         )
@@ -74,7 +105,17 @@ class HudClient:
         return result
 
     async def grade(self, payload: Mapping[str, Any]) -> Result:
-        """Give `{"answer": …}` to the task, and wait for its grade and its clean-up."""
+        """Give the task its answer, and wait for its grade and its clean-up.
+
+        Args:
+            payload: `{"answer": …}`.
+
+        Returns:
+            A dict that has the `score`, which `Grade.from_dict` reads.
+
+        Raises:
+            TypeError: `payload` is not a mapping.
+        """
         if not isinstance(payload, Mapping):
             raise TypeError(
                 f"grade() takes a dict, as in grade({{'answer': …}}), not {type(payload).__name__}"
@@ -88,14 +129,35 @@ class HudClient:
         return result
 
     async def cancel(self) -> None:
+        """End the task in progress without a grade, if there is one, and wait for its clean-up."""
         await self._cancel()
 
     def binding(self, ref: str) -> Capability:
-        """The capability with this name, protocol or family of protocols, at a loopback URL."""
+        """Return a capability with a loopback URL that is tunnelled to it, for a client of your own.
+
+        Args:
+            ref: The capability's name, its protocol (`ssh/2`), or its family of protocols (`ssh`).
+
+        Raises:
+            KeyError: No capability matches, or several do.
+            RuntimeError: This client is closed.
+        """
         return self._tunnels.forward(self._find(ref))
 
     async def open(self, ref: str) -> Any:
-        """A live client for the capability, which is kept until this client closes."""
+        """Connect to a capability. Its client is reused by later calls, and closes when this one does.
+
+        Args:
+            ref: The capability, as `binding` takes it.
+
+        Returns:
+            An `SSHClient`, `MCPClient`, `CDPClient` or `RFBClient`, by its protocol.
+
+        Raises:
+            ConnectionError: The capability can't be reached.
+            KeyError: No capability matches, or several do.
+            ValueError: There is no client for its protocol.
+        """
         capability = self._find(ref)
         held = self._opened.get(capability.name)
         if held is None or held.has_ended:
@@ -105,6 +167,7 @@ class HudClient:
         return await held.value()
 
     async def close(self) -> None:
+        """Close the capabilities' clients, the tunnels and the connection. A task in progress is parked."""
         self._first_beat.cancel()
         workers, self._workers = self._workers, []
         try:

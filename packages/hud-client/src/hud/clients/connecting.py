@@ -5,6 +5,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 
 class _Closable(Protocol):
+    """A client that has an async `close`."""
+
     async def close(self) -> None: ...
 
 
@@ -12,7 +14,7 @@ T = TypeVar("T", bound=_Closable)
 
 
 class Connecting(Generic[T]):
-    """Use it with `async with`, or await it and `close()` the client later."""
+    """A client that is about to connect. Use it with `async with`, or await it and `close()` the client."""
 
     def __init__(self, connect: Callable[[], Awaitable[T]]) -> None:
         self._connect = connect

@@ -23,6 +23,7 @@ _KEEPALIVE_SECONDS = 60
 
 
 async def keep_watch(channel: Channel) -> None:
+    """Probe the server until the channel is lost. Redial a dead connection, and give up on a dead server."""
     if PING not in channel.manifest.features:
         await _keep_open(channel)
     while not channel.lost.done():
@@ -76,7 +77,7 @@ async def _answers_ping(channel: Channel, probe: "asyncio.Task[None]") -> bool:
 
 
 async def _ping(channel: Channel) -> bool:
-    """Any reply shows life, even a refusal."""
+    """Whether the server answers a ping on a new connection. Even a refusal shows that it is alive."""
     try:
         stream = FrameStream(await dial(*channel.endpoint))
         try:
@@ -94,7 +95,7 @@ async def _probe(channel: Channel, method: str, **params: str) -> None:
 
 
 async def _keep_open(channel: Channel) -> None:
-    """Without `ping`, silence proves nothing. Only keep proxies from closing an idle connection."""
+    """Keep proxies from closing an idle connection, for a server that has no `ping`."""
     while not channel.lost.done():
         await asyncio.sleep(_KEEPALIVE_SECONDS)
         await _probe(channel, "hello", session_id=channel.manifest.session_id)

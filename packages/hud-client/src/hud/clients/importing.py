@@ -9,7 +9,7 @@ _imported: dict[tuple[str, str], Any] = {}
 
 
 async def imported(module: str, name: str) -> Any:
-    """In a thread, since an import can take a second, and would hold up every other rollout."""
+    """Import a name in a thread, since an import can take a second and would hold up every other rollout."""
     if (module, name) not in _imported:
         _imported[module, name] = await asyncio.to_thread(import_name, module, name)
     return _imported[module, name]

@@ -35,7 +35,12 @@ _Outcome = tuple[Any, str | None, str | None, int | None, tuple[str, bool, str, 
 
 
 class SSHClient:
-    """Files are read and written by commands, since not every server of this protocol has SFTP."""
+    """A client that runs commands, and reads and writes files, over SSH.
+
+    Files go through commands, since not every server has SFTP. A file method takes a `path` that is absolute
+    or relative to the shell's first folder. It raises `asyncssh.ProcessError` if its command fails, and
+    `TimeoutError` after `timeout_s` seconds.
+    """
 
     protocol: ClassVar[str] = "ssh/2"
 
@@ -48,7 +53,19 @@ class SSHClient:
 
     @classmethod
     def connect(cls, cap: Capability, tunnels: Tunnels | None = None) -> Connecting["SSHClient"]:
-        """Use with `async with`, or await it and `close()` the client. Without `tunnels`, dial the URL."""
+        """Log in to an SSH server.
+
+        Args:
+            cap: The server's capability.
+            tunnels: The tunnels of a `HudClient`. Without them, the capability's URL is dialled.
+
+        Returns:
+            The client, once this is entered with `async with`. Or await it, and call `close` later.
+
+        Raises:
+            ConnectionError: The tunnel can't be opened.
+            InfrastructureError: A key is missing or invalid, or the login failed.
+        """
 
         async def connect() -> SSHClient:
             login = partial(_log_in, cap, tunnels)
@@ -60,6 +77,7 @@ class SSHClient:
 
     @property
     def conn(self) -> asyncssh.SSHClientConnection:
+        """The underlying asyncssh connection, which is replaced after a reconnection."""
         return self._conn
 
     async def run(
@@ -74,10 +92,25 @@ class SSHClient:
         max_output: int = _MAX_OUTPUT_BYTES,
         **options: Any,
     ) -> asyncssh.SSHCompletedProcess:
-        """Run a command. Of each output, the first and last `max_output / 2` bytes are kept.
+        """Run a command, and wait for it. A timeout or a cancellation kills it and its children.
 
-        A timeout or a cancellation kills the command and its children. The `TimeoutError` has the `stdout`
-        and `stderr` so far. Other options, such as `env` and `term_type`, are those of `conn.create_process`.
+        Args:
+            command: The command line, for the server's shell.
+            input: What to give it on stdin.
+            timeout: The limit in seconds, or None for none.
+            check: Whether an exit status other than 0 raises.
+            encoding: The encoding of its input and outputs. With None, the outputs are bytes.
+            errors: How to handle output that isn't in that encoding, as in `bytes.decode`.
+            max_output: The most bytes kept of each output, half from its start and half from its end.
+            **options: Options of `conn.create_process`, such as `env` and `term_type`.
+
+        Returns:
+            The result, with its `stdout`, `stderr` and `returncode`.
+
+        Raises:
+            ConnectionLostError: The connection was lost during the command.
+            TimeoutError: The time ran out. The error has the `stdout` and `stderr` so far.
+            asyncssh.ProcessError: `check` is set, and the command failed.
         """
         if not isinstance(command, str):
             raise TypeError(f"a command is text, not {command!r:.100}; shlex.join makes that of a list")
@@ -105,32 +138,36 @@ class SSHClient:
         return result
 
     async def create_process(self, command: str) -> asyncssh.SSHClientProcess[bytes]:
-        """Start a command whose streams the caller reads and closes."""
+        """Start a command, and return its process, whose byte streams the caller reads and closes."""
         return await (await self._connection()).create_process(command, encoding=None)
 
     async def read_bytes(self, path: str, *, timeout_s: float | None = None) -> bytes:
-        """A file of over 256 MiB is a `ValueError`, and one that can't be read an `asyncssh.ProcessError`."""
+        """Return a file's content. One of over 256 MiB raises `ValueError`."""
         return await self._file_command(f"head -c {_MAX_FILE_BYTES + 1}", path, timeout_s)
 
     async def read_text(self, path: str, *, timeout_s: float | None = None) -> str:
+        """Read a file as `read_bytes` does, and decode it as UTF-8, replacing any bad bytes."""
         return (await self.read_bytes(path, timeout_s=timeout_s)).decode(errors="replace")
 
     async def write_bytes(self, path: str, content: bytes, *, timeout_s: float | None = None) -> None:
+        """Create or overwrite a file. Its folder must exist."""
         await self._file_command("cat >", path, timeout_s, content)
 
     async def write_text(self, path: str, content: str, *, timeout_s: float | None = None) -> None:
+        """Write a file as `write_bytes` does, in UTF-8. Anything but text raises `TypeError`."""
         if not isinstance(content, str):
             raise TypeError(f"write_text takes text, not {type(content).__name__}; there is also write_bytes")
         await self.write_bytes(path, content.encode(), timeout_s=timeout_s)
 
     async def listdir(self, path: str = ".", *, timeout_s: float | None = None) -> list[str]:
-        """The names in a folder, sorted."""
+        """Return the names in a folder, hidden ones too, sorted."""
         listing = await self._file_command(
             "find", f"{path or '.'}/.", timeout_s, suffix="-mindepth 1 -maxdepth 1 -print0"
         )
         return sorted(entry.rpartition("/")[2] for entry in listing.decode(errors="replace").split("\0")[:-1])
 
     async def close(self) -> None:
+        """Close the connection for good."""
         self._is_closed = True
         self._conn.close()
         await self._conn.wait_closed()
@@ -158,7 +195,7 @@ class SSHClient:
         return result.stdout
 
     async def _connection(self) -> asyncssh.SSHClientConnection:
-        """A connection that was cut between two commands has lost nothing, so it is made again."""
+        """Return the connection, and log in again if it was cut between two commands."""
         async with self._reconnecting:
             if self._is_closed:
                 raise RuntimeError("this SSH client is closed")
@@ -235,7 +272,7 @@ class _Output:
 
 
 async def _log_in(capability: Capability, tunnels: Tunnels | None) -> asyncssh.SSHClientConnection:
-    """No failure here is the agent's doing, so each is of a kind that leaves its run ungraded."""
+    """Log in. No failure here is the agent's doing, so each is of a kind that leaves its run ungraded."""
     params, title = capability.params, f"the SSH capability {capability.name!r}"
     try:
         host_key = asyncssh.import_public_key(params.get("host_pubkey") or "")

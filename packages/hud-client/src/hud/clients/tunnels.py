@@ -20,7 +20,7 @@ _PROBE_SECONDS = 15
 
 
 class Direct:
-    """In place of tunnels, for a client that can reach a capability's own URL."""
+    """A stand-in for `Tunnels`, for a client that can reach a capability's own URL."""
 
     def forward(self, capability: Capability) -> Capability:
         return capability
@@ -30,13 +30,15 @@ class Direct:
 
 
 class Tunnels:
+    """One session's tunnels, and the latest failure to open each."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._forwarders: dict[str, Forwarder] = {}
         self._dial_failures: dict[str, TunnelError] = {}
 
     def forward(self, capability: Capability) -> Capability:
-        """The capability at a loopback port, for programs that want an address."""
+        """Return the capability at a loopback port, for programs that want an address."""
         name = capability.name
         if name not in self._forwarders:
             self._forwarders[name] = Forwarder(
@@ -47,7 +49,7 @@ class Tunnels:
         )
 
     async def dial(self, capability: Capability) -> socket.socket:
-        """A non-blocking socket to the daemon, which saves the forwarder's hop. The caller closes it."""
+        """Open a non-blocking socket to the daemon, without the forwarder's hop. The caller closes it."""
         try:
             tunnel = await self._open(capability.name)
         except (OSError, ValueError, HudProtocolError) as error:
@@ -61,7 +63,7 @@ class Tunnels:
         return failure
 
     def take_failure(self) -> TunnelError | None:
-        """Why a capability's latest tunnel could not be opened, if that is so of any."""
+        """Return why some capability's latest tunnel could not be opened, and forget all such failures."""
         failures, self._dial_failures = list(self._dial_failures.values()), {}
         for name, forwarder in self._forwarders.items():
             if reason := forwarder.take_failure():

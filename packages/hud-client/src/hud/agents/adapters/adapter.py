@@ -24,11 +24,13 @@ _priced: set[tuple[str, str]] = set()
 
 
 class Adapter(ToolAgent[Config], Generic[Config, Client]):
+    """The base of agents that call a provider's SDK. It finds the key, retries, and adds up the cost."""
+
     _KEY_VARIABLES: ClassVar[tuple[str, ...]]
     _URL_VARIABLE: ClassVar[str]
 
     def __init__(self, config: Config | None = None, **fields: Any) -> None:
-        """Takes a config, its fields as keywords, or both. A missing key is an `UnusableAgentError`."""
+        """Take a config, its fields as keywords, or both. A missing key raises `UnusableAgentError`."""
         super().__init__(config, **fields)
         # Kept, so that a copy on another machine calls the same server.
         self._url_from_environment = os.environ.get(self._URL_VARIABLE) or None
@@ -46,18 +48,18 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
 
     @abstractmethod
     def _connect(self, http: httpx2.AsyncClient) -> Client:
-        """A client of the SDK that makes no retries of its own."""
+        """Make a client of the SDK that makes no retries of its own."""
 
     @abstractmethod
     def _borrow(self, client: Any) -> Client:
-        """The user's own client, without its retries."""
+        """Return the user's own client, with its retries turned off."""
 
     @abstractmethod
     def _address(self, client: Client) -> str: ...
 
     @abstractmethod
     async def _fetch(self, client: Client, request: Request[Config]) -> Any:
-        """One request, and its reply as plain data. The SDK's errors become those of `failures`."""
+        """Make one request, and return its reply as plain data. SDK errors become those of `failures`."""
 
     @abstractmethod
     def _read(self, reply: Any, request: Request[Config]) -> Turn: ...
@@ -67,7 +69,7 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
         return self.config.base_url or self._url_from_environment
 
     def _key(self) -> str:
-        """Read each time and never kept, so that no copy of the agent holds it."""
+        """Find the API key. It is read each time and never kept, so that no copy of the agent holds it."""
         keys = (self.config.api_key, *map(os.environ.get, self._KEY_VARIABLES))
         key = next((key.strip() for key in keys if key and key.strip()), None) or self._key_by_default()
         if key is None:
@@ -130,7 +132,7 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
 
 @contextmanager
 def reading_a_reply() -> Iterator[None]:
-    """A reply that is empty or of the wrong shape is the server's failure, and is asked for again."""
+    """Turn an error from reading an empty or malformed reply into a `TransientError`, which is retried."""
     try:
         yield
     except (TransientError, RunEnded, InfrastructureError):

@@ -23,8 +23,10 @@ _LONGEST_ASKED_SECONDS = 900
 
 
 class Backoff:
-    """A rate limit pauses every request. So does an outage, which is when two different requests fail in a
-    row: a failure that one conversation causes holds up no other.
+    """The pause that all requests to one model share.
+
+    A rate limit pauses every request. So does an outage, which is when two different requests fail in a row.
+    A failure that one conversation causes holds up no other.
     """
 
     def __init__(self) -> None:
@@ -34,7 +36,7 @@ class Backoff:
 
     @classmethod
     def of(cls, address: str, model: str) -> "Backoff":
-        """The same one for all agents of this process that call this model."""
+        """Return the backoff that all agents of this process share for this model."""
         return _in_use.setdefault((address, model), cls())
 
     async def retry(
@@ -44,7 +46,10 @@ class Backoff:
         off_the_clock: Callable[[], AbstractContextManager[object]],
         on_failure: Callable[[str], None],
     ) -> T:
-        """`off_the_clock` surrounds waits and retries, so that an outage can't use up the agent's time."""
+        """Call `request` until it succeeds, or raise `InfrastructureError` after `max_retries` retries.
+
+        `off_the_clock` surrounds waits and retries, so that an outage can't use up the agent's time.
+        """
         caller, own_time, failures = object(), 0.0, 0
         while True:
             while (pause := self._pause(own_time)) > 0:

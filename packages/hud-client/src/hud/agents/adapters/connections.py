@@ -21,12 +21,14 @@ _CONNECT_SECONDS = 30
 
 @cache
 def tls_context() -> ssl.SSLContext:
-    """One for all, since loading the certificates costs more than a whole rollout may."""
+    """Return the one TLS context of this process. Loading certificates can cost more than a rollout."""
     return httpx2.create_ssl_context()
 
 
 @dataclass(eq=False)
 class _Pool(Generic[Client]):
+    """One SDK client with its HTTP connections, and how many runs are using it."""
+
     http: httpx2.AsyncClient
     client: Client
     loop: asyncio.AbstractEventLoop
@@ -34,11 +36,13 @@ class _Pool(Generic[Client]):
 
 
 class Connections(Generic[Client]):
+    """An agent's SDK clients. A few runs share each, and the last of them closes it."""
+
     def __init__(self) -> None:
         self._pools: list[_Pool[Client]] = []
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        """A copy starts with no client, and so with no key."""
+        """Pickle as empty, so that a copy has no client and no key."""
         return Connections, ()
 
     @asynccontextmanager

@@ -14,11 +14,13 @@ from hud.protocol.errors import UnusableAgentError
 
 
 class OpenAIAdapter(Adapter[Config, openai.AsyncOpenAI]):
+    """The base of the two agents that call the `openai` SDK."""
+
     _KEY_VARIABLES = ("OPENAI_API_KEY",)
     _URL_VARIABLE = "OPENAI_BASE_URL"
 
     def _key_by_default(self) -> str | None:
-        """A server of the user's own often wants no key, but the SDK insists on one."""
+        """Give a stand-in key for the user's own server, which often wants none. The SDK insists on one."""
         return "not needed" if self._base_url and "//api.openai.com" not in self._base_url else None
 
     def _connect(self, http: httpx2.AsyncClient) -> openai.AsyncOpenAI:
@@ -40,7 +42,7 @@ class OpenAIAdapter(Adapter[Config, openai.AsyncOpenAI]):
 
 
 async def body_of(raw_response: Awaitable[Any]) -> dict[str, Any]:
-    """As plain JSON, which keeps what other servers add and is far cheaper than the SDK's models."""
+    """Return a reply as plain JSON, which keeps what other servers add and is cheaper than SDK models."""
     try:
         response = await raw_response
     except openai.APIStatusError as error:

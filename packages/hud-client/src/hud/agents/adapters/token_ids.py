@@ -9,7 +9,10 @@ from hud.agents.steps import Sample
 
 
 def sample_in(reply: dict[str, Any]) -> Sample | None:
-    """vLLM has lists of ids, or `token_id:N` as each token's text. llama.cpp has an `id` for each token."""
+    """Read a turn's tokens from a Chat Completions reply, or return None if they aren't all there.
+
+    vLLM has lists of ids, or `token_id:N` as each token's text. llama.cpp has an `id` for each token.
+    """
     choice = reply["choices"][0]
     tokens, output = _tokens(reply), choice.get("token_ids")
     if not output and tokens:
@@ -32,7 +35,7 @@ def sample_in(reply: dict[str, Any]) -> Sample | None:
 
 
 async def add_prompt_ids(client: openai.AsyncOpenAI, body: dict[str, Any], reply: dict[str, Any]) -> None:
-    """llama.cpp's reply has none, so it is asked for the two steps by which it made them.
+    """Add the prompt's token ids to a reply from llama.cpp, by asking it to render and tokenise the prompt.
 
     They are kept only if they are as many as it says that it read.
     """

@@ -44,7 +44,10 @@ class Outcome:
 
 @dataclass
 class Turn:
-    """`wire` is the reply in its provider's format, so that reasoning goes back exactly as it came."""
+    """One reply of the model, with the outcomes of its calls.
+
+    `wire` is the reply in its provider's format, so that reasoning goes back exactly as it came.
+    """
 
     step: AgentStep
     wire: Any = None
@@ -57,8 +60,10 @@ Entry: TypeAlias = Message | Turn
 
 
 class Conversation:
+    """One run's system prompt, messages and turns."""
+
     def __init__(self, system_prompt: str | None, prompt: list[PromptMessage]) -> None:
-        """System turns are joined into one, since most providers and chat templates take no more."""
+        """Begin with the prompt. System turns are joined, since most providers take only one."""
         system = [system_prompt] if system_prompt else []
         messages: list[Message] = []
         for message in prompt:
@@ -92,7 +97,7 @@ class Conversation:
         turn.outcomes.append(Outcome(call, blocks, result.isError, result.structuredContent))
 
     def drop_old_images(self, limit: int | None) -> None:
-        """Past the limit, half go at once. Each edit spoils the provider's cache, so edits must be rare."""
+        """Past the limit, drop the older half of the images. Each edit spoils the provider's cache."""
         turns = (entry for entry in self.entries if isinstance(entry, Turn))
         images = [
             (outcome.blocks, position, len(block.data))

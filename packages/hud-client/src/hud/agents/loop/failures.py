@@ -45,7 +45,7 @@ _RETRY_DELAY = re.compile(r'"retryDelay": "([\d.]+)s"')
 
 
 class TransientError(Exception):
-    """Trying again may help. `delay` is how long the provider asked us to wait."""
+    """A request to a model failed, and trying again may help. `delay` is the wait that it asked for."""
 
     def __init__(self, message: str, delay: float | None = None, *, is_overloaded: bool = False) -> None:
         super().__init__(message)
@@ -62,7 +62,7 @@ class RunEnded(Exception):
 
 
 def failure_of(status: int, body: object, headers: Mapping[str, str]) -> Exception:
-    """For a reply with this status, or for an error that came within a reply."""
+    """Return the exception for an error with this HTTP status and body."""
     text = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False, default=str)
     message = f"the model's server answered {status}: {cut(text, _MAX_MESSAGE)}"
     if status == 401 or (status < 500 and _NO_CREDIT.search(text)):
@@ -86,7 +86,7 @@ def failure_of(status: int, body: object, headers: Mapping[str, str]) -> Excepti
 
 
 def failure_within(error: object) -> Exception:
-    """For an error in the body of a 200, as gateways and streams send them."""
+    """Return the exception for an error in the body of a 200, as gateways and streams send them."""
     code = error.get("code") if isinstance(error, dict) else None
     if isinstance(code, int) and 400 <= code < 600:
         return failure_of(code, error, {})
@@ -105,7 +105,7 @@ def prompt_alone_fits(message: str) -> bool:
 
 
 def broken_connection(error: BaseException) -> TransientError:
-    """The SDKs say only "Connection error", so the innermost cause that has a message is named."""
+    """Describe a failed connection by its innermost cause, since the SDKs say only "Connection error"."""
     causes = [error]
     while causes[-1].__cause__ and len(causes) < 8:
         causes.append(causes[-1].__cause__)

@@ -40,13 +40,13 @@ Ask: TypeAlias = Callable[[Request[Config]], Awaitable[Turn]]
 
 
 class ToolAgent(Agent, Generic[Config]):
-    """Gives a model the environment's capabilities as tools, and lets it work until it answers."""
+    """The base of agents that give a model the environment's capabilities as tools, until it answers."""
 
     config_cls: ClassVar[type[ToolAgentConfig]] = ToolAgentConfig
     config: Config
 
     def __init__(self, config: Config | None = None, **fields: Any) -> None:
-        """Takes a config, its fields as keywords, or both."""
+        """Take a config, its fields as keywords, or both."""
         if config is not None and not isinstance(config, self.config_cls):
             raise TypeError(
                 f"{type(self).__name__} takes a {self.config_cls.__name__} or its fields as keywords, "
@@ -66,7 +66,7 @@ class ToolAgent(Agent, Generic[Config]):
 
     @abstractmethod
     def _model(self) -> AbstractAsyncContextManager[Ask[Config]]:
-        """How one run asks for its turns."""
+        """Open the model for one run, and yield the function that asks it for a turn."""
 
     def _native_tools(self, config: Config, conversation: Conversation) -> NativeTools:
         return {}
@@ -75,7 +75,7 @@ class ToolAgent(Agent, Generic[Config]):
         self._config_for(overrides)
 
     def _config_for(self, overrides: Mapping[str, Any] | None) -> Config:
-        """With a row's `agent_config` on top. One that doesn't fit is a `ValueError`."""
+        """Return the config with a row's `agent_config` on top. One that doesn't fit raises `ValueError`."""
         if not overrides:
             return self.config
         for key in overrides.keys() & _NOT_FOR_ROWS:
@@ -101,7 +101,7 @@ class ToolAgent(Agent, Generic[Config]):
 
 
 async def _open_tools(run: Run, config: ToolAgentConfig, native: NativeTools) -> Toolbox:
-    """The model has had no turn yet, so an environment that is slow here must not use up its time."""
+    """Open the run's tools, with the agent's clock stopped, since the model has had no turn yet."""
     try:
         with run._off_the_clock():
             async with asyncio.timeout(_OPENING_SECONDS):
@@ -111,7 +111,7 @@ async def _open_tools(run: Run, config: ToolAgentConfig, native: NativeTools) ->
 
 
 def parse_arguments(text: object) -> dict[str, Any] | str:
-    """A call's arguments, or the model's own text if that is not a JSON object."""
+    """Parse a call's arguments, or return the model's own text if that is not a JSON object."""
     if isinstance(text, dict):
         return text
     if text is None or not str(text).strip():

@@ -22,7 +22,7 @@ _HALTED = "Not executed: an earlier {} action in this turn failed."
 
 
 class Loop:
-    """One run. Each step is recorded as it ends, so a cancellation loses nothing."""
+    """The tool loop of one run. Each step is recorded as it ends, so a cancellation loses nothing."""
 
     def __init__(self, run: Run, config: ToolAgentConfig, conversation: Conversation, tools: Toolbox) -> None:
         self._run = run
@@ -32,7 +32,7 @@ class Loop:
         self._tokens = 0
 
     async def play(self, ask: Callable[[], Awaitable[Turn]]) -> str:
-        """Gives the stop reason."""
+        """Take turns until the model or a limit ends the run, and return the stop reason."""
         config, run = self._config, self._run
         system = [_message("system", config.system_prompt)] if config.system_prompt else []
         run.record(Step(source="system", messages=system, extra={"tools": self._tools.schemas()}))
@@ -88,7 +88,7 @@ class Loop:
             warn_once("the model's server reports no token counts, so max_total_tokens has no effect")
 
     async def _call_tools(self, turn: Turn) -> None:
-        """In order, since one call may depend on another's effect."""
+        """Run a turn's calls in order, since one may depend on another's effect."""
         calls, halted = turn.step.tool_calls, set[str]()
         for call in calls:
             sequence = self._tools.sequence_of(call)

@@ -82,7 +82,10 @@ class Action(Arguments):
 
 
 class Browser:
-    """With a `grid`, coordinates run from 0 to it along both sides. An output's `data` has the `tabs`."""
+    """The browser tool of one run.
+
+    With a `grid`, coordinates run from 0 to it along both sides. An output's `data` has the `tabs`.
+    """
 
     def __init__(self, tabs: Tabs, config: ToolAgentConfig, view: View, grid: int | None) -> None:
         self._tabs, self._config, self._view, self._grid = tabs, config, view, grid
@@ -271,4 +274,5 @@ class Browser:
 
 
 async def browser_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
+    """Make the function tool for a CDP capability."""
     return [(await Browser.open(client, name, config, "read_page")).tool()]

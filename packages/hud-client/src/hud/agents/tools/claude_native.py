@@ -21,13 +21,13 @@ _WITHHELD = ("find", "hold_key", "left_mouse_down", "left_mouse_up", "mouse_move
 
 
 def version_of(model: str) -> tuple[int, int]:
-    """(0, 0) for Claude 3, and for a name that doesn't say."""
+    """Read the version in a model's name. It is (0, 0) for Claude 3, and for a name that doesn't say."""
     found = re.search(r"claude-[a-z]+-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)", model)
     return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
 def native_tools(config: ClaudeConfig) -> NativeTools:
-    """A model accepts only some versions of each tool. One that we can't place gets function tools."""
+    """Choose the versions of Claude's tools that this model accepts. An unknown model gets none."""
     version, is_on_bedrock = version_of(config.model), "anthropic." in config.model
     if version < (4, 0):
         return {}
@@ -56,7 +56,7 @@ async def _computer_tool(kind: str, client: HudClient, name: str, config: ToolAg
 
 
 async def _computer_toolset(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
-    """With a toolset the model makes several actions a turn, and asks for each screenshot that it wants."""
+    """Make the toolset with which the model takes several actions a turn, and asks for its screenshots."""
     computer = Computer(await client.open(name), config)
 
     async def run(arguments: dict[str, Any]) -> Output:
@@ -76,7 +76,7 @@ async def _browser_toolset(client: HudClient, name: str, config: ToolAgentConfig
 
 
 def member_arguments(member: str, given: dict[str, Any]) -> dict[str, Any]:
-    """A call of a toolset's member, as the arguments of our one tool of that name."""
+    """Turn a call of a toolset's member into the arguments of our one tool for that toolset."""
     arguments = {"action": member, **given}
     for theirs, ours in (("target", "coordinate"), ("from", "start_coordinate")):
         match arguments.pop(theirs, None):

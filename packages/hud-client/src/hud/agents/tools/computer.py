@@ -69,7 +69,7 @@ class Action(Arguments):
 
 
 class Computer:
-    """With a `grid`, coordinates run from 0 to it along both sides, whatever the screen's size."""
+    """The desktop tool of one run. With a `grid`, coordinates run from 0 to it along both sides."""
 
     def __init__(self, rfb: RFBClient, config: ToolAgentConfig, grid: int | None = None) -> None:
         self.screen = rfb.scaled(*config.screenshot_size)
@@ -80,7 +80,7 @@ class Computer:
 
     @property
     def size(self) -> tuple[int, int]:
-        """In the model's coordinates."""
+        """The screen's size, in the model's coordinates."""
         return (self._grid, self._grid) if self._grid else (self.screen.width, self.screen.height)
 
     def tool(self, **fields: Any) -> Tool:
@@ -101,7 +101,7 @@ class Computer:
         return image_of(*await self.screen.screenshot_png(self._encoding))
 
     async def act(self, given: Action, via: list[list[float]] | None = None) -> Output:
-        """`via` has the points that a drag passes on its way."""
+        """Perform one action. `via` has the points that a drag passes on its way."""
         is_drag = given.action == "left_click_drag"
         path = [given.start_coordinate or list(self._cursor), *(via or ())] if is_drag else []
         if is_drag or given.action == "mouse_move":
@@ -156,7 +156,7 @@ class Computer:
         return Output()
 
     async def _steer(self, action: str, path: list[Point]) -> None:
-        """Through the mouse itself, which keeps a button down from one call to the next."""
+        """Move, press or release the mouse itself, which keeps a button down from one call to the next."""
         mouse = self.screen.conn.mouse
         for x, y in path:
             mouse.move(int(x), int(y))
@@ -169,7 +169,7 @@ class Computer:
         await self.screen.drain()
 
     async def _zoom(self, region: list[float]) -> ImageContent:
-        """Cut from the screen at its own size, which has the detail that a screenshot lost."""
+        """Enlarge a region of the full-size screen, which has the detail that a screenshot lost."""
         (left, top, right, bottom), (width, height) = region, self.size
         if not (0 <= left <= right - 1 <= width - 1 and 0 <= top <= bottom - 1 <= height - 1):
             raise ToolError(f"{region} is not a region of the screen, which is {width}x{height}.")
@@ -193,4 +193,5 @@ class Computer:
 
 
 async def computer_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
+    """Make the function tool for a VNC capability."""
     return [Computer(await client.open(name), config).tool()]

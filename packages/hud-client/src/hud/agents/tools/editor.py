@@ -36,7 +36,7 @@ class Edit(Arguments):
 
 
 class Files:
-    """Text goes through with surrogate escapes, so an edit keeps the bytes that aren't UTF-8."""
+    """File operations through shell commands. Surrogate escapes preserve the bytes that aren't UTF-8."""
 
     def __init__(self, ssh: SSHClient, config: ToolAgentConfig) -> None:
         self._ssh = ssh
@@ -59,7 +59,7 @@ class Files:
         await self._run(f"rm {_operand(path)}")
 
     async def listing(self, path: str) -> str:
-        """Two levels of a folder, without hidden files. Empty for anything but a folder."""
+        """List two levels of a folder, without hidden files. Anything but a folder gives an empty string."""
         folder = _operand(path.rstrip("/") + "/" if path else "")
         find = f"find {folder} -mindepth 1 -maxdepth 2 -name '.*' -prune -o -print"
         found = await self._run(f"if [ -d {folder} ]; then echo {folder}; {find} | sort; fi")
@@ -79,6 +79,8 @@ class Files:
 
 
 class Editor:
+    """The file editor tool of one run."""
+
     def __init__(self, ssh: SSHClient, config: ToolAgentConfig) -> None:
         self._files = Files(ssh, config)
 
@@ -148,7 +150,7 @@ def _insertion(text: str, after: int, new: str) -> tuple[int, str, str]:
 
 
 def _lines(text: str) -> list[str]:
-    """As the shell's tools count them: `splitlines` also breaks at form feeds and the like."""
+    """Split at newlines only, as the shell's tools do. `splitlines` also breaks at form feeds."""
     return text.removesuffix("\n").split("\n") if text else []
 
 

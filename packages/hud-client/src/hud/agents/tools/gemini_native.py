@@ -62,7 +62,7 @@ def version_of(model: str) -> tuple[int, int]:
 
 
 def native_tools(config: GeminiConfig) -> NativeTools:
-    """Earlier models get a function tool, but on the same grid, which is how they all point."""
+    """Choose Gemini's computer use. A model before 3.5 gets a function tool, on the same grid."""
     if version_of(config.model) < (3, 5):
         return {"rfb": _function_on_grid}
     excluded = config.excluded_predefined_functions

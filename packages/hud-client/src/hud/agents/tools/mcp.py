@@ -18,6 +18,7 @@ _REFUSED = (*_COMBINERS, "not", "enum", "const", "$schema")
 
 
 async def server_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
+    """Make a tool for each that an MCP capability lists."""
     server: MCPClient = await client.open(name)
     return [
         Tool(
@@ -67,7 +68,7 @@ async def _part(block: dict[str, Any]) -> str | ImageContent:
 
 
 def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
-    """A plain object that allows all that `schema` does. The server still checks the call against its own."""
+    """Loosen a schema to a plain object, as providers need. The server still checks calls against its own."""
     schema = _dereferenced(schema, schema)
     properties = dict(schema.get("properties") or {})
     for branch in (it for key in _COMBINERS for it in schema.get(key) or () if isinstance(it, dict)):
@@ -87,7 +88,7 @@ def _dereferenced(schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any
 
 
 def _with_items(schema: Any) -> Any:
-    """OpenAI refuses an array that doesn't say what its items are."""
+    """Give every array an `items`, since OpenAI refuses one that has none."""
     if isinstance(schema, list):
         return [_with_items(it) for it in schema]
     if not isinstance(schema, dict):

@@ -22,6 +22,8 @@ _HISTORY_KEYS = {"back": "alt+Left", "forward": "alt+Right"}
 
 
 class _Native(Arguments):
+    """The base of the arguments of OpenAI's own tools."""
+
     # The provider may add fields.
     model_config = ConfigDict(extra="ignore")
 
@@ -49,6 +51,8 @@ class Actions(_Native):
 
 
 class _Step(_Native):
+    """One action of the `computer` tool, as OpenAI's API writes it."""
+
     type: str
     x: float | None = None
     y: float | None = None
@@ -61,6 +65,7 @@ class _Step(_Native):
 
 
 def native_tools(model: str, *, prompt_has_images: bool) -> NativeTools:
+    """Choose those of OpenAI's tools that this model accepts."""
     found = re.match(r"gpt-(\d+)(?:\.(\d+))?", model)
     version = (
         (int(found[1]), int(found[2] or 0)) if found and not re.search("chat|nano|pro", model) else (0, 0)
@@ -84,7 +89,7 @@ async def _shell_tools(client: HudClient, name: str, config: ToolAgentConfig) ->
 
 
 async def _run(shell: Shell, max_chars: int, given: Commands) -> Output:
-    """`data` is the API's list of outputs."""
+    """Run each command in a fresh shell. The output's `data` is the API's list of outputs."""
     limits = [
         seconds for seconds in (shell.timeout, (given.timeout_ms or 0) / 1000) if seconds and seconds > 0
     ]
@@ -118,7 +123,7 @@ async def _computer_tools(client: HudClient, name: str, config: ToolAgentConfig)
 
 
 async def _act(computer: Computer, given: Actions) -> Output:
-    """The API wants a screenshot even of a failure."""
+    """Perform the actions and take a screenshot, which the API wants even after a failure."""
     output = Output()
     try:
         for step in map(partial(parse, _Step), given.actions):

@@ -21,7 +21,7 @@ _MAX_INDENT = 20
 
 
 class Outline:
-    """A reference is never used again for another element, so a stale one can't hit the wrong thing."""
+    """A reader of pages as text. It never reuses a reference, so a stale one can't hit the wrong element."""
 
     def __init__(self, tabs: Tabs) -> None:
         self._tabs = tabs
@@ -29,7 +29,7 @@ class Outline:
         self._nodes: dict[str, tuple[str, int]] = {}
 
     async def node(self, ref: str) -> int:
-        """The browser's id of the element."""
+        """Return the browser's id for the element with this reference, or raise `ToolError`."""
         known = self._nodes.get("ref_" + ref.strip("[] ").removeprefix("ref_"))
         if known is None or known[0] != await self._document():
             raise ToolError(f"{ref!r:.50} is not on this page. Read the page for its references.")
@@ -91,7 +91,7 @@ class Outline:
         }
 
     async def _frame(self, node: _Node) -> dict[str, _Node] | None:
-        """None for a frame of another site, which lives in another process."""
+        """Return an iframe's tree, or None if it is of another site and so lives in another process."""
         with suppress(CDPError, KeyError):
             element = await self._tabs.send("DOM.describeNode", backendNodeId=node["backendDOMNodeId"])
             return await self._tree(frameId=element["node"]["frameId"])

@@ -65,7 +65,7 @@ _SET_VALUE = """function (value) {
 
 
 class PageInput:
-    """Points are in the page's own pixels."""
+    """Input to the active tab. Points are in the page's own pixels."""
 
     def __init__(self, tabs: Tabs) -> None:
         self._tabs = tabs
@@ -109,7 +109,7 @@ class PageInput:
                 await self._tabs.send("Input.insertText", text=character)
 
     async def press(self, chords: str) -> None:
-        """Such as `ctrl+a Delete`."""
+        """Press chords one after another, as in `ctrl+a Delete`."""
         for keys in [_keys(chord) for chord in chords.split() or [chords]]:
             await self._strike(keys)
 

@@ -10,12 +10,15 @@ _LENIENCIES: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)
 
 @dataclass
 class _Hunk:
+    """One run of changes: the `@@` lines that lead to it, and its lines, each with its sign."""
+
     anchors: list[str] = field(default_factory=list)
     lines: list[tuple[str, str]] = field(default_factory=list)
     is_at_end: bool = False
 
 
 def new_file(diff: str) -> str:
+    """Return the content of the file that a diff creates."""
     lines = [line for hunk in _hunks(diff) for line in hunk.lines]
     if any(sign != "+" and text for sign, text in lines):
         raise ToolError("Every line of a new file's diff begins with +.")
@@ -23,7 +26,7 @@ def new_file(diff: str) -> str:
 
 
 def patched(text: str, diff: str) -> str:
-    """Lines of context stay as the file has them, even where they matched only loosely."""
+    """Apply a diff to a text. Lines of context stay as they were, even where they matched only loosely."""
     newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
     lines, result, position = text.removesuffix(newline).split(newline) if text else [], list[str](), 0
     if not (hunks := list(_hunks(diff))):

@@ -32,7 +32,7 @@ class Command(Arguments):
 
 @dataclass(frozen=True)
 class Completion:
-    """`status` is None if the command ran out of time."""
+    """A command's outputs and exit status. `status` is None if it ran out of time."""
 
     stdout: str
     stderr: str
@@ -40,6 +40,8 @@ class Completion:
 
 
 class Shell:
+    """The shell tool of one run, which carries the folder and variables from one command to the next."""
+
     def __init__(self, ssh: SSHClient, config: ToolAgentConfig) -> None:
         self.timeout = config.tool_timeout_seconds
         self._ssh = ssh
@@ -59,7 +61,7 @@ class Shell:
         return Output("\n".join(filter(None, parts)), is_error=done.status != 0)
 
     async def run(self, command: str, timeout: float | None) -> Completion:
-        """In a fresh shell."""
+        """Run a command in a fresh shell."""
         if "\0" in command:
             raise ToolError("A command can't contain a NUL character.")
         try:
@@ -87,5 +89,6 @@ class Shell:
 
 
 async def shell_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
+    """Make the `bash` and `edit` tools for an SSH capability."""
     ssh = await client.open(name)
     return [tool("bash", Command, Shell(ssh, config).bash), tool("edit", Edit, Editor(ssh, config).edit)]

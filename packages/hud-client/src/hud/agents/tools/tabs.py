@@ -30,7 +30,10 @@ _EVENTS = (
 
 
 class Tabs:
-    """A tab's id is a small number, in the order in which tabs were first seen."""
+    """The tabs of one run's browser.
+
+    A tab's id is a small number, in the order in which it was first seen.
+    """
 
     def __init__(self, client: HudClient, name: str, timeout: float | None) -> None:
         self.active = ""
@@ -44,7 +47,7 @@ class Tabs:
         self._last_event = 0.0
 
     async def connect(self) -> None:
-        """The connection ends with the tab that it was made to, and is then made to another."""
+        """Connect to the browser, or reconnect if the tab that held the connection has closed."""
         cdp: CDPClient = await self._client.open(self._name)
         if cdp is not self._cdp:
             own = (await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
@@ -53,7 +56,7 @@ class Tabs:
                 await self._enable(own)
 
     async def send(self, method: str, **params: Any) -> dict[str, Any]:
-        """To the active tab."""
+        """Send a CDP command to the active tab."""
         assert self._cdp is not None
         session = self._sessions[self.active]
         return await self._cdp.send(method, params, session_id=session, timeout=self._timeout)
@@ -63,7 +66,7 @@ class Tabs:
         return reply["result"].get("value")
 
     async def inventory(self) -> list[dict[str, Any]]:
-        """If the active tab has gone, the newest takes its place."""
+        """List the tabs. If the active one has gone, the newest becomes active."""
         targets = (await self._command("Target.getTargets"))["targetInfos"]
         pages = {it["targetId"]: it for it in targets if it["type"] == "page" and not it.get("subtype")}
         for target in pages:
@@ -115,6 +118,7 @@ class Tabs:
                 await cancel_and_join(watcher)
 
     async def settle(self) -> None:
+        """Wait, for a bounded time, until the page has stopped loading."""
         self._last_event = began = time.monotonic()
         while (now := time.monotonic()) < began + _LOAD_SECONDS:
             is_busy = any(now < until for until in self._pending.values())

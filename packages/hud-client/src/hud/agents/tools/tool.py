@@ -29,7 +29,10 @@ A = TypeVar("A", bound=Arguments)
 
 @dataclass
 class Output:
-    """`data` is for an adapter's native result, and `points` are where a pointer acted, from 0 to 1."""
+    """What a tool gives back.
+
+    `data` is for an adapter's native result, and `points` are where a pointer acted, from 0 to 1.
+    """
 
     text: str = ""
     images: list[ImageContent] = field(default_factory=list)
@@ -55,8 +58,9 @@ def failed(message: str) -> Output:
 
 @dataclass(frozen=True)
 class Tool:
-    """`native` declares it to a provider that knows it already; several tools may share one declaration.
+    """A tool that a model can call.
 
+    `native` declares it to a provider that knows it already, and several tools may share one declaration.
     Tools with the same `sequence` act on one screen, so once one fails the turn's later ones are not run.
     """
 
@@ -69,6 +73,8 @@ class Tool:
 
 
 def tool(name: str, kind: type[A], run: Callable[[A], Awaitable[Output]], **fields: Any) -> Tool:
+    """Make a tool whose schema, checks and default description come from the `Arguments` class `kind`."""
+
     async def checked(arguments: dict[str, Any]) -> Output:
         return await run(parse(kind, arguments))
 
@@ -77,7 +83,10 @@ def tool(name: str, kind: type[A], run: Callable[[A], Awaitable[Output]], **fiel
 
 
 def parse(kind: type[A], arguments: dict[str, Any]) -> A:
-    """Models often write null for what they mean to leave out."""
+    """Validate a call's arguments, or raise `ToolError`.
+
+    A null counts as left out, as models often mean it.
+    """
     try:
         return kind.model_validate({key: value for key, value in arguments.items() if value is not None})
     except ValidationError as error:
@@ -93,7 +102,7 @@ def required(value: Any, name: str, action: str) -> Any:
 
 @cache
 def _schema_of(kind: type[Arguments]) -> dict[str, Any]:
-    """Without titles, defaults and unions with null, which small models and chat templates trip over."""
+    """Return a schema without titles, defaults and unions with null, which small models trip over."""
     schema = kind.model_json_schema()
     properties = {}
     for name, fields in schema["properties"].items():

@@ -31,13 +31,18 @@ _MAX_NAME = 64
 
 
 class Toolbox:
+    """All the tools of one run, under names that are unique and that every provider accepts."""
+
     def __init__(self, tools: list[Tool], config: ToolAgentConfig) -> None:
         self._tools = {tool.name: tool for tool in tools}
         self._config = config
 
     @classmethod
     async def open(cls, client: HudClient, config: ToolAgentConfig, native: NativeTools) -> Self:
-        """A provider's own tool has a fixed name, so it serves only the one capability of its kind."""
+        """Make the tools for each capability in the manifest.
+
+        A provider's own tool has a fixed name, so it serves only the one capability of its kind.
+        """
         families = {it.name: it.protocol.partition("/")[0] for it in client.manifest.bindings}
         counts, made = Counter(families.values()), list[tuple[str, Tool]]()
         for name, family in families.items():
@@ -54,11 +59,12 @@ class Toolbox:
 
     @property
     def functions(self) -> list[dict[str, Any]]:
-        """Those that a provider must be told about."""
+        """The schemas of the function tools, which a provider doesn't know already."""
         return [_schema(tool) for tool in self._tools.values() if tool.native is None]
 
     @property
     def natives(self) -> list[dict[str, Any]]:
+        """The declarations of the provider's own tools, without repeats."""
         declarations = [tool.native for tool in self._tools.values() if tool.native]
         return [it for position, it in enumerate(declarations) if it not in declarations[:position]]
 
@@ -69,7 +75,7 @@ class Toolbox:
         return tool.sequence if (tool := self._tools.get(call.name)) else None
 
     async def call(self, call: ToolCall) -> Output:
-        """What the model got wrong is an output. Any exception is the environment's failure, or ours."""
+        """Run a call. The model's mistake is an error output, so any exception is not the model's doing."""
         try:
             output = await self._find(call.name).run(_checked(call.arguments))
         except ToolError as error:
@@ -84,7 +90,7 @@ class Toolbox:
 
 
 def legal_name(name: str) -> str:
-    """What every provider accepts."""
+    """Change a tool's name into one that every provider accepts."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:_MAX_NAME]
 
@@ -99,7 +105,7 @@ def _one_of_several(capability: str, tool: Tool) -> Tool:
 
 
 def _with_unique_names(made: list[tuple[str, Tool]]) -> list[Tool]:
-    """A legal name stays with the first tool that has it. A later one is prefixed with its capability's."""
+    """Rename tools apart. The first keeps a legal name, and a later one is prefixed with its capability's."""
     owners: dict[str, int] = {}
     for position, (_, tool) in enumerate(made):
         if tool.name == legal_name(tool.name):

@@ -36,7 +36,7 @@ _BREAKAGES = (
 
 
 class MCPClient:
-    """Any task may call it, and several at once.
+    """A client for an environment's MCP tools. Any task may call it, and several at once.
 
     What the agent gets wrong comes back as an error result. A failure of the server or of the way to it is a
     `ConnectionError`, which leaves the run ungraded.
@@ -55,7 +55,17 @@ class MCPClient:
 
     @classmethod
     def connect(cls, cap: Capability) -> Connecting[Self]:
-        """Dial the capability's URL. Enter the result, or await it and call `close` later."""
+        """Connect to an MCP server at its own URL, without a tunnel.
+
+        Args:
+            cap: The server's capability.
+
+        Returns:
+            The client, once this is entered with `async with`. Or await it, and call `close` later.
+
+        Raises:
+            ConnectionError: The server can't be reached, or fails the handshake.
+        """
 
         async def connect() -> Self:
             holder = ManagedContext(cls._session_with(cap, Direct()))
@@ -72,7 +82,7 @@ class MCPClient:
     @classmethod
     @asynccontextmanager
     async def _session_with(cls, capability: Capability, tunnels: Tunnels | Direct) -> AsyncIterator[Self]:
-        """The block is cancelled if the session breaks, so a task of its own should hold it."""
+        """Yield a connected client. The block is cancelled if the session breaks, so give it its own task."""
         self = cls(capability, tunnels)
         blocks_error = None
         try:
@@ -102,6 +112,7 @@ class MCPClient:
             raise await self._diagnosis(self._failure) from self._failure
 
     async def list_tools(self) -> list[MCPTool]:
+        """List all the server's tools. Raise `ConnectionError` if it fails or refuses."""
         tools: list[MCPTool] = []
         params = None
         while True:
@@ -115,7 +126,19 @@ class MCPClient:
             params = types.PaginatedRequestParams(cursor=page.next_cursor)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> MCPToolResult:
-        """A call is never repeated, since it may have taken effect."""
+        """Call a tool. A call is never repeated, since it may have taken effect.
+
+        Args:
+            name: The tool's name.
+            arguments: Its arguments, as a JSON object.
+
+        Returns:
+            The result. An unknown tool, bad arguments or a tool's own error give one with `isError` set.
+
+        Raises:
+            ConnectionError: The server, or the connection to it, failed.
+            RuntimeError: This client is closed.
+        """
         try:
             # Tried first, because what the transport can't encode would end the session.
             sendable = from_json(to_json({} if arguments is None else arguments, inf_nan_mode="strings"))
@@ -136,7 +159,7 @@ class MCPClient:
             await self._holder.close()
 
     async def _request(self, request: types.ClientRequest, kind: type[Result]) -> Result:
-        """Raises `MCPError` only for the server's own refusal."""
+        """Send a request and return its result. `MCPError` is raised only for the server's own refusal."""
         assert self._session is not None
         if not self._use.cancel_called:
             sending = asyncio.create_task(self._session.send_request(request, kind))
@@ -158,13 +181,13 @@ class MCPClient:
         raise await self._diagnosis(self._failure) from self._failure
 
     def _break(self, cause: Exception) -> None:
-        """The first cause is kept. One that follows a `close` is no failure."""
+        """End the session, and keep the first cause. One that follows a `close` is no failure."""
         if not self._use.cancel_called:
             self._failure = cause
             self._use.cancel()
 
     async def _diagnosis(self, cause: BaseException) -> ConnectionError:
-        """Dialling tells a dead server from a lost connection, and records which for the run's outcome."""
+        """Dial again to tell a dead server from a lost connection, and return the error to raise."""
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
                 (await self._tunnels.dial(self._capability)).close()

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict
 
 
 class _WireNames(BaseModel):
+    """A mixin that lets a field be read by its name on the wire."""
+
     model_config = ConfigDict(serialize_by_alias=True)
 
     def __getattr__(self, name: str) -> Any:
@@ -19,36 +21,44 @@ class _WireNames(BaseModel):
         return super().__getattr__(name)  # type: ignore[misc]
 
 
-class _Image(_WireNames, types.ImageContent): ...
+class _Image(_WireNames, types.ImageContent):
+    """An image block, with the wire's names."""
 
 
-class _Audio(_WireNames, types.AudioContent): ...
+class _Audio(_WireNames, types.AudioContent):
+    """An audio block, with the wire's names."""
 
 
-class _Link(_WireNames, types.ResourceLink): ...
+class _Link(_WireNames, types.ResourceLink):
+    """A link to a resource, with the wire's names."""
 
 
-class _TextResource(_WireNames, types.TextResourceContents): ...
+class _TextResource(_WireNames, types.TextResourceContents):
+    """A resource's text, with the wire's names."""
 
 
-class _BlobResource(_WireNames, types.BlobResourceContents): ...
+class _BlobResource(_WireNames, types.BlobResourceContents):
+    """A resource's bytes, with the wire's names."""
 
 
 class _Embedded(_WireNames, types.EmbeddedResource):
+    """An embedded resource, with the wire's names."""
+
     resource: _TextResource | _BlobResource
 
 
-class _Hints(_WireNames, types.ToolAnnotations): ...
+class _Hints(_WireNames, types.ToolAnnotations):
+    """A tool's annotations, with the wire's names."""
 
 
 class MCPTool(_WireNames, types.Tool):
-    """Has `name`, `description` and `inputSchema`."""
+    """A tool that a server lists, with its `name`, `description` and `inputSchema`."""
 
     annotations: _Hints | None = None
 
 
 class MCPToolResult(_WireNames, types.CallToolResult):
-    """Has `content`, `structuredContent` and `isError`. `call_id` is for an agent's own use."""
+    """A call's result: its `content`, `structuredContent` and `isError`. `call_id` is for the agent."""
 
     content: list[types.TextContent | _Image | _Audio | _Link | _Embedded]  # type: ignore[assignment]
     call_id: str | None = None
@@ -60,4 +70,6 @@ class MCPToolResult(_WireNames, types.CallToolResult):
 
 
 class ToolPage(types.ListToolsResult):
+    """One page of a server's list of tools."""
+
     tools: list[MCPTool]  # type: ignore[assignment]

@@ -30,7 +30,7 @@ _IDLE_SECONDS = 1
 def open_transport(
     capability: Capability, tunnels: Tunnels | Direct, on_failure: Callable[[Exception], None]
 ) -> AbstractAsyncContextManager[Any]:
-    """It yields the two streams that a `ClientSession` takes. `on_failure` hears of a lost message."""
+    """Open the two streams that a `ClientSession` takes. `on_failure` is told of a lost message."""
     usual = "websocket" if capability.url.startswith(("ws://", "wss://")) else "streamable-http"
     transport = capability.params.get("transport") or usual
     token = capability.params.get("auth_token")
@@ -67,7 +67,7 @@ async def _streamable_http(url: str, http: httpx2.AsyncClient) -> AsyncIterator[
 async def _websocket(
     capability: Capability, tunnels: Tunnels | Direct, headers: dict[str, str]
 ) -> AsyncIterator[Any]:
-    """The `mcp` package has no such transport. Each frame is one message."""
+    """Carry MCP over a WebSocket, one message to a frame. The `mcp` package has no such transport."""
 
     async def read() -> None:
         with to_session, suppress(ConnectionClosed, anyio.BrokenResourceError):
@@ -106,6 +106,8 @@ async def _websocket(
 
 
 class _Tunnelled(httpx2.AsyncHTTPTransport):
+    """An HTTP transport that sends each request through a tunnel, and reports those that fail."""
+
     def __init__(self, forwarder: httpx2.URL, on_failure: Callable[[Exception], None], is_sse: bool) -> None:
         super().__init__(
             # Loading the system's certificates is slow, and plain HTTP has no use for them.

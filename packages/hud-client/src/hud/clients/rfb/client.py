@@ -37,9 +37,11 @@ class Encoding(Protocol):
 
 
 class RFBClient:
-    """Sees and drives a screen. Calls from several tasks take turns.
+    """A client that sees and drives a desktop over VNC. Calls from several tasks take turns.
 
-    An action returns once the server has it, and the next screenshot or action waits for it to show.
+    An action returns once the server has it, and the next screenshot or action waits for it to show. Points
+    are in a screenshot's pixels. A point outside the screen, or an unknown key or button, raises
+    `ValueError`. A failure of the server raises `RFBError`.
     """
 
     protocol: ClassVar[str] = "rfb/3.8"
@@ -52,7 +54,19 @@ class RFBClient:
 
     @classmethod
     def connect(cls, cap: Capability, tunnels: Tunnels | None = None) -> Connecting["RFBClient"]:
-        """Enter the result, or await it and call `close` later. Without `tunnels` the URL is dialled."""
+        """Connect to a VNC server.
+
+        Args:
+            cap: The server's capability.
+            tunnels: The tunnels of a `HudClient`. Without them, the capability's URL is dialled.
+
+        Returns:
+            The client, once this is entered with `async with`. Or await it, and call `close` later.
+
+        Raises:
+            OSError: The server can't be reached.
+            RFBError: It refused the connection or the password.
+        """
 
         async def connect() -> RFBClient:
             client = cls(cap, Screen(cap, partial((tunnels or Direct()).dial, cap)))
@@ -63,19 +77,24 @@ class RFBClient:
         return Connecting(connect)
 
     async def close(self) -> None:
+        """Close the connection, for this client and every `scaled` view of it."""
         await self._screen.close()
 
     @property
     def width(self) -> int:
-        """Of screenshots, as of the last call."""
+        """The width of screenshots, as of the last call."""
         return fit(self._screen.link.size, self._bounds)[0]
 
     @property
     def height(self) -> int:
+        """The height of screenshots, as of the last call."""
         return fit(self._screen.link.size, self._bounds)[1]
 
     def scaled(self, width: int, height: int) -> "RFBClient":
-        """The same screen, shrunk in proportion to fit this size. Its actions take its own coordinates."""
+        """Return a view of the same screen, shrunk in proportion to fit `width` by `height`.
+
+        Its actions take its own coordinates. A side that is not a whole number above 0 raises `ValueError`.
+        """
         if not all(isinstance(side, int) and side > 0 for side in (width, height)):
             raise ValueError(f"a size is two whole numbers above 0, not {width!r} and {height!r}")
         return type(self)(self.capability, self._screen, (width, height))
@@ -85,8 +104,14 @@ class RFBClient:
     ) -> None:
         """Change the settings given, for every view of this screen.
 
-        After an action, the next call waits until the screen has changed and then held still for `quiet`
-        seconds, but no longer than `patience`. `compress` spends CPU time to save bandwidth, losslessly.
+        Args:
+            quiet: After an action, the next call waits until the screen has changed and then held still for
+                this many seconds.
+            patience: The most seconds that it waits for that.
+            compress: Whether to spend CPU time to save bandwidth, losslessly.
+
+        Raises:
+            ValueError: `quiet` or `patience` is not a number of at least 0.
         """
         for name, seconds in {"quiet": quiet, "patience": patience}.items():
             if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
@@ -97,13 +122,24 @@ class RFBClient:
         screen.compress = screen.compress if compress is None else compress
 
     async def frame(self) -> NDArray[np.uint8]:
-        """The screen as a new RGB array, of shape (height, width, 3)."""
+        """Return the screen as a new RGB array, of shape (height, width, 3)."""
         return await self._screen.look(lambda pictures: pictures.array(self._bounds))
 
     async def screenshot_png(
         self, encoding: str | Encoding = "image/png", *, quality: int = 85
     ) -> tuple[bytes, str]:
-        """The screen as an image file, and its MIME type. `quality` is for JPEG and WebP."""
+        """Take a screenshot.
+
+        Args:
+            encoding: `image/png`, `image/jpeg` or `image/webp`, or an object with such a `mime_type`.
+            quality: From 0 to 100, for JPEG and WebP. A `quality` on `encoding` wins.
+
+        Returns:
+            The image file's bytes, and its MIME type.
+
+        Raises:
+            ValueError: The format is unknown, or the quality is out of range.
+        """
         mime_type = getattr(encoding, "mime_type", encoding)
         quality = getattr(encoding, "quality", quality)
         if not isinstance(mime_type, str) or mime_type not in MIME_TYPES:
@@ -113,6 +149,7 @@ class RFBClient:
         return file, mime_type
 
     async def move(self, x: float, y: float) -> None:
+        """Move the pointer to (x, y)."""
         async with self._screen.action(may_move_focus=False):
             self._point_at(self._locate(x, y))
 
@@ -125,7 +162,15 @@ class RFBClient:
         *,
         hold: str | Sequence[str] = (),
     ) -> None:
-        """Click `count` times, by default where the pointer is. `hold` names keys to keep down meanwhile."""
+        """Click a button of the mouse.
+
+        Args:
+            x: With `y`, where to click, by default where the pointer is.
+            y: See `x`.
+            button: `left`, `middle` or `right`.
+            count: How many clicks, from 1 to 1000.
+            hold: Keys to keep down meanwhile, named as for `press`.
+        """
         _check_count("count", count, 1, _MAX_CLICKS)
         await self._click(x, y, [_mask(button)] * count, hold)
 
@@ -138,14 +183,28 @@ class RFBClient:
         dy: int = 0,
         hold: str | Sequence[str] = (),
     ) -> None:
-        """Turn the wheel by notches. Positive `dy` is down, and positive `dx` is right."""
+        """Turn the mouse's wheel.
+
+        Args:
+            x: With `y`, where to scroll, by default where the pointer is.
+            y: See `x`.
+            dx: Notches to the right, or to the left if negative, up to 1000.
+            dy: Notches down, or up if negative, up to 1000.
+            hold: Keys to keep down meanwhile, named as for `press`.
+        """
         _check_count("dx", dx, -_MAX_CLICKS, _MAX_CLICKS)
         _check_count("dy", dy, -_MAX_CLICKS, _MAX_CLICKS)
         vertical = [_WHEEL_DOWN if dy > 0 else _WHEEL_UP] * abs(dy)
         await self._click(x, y, vertical + [_WHEEL_RIGHT if dx > 0 else _WHEEL_LEFT] * abs(dx), hold)
 
     async def drag(self, *path: Point, button: Button = "left", hold: str | Sequence[str] = ()) -> None:
-        """Press at the first point, move through the others, and release at the last."""
+        """Press a button at the first point, move through the others, and release it at the last.
+
+        Args:
+            *path: Two or more points, each as (x, y).
+            button: `left`, `middle` or `right`.
+            hold: Keys to keep down meanwhile, named as for `press`.
+        """
         if len(path) < 2 or not all(isinstance(point, Sequence) and len(point) == 2 for point in path):
             raise ValueError(f"a drag takes two or more points, as in drag((0, 0), (90, 40)), not {path!r}")
         mask, held, screen = _mask(button), _held(hold), self._screen
@@ -197,7 +256,7 @@ class RFBClient:
         self._screen.act(pointer_event(*point, buttons))
 
     def _locate(self, x: object, y: object) -> tuple[int, int]:
-        """From a screenshot's coordinates to the screen's."""
+        """Convert a screenshot's coordinates to the screen's."""
         if not isinstance(x, Real) or not isinstance(y, Real):
             raise TypeError(f"a point is two numbers, not ({x!r}, {y!r})")
         if not (0 <= float(x) < self.width and 0 <= float(y) < self.height):

@@ -31,6 +31,8 @@ _SKIP_BYTES = 64 * 1024
 
 
 class Decoder:
+    """An incremental parser of one connection's bytes, from the handshake on."""
+
     def __init__(self, password: str | None = None) -> None:
         self._buffer = bytearray()
         self._tight = Tight()
@@ -40,7 +42,7 @@ class Decoder:
         self._step = next(self._parser)
 
     def feed(self, data: bytes) -> list[Event]:
-        """The events that `data` completes. Where the stream is split makes no difference."""
+        """Return the events that `data` completes. Where the stream is split makes no difference."""
         if self._failure:
             raise self._failure
         events = []

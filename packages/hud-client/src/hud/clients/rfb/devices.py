@@ -12,6 +12,8 @@ from hud.clients.rfb.screen import Screen
 
 
 class Mouse:
+    """A mouse that keeps its position and its pressed buttons from one call to the next."""
+
     def __init__(self, screen: Screen, locate: Callable[[float, float], tuple[int, int]]) -> None:
         self.x = self.y = self.buttons = 0
         self._screen = screen
@@ -54,6 +56,8 @@ class Mouse:
 
 
 class Keyboard:
+    """A keyboard that can hold keys down across other calls."""
+
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 
@@ -75,6 +79,8 @@ class Keyboard:
 
 
 class Devices:
+    """A screen's `mouse` and `keyboard`."""
+
     def __init__(self, screen: Screen, locate: Callable[[float, float], tuple[int, int]]) -> None:
         self.mouse = Mouse(screen, locate)
         self.keyboard = Keyboard(screen)

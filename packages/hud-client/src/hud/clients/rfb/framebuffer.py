@@ -7,7 +7,10 @@ from hud.clients.rfb.messages import PIXEL, Copy, Paint, Pixels, Resize, Update
 
 
 class Framebuffer:
-    """`version` grows when pixels really change, and `row_versions` has the last that changed each row."""
+    """The screen's pixels, as the server's updates have painted them.
+
+    `version` grows when pixels really change, and `row_versions` has the last that changed each row.
+    """
 
     def __init__(self) -> None:
         self.version = 0

@@ -13,7 +13,7 @@ _SHARED = b"\x01"
 
 
 def handshake(password: str | None) -> Parser[tuple[int, int]]:
-    """Gives the screen's size."""
+    """Agree on a version, log in, and return the screen's size."""
     greeting = yield 12
     if not (match := re.fullmatch(rb"RFB (\d{3})\.(\d{3})\n", greeting)):
         raise RFBError(f"this is not a VNC server: it began with {greeting!r}")

@@ -86,7 +86,7 @@ def keysyms_of_text(text: str) -> list[int]:
 
 
 def keysyms_of_chord(keys: Sequence[str]) -> list[int]:
-    """Each key is a name, a character, or several of those joined by `+`."""
+    """Return a chord's keysyms. Each key is a name, a character, or several of those joined by `+`."""
     if not keys or not all(isinstance(key, str) and key for key in keys):
         raise ValueError(f"name the keys, as in press('ctrl+c') or press('ctrl', 'c'), not {tuple(keys)!r}")
     # A `+` is itself a key where it starts the text or follows a joining one.
@@ -96,14 +96,17 @@ def keysyms_of_chord(keys: Sequence[str]) -> list[int]:
 
 
 def spare_key(keysym: int) -> int | None:
-    """None if X's US keyboard has it. Otherwise its key's first keysym: Latin-1's two cases share a key."""
+    """Return the first keysym of the spare key that this one needs, or None if X's US keyboard has it.
+
+    The two cases of a Latin-1 letter share a key.
+    """
     if 0x7E < keysym <= 0xFF:
         return None if chr(keysym) in "±¦" else ord(chr(keysym).lower())
     return keysym if keysym >= _UNICODE or keysym in _BEYOND_F12 else None
 
 
 def with_shift(keysyms: Sequence[int]) -> list[int]:
-    """The chord as a US keyboard reports it. Where Shift contradicts a keysym, servers press Caps Lock."""
+    """Add Shift as a US keyboard would. Where Shift contradicts a keysym, servers press Caps Lock."""
     chord: list[int] = []
     for keysym in keysyms:
         if SHIFT in chord or _SHIFT_RIGHT in chord:

@@ -24,7 +24,10 @@ _PROBE_STEP = 67
 
 
 class Link:
-    """Owns the socket until `close`. One task at a time may wait on it."""
+    """A connection to a VNC server.
+
+    It owns the socket until `close`, and one task at a time may wait on it.
+    """
 
     def __init__(self, connection: socket.socket, password: str | None) -> None:
         self.size = (0, 0)
@@ -93,7 +96,7 @@ class Link:
                 timer.cancel()
 
     async def _fetch(self) -> bool:
-        """False if the screen was resized meanwhile, which voids the requests."""
+        """Request an update and wait for it. Return False if a resize meanwhile has voided the request."""
         size = self.size
         self._probe = (self._probe + _PROBE_STEP) % size[0]
         self._is_probe_answered = False

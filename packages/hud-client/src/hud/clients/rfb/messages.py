@@ -27,6 +27,8 @@ class RFBError(InfrastructureError):
 
 @dataclass(frozen=True, slots=True)
 class Paint:
+    """New pixels for the rectangle whose top left is (x, y)."""
+
     x: int
     y: int
     pixels: Pixels
@@ -34,6 +36,8 @@ class Paint:
 
 @dataclass(frozen=True, slots=True)
 class Copy:
+    """A rectangle that takes its pixels from another part of the screen."""
+
     x: int
     y: int
     width: int
@@ -44,6 +48,8 @@ class Copy:
 
 @dataclass(frozen=True, slots=True)
 class Resize:
+    """A new size of the screen."""
+
     width: int
     height: int
 
@@ -64,7 +70,7 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Bell:
-    pass
+    """The server rang the bell."""
 
 
 Event: TypeAlias = Update | Reply | Bell

@@ -17,12 +17,14 @@ MIME_TYPES = ("image/png", "image/jpeg", "image/webp")
 
 
 def fit(size: Size, bounds: Size | None) -> Size:
-    """The largest size of the same shape that exceeds neither."""
+    """Shrink `size` in proportion until it fits within `bounds`."""
     scale = 1 if bounds is None else min(1, bounds[0] / size[0], bounds[1] / size[1])
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 class Pictures:
+    """Screenshots of one framebuffer."""
+
     def __init__(self, framebuffer: Framebuffer) -> None:
         self._framebuffer = framebuffer
         self._png = PngEncoder()

@@ -23,6 +23,8 @@ _NO_FILTER, _UP_FILTER = 0, 2
 
 
 class _Band(NamedTuple):
+    """A band of rows as a compressed chunk, with the length and checksum of its data."""
+
     version: int
     chunk: bytes
     length: int
@@ -30,11 +32,16 @@ class _Band(NamedTuple):
 
 
 class PngEncoder:
+    """A PNG encoder that keeps the bands of its last picture, and compresses only those that changed."""
+
     def __init__(self) -> None:
         self._bands: dict[int, _Band] = {}
 
     def encode(self, pixels: Pixels, row_versions: NDArray[np.int64]) -> bytes:
-        """A row that differs from last time, if only in size, must have a higher version than any before."""
+        """Encode a picture as a PNG file.
+
+        A row that differs from last time, if only in size, must have a higher version than any before.
+        """
         height, width = pixels.shape
         tops = range(0, height, _BAND_ROWS)
         for top, version in zip(tops, np.maximum.reduceat(row_versions, tops).tolist(), strict=True):

@@ -23,6 +23,8 @@ _BELL_SECONDS = 3
 
 
 class Screen:
+    """The state that all views of one desktop share: its connection, its pointer and its last action."""
+
     def __init__(self, capability: Capability, dial: Callable[[], Awaitable[socket.socket]]) -> None:
         self.quiet = 0.05
         self.patience = 0.5
@@ -74,7 +76,7 @@ class Screen:
 
     @asynccontextmanager
     async def action(self, *, may_move_focus: bool = True) -> AsyncIterator[None]:
-        """Input sent in this block is not mixed with another's, and the server has it when the block ends."""
+        """Take a turn to send input. It is not mixed with another's, and has arrived when the block ends."""
         async with self._turn:
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
             await self._reconnecting(self._settle if self._may_focus_move else self.refresh)

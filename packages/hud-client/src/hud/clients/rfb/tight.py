@@ -14,7 +14,7 @@ _MIN_COMPRESSED_BYTES = 12
 
 
 class Tight:
-    """Four zlib streams run through all the rectangles of a connection."""
+    """A decoder of Tight rectangles. Its four zlib streams run through all those of a connection."""
 
     def __init__(self) -> None:
         self._streams = [zlib.decompressobj() for _ in range(4)]
@@ -80,7 +80,7 @@ def _packed(colours: NDArray[np.uint8]) -> Pixels:
 
 
 def _undo_gradient(errors: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """A pixel is predicted from those above and to its left, so each diagonal can be done at once."""
+    """Undo the gradient filter a diagonal at a time, since each pixel depends on those above and left."""
     height, width, _ = errors.shape
     known = np.zeros((height + 1, width + 1, 3), np.int16)
     for diagonal in range(height + width - 1):
