@@ -21,7 +21,7 @@ _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|/\S+|\b(?![45]\d\d\b(?!\.\d))[^\W\
 
 @dataclass
 class Cause:
-    """`example` is the error of the first of `runs`."""
+    """The runs that failed in one way. `example` is the error of the first."""
 
     example: RunError
     runs: list[Run] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Cause:
 
 
 def causes_of(runs: Iterable[Run]) -> list[Cause]:
-    """Those that cost a reward come first, and then the commonest."""
+    """Group the runs' errors by cause. Those that cost a reward come first, and then the commonest."""
     causes: dict[tuple[str, ...], Cause] = {}
     for run in runs:
         for error in (run.error, run.teardown_error):
@@ -46,7 +46,7 @@ def keeps_reward(error: RunError) -> bool:
 
 
 def users_frames(traceback: str) -> list[str]:
-    """A line for each frame's place and one for its code, without this SDK's frames."""
+    """Return each frame's location and code as two lines, leaving out this SDK's frames."""
     lines = []
     for frame in _FRAME.finditer(traceback):
         if not _OURS.search(frame["folder"] or ""):
@@ -56,7 +56,7 @@ def users_frames(traceback: str) -> list[str]:
 
 
 def signature(error: RunError) -> tuple[str, ...]:
-    """Equal for errors of one cause: the line that raised, or else the message without its particulars."""
+    """Return a key for an error's cause: the line that raised, or else the message without its details."""
     # Infrastructure errors of every kind are raised from the same few lines.
     if error.fault != "infrastructure":
         frame = _FRAME.match(error.traceback, max(0, error.traceback.rfind('  File "')))

@@ -58,10 +58,18 @@ class Move:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`a` and `b` cover only the tasks in both jobs. `moved` has the largest changes first.
+    """Two jobs, A and B, compared task by task.
 
-    `ungraded` are shared tasks with no graded run in one job or both. They are left out of `difference`,
-    and count in `difference_errors_as_zero`, which shows whether errors alone made a job look better.
+    Attributes:
+        a: A's summary, over the tasks that both jobs have.
+        b: B's summary, over the same tasks.
+        difference: B less A, over the tasks that both graded, or None if there are none.
+        difference_errors_as_zero: The same over all shared tasks, with each ungraded run as 0. It shows
+            whether errors alone made a job look better.
+        moved: The tasks whose means changed, the largest change first.
+        ungraded: The slugs of shared tasks that have no graded run in one job or both.
+        only_in_a: The slugs of the tasks that only A has.
+        only_in_b: The slugs of the tasks that only B has.
     """
 
     a: Summary
@@ -75,6 +83,7 @@ class Comparison:
 
     @classmethod
     def of(cls, a: Sequence[Run], b: Sequence[Run]) -> Self:
+        """Compare the runs `a` of one job with the runs `b` of another, pairing their tasks by slug."""
         in_a, in_b = rewards_by_slug(a), rewards_by_slug(b)
         shared = [slug for slug in in_a if slug in in_b]
         changes, changes_as_zero, moved, ungraded = [], [], [], []
@@ -108,7 +117,7 @@ class Comparison:
 
 
 def _means(rewards: Sequence[float | None]) -> tuple[float | None, float]:
-    """Over the graded runs, and with errors as zero."""
+    """Return the mean over the graded runs, and the mean with errors as zero."""
     if not (graded := [reward for reward in rewards if reward is not None]):
         return None, 0.0
     reward = mean(graded)
@@ -122,7 +131,7 @@ def _side(rewards: Sequence[float | None]) -> Side:
 
 
 def _difference(changes: Sequence[float], width: float, taken_over: int) -> Difference | None:
-    """`width` is that of the rewards' range, which is the most that a task can move."""
+    """Summarise the changes. `width` is that of the rewards' range, the most that a task can move."""
     if not changes:
         return None
     interval = clustered_interval([(change,) for change in changes], (-width, width))

@@ -11,7 +11,10 @@ from hud.agents.steps import Usage
 
 @dataclass(frozen=True, slots=True)
 class Spending:
-    """`cost_usd` is None when no call has a price, and is only a part of the cost if `unpriced_calls`."""
+    """A total of tokens, calls and cost.
+
+    `cost_usd` is None when no call has a price, and is only a part of the cost if there are `unpriced_calls`.
+    """
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -42,7 +45,7 @@ class Spending:
 
     @classmethod
     def of_runs(cls, runs: Iterable[Run]) -> Self:
-        """With their failed attempts, which were paid for too."""
+        """Add up the runs and their failed attempts, which were paid for too."""
         return cls.of(attempt.usage for run in runs for attempt in (run, *run.failed_attempts))
 
     def __bool__(self) -> bool:
@@ -54,7 +57,7 @@ class Spending:
 
     @property
     def cost(self) -> str:
-        """In words, so that a part is never taken for the whole."""
+        """The cost in words, which say so if it is only a part."""
         if self.cost_usd is None:
             return "unknown"
         return "at least " * bool(self.unpriced_calls) + _dollars(self.cost_usd)
@@ -64,7 +67,7 @@ class Spending:
 
 
 def known_cost(cost: object) -> float | None:
-    """An agent's own arithmetic may give NaN, and that must not cost the job its report or its budget."""
+    """Return a finite cost, or else None. An agent's own NaN must not spoil the job's report or budget."""
     return cost if isinstance(cost, int | float) and math.isfinite(cost) else None
 
 

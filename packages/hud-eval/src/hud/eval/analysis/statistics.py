@@ -24,7 +24,7 @@ _WIDEST_RANGE = 1e100  # Squares must not overflow.
 
 
 def mean(values: Collection[float]) -> float:
-    """The same in any order, so a job that was resumed or loaded has the same figures."""
+    """Return the mean. It is the same in any order, so a resumed or loaded job has the same figures."""
     try:
         return math.fsum(values) / len(values)
     except OverflowError:
@@ -68,7 +68,7 @@ def clustered_interval(groups: Groups, usual: Interval = (0.0, 1.0)) -> Interval
 
 
 def pass_at_k(tasks: Counter[tuple[int, int]], ks: Collection[int]) -> dict[int, tuple[float, int]]:
-    """For each k, the unbiased chance that one of k rollouts passes, and how many tasks have k rollouts.
+    """Return, for each k, the unbiased chance that one of k rollouts passes, and how many tasks have k.
 
     `tasks` counts the tasks with each number of (rollouts, passes).
     """
@@ -95,7 +95,7 @@ def _variance_of_mean(outcomes: _Outcomes, centre: float, size: int) -> float:
 
 
 def _histogram(outcomes: _Outcomes, centre: float, size: int) -> _Points:
-    """Tasks with nearly the same mean are merged at their mean, which bounds the work of `_reach`."""
+    """Merge tasks with nearly the same mean into one point, which bounds the work of `_reach`."""
     offsets = [earned / runs - centre for earned, runs in outcomes]
     step = max(map(abs, offsets)) / _BINS or 1.0
     moments, weights = defaultdict(list), defaultdict[int, int](int)

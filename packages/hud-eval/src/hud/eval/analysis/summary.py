@@ -29,9 +29,18 @@ class _Assisted(float):
 
 @dataclass(frozen=True)
 class Mean:
-    """`reward` is the mean over `graded` runs. `errors` counts the ungraded ones.
+    """The mean reward of some runs, with the counts behind it.
 
-    `taken_over` counts the graded runs in which a person took over the desktop.
+    Attributes:
+        tasks: How many tasks the runs belong to.
+        graded_tasks: How many of those have a graded run.
+        total: How many runs there are.
+        graded: How many of them have a reward.
+        errors: How many have none.
+        reward: The mean over the graded runs, or None if there are none.
+        reward_errors_as_zero: The mean over all runs, with each ungraded one as 0.
+        ci95: A 95% interval for `reward`, where one can be given.
+        taken_over: In how many graded runs a person took over the desktop.
     """
 
     tasks: int
@@ -85,7 +94,7 @@ class Summary(Mean):
 
     @classmethod
     def of_rewards(cls, rewards_by_task: Iterable[Sequence[float | None]]) -> Self:
-        """The figures of bare rewards, which have no breakdowns."""
+        """Summarise bare rewards, a sequence for each task. The result has no breakdowns."""
         return cls._of([task for task in rewards_by_task if task], ())
 
     @classmethod
@@ -105,7 +114,7 @@ class Summary(Mean):
 
     @cached_property
     def usage(self) -> Spending:
-        """Of the runs and their failed attempts."""
+        """The tokens and cost of the runs and their failed attempts."""
         return Spending.of_runs(self._runs)
 
     @cached_property
@@ -116,17 +125,18 @@ class Summary(Mean):
 
     @cached_property
     def by_template(self) -> Mapping[str, Mean]:
+        """The mean for each template, by its id."""
         return self._split([run.task_id for run in self._rows])
 
     @cached_property
     def by_column(self) -> Mapping[str, Mapping[str, Mean]]:
-        """By a column's name, then by its value as text. Rows that lack it are under `(none)`."""
+        """The means by a column's name, then by its value as text. Rows that lack it are under `(none)`."""
         names = Counter(chain.from_iterable(run.columns for run in self._rows))
         return _Lazy({name: name for name, _ in names.most_common()}, self._split_by_column)
 
     @cached_property
     def by_subscore(self) -> Mapping[str, Mean]:
-        """Over the runs that report each. Its errors are the ungraded runs that would have reported it."""
+        """The mean of each subscore. Its errors are the ungraded runs that would have reported it."""
         reports: defaultdict[str, tuple[list[str], list[float]]] = defaultdict(lambda: ([], []))
         failed = [run for run in self._runs if run.reward is None]
         failed_slugs = {run.slug for run in failed}
@@ -158,7 +168,7 @@ class Summary(Mean):
 
     @cached_property
     def flat_groups(self) -> list[Group]:
-        """Those of `groups` whose rewards are all equal. No rollout in them has an advantage."""
+        """The groups whose rewards are all equal, so that no rollout in them has an advantage."""
         return [
             Group(slug, group_id, len(rewards), max(rewards))
             for (slug, group_id), rewards in self._groups.items()
@@ -193,6 +203,7 @@ class Summary(Mean):
 
 
 def rewards_by_slug(runs: Sequence[Run]) -> dict[str, tuple[float | None, ...]]:
+    """Group the runs' rewards by task, with None for an ungraded run."""
     rewards = [
         _Assisted(run.reward) if run.taken_over and run.reward is not None else run.reward for run in runs
     ]
@@ -200,7 +211,7 @@ def rewards_by_slug(runs: Sequence[Run]) -> dict[str, tuple[float | None, ...]]:
 
 
 def count_taken_over(rewards: Iterable[float | None]) -> int:
-    """Among rewards that came from `rewards_by_slug`."""
+    """Count the runs that a person took over, among rewards that came from `rewards_by_slug`."""
     return countOf(map(type, rewards), _Assisted)
 
 
@@ -219,12 +230,12 @@ def mean_as_data(mean: Mean) -> dict[str, Any]:
 
 
 def natural_order(label: str) -> list[tuple[int, str]]:
-    """`level 2` comes before `level 10`."""
+    """Return a sort key by which `level 2` comes before `level 10`."""
     return [(len(part) * (place % 2), part) for place, part in enumerate(re.split(r"(\d+)", label))]
 
 
 def figure(value: float) -> str:
-    """Three decimals, unless they would pass off a near miss as exactly 0 or 1."""
+    """Format with three decimals, or more where three would pass off a near miss as exactly 0 or 1."""
     text = f"{value:z.3f}"
     if abs(value) >= 1e6:
         return f"{value:.3g}"
@@ -234,7 +245,7 @@ def figure(value: float) -> str:
 
 
 class _Lazy(Mapping[str, _Result], Generic[_Part, _Result]):
-    """Computes only the values that are read, so a column of unique ids costs little."""
+    """A mapping that computes only the values that are read, so that a column of unique ids costs little."""
 
     def __init__(self, parts: Mapping[str, _Part], compute: Callable[[_Part], _Result]) -> None:
         self._parts, self._compute = parts, compute
@@ -266,7 +277,7 @@ def _grouped(keys: Sequence[str], values: Collection[_Part]) -> dict[str, tuple[
 
 
 def _graded(tasks: Iterable[Sequence[Any]]) -> list[Sequence[float]]:
-    """Most tasks have no error, and are not copied."""
+    """Drop the ungraded runs, and the tasks that have no others. A task with no error is not copied."""
     groups = ([it for it in task if it is not None] if None in task else task for task in tasks)
     return [group for group in groups if group]
 
@@ -304,7 +315,7 @@ def _passes(tasks: Iterable[Sequence[float | None]]) -> Counter[tuple[int, int]]
 
 
 def _worthwhile_ks(groups: Groups) -> list[int]:
-    """Up to what half of the tasks allow, so that one error in a large job doesn't cost the largest k."""
+    """Choose ks up to what half of the tasks allow, so that one error doesn't cost the largest k."""
     most = median_high(map(len, groups)) if groups else 0
     return [k for k in {most, 5, 10, 100, *(2**power for power in range(most.bit_length()))} if 0 < k <= most]
 
@@ -325,7 +336,7 @@ def column_label(value: object) -> str:
 
 
 def subscores_by_path(parts: object, prefix: str = "") -> dict[str, float]:
-    """A child's is as in `tests/unit`. Another implementation's server may send anything here."""
+    """Flatten subscores to their values by path, as in `tests/unit`. Anything malformed is skipped."""
     found: dict[str, float] = {}
     for place, part in enumerate(parts if isinstance(parts, list) else (), 1):
         if not isinstance(part, dict):

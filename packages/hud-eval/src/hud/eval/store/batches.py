@@ -1,4 +1,4 @@
-"""What a job owes: the rows of each call to `run`, and the times that they were worked on."""
+"""A stored job's batches, one for each call to `run`, and the executions that have worked on them."""
 
 import json
 import os
@@ -22,6 +22,8 @@ from hud.protocol.task import Task
 
 @dataclass(frozen=True)
 class Batch:
+    """The rollouts still to run from one call to `run`, with the settings that it last ran with."""
+
     id: int
     settings: Settings
     slots: list[Slot]
@@ -39,6 +41,7 @@ class Repeats:
 
 
 def check_unused(folder: Path) -> None:
+    """Raise `StoreError` if a folder holds a job, or files of anything else."""
     try:
         with database.snapshot(folder):
             raise _taken(folder)
@@ -72,7 +75,7 @@ def add_batch(
 def add_rows(
     db: sqlite3.Connection, batch: int, tasks: Sequence[Task], group: int, secrets: Secrets
 ) -> list[Slot]:
-    """Only the last batch may grow, since slots are numbered across the job."""
+    """Add rows to a batch and return their slots. Only the last may grow, as slots are numbered job-wide."""
     (first,) = db.execute("SELECT first_slot + slots FROM batches WHERE id = ?", (batch,)).fetchone()
     db.execute("UPDATE batches SET slots = slots + ? WHERE id = ?", (len(tasks) * group, batch))
     slots = slots_of(tasks, group, first)
@@ -92,7 +95,7 @@ def add_rows(
 def owed(
     db: sqlite3.Connection, folder: Path, ended: dict[int, Run], repeats: Repeats, secrets: Secrets
 ) -> list[Batch]:
-    """The slots that have no result, and those whose result is to be replaced."""
+    """Return, by batch, the slots that have no result and those whose result is to be replaced."""
     failed = Reader(db, folder).failed_attempts()
     batches = []
     for batch, group, settings in db.execute(
@@ -133,12 +136,12 @@ def end_execution(db: sqlite3.Connection, execution: int, stop_reason: str | Non
 
 
 def abandon_running(db: sqlite3.Connection) -> None:
-    """Those that a killed process left."""
+    """Mark as abandoned the attempts that a killed process left running."""
     db.execute("UPDATE attempts SET state = 'abandoned' WHERE state = 'running'")
 
 
 def _check_value(task: Task) -> int:
-    """Enough to notice that a row was restored to another, and too little to help guess a secret."""
+    """Return a checksum that shows a row was restored wrongly, but is too short to help guess a secret."""
     return (
         1 + zlib.crc32(json.dumps([task.env, task.id, task.slug, task.args], sort_keys=True).encode()) % 4096
     )

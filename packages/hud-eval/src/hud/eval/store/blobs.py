@@ -17,7 +17,7 @@ def blob_path(folder: Path, digest: str) -> Path:
 
 
 def write_blob(folder: Path, data: bytes) -> str:
-    """The file is whole and on the disk before any row can name it."""
+    """Save data and return its digest. The file is whole and on the disk before any row can name it."""
     path = blob_path(folder, digest := hashlib.sha256(data).hexdigest())
     if path.exists():
         return digest

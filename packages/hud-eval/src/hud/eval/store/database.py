@@ -70,7 +70,7 @@ def create_tables(db: sqlite3.Connection) -> None:
 
 
 def insert(db: sqlite3.Connection, table: str, rows: list[Row], clause: str = "") -> None:
-    """Many rows to a statement: each one hands the GIL to the event loop, and must wait to get it back."""
+    """Insert many rows to a statement, since each statement gives up the GIL and must wait to get it back."""
     start = 0
     while left := len(rows) - start:
         # Few sizes, so that SQLite's prepared statements are used again.
@@ -82,7 +82,7 @@ def insert(db: sqlite3.Connection, table: str, rows: list[Row], clause: str = ""
 
 @contextmanager
 def snapshot(folder: Path, job_id: str | None = None) -> Iterator[sqlite3.Connection]:
-    """The job as of one moment, even while it runs or when its folder can't be written to."""
+    """Open the job as of one moment, even while it runs or when its folder can't be written to."""
     try:
         if not (folder / FILE).is_file():
             raise NoJobError(f"{folder} holds no job: it has no {FILE}")
@@ -116,7 +116,7 @@ def check_format(db: sqlite3.Connection, folder: Path) -> None:
 
 
 def check_identity(db: sqlite3.Connection, folder: Path, job_id: str) -> None:
-    """People delete a job and run another in its place, while they still hold the first one's runs."""
+    """Raise `StoreError` if the folder now holds another job, as after it was deleted and used again."""
     if db.execute("SELECT id FROM job").fetchone() != (job_id,):
         raise StoreError(f"{folder} no longer holds the job {job_id}, but another")
 
@@ -135,7 +135,7 @@ def _begin(file: Path, options: str) -> sqlite3.Connection:
 
 
 def _begin_without_side_files(folder: Path, stack: ExitStack) -> sqlite3.Connection:
-    """Reading a WAL database creates an index beside it, which a read-only or full disk refuses."""
+    """Open a job on a read-only or full disk, where SQLite can't create the index for its log."""
     log = folder / f"{FILE}-wal"
     try:
         if not (log.exists() and log.stat().st_size):

@@ -28,7 +28,7 @@ _SECONDS_EACH = 0.001
 
 
 def mark_of(db: sqlite3.Connection, job: Overview) -> str:
-    """It changes whenever a job that has stopped is run again."""
+    """Return a key for a job's digest, which changes whenever a job that has stopped is run again."""
     (execution,) = db.execute("SELECT max(id) FROM executions").fetchone()
     return json.dumps([_EDITION, job.id, execution, _attempts(db), job.ended, job.graded, job.earned])
 
@@ -42,7 +42,10 @@ def read_digest(db: sqlite3.Connection, mark: str) -> dict[str, Any] | None:
 
 @contextmanager
 def saved_afterwards(db: sqlite3.Connection, folder: Path) -> Iterator[None]:
-    """Only if that adds little to the work inside: a training loop adds to one job thousands of times."""
+    """Save a large job's digest after the block, if that is cheap beside the work done in it.
+
+    A training loop adds to one job thousands of times.
+    """
     began, before = time.monotonic(), _attempts(db)
     yield
     attempts = _attempts(db)

@@ -17,7 +17,7 @@ def jobs_folder() -> Path:
 
 
 def list_jobs() -> list[tuple[str, Path]]:
-    """Ids and folders, the newest first. A job that can't be read is listed too, by its folder's name."""
+    """List the jobs' ids and folders, newest first. An unreadable job goes by its folder's name."""
     jobs = []
     for file in jobs_folder().glob(f"*/{FILE}"):
         try:
@@ -34,7 +34,7 @@ def list_jobs() -> list[tuple[str, Path]]:
 
 
 def find_job(job: str | os.PathLike[str]) -> Path:
-    """`job` is a folder, an id or the start of one, or `latest`."""
+    """Return the folder of a job, given that, its id or the start of one, or `latest`."""
     name, path = os.fspath(job), Path(job).expanduser()
     if job != "latest":
         for folder in (path, jobs_folder() / path):

@@ -1,4 +1,4 @@
-"""One process runs a job at a time. The kernel drops the lock however that process ends."""
+"""The lock by which one process runs a job at a time. The kernel drops it however that process ends."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""A stored job as runs again."""
+"""Reading a stored job's overview and runs."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class Overview:
     settings: Settings
 
     def as_data(self) -> dict[str, Any]:
-        """What a list of jobs says of each."""
+        """Return the job's entry in a list of jobs."""
         return {
             "job_id": self.id,
             "path": str(self.folder),
@@ -62,7 +62,7 @@ class Overview:
 
 
 class StoredRun(Run):
-    """One attempt. Its steps, prompt and bindings stay on the disk until they are used."""
+    """One attempt of a stored job. Its steps, prompt and bindings stay on the disk until they are used."""
 
     slot: int
     state: Literal["running", "final", "retried", "abandoned"]
@@ -92,6 +92,8 @@ def reading(folder: Path) -> Iterator["Reader"]:
 
 
 class Reader:
+    """A reader of one snapshot of a stored job. Damage raises `StoreError`."""
+
     def __init__(self, db: sqlite3.Connection, folder: Path, is_running: bool = False) -> None:
         self._db = db
         self._folder = folder
@@ -122,7 +124,7 @@ class Reader:
             )
 
     def spending(self) -> Spent:
-        """That of every attempt, also those that were cut short."""
+        """Return the cost and tokens of every attempt, also those that were cut short."""
         usd, tokens = self._one(
             "SELECT total(json_extract(outcome, '$.usage.cost_usd')), "
             "total(json_extract(outcome, '$.usage.prompt_tokens')) "
@@ -159,7 +161,7 @@ class Reader:
         return by_slot
 
     def attempts(self, name: str = "") -> Iterator[StoredRun]:
-        """In any state: those whose trace id begins with `name`, or whose slug it is."""
+        """Yield the attempts, in any state, whose trace id begins with `name` or whose slug it is."""
         return self._select(
             "substr(json_extract(outcome, '$.trace_id'), 1, length(?1)) = ?1 "
             "OR json_extract(row, '$.slug') = ?1 ORDER BY slot, attempts.id",

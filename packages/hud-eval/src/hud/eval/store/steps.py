@@ -24,7 +24,10 @@ def type_name(kind: type) -> str | None:
 
 
 def build_step(name: str | None, fields: Any) -> Step:
-    """Only classes that are already imported are used: a job's files never choose code to load."""
+    """Make a step from its stored fields.
+
+    Only imported classes are used: a job never chooses code to load.
+    """
     if not isinstance(fields, dict):
         return Step(source="system", extra={"value": fields})
     known = [Step] if name is None else [kind for kind in _subclasses(Step) if type_name(kind) == name]
@@ -48,7 +51,7 @@ def make_lazy(trace: Trace, load: Callable[[], dict[str, Any]]) -> None:
 
 
 class _LazyTrace(Trace):
-    """Turns back into a plain `Trace` on use, so dumping, copying and comparing see the whole of it."""
+    """A trace whose steps are unread. It becomes a plain `Trace` on use, as in dumping or comparing."""
 
     def __getattribute__(self, name: str) -> Any:
         if name not in _AT_HAND:

@@ -15,7 +15,7 @@ _UNREPORTED = (
 
 
 def spending_in(folder: Path, *, unfinished_only: bool = False) -> Spending:
-    """Of every attempt, or of those that no result accounts for: they are running, or were cut short."""
+    """Add up the spending of every attempt, or only of those that are running or were cut short."""
     with snapshot(folder) as db:
         # Most of the time goes on parsing, which `instr` spares a job that used no model.
         rows = db.execute(

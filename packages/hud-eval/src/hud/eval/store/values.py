@@ -30,7 +30,7 @@ _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 @dataclass(frozen=True, slots=True)
 class Encoder:
-    """Without a `folder`, large values stay in line."""
+    """An encoder of values as JSON without secrets. Large values become blobs if it has a `folder`."""
 
     secrets: Secrets
     folder: Path | None = None
@@ -84,7 +84,7 @@ class Encoder:
 
 
 def as_json_text(value: object) -> str:
-    """For output: all in line, and with no raw control character."""
+    """Encode a value for output, with no blobs and no raw control character."""
     return Encoder(Secrets()).encode(value)
 
 
@@ -98,7 +98,7 @@ def decode(text: str, folder: Path) -> Any:
 
 
 def simplified(value: Any) -> Any:
-    """One step nearer to JSON. This runs users' code, which may raise anything."""
+    """Turn a value into one that is a step nearer to JSON, or into its repr if its own code raises."""
     with suppress(Exception):
         if isinstance(value, BaseModel):
             try:

@@ -25,9 +25,10 @@ _NEARLY_FULL = 1024 * 1024
 
 
 class Writer:
-    """Holds the job's lock. Whatever is waiting is committed together, and the first failure is final.
+    """The thread that holds a job's lock and writes it.
 
-    A few times a second, each of `polls` is called and the commits so far are forced to the disk.
+    Whatever is waiting is committed together, and the first failure is final. A few times a second, each of
+    `polls` is called and the commits so far are forced to the disk.
     """
 
     def __init__(self, folder: Path, after: "Writer | None" = None) -> None:
@@ -47,7 +48,7 @@ class Writer:
         return self._failure is not None
 
     def submit(self, work: Work) -> "asyncio.Future[None]":
-        """The future ends once the work is committed or given up. `check` says which."""
+        """Queue work. The future ends once it is committed or given up, and `check` says which."""
         done: asyncio.Future[None] = self.loop.create_future()
         self._orders.put((work, done))
         return done

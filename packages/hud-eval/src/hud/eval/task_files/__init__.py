@@ -32,7 +32,17 @@ def read_rows(
     env: _Templates | None = None,
     encoding: str | None = None,
 ) -> Rows:
-    """`env` has the templates that give a sheet's columns their types. By default it is the env.py beside."""
+    """Read the rows of a task file or a folder.
+
+    Args:
+        source: A .py, .json, .jsonl, .csv or .tsv file, or a folder.
+        env: The templates that give a sheet's columns their types, by default the env.py beside it.
+        encoding: The encoding of a data file that isn't Unicode.
+
+    Raises:
+        FileNotFoundError: There is no such file or folder.
+        TaskFileError: The file is of another kind, or its rows are wrong.
+    """
     path, name = existing_path(source), os.fspath(source)
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -54,7 +64,7 @@ def is_sheet(source: str) -> bool:
 
 
 def name_of(source: str | os.PathLike[str]) -> str:
-    """Nearly every project has an `env` or a `tasks` file, so those go by their folder's name."""
+    """Name a set of tasks after its file, or after its folder if the file is just `env` or `tasks`."""
     path = Path(source).expanduser().resolve()
     if path.is_dir():
         return path.name

@@ -33,7 +33,7 @@ _ROUNDED_FROM = 10**11
 
 
 class CellReader:
-    """Reads one argument's cells. `column` has them all, since one cell may show how the others are meant."""
+    """A reader of one argument's cells. `column` has them all, since one may show how others are meant."""
 
     def __init__(self, alternatives: Sequence[Schema], column: Sequence[str], separator: str) -> None:
         self._alternatives = [it for it in alternatives if it.get("type") != "null"]
@@ -104,7 +104,7 @@ class CellReader:
         return int(number)
 
     def _float(self, text: str) -> int | float:
-        """2 stays 2 and 2.0 stays 2.0, as in JSON and Python, so that the slug is the same."""
+        """Read a number. 2 stays 2 and 2.0 stays 2.0, as in JSON and Python, so that the slug is the same."""
         number = self._number(text)
         if number.as_tuple().exponent == 0 and "e" not in text.lower():
             return int(number)
@@ -176,7 +176,7 @@ def _decide(readings: Mapping[str, T], shown: set[str]) -> T | None:
 
 
 def _type_of(schema: Schema) -> str | None:
-    """An argument with no annotation has the type of its default."""
+    """Return an argument's JSON type, which is that of its default if it has no annotation."""
     kind = _TYPE_NAMES.get(type(schema.get("default")))
     return schema.get("type") or ("number" if kind == "integer" else kind)
 
@@ -188,7 +188,7 @@ def _boolean(text: str) -> bool:
 
 
 def _untyped(text: str) -> str:
-    """A grader that compares 4 with "4" gives 0 without complaint, so neither is assumed."""
+    """Accept only what is surely text, since a grader that compares 4 with "4" silently gives 0."""
     try:
         is_only_text = isinstance(parse_json(text), str)
     except ValueError:

@@ -24,19 +24,26 @@ class Trimmed(str):
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """One row of cells, with the number of the line on which it starts."""
+
     line: int
     cells: list[str]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A sheet's separator, its header, and the rows below that."""
+
     separator: str
     header: Record
     body: list[Record]
 
 
 def read_table(text: str, name: str, is_known: Callable[[str], bool]) -> Table | None:
-    """The header is the first row with the most known names, under the separator that gives it those."""
+    """Split a sheet into its header and rows, or return None if it is empty.
+
+    The header is the first row with the most known names, under the separator that gives it those.
+    """
     separators = "\t,;|" if name.lower().endswith(".tsv") else ",;\t|"
     if declared := _DECLARED.match(text):
         separators, text = declared[1], text[declared.end() :]
@@ -66,7 +73,7 @@ def _check_quotes(records: list[Record], name: str) -> None:
 
 
 def _records(text: str, separator: str) -> Iterator[Record]:
-    """Those that hold anything."""
+    """Yield the rows that are not blank."""
     mark = re.escape(separator)
     quoted = re.compile(rf'[^\S\n{mark}]*+"((?:[^"]++|"")*+)"[^\S\n{mark}]*+(?={mark}|\n|\Z)')
     plain = re.compile(rf"[^{mark}\n]*")

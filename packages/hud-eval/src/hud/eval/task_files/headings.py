@@ -17,7 +17,7 @@ _LONGEST_HEADING = 200
 
 @dataclass(frozen=True)
 class Heading:
-    """A `field` of the row, one of its `args`, one of its `columns`, or `unknown` and so kept with those."""
+    """What a column fills: a row's `field`, `args` or `columns`. An `unknown` one is kept with the last."""
 
     role: Literal["field", "args", "columns", "unknown"]
     name: str

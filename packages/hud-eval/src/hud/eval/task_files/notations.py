@@ -29,6 +29,7 @@ _WITH_TIME = re.compile(r"(.+?),?[ t](\d\d?)(:\d\d[\d:.]*) ?([ap]m)?(z|[-+][\d:]
 
 
 def number_readings(text: str) -> dict[str, Decimal]:
+    """Read a number by each decimal convention that fits it."""
     readings = {}
     for convention, pattern in _NUMBERS.items():
         if match := pattern.fullmatch(text.translate(_TYPOGRAPHY)):
@@ -39,7 +40,10 @@ def number_readings(text: str) -> dict[str, Decimal]:
 
 
 def moment_readings(text: str) -> dict[str, datetime]:
-    """A date alone is its midnight. A year needs its four digits."""
+    """Read a date and time by each convention that fits.
+
+    A date alone is midnight, and years need 4 digits.
+    """
     text = " ".join(text.lower().split())
     clock = time()
     if match := _WITH_TIME.fullmatch(text):

@@ -17,7 +17,7 @@ logger = logging.getLogger("hud.eval")
 
 
 def read_module(source: str | os.PathLike[str]) -> Rows:
-    """Only `tasks` where there is one, so that a list such as `heldout` is not run by accident."""
+    """Read the rows of Python files. Where `tasks` exists, a list such as `heldout` is left out."""
     path = existing_path(source)
     # A generator makes its rows only as it is read.
     with folders_relative_to(path if path.is_dir() else path.parent):

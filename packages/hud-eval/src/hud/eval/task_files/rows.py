@@ -18,6 +18,8 @@ def summarise(problems: Sequence[str]) -> str:
 
 @dataclass
 class Rows:
+    """The rows of a source, each with a unique slug, and where each was written."""
+
     tasks: list[Task] = field(default_factory=list)
     # By slug: `tasks.jsonl:3`, or `env.py: tasks[2]`.
     places: dict[str, str] = field(default_factory=dict)
@@ -28,6 +30,7 @@ class Rows:
     _firsts: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     def add(self, task: Task, place: str) -> None:
+        """Add a row, or raise `TaskFileError` for a repeat. Default slugs that collide are made longer."""
         if (position := self._firsts.setdefault(task.slug, len(self.tasks))) < len(self.tasks):
             first = self.tasks[position]
             if _is_chance(first, task):
@@ -46,7 +49,7 @@ class Rows:
 
 
 def _is_chance(one: Task, other: Task) -> bool:
-    """A default slug has 32 bits of hash, so among 100,000 rows two will more likely than not share one."""
+    """Whether two different rows share a default slug by chance, as is likely among 100,000 rows."""
     slugs = [_long_slug(one), _long_slug(other)]
     return slugs[0] != slugs[1] and all(slug[:-_EXTRA_DIGITS] == other.slug for slug in slugs)
 

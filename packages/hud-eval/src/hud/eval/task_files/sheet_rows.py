@@ -31,7 +31,7 @@ def read_sheet(text: str, name: str, signatures: Sequence[Signature]) -> Rows:
 
 
 class _Sheet:
-    """Each pass reports the problems of all its lines together."""
+    """A reader of one sheet's rows. Each pass reports the problems of all its lines together."""
 
     def __init__(self, table: Table, name: str, signatures: Sequence[Signature]) -> None:
         self._table = table
@@ -202,7 +202,7 @@ def _column(records: Sequence[Record], index: int) -> list[str]:
 
 
 def _is_total(record: Record, above: Sequence[Record]) -> bool:
-    """It says so, and holds a column's sum."""
+    """Whether a line is a total: it is labelled as one, and holds a column's sum."""
     filled = [cell.strip() for cell in record.cells if cell.strip()]
     if len(above) < 2 or not _TOTAL.fullmatch(filled[0]):
         return False

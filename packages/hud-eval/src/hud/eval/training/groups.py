@@ -10,7 +10,7 @@ from hud.eval.analysis.statistics import ROUNDING, mean
 
 
 class Standing(NamedTuple):
-    """`group_size` counts the runs that the advantage is measured against, this one among them."""
+    """A run's reward and advantage. `group_size` counts the runs in its group's mean, with this one."""
 
     reward: float
     advantage: float
@@ -20,9 +20,19 @@ class Standing(NamedTuple):
 def advantages(
     runs: Iterable[Run], *, normalize: bool = False, include_taken_over: bool = False
 ) -> list[float | None]:
-    """For each run, its reward less its group's mean; with `normalize`, over the group's standard deviation.
+    """Return each run's advantage: its reward less the mean of its group.
 
-    A run that is ungraded, or that a person took over, gets None and is no part of the mean.
+    Args:
+        runs: Whole groups of runs, such as `job.runs`. A group is those with one slug and `group_id`.
+        normalize: Whether to divide by the group's standard deviation.
+        include_taken_over: Whether to count the runs that a person took over.
+
+    Returns:
+        A number for each run, in order, which is 0 where a group's rewards are all equal. A run that is
+        ungraded, or left out as taken over, gets None and is no part of the mean.
+
+    Raises:
+        TypeError: `runs` is not a list of runs.
     """
     found = standings(listed(runs), normalize=normalize, include_taken_over=include_taken_over)
     return [standing and standing.advantage for standing in found]

@@ -11,7 +11,7 @@ _KINDS: dict[str, type[Step]] = {"agent": AgentStep, "tool": ToolStep}
 
 
 def steps_of(run: Run) -> Iterator[Step]:
-    """A stored step of a user's own subclass is plain data to a process that hasn't imported that."""
+    """Yield a run's steps. A stored step of an unimported subclass becomes an `AgentStep` or `ToolStep`."""
     for step in run.trace.steps:
         if isinstance(step, ForeignStep) and (kind := _KINDS.get(step.source)):
             try:

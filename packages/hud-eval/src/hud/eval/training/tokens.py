@@ -13,11 +13,24 @@ from hud.eval.training.steps import steps_of
 
 @dataclass(frozen=True)
 class TokenSample:
-    """One sequence, which is `part` (from 0) of its run's `parts`. The three lists have one length.
+    """One sequence of tokens to train on, with its run's outcome. The three lists have one length.
 
-    `loss_mask` is 1 where the model wrote the token. Elsewhere `logprobs` has 0, and it is None if the
-    server left any out or gave one that is not finite. `group_size` counts the runs that `advantage` is
-    measured against.
+    Attributes:
+        job_id: The run's job.
+        trace_id: The run's id.
+        group_id: The run's group.
+        slug: The run's task.
+        reward: The run's reward.
+        advantage: The run's advantage, as `advantages` gives it.
+        group_size: How many runs that is measured against.
+        stop_reason: Why the agent stopped.
+        taken_over: Whether a person took over the run.
+        part: Which of the run's sequences this is, from 0.
+        parts: How many sequences the run has.
+        token_ids: The tokens that the model read and wrote.
+        loss_mask: 1 where the model wrote the token, and 0 elsewhere.
+        logprobs: The log-probability of each token that the model wrote, and 0 elsewhere. It is None if the
+            server left any out, or gave one that is not finite.
     """
 
     job_id: str | None
@@ -39,9 +52,11 @@ class TokenSample:
 def token_samples(
     runs: Iterable[Run], *, normalize: bool = False, include_taken_over: bool = False
 ) -> list[TokenSample]:
-    """The samples of each run that has an advantage. Pass whole groups: one, or a job's runs.
+    """Return the token sequences to train on, from each run that has an advantage.
 
-    A run is one sample for as long as each turn's prompt extends the last turn's prompt and completion.
+    A run is one sample for as long as each turn's prompt extends the last turn's prompt and completion. Turns
+    without token ids are left out, with a warning. The arguments and errors are those of `advantages`, so
+    pass whole groups.
     """
     runs = listed(runs)
     samples = []
@@ -84,6 +99,8 @@ def _whole(sample: Sample | None) -> Sample | None:
 
 @dataclass
 class _Sequence:
+    """The tokens of consecutive turns, each of which extends the one before."""
+
     token_ids: list[int] = field(default_factory=list)
     loss_mask: list[int] = field(default_factory=list)
     logprobs: list[float] | None = field(default_factory=list)

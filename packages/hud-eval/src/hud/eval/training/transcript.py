@@ -22,7 +22,20 @@ _SYSTEM = ("system", "developer")
 def transcripts(
     runs: Iterable[Run], *, min_reward: float | None = None, include_taken_over: bool = False
 ) -> list[dict[str, Any]]:
-    """For each graded run in which the agent said something: `messages`, any `tools`, and its outcome."""
+    """Return each graded run in which the agent said something, as a conversation in OpenAI's format.
+
+    Args:
+        runs: The runs, such as `job.runs`.
+        min_reward: Leave out the runs that earned less.
+        include_taken_over: Whether to keep the runs that a person took over.
+
+    Returns:
+        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids.
+
+    Raises:
+        TypeError: `runs` is not a list of runs.
+        ValueError: `min_reward` is NaN.
+    """
     if min_reward is not None and math.isnan(min_reward):
         raise ValueError("min_reward must be a number, not nan")
     least = -math.inf if min_reward is None else min_reward - ROUNDING
@@ -45,7 +58,7 @@ def transcripts(
 
 
 def _conversation(run: Run) -> dict[str, Any] | None:
-    """Laid out as `OpenAIChatAgent` sends it, so that a tuned model meets what it was trained on."""
+    """Lay a run out as `OpenAIChatAgent` sends it, so that a tuned model meets what it was trained on."""
     own_rules: list[Content] = []
     tasks_rules: list[Content] = []
     messages: list[_Message] = []
@@ -89,7 +102,7 @@ def _conversation(run: Run) -> dict[str, Any] | None:
 
 
 def _given(messages: Sequence[PromptMessage]) -> list[_Message]:
-    """An assistant's turn in a prompt is not the agent's work, and weight 0 keeps it from the loss."""
+    """Convert a prompt's messages. Its assistant turns aren't the agent's work, so they get weight 0."""
     return [it | {"weight": 0} if it["role"] == "assistant" else it for it in _merged(messages)]
 
 

@@ -27,6 +27,8 @@ _LISTING_SECONDS = 0.3
 
 
 class _Place(BaseModel):
+    """The query parameters that choose which part of a long list to show."""
+
     model_config = ConfigDict(defer_build=True)
 
     page: int = Field(1, ge=1, le=2**31)
@@ -49,6 +51,8 @@ def attempt_in(path_params: dict[str, Any]) -> int:
 
 
 class Api:
+    """The handlers of the viewer's JSON routes."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
         self._pairing: Pairing | None = None
@@ -72,7 +76,7 @@ class Api:
         return answer({"path": str(self._library.root)})
 
     def jobs(self, request: Request) -> Response:
-        """An entry's `figures` are null if they would hold up the list."""
+        """List the jobs, newest first. An entry's `figures` are null if they would hold up the list."""
         deadline = time.monotonic() + _LISTING_SECONDS
         latest_first = sorted(self._library.jobs(), key=_changed_at, reverse=True)
         entries = filter(None, (_entry(job, time.monotonic() < deadline) for job in latest_first))
@@ -112,7 +116,7 @@ class Api:
             return answer(rollout.steps_of(now.db, job.folder, attempt, place.after, place.count))
 
     def neighbours(self, request: Request) -> Response:
-        """Among the rollouts that the grid's filters leave, in its order."""
+        """Give the previous and next rollout, among those that the grid's filters leave and in its order."""
         (query, _), attempt = _parameters(request), attempt_in(request.path_params)
         with (job := self._find(request)).now() as now:
             matches = {} if query.is_plain else select(now.db, job.ledger(now), query).matches

@@ -14,7 +14,7 @@ _IMAGES = {
 
 
 def find_blob(folder: Path, digest: str) -> Path:
-    """Raises `OSError` if the job has no such file."""
+    """Return a blob's path, or raise `OSError` if the job has no such file."""
     path = blob_path(folder, digest).resolve()
     if not (path.is_relative_to(folder.resolve()) and path.is_file()):
         raise FileNotFoundError(digest)

@@ -17,7 +17,7 @@ _MOST_CELLS = 16
 
 @dataclass(frozen=True)
 class Pairing:
-    """`slugs` go by what became of the task: better, worse, same, ungraded, only_in_a or only_in_b."""
+    """Two jobs paired by task. `slugs` lists the tasks by what became of them, such as `better`."""
 
     a: Ledger
     b: Ledger
@@ -32,7 +32,7 @@ class Pairing:
 
 
 def pair(a: Ledger, b: Ledger, unlike: set[str]) -> Pairing:
-    """`unlike` are the slugs whose arguments differ."""
+    """Pair two jobs' tasks by slug. `unlike` are the slugs whose arguments differ."""
     comparison, results = Comparison.of(as_runs(a.results), as_runs(b.results)), (_by_slug(a), _by_slug(b))
     changes = {move.slug: move.change for move in comparison.moved}
     shared = [slug for slug in results[0] if slug in results[1]]

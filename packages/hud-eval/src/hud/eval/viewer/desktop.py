@@ -33,6 +33,8 @@ class UnreachableError(Exception):
 
 
 class Desktops:
+    """The routes that list a running rollout's desktops, and relay one to the page."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
 
@@ -48,7 +50,7 @@ class Desktops:
             return answer({"desktops": [], "problem": str(error)})
 
     async def relay(self, page: WebSocket) -> None:
-        """Input passes only on a stream that the job has recorded as a takeover."""
+        """Relay a desktop to the page. Input passes only if the job has recorded a takeover."""
         takes_over = page.query_params.get("take_over") == "1"
         wish = {"desktop": page.query_params.get("name", ""), "take_over": takes_over}
         await page.accept()
@@ -69,7 +71,7 @@ class Desktops:
     async def _ask(
         self, names: dict[str, Any], wish: dict[str, object], stack: ExitStack
     ) -> tuple[Any, list[socket.socket]]:
-        """The job keeps a tunnel open for as long as `stack` holds this connection."""
+        """Ask the running job for a reply and any tunnel, which stays open while `stack` does."""
         trace_id, paths = await anyio.to_thread.run_sync(self._locate, names["job"], attempt_in(names))
         line, tunnels = b"", []
         try:
@@ -113,7 +115,7 @@ def _connect(paths: Iterable[Path], stack: ExitStack) -> socket.socket:
 
 
 async def _shake_hands(page: WebSocket) -> bytes:
-    """Gives what the page has sent beyond its handshake."""
+    """Do VNC's handshake with the page, and return what it has sent beyond that."""
     heard = b""
     for message, size in HANDSHAKE:
         await page.send_bytes(message)

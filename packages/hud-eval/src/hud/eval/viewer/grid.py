@@ -57,7 +57,7 @@ def empty_lines(db: sqlite3.Connection) -> Iterator[Line]:
 
 
 def lines_in_order(db: sqlite3.Connection, start: int, count: int) -> list[Line]:
-    """Through indexes alone, so a page costs the same in a job of any size."""
+    """Read a page of lines through indexes alone, so that it costs the same in a job of any size."""
     lines = list(islice(empty_lines(db), start, start + count))
     return fill(lines, attempts_in(db, lines[0].slots[0], lines[-1].slots[-1])) if lines else []
 
@@ -75,7 +75,7 @@ def fill(lines: list[Line], attempts: Iterable[Result]) -> list[Line]:
 
 
 def shown_attempts(attempts: Iterable[Result]) -> dict[int, Result]:
-    """By slot: its result, or failing that its latest attempt."""
+    """Choose the attempt to show for each slot: its result, or failing that its latest attempt."""
     return {it.slot: it for it in sorted(attempts, key=lambda it: (it.state == "final", it.id))}
 
 

@@ -32,7 +32,10 @@ _HEADERS = {
 
 
 class Guard:
-    """The token is never a cookie, which a browser would send to every other port of this machine."""
+    """ASGI middleware that checks a request's host, origin and token, and adds security headers.
+
+    The token is never a cookie, which a browser would send to every other port of this machine.
+    """
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app

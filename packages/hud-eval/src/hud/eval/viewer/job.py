@@ -33,6 +33,8 @@ class Moment:
 
 
 class ViewedJob:
+    """A job in the viewer, with its attempts and figures cached between requests."""
+
     def __init__(self, folder: Path, key: str) -> None:
         self.folder = folder
         self.key = key
@@ -55,7 +57,7 @@ class ViewedJob:
         return {"key": self.key, **now.overview.as_data()}
 
     def quick_figures(self, now: Moment) -> dict[str, Any] | None:
-        """None if they would hold up a page."""
+        """Return the job's figures, or None if computing them would hold up a page."""
         return self.saved_figures(now) or (self.figures(now) if now.overview.ended <= _FEW else None)
 
     def figures(self, now: Moment) -> dict[str, Any]:
@@ -68,7 +70,10 @@ class ViewedJob:
         return figures
 
     def ledger(self, now: Moment) -> Ledger:
-        """That of a running job is added to. Once the job stops, it is read afresh."""
+        """Return the job's attempts.
+
+        While it runs they are added to, and once it stops they are read anew.
+        """
         edition = (now.overview.id, "running") if now.is_running else now.mark
         with self._lock:
             known, ledger = self._ledger

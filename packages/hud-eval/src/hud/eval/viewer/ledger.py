@@ -15,12 +15,17 @@ _UNSETTLED = 256
 
 @dataclass(frozen=True)
 class Ledger:
+    """A job's attempts by id, with the results and figures that follow from them."""
+
     attempts: dict[int, Result] = field(default_factory=dict)
     # The last few orders of the grid that were asked for.
     selections: dict[object, Any] = field(default_factory=dict)
 
     def caught_up(self, db: sqlite3.Connection) -> Self:
-        """Reads only what may have changed, and is the same object if nothing has."""
+        """Return a ledger that is up to date, reading only what may have changed.
+
+        It is this one if none has.
+        """
         running = [it.id for it in self.attempts.values() if it.state == "running"]
         newer = read_results(db, "id > ?", max(self.attempts, default=0) - _UNSETTLED)
         known = read_results(db, "id IN (SELECT value FROM json_each(?))", json.dumps(running))

@@ -40,7 +40,7 @@ class Library:
         raise NoJobError(f"there is no job {key!r} in {self.root}")
 
     def use(self, job: ViewedJob) -> ViewedJob:
-        """Only the last few jobs that were used keep their rollouts in memory."""
+        """Note that a job is in use. Only the last few that were keep their rollouts in memory."""
         with self._lock:
             self._recent = [job, *(it for it in self._recent if it is not job)]
             older, self._recent = self._recent[_MOST_IN_MEMORY:], self._recent[:_MOST_IN_MEMORY]

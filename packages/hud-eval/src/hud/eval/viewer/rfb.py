@@ -28,7 +28,7 @@ _MOST_BYTES = 1024 * 1024
 
 
 class InputFilter:
-    """Passes whole messages of the kinds allowed. Nobody may resize the screen or power the machine off."""
+    """A filter that passes whole VNC messages of the allowed kinds, never a resize or a power-off."""
 
     def __init__(self, may_drive: bool) -> None:
         self._allowed = _DRIVING if may_drive else _WATCHING

@@ -15,7 +15,7 @@ _EXACT_IN_JAVASCRIPT = 2**53
 
 
 class NoRolloutError(Exception):
-    pass
+    """The job has no attempt with this id."""
 
 
 def record_of(now: Moment, attempt: int) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def record_of(now: Moment, attempt: int) -> dict[str, Any]:
 
 
 def neighbours_in_order(db: sqlite3.Connection, attempt: int) -> dict[str, int | None]:
-    """Those of the nearest slots that have a result or are running."""
+    """Return the attempts of the nearest slots on each side that have a result or are running."""
     found: dict[str, int | None] = {}
     for name, side, order in (("previous", "<", "DESC"), ("next", ">", "ASC")):
         nearest = [
@@ -78,7 +78,7 @@ def steps_of(db: sqlite3.Connection, folder: Path, attempt: int, after: int, cou
 
 
 def _slim(step: Any) -> Any:
-    """A turn's token ids and its provider's reply would be most of a trace, and nobody reads them here."""
+    """Drop a turn's token ids and raw reply, which would be most of a trace and which aren't shown."""
     if not isinstance(step, dict):
         return {"source": "system", "extra": {"value": step}}
     unread = ("raw", "sample") if "tool_calls" in step else ()
@@ -106,6 +106,6 @@ def _for_page(text: str, folder: Path) -> Any:
 
 
 def _exact(digits: str) -> object:
-    """JavaScript would round a 64-bit seed."""
+    """Parse an integer, and tag one that JavaScript would round, such as a 64-bit seed."""
     number = int(digits)
     return number if abs(number) <= _EXACT_IN_JAVASCRIPT else {"$hud": "float", "value": digits}

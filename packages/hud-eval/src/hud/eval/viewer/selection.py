@@ -29,7 +29,7 @@ _KINDS: dict[str, Callable[[Result], object]] = {
 
 
 class Query(BaseModel):
-    """`low` and `below` bound the reward. `column` goes with `value`."""
+    """The grid's filters and order. `low` and `below` bound the reward, and `column` goes with `value`."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -50,7 +50,7 @@ class Query(BaseModel):
 
 @dataclass(frozen=True)
 class Selection:
-    """`matches` are the ids of the attempts that pass the filters, in the order of `lines`."""
+    """The lines that a query leaves. `matches` has the position of each attempt that passes, by id."""
 
     lines: list[Line]
     matches: dict[int, int]

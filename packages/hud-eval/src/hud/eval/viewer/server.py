@@ -27,7 +27,7 @@ _PARTING_SECONDS = 2
 
 
 def serve(listener: socket.socket, library: Library, token: str, announce: Callable[[], None]) -> None:
-    """Until a signal ends it. An interrupt is raised once it has stopped."""
+    """Serve the viewer until a signal ends it, and then raise `KeyboardInterrupt`."""
     # Some machines' tables call it text/plain, and then a browser refuses every module.
     mimetypes.add_type("text/javascript", ".js")
     app = Starlette(

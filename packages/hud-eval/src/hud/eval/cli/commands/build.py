@@ -1,4 +1,4 @@
-"""`hud build`."""
+"""The `hud build` command, which builds an environment's image and records what it serves."""
 
 import json
 import logging

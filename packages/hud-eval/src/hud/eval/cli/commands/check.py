@@ -1,4 +1,4 @@
-"""`hud check`."""
+"""The `hud check` command, which finds tasks that break or give reward for nothing."""
 
 import asyncio
 import json
@@ -31,6 +31,8 @@ _COUNT = click.IntRange(min=1)
 
 @dataclass(frozen=True)
 class _Finding:
+    """What one task did when it was graded with no answer."""
+
     slug: str
     place: str
     verdict: Literal["ok", "broken", "free_reward"]
@@ -121,7 +123,7 @@ def command(
 async def _play_idle(
     tasks: Sequence[Task], provider: Provider, width: int, timeout: float, on_run: Callable[[Run], None]
 ) -> None:
-    """Not as a job, which stops when its rollouts all fail alike: here the failures are the result."""
+    """Run each task with an idle agent. A job won't do, since it stops when its rollouts all fail alike."""
     waiting = iter(tasks)
 
     async def idle(run: Run) -> None:

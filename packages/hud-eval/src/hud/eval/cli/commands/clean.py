@@ -1,4 +1,4 @@
-"""`hud clean`."""
+"""The `hud clean` command, which removes what crashed jobs left on a Docker engine."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""`hud eval`."""
+"""The `hud eval` command, which runs an agent on tasks as a stored job."""
 
 import math
 import sys

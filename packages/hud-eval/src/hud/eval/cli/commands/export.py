@@ -1,4 +1,4 @@
-"""`hud export`."""
+"""The `hud export` command, which writes a job's rollouts as JSON Lines, CSV or training data."""
 
 import csv
 import json

@@ -15,7 +15,7 @@ from hud.eval.training.tokens import turns_of
 
 @dataclass
 class TrainingExport:
-    """It holds one group at a time, so no job is too large."""
+    """A source of training records, which counts what it leaves out. It holds one group at a time."""
 
     include_taken_over: bool
     lines: int = 0

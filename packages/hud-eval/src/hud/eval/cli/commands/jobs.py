@@ -1,4 +1,4 @@
-"""`hud jobs`."""
+"""The `hud jobs` command, which lists, summarises and compares stored jobs."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`hud resume`."""
+"""The `hud resume` command, which runs the rollouts that a stored job lacks."""
 
 import json
 import logging

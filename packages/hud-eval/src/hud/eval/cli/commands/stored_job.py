@@ -69,6 +69,7 @@ def run_and_report(
     as_json: bool,
     given_as: str | None = None,
 ) -> NoReturn:
+    """Run a job with its progress shown, print its report, and exit with its code."""
     has_run = False
 
     def on_run(run: Run) -> None:
@@ -95,7 +96,7 @@ def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: st
 
 
 def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
-    """The report, and then where the job is and how to go on with it."""
+    """Print a job's report, then where it is saved and how to go on with it."""
     is_mixed = False
     with suppress(StoreError), reading(job.path or Path()) as reader:
         is_mixed = reader.is_mixed()

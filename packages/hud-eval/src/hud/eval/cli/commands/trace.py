@@ -1,4 +1,4 @@
-"""`hud trace`."""
+"""The `hud trace` command, which shows one rollout step by step."""
 
 import textwrap
 from collections.abc import Iterator

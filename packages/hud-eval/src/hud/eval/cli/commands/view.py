@@ -1,4 +1,4 @@
-"""`hud view`."""
+"""The `hud view` command, which serves the viewer."""
 
 import os
 import secrets
@@ -60,7 +60,7 @@ def _announce(url: str, *, opens: bool) -> None:
 
 
 def _locate(job: str | None) -> tuple[Path, Path | None]:
-    """The folder of jobs, and the job to open."""
+    """Return the folder of jobs, and the job to open."""
     if job is None:
         return jobs_folder(), None
     try:
@@ -82,5 +82,5 @@ def _listen(port: int) -> socket.socket:
 
 
 def _has_screen() -> bool:
-    """Without one, `webbrowser` would fill the terminal with a text browser, which can't show the page."""
+    """Whether a graphical browser can open. Otherwise `webbrowser` would start a text one."""
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

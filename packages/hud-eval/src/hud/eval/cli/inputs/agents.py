@@ -1,4 +1,4 @@
-"""The AGENT argument."""
+"""Turning a command's AGENT argument and `-c` options into an agent."""
 
 import inspect
 import json
@@ -22,13 +22,14 @@ from hud.protocol.errors import UnusableAgentError, suggest
 
 
 class NullAgent(Agent):
-    """Does nothing. A task that rewards it is broken."""
+    """An agent that does nothing. A task that rewards it is broken."""
 
     async def __call__(self, run: Run) -> None:
         pass
 
 
 def load_agent(spec: str, config: Mapping[str, Any]) -> AgentFunction:
+    """Make the agent that AGENT names: a model, `null` or FILE.py:NAME. Raise `BadInput` if it can't."""
     if _is_a_model(spec):
         return _model_agent(spec, config)
     agent: AgentFunction = NullAgent() if spec == "null" else _from_file(spec)
@@ -50,12 +51,12 @@ def check_overrides(agent: AgentFunction, rows: Rows) -> None:
 
 
 def config_of_full(spec: str) -> dict[str, Any]:
-    """With the original SDK, `--full` gives a model 100 steps."""
+    """Return the config that `--full` stands for, which gives a model 100 steps as in the original SDK."""
     return {"max_steps": 100} if _is_a_model(spec) else {}
 
 
 def parse_config(pairs: Sequence[str]) -> dict[str, Any]:
-    """`KEY=VALUE`, where a value is JSON if it parses as that, and otherwise text."""
+    """Parse `KEY=VALUE` pairs. A value is JSON if it parses as that, and otherwise text."""
     config = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")

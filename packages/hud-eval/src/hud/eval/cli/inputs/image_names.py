@@ -15,7 +15,7 @@ def image_in(url: str | None) -> str | None:
 
 
 def runtime_for(source: str, runtime: str) -> str:
-    """An image's own rows run in that image, unless the user says otherwise."""
+    """Return the runtime to use. An image's own rows run in that image, unless the user says otherwise."""
     runtime = source if image_in(source) and runtime == "local" else runtime
     # A job saves this, and may be resumed from another folder.
     return (

@@ -13,7 +13,7 @@ from hud.eval.task_files.json_rows import parse_json
 
 
 def images_of_sheet(sheet: Path, encoding: str | None) -> set[str | None]:
-    """Those that its rows name, and None if some row names none."""
+    """Return the images that a sheet's rows name, with None if some row names none."""
     if b'"image"' not in sheet.read_bytes().replace(b"\0", b""):
         return {None}
     vocabulary, text = Vocabulary([]), read_text(sheet, str(sheet), encoding, may_be_western=True)
@@ -26,7 +26,7 @@ def images_of_sheet(sheet: Path, encoding: str | None) -> set[str | None]:
 
 
 def merged(by_place: Mapping[str, list[Signature]], sheet: Path) -> list[Signature]:
-    """Two versions of one environment may share a sheet, if they agree on what its columns hold."""
+    """Merge several sources' signatures. Versions of one template must agree on its arguments."""
     firsts: dict[tuple[str, str], tuple[str, Signature]] = {}
     for place, signatures in by_place.items():
         for signature in signatures:

@@ -29,7 +29,7 @@ _SERVED = re.compile(r"(?:\bserve|hud\.environment\.server)\s(?:.*?\s)??([^\s'\"
 
 
 async def ask_server(image: str, port: int, variables: Mapping[str, str]) -> Record:
-    """Serve it just as a rollout would."""
+    """Serve an image just as a rollout would, and record its templates and capabilities."""
     provider = DockerRuntime(image, port=port, env_vars=dict(variables))
     async with provider(Task(env="environment", id="survey")) as place, connect(place, _SECONDS) as client:
         listing = await asyncio.wait_for(client.list_tasks(), _SECONDS)

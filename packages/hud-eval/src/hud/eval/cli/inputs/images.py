@@ -34,7 +34,7 @@ _records: dict[str, Record | None] = {}
 
 
 def provider_for(runtime: str, tasks: list[Task]) -> DockerRuntime:
-    """`runtime` is `docker://IMAGE` or `docker`. Every image is got, and its record read."""
+    """Make the provider for `docker://IMAGE` or `docker`. Get every image first, and read its record."""
     default = image_in(runtime)
     try:
         provider = DockerRuntime(default)
@@ -50,7 +50,7 @@ def provider_for(runtime: str, tasks: list[Task]) -> DockerRuntime:
 
 
 def check_against_image(task: Task, provider: DockerRuntime) -> None:
-    """With no record, the image's server checks the row as it starts."""
+    """Check a row against its image's record. With none, the image's server checks it as it starts."""
     config = provider._config_for(task)
     image = None if config.compose else config.image or provider.image
     if image and (record := _records.get(image)):
@@ -61,7 +61,7 @@ def check_against_image(task: Task, provider: DockerRuntime) -> None:
 
 @functools.cache
 def described(image: str, with_rows: bool = False) -> Record:
-    """Its record, or else what a container of it says."""
+    """Return an image's record, from its label or else by asking a container of it."""
 
     async def ask() -> Record:
         async with shared_engine() as engine:
@@ -92,7 +92,7 @@ def column_types(sheet: Path, runtime: str, env_file: str | None, encoding: str 
 
 
 def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:
-    """As one batch, so that all of it shares a connection. An interrupt ends the command."""
+    """Run `work` as one batch, so that all of it shares a connection. An interrupt ends the command."""
     results: list[T] = []
 
     async def keep() -> None:
@@ -109,7 +109,7 @@ def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:
 
 
 def explained(error: Exception) -> str:
-    """With the output of the container or the build, where there is any."""
+    """Describe an error, with the output of the container or the build where there is any."""
     failure = Failure.of(error)
     is_plain = isinstance(error, EngineError) or failure.type in ("BuildFailed", "ContainerExited")
     notes = (note.strip("\n") for note in getattr(error, "__notes__", ()))

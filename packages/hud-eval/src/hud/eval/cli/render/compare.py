@@ -15,7 +15,7 @@ _MOST_MOVES = 8
 
 
 def show_comparison(a: Job, b: Job, file: TextIO, as_json: bool) -> None:
-    """A positive difference means that B did better."""
+    """Print two jobs' comparison. A positive difference means that B did better."""
     comparison = Comparison.of(a.runs, b.runs)
     if as_json:
         print(json.dumps(_as_json(a, b, comparison), allow_nan=False), file=file)

@@ -23,7 +23,9 @@ _PIPE_BYTES = 1 << 20
 
 
 class Footer:
-    """One thread does all the drawing, so a rollout never waits for it, and a busy loop doesn't freeze it.
+    """A context manager that keeps live lines at the foot of a terminal.
+
+    One thread does all the drawing, so a rollout never waits for it, and a busy loop doesn't freeze it.
 
     Output is caught at the descriptors. Replacing `sys.stderr`, as rich's `Live` does, would miss child
     processes, C libraries and logging handlers made earlier. The cursor is never hidden and no mode is
@@ -73,7 +75,7 @@ class Footer:
         self._notes.append(line)
 
     def changed(self) -> None:
-        """There is news, which is worth breaking an unfinished line for."""
+        """Ask for a redraw, even if that breaks an unfinished line of output."""
         self._is_wanted = True
 
     def _end(self, thread: threading.Thread) -> None:

@@ -18,7 +18,7 @@ _NARROWEST_LABEL = 12
 
 
 class Page:
-    """A blank line sets each section apart."""
+    """A writer of lines and tables to one file, in sections that blank lines set apart."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
@@ -30,7 +30,7 @@ class Page:
             self.line("")
 
     def line(self, *parts: str | tuple[str, str], indent: int = 0) -> None:
-        """Each part is text, or text and its style. A terminal wraps it at words, and keeps the indent."""
+        """Write a line of parts, each text or (text, style). A terminal wraps it and keeps the indent."""
         text = _text(parts)
         if self._console is None:
             self._write(Text(" " * indent) + text)
@@ -40,12 +40,12 @@ class Page:
             self._write(Text(" " * indent) + line)
 
     def quote(self, lines: Sequence[str], indent: int) -> None:
-        """Lines that must not be rewrapped, such as a traceback's."""
+        """Write lines that must not be rewrapped, such as a traceback's."""
         for line in lines:
             self._write(_text([(" " * indent + line.expandtabs(4), "dim")]))
 
     def tables(self, *tables: Sequence[Sequence[str]]) -> None:
-        """Each has a header, then rows of a label and figures. Their columns line up with one another.
+        """Write tables whose columns line up. Each has a header, then rows of a label and figures.
 
         Labels give way to a narrow terminal, and figures never do. A row of one cell is a note.
         """
@@ -99,7 +99,7 @@ def cell(value: float | None) -> str:
 
 
 def marked(reward: str, taken_over: int) -> str:
-    """A star says that a person had a hand in it. It goes in front, so that figures still line up."""
+    """Put a star before a figure that a person had a hand in. In front, it keeps figures lined up."""
     return "*" * bool(taken_over) + reward
 
 
@@ -122,7 +122,7 @@ def _text(parts: Sequence[str | tuple[str, str]]) -> Text:
 
 
 def _fit(label: str, width: int) -> str:
-    """Cut from the middle, because slugs and paths differ at their ends."""
+    """Pad or cut a label to a width. The cut is in the middle, since slugs and paths differ at their ends."""
     if cell_len(label) <= width:
         return set_cell_size(label, width)
     end = set_cell_size(label[::-1], min(8, width // 2))[::-1]

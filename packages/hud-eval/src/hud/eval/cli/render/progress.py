@@ -24,7 +24,7 @@ _BAR_WIDTH = 30
 
 
 class _Tally(NamedTuple):
-    """Replaced whole, so that the thread that draws it never sees half of a run."""
+    """The totals so far. It is replaced whole, so that the drawing thread never sees half of a run."""
 
     graded: int
     errors: int
@@ -41,7 +41,7 @@ class _Tally(NamedTuple):
 
 
 class Progress:
-    """`earlier` are the runs that a resumed job already has. They count toward `total`.
+    """A display of a job's progress. `earlier` are a resumed job's runs, which count toward `total`.
 
     A terminal gets a live footer. Anything else gets a line per run, or for a large job, per 5% or minute.
     Either way, the first error of each cause is shown as it happens.
@@ -117,7 +117,7 @@ class Progress:
         return "  ".join([f"{self._position()} {reward:>5}", one_line(run.slug, 80), *filter(None, notes)])
 
     def _times(self, done: int) -> str:
-        """The pace is that of this command's own runs: a resumed job's earlier ones took no time."""
+        """Say how long it has taken and will take. A resumed job's earlier runs don't count for the pace."""
         elapsed, ended = time.monotonic() - self._began, done - self._earlier
         text = f"{duration(max(1, elapsed))} so far"
         if ended and done < self._total:

@@ -35,7 +35,7 @@ _USAGE_FIELDS = [field.name for field in fields(Spending)]
 
 
 def print_job(job: Job, file: TextIO) -> None:
-    """The headline comes last, where the eye is when a command ends."""
+    """Print a job's report. The headline comes last, where the eye is when a command ends."""
     page, summary = Page(file), job.summary
     print_causes(page, job.runs)
     if summary.graded:
@@ -84,7 +84,7 @@ def as_json(job: Job, status: str) -> dict[str, Any]:
 
 
 def spending_of(job: Job) -> Spending:
-    """The whole bill: also of attempts that are running or were cut short, which are no part of a run."""
+    """Return all that a job has spent, with the attempts that are running or were cut short."""
     parts = [Spending.of_runs(job.runs)]
     with suppress(StoreError):  # The rewards in memory are still worth reporting.
         parts += [spending_in(job.path, unfinished_only=True)] if job.path else []
@@ -223,7 +223,7 @@ def _run(run: Run) -> dict[str, Any]:
 
 
 def run_marks(run: Run) -> dict[str, Any]:
-    """What goes beside a run's reward in every format. Its usage includes that of its failed attempts."""
+    """Return `taken_over` and `usage`, which go beside a run's reward. Usage counts failed attempts."""
     spent = Spending.of_runs([run]) if run.usage or run.failed_attempts else None
     usage = {name: getattr(spent, name) for name in _USAGE_FIELDS} if spent else None
     return {"taken_over": run.taken_over, "usage": usage}

@@ -17,7 +17,7 @@ from hud.eval.store import JobChangedError, StoreError
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """A job that can't be used is one message, and an interrupt while nothing runs is still code 130."""
+    """Turn a job's or a host's error into one plain message, and an interrupt into exit code 130."""
     try:
         yield
     except JobChangedError as error:
@@ -43,7 +43,11 @@ def reserved_stdout() -> Iterator[TextIO]:
 
 
 def show_logs(*, verbose: bool) -> None:
+    """Send this SDK's logs to stderr, with control characters made printable."""
+
     class Printable(logging.Formatter):
+        """A formatter that makes control characters harmless."""
+
         def format(self, record: logging.LogRecord) -> str:
             return printable(super().format(record))
 
@@ -56,7 +60,7 @@ def show_logs(*, verbose: bool) -> None:
 
 
 def run_until_interrupted(work: Coroutine[Any, Any, object]) -> bool:
-    """Say whether a signal cut the work short. The first cancels it, and a second exits at once."""
+    """Run `work`, and say whether a signal cut it short. The first cancels it, and a second exits."""
     is_interrupted = False
 
     def interrupt() -> None:

@@ -24,7 +24,7 @@ def describe_steps(steps: Sequence[object], *, full: bool) -> Iterator[tuple[str
 
 
 def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:
-    """A title, and the parts below it. Fields that have no form of their own are shown by name."""
+    """Return a step's title, and the parts below it. Fields with no form of their own are shown by name."""
     source, rest = step.get("source", "step"), {k: v for k, v in step.items() if k not in _BOOKKEEPING}
     title, parts = f"{number}. {source}", list[str]()
     with suppress(*_MALFORMED):
@@ -106,7 +106,7 @@ def _tool(step: dict[str, Any]) -> tuple[str, list[str]]:
 
 
 def _arguments(arguments: object) -> Iterator[str]:
-    """One to a line, so that a script or a file's text keeps its own lines."""
+    """Yield one argument to a line, so that a script or a file's text keeps its own lines."""
     if isinstance(arguments, dict):
         yield from (f"{name}: {as_text(value)}" for name, value in arguments.items())
     elif arguments:

@@ -29,7 +29,10 @@ _IDLE_CONNECTIONS = 64
 
 
 class Connection:
-    """`api` is the `docker` package's client. Its methods block, so pass them to `call` or `follow`."""
+    """An open connection to a Docker engine.
+
+    `api` is the `docker` package's client. Its methods block, so pass them to `call` or `follow`.
+    """
 
     def __init__(self, endpoint: Endpoint, api: APIClient, ssh: SshLink | None) -> None:
         self.endpoint = endpoint
@@ -37,7 +40,7 @@ class Connection:
         self.ssh = ssh
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run it in a thread, and raise its failure as an `EngineError`. If cancelled, it runs on."""
+        """Run a function in a thread, and raise its failure as an `EngineError`. If cancelled, it runs on."""
         return await asyncio.shield(self.begin(partial(function, *args, **kwargs)).result)
 
     async def follow(self, stream: Callable[[], Iterable[T]], on_item: Callable[[T], None]) -> None:
@@ -60,7 +63,7 @@ class Connection:
 
 @asynccontextmanager
 async def connection_to(endpoint: Endpoint, name: str) -> AsyncIterator[Connection]:
-    """`name` is unique to this connection."""
+    """Connect to an engine, or raise `EngineUnreachableError`. `name` is unique to this connection."""
     async with AsyncExitStack() as stack:
         url, ssh = endpoint.host, None
         if endpoint.scheme == "ssh":
@@ -82,8 +85,10 @@ async def connection_to(endpoint: Endpoint, name: str) -> AsyncIterator[Connecti
 
 
 class _UnixConnection(UnixHTTPConnection):
+    """An HTTP connection over an engine's Unix socket."""
+
     def connect(self) -> None:
-        """The package's own leaves its socket open when this fails, and fails if the engine is busy."""
+        """Connect. The package's own method leaks its socket on failure, and fails if the engine is busy."""
         with ExitStack() as on_failure:
             connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             connection.connect(self.unix_socket)
@@ -93,6 +98,8 @@ class _UnixConnection(UnixHTTPConnection):
 
 
 class _UnixPool(UnixHTTPConnectionPool):
+    """A pool of `_UnixConnection`s."""
+
     def _new_conn(self) -> Any:
         return _UnixConnection(self.base_url, self.socket_path, _CALL_SECONDS)
 

@@ -15,6 +15,8 @@ _DEFAULT_HOST = "unix:///var/run/docker.sock"
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An engine's URL, with the TLS settings that it needs."""
+
     host: str
     tls: TLSConfig | None = field(default=None, compare=False)
 
@@ -24,7 +26,7 @@ class Endpoint:
 
 
 def find_endpoint(host: str | None = None) -> Endpoint:
-    """`host`, else DOCKER_HOST, else the context that DOCKER_CONTEXT or `docker context use` chose."""
+    """Find the engine: `host`, else DOCKER_HOST, else DOCKER_CONTEXT or the current Docker context."""
     try:
         endpoint = _named(host) if (host := host or os.environ.get("DOCKER_HOST")) else _of_context()
         is_known = endpoint.scheme in ("unix", "ssh", "tcp", "http", "https")

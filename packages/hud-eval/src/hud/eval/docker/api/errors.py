@@ -34,7 +34,7 @@ class BuildFailedError(EnvironmentFailedError):
 
 
 def translated(error: Exception, host: str) -> EngineError:
-    """`error` is one that the `docker` package raised."""
+    """Turn an error of the `docker` package into an `EngineError` that says what to do."""
     if isinstance(error, APIError):
         return EngineError(f"Docker: {error.explanation or error}", error.status_code)
     cause = _root_of(error)

@@ -33,7 +33,7 @@ _SETTINGS = [
 
 
 class SshLink:
-    """One connection, which carries the engine's socket and every forwarded port."""
+    """One ssh connection, which carries the engine's socket and every forwarded port."""
 
     def __init__(self, host: str, folder: Path) -> None:
         url = urlsplit(host)
@@ -56,7 +56,7 @@ class SshLink:
 
     @asynccontextmanager
     async def forward(self, remote_port: int) -> AsyncIterator[int]:
-        """A port of this machine's loopback that leads to `remote_port` on the other's."""
+        """Yield a port of this machine's loopback that leads to `remote_port` on the other's."""
         for attempts_left in reversed(range(_PORT_ATTEMPTS)):
             # ssh can't pick a local port itself, and another program may take this one first.
             port = _free_port()
@@ -85,7 +85,7 @@ class SshLink:
         return self._control.exists() or None
 
     async def _find_socket(self) -> str:
-        """A rootless engine's is not in the usual place."""
+        """Ask the other machine for its engine's socket, since a rootless engine's is at another path."""
         with suppress(EngineError):
             for line in (await self._run(*self._destination, _WHERE_IS_THE_SOCKET)).splitlines():
                 if line.startswith("unix://"):
@@ -117,7 +117,7 @@ class SshLink:
 
 @asynccontextmanager
 async def ssh_link(host: str, folder: Path) -> AsyncIterator[SshLink]:
-    """Its sockets are in `folder`, which is made for this user alone and removed afterwards."""
+    """Open a link to an engine. Its sockets are in `folder`, which is private and is removed afterwards."""
     folder.mkdir(mode=0o700)
     try:
         try:
@@ -136,7 +136,7 @@ async def ssh_link(host: str, folder: Path) -> AsyncIterator[SshLink]:
 
 
 def socket_folder(name: str) -> Path:
-    """A socket's path has at most 104 bytes, and ssh reads `:` and `%` in it."""
+    """Choose a folder for ssh's sockets, whose paths have at most 104 bytes and no `:` or `%`."""
     parent = tempfile.gettempdir()
     return Path(parent if len(parent) < 50 and not {*":%"} & {*parent} else "/tmp", f"hud-{name}")
 

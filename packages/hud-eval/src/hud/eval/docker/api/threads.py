@@ -21,7 +21,7 @@ _local = threading.local()
 
 
 class Call(Generic[T]):
-    """`work`, running. `result` is never cancelled, so that its end can always be waited for."""
+    """A blocking call in its own thread. `result` is never cancelled, so its end can always be awaited."""
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._loop = asyncio.get_running_loop()
@@ -67,7 +67,7 @@ def own_streams() -> None:
 
 
 def note_response(response: Response, *, stream: bool = False, **_: Any) -> None:
-    """A hook for `requests`."""
+    """Hand a streamed response to this thread's `Call`. This is a hook for `requests`."""
     if stream and response.ok and getattr(_local, "owns_streams", False):
         with suppress(OSError, ValueError):  # It has ended already.
             _local.call._own(response)

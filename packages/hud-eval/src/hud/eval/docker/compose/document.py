@@ -26,6 +26,8 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 @dataclass(frozen=True)
 class Document:
+    """A checked Compose document: the services that will run, and their networks."""
+
     # Each comes after those that it needs.
     services: dict[str, Service]
     # Whether each network that a service joins is internal, with no way out.
@@ -41,6 +43,7 @@ class Document:
 
 
 def read_document(project: ComposeProject) -> Document:
+    """Read and check a project's document, or raise `ComposeError`."""
     source = project.document
     try:
         if isinstance(source, dict):
@@ -63,7 +66,7 @@ def _check_once(project: str) -> None:
 
 
 class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text. By YAML 1.1, `22:22` would be 1342, `1.10` 1.1, and `no` false."""
+    """A YAML loader that leaves scalars as text. By YAML 1.1, `22:22` would be 1342, and `no` false."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         first: [it for it in resolvers if it[0] in (_NULL, _MERGE)]
@@ -136,7 +139,10 @@ def _interpret(source: object, folder: Path | None) -> Document:
 
 
 def _active_services(entries: dict[str, dict[str, Any]], declared: Declarations) -> dict[str, Service]:
-    """A service with a profile runs only if the project's .env names that, or another service needs it."""
+    """Read the services that will run, each after those that it needs.
+
+    A service with a profile runs only if the project's .env names that, or another service needs it.
+    """
     profiles = set(map(str.strip, declared.variables.get("COMPOSE_PROFILES", "").split(",")))
     services: dict[str, Service] = {}
     wanted = [MAIN]
@@ -162,7 +168,10 @@ def _active_services(entries: dict[str, dict[str, Any]], declared: Declarations)
 
 
 def _add_alias(alias: str, linked: Service, services: Collection[Service]) -> None:
-    """The whole network gets it, so a second holder would take half of the connections."""
+    """Give a service another name on its networks.
+
+    Refuse one that is taken, which would split connections.
+    """
     for network, names in linked.networks.items():
         for other in services:
             if other is not linked and alias in other.networks.get(network, ()):
@@ -175,7 +184,7 @@ def _is_internal(network: object) -> bool:
 
 
 def _own_resource(value: object, driver: str, *more_keys: str) -> dict[str, Any]:
-    """A network or a volume is made for each rollout, whatever its `name`."""
+    """Check a declared network or volume. Each rollout gets its own, whatever its `name`."""
     given = values.mapping(value, ["name", "driver", "external", *more_keys])
     with under("external"):
         if isinstance(external := given.get("external", "false"), dict) or values.flag(external):

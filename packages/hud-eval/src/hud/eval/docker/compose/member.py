@@ -14,6 +14,8 @@ _NEWS_SECONDS = 10
 
 
 class Member:
+    """One service of a running project, with its container and the conditions that it has reached."""
+
     def __init__(self, service: Service, image: Image, *, is_job: bool) -> None:
         self.name = service.name
         self.service = service

@@ -20,7 +20,7 @@ _POLL_SECONDS = 0.1
 
 
 class Members:
-    """Runs every service but `main`, whose container is the caller's."""
+    """The services of one rollout. It runs all but `main`, whose container is the caller's."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Members:
         return None if self._gateway == MAIN else self._all[self._gateway].container
 
     async def request_for(self, service: Service) -> dict[str, Any]:
-        """Waits for the services that it needs."""
+        """Wait for the services that this one needs, and return the request to create its container."""
         for name, condition in service.needs.items():
             await self._until(self._all[name].reached[condition])
         host = service.host | {"Mounts": self._storage.mounts_of(service), "NetworkMode": "none"}
@@ -89,7 +89,7 @@ class Members:
             await self._until(member.reached[HEALTHY])
 
     def delay(self) -> tuple[str, str]:
-        """What the project is waiting for, and the output of that service."""
+        """Say what the project is waiting for, and give the output of that service."""
         unmet = [
             (self._all[name], condition)
             for member in self._all.values()
@@ -104,6 +104,7 @@ class Members:
         return f"the service {MAIN!r} does not serve the environment", self.main.report()
 
     async def confirm(self) -> None:
+        """Raise `ContainerLostError` if a service other than `main` has failed."""
         await asyncio.gather(*(member.examine() for member in self._sidecars))
         self.culprit = self.culprit or next((it for it in self._sidecars if it.problem), None)
         if self.culprit:
@@ -130,7 +131,10 @@ class Members:
             await self._fail(error)
 
     async def _follow_main(self, container: Container) -> None:
-        """Others may wait for `main` to start, while it waits for them before it serves."""
+        """Follow `main` from its start.
+
+        Others may wait for that, while it waits for them before it serves.
+        """
         try:
             while (await container.inspect())["State"]["Status"] == "created":
                 await asyncio.sleep(_POLL_SECONDS)
@@ -149,7 +153,7 @@ class Members:
         await copy_in(container, self._storage.files_of(member.service))
 
     async def _fail(self, error: Exception) -> None:
-        """Ending the environment ends the agent's turn, which could no longer be graded."""
+        """Record the first failure and kill `main`, which ends a turn that could no longer be graded."""
         if self.failure is None:
             self.failure = error
             self._has_failed.set()

@@ -15,7 +15,10 @@ _HINTS = ("z", "Z", "cached", "delegated", "consistent")
 
 @dataclass(frozen=True)
 class Mount:
-    """A `copy` is of the project's own file or folder. A `bind` is of a path on the engine's machine."""
+    """One of a service's `volumes`.
+
+    A `copy` is of the project's own file or folder. A `bind` is of a path on the engine's machine.
+    """
 
     kind: Literal["volume", "copy", "bind", "tmpfs"]
     source: str
@@ -27,7 +30,7 @@ class Mount:
 
 @dataclass(frozen=True)
 class File:
-    """Written into a container before it starts. Without an owner, it keeps that of its source."""
+    """A file to write into a container before it starts. Without an owner, it keeps that of its source."""
 
     source: Path | bytes
     target: str
@@ -63,7 +66,7 @@ def read_mount(entry: object, folder: Path | None, volumes: Collection[str]) -> 
 
 
 def read_content(entry: object, folder: Path | None, variables: Mapping[str, str]) -> Path | bytes:
-    """One of the document's `configs` or `secrets`."""
+    """Read one of the document's `configs` or `secrets`, as its file's path or its content."""
     given = values.mapping(entry, ["file", "content", "environment", "name"])
     if "content" in given:
         return values.text(given["content"]).encode()
@@ -75,7 +78,7 @@ def read_content(entry: object, folder: Path | None, variables: Mapping[str, str
 
 
 def read_grant(entry: object, declared: Mapping[str, Path | bytes], default_folder: str) -> File:
-    """One of a service's `configs` or `secrets`."""
+    """Read one of a service's `configs` or `secrets`."""
     given = values.mapping(
         {"source": entry} if isinstance(entry, str) else entry, ["source", "target", "uid", "gid", "mode"]
     )

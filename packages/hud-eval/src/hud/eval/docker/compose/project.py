@@ -33,7 +33,10 @@ async def served_project(
     startup_timeout: float,
     runtime_config: RuntimeConfig | None,
 ) -> AsyncIterator[Served]:
-    """`overrides` are fields of the engine's request for `main`, which win over the document's."""
+    """Start a Compose project, yield the runtime of its `main`, and then remove it all.
+
+    `overrides` are fields of the engine's request for `main`, which win over the document's.
+    """
     document = await engine.once((Document, repr(project)), partial(_read, project))
     with _documents_fault():
         storage = Storage(engine, document.services.values())
@@ -75,10 +78,12 @@ async def served_project(
 
 @dataclass(frozen=True)
 class _Project(Served):
+    """The runtime of a project's `main`, which also reports the failures of its other services."""
+
     members: Members = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
-        """Errors show the end of this, so the service at fault comes last."""
+        """Return the last output of `main`, then that of the service at fault, since errors show the end."""
         culprit = self.members.culprit
         return f"{self.members.main.report()}\n\n{culprit.report()}" if culprit else super().output()
 
@@ -115,7 +120,7 @@ def _documents_fault() -> Iterator[None]:
 
 
 async def _images_of(engine: Engine, document: Document) -> dict[str, Image]:
-    """A service may name the image that another builds."""
+    """Get each service's image. A service may name the image that another builds."""
     services = document.services.values()
     builds = {service.image: service.build for service in services if service.build}
     getting = [

@@ -41,6 +41,8 @@ class Declarations:
 
 @dataclass(frozen=True)
 class Service:
+    """A checked service of a Compose document, with its options as the engine's fields."""
+
     name: str
     image: str | None
     build: Build | None
@@ -66,6 +68,7 @@ class Service:
 
 
 def read_service(name: str, value: object, declared: Declarations) -> Service:
+    """Read and check one service, or raise `ComposeError`."""
     given = values.mapping(value, _KEYS)
 
     def read(key: str, convert: Callable[[Any], T]) -> T | None:

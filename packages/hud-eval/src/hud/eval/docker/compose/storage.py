@@ -27,6 +27,8 @@ _JOBS = ".hud"
 
 
 class Storage:
+    """The volumes and copied files of one rollout's services."""
+
     def __init__(self, engine: Engine, services: Collection[Service]) -> None:
         self._engine = engine
         self._users = {mount: service.name for service in services for mount in service.mounts}
@@ -66,7 +68,7 @@ class Storage:
         return copies + service.files
 
     def _obstacle_to(self, file: File, service: Service, services: Collection[Service]) -> str | None:
-        """A copy lands in whatever is mounted around it, where a mount would lie on top."""
+        """Say why a file can't be copied in, if so. Unlike a mount, a copy lands in what is mounted there."""
         mounts = [it for it in service.mounts if not self._is_copied_file(it)]
         mounts += [Mount("tmpfs", "", target) for target in service.host.get("Tmpfs", ())]
         around = [it for it in mounts if PurePosixPath(file.target).is_relative_to(it.target)]
@@ -85,7 +87,7 @@ class Storage:
         return None
 
     def _is_bound(self, mount: Mount) -> bool:
-        """What nothing can change needs no copy, which matters for a large data set."""
+        """Whether this is a real bind mount. Local files that no service can change need no copy."""
         is_constant = mount.kind == "copy" and mount.source not in self._written
         return mount.kind == "bind" or (is_constant and self._engine.is_local)
 
@@ -106,7 +108,7 @@ class Storage:
         return request | {"Type": "volume", "Source": source, "VolumeOptions": options}
 
     async def _fill(self, source: str, image: Image) -> None:
-        """Only a container can be copied into. This one never starts."""
+        """Copy a folder into its volume, through a container that never starts."""
         volume = self._request_for(Mount("copy", source, _SEED))
         config = {"Entrypoint": ["none"], "HostConfig": {"Mounts": [volume], "NetworkMode": "none"}}
         if Path(source).exists():
@@ -120,7 +122,7 @@ class Storage:
 
 
 async def copy_in(container: Container, files: Sequence[File]) -> None:
-    """This keeps owners and modes, as a bind mount would."""
+    """Copy files into a container, keeping their owners and modes as a bind mount would."""
 
     def send() -> None:
         with tempfile.SpooledTemporaryFile(1 << 20) as packed:

@@ -24,7 +24,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "$": "$$"}
 
 
 def interpolated(value: object, variables: Mapping[str, str]) -> Any:
-    """A copy in which every scalar but None is text, with its variables filled in."""
+    """Return a copy in which every scalar but None is text, with its variables filled in."""
     if isinstance(value, dict):
         copy = {}
         for key, item in value.items():

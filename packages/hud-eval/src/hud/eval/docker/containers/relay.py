@@ -54,7 +54,7 @@ _FIND_PYTHON = 'exec "$(command -v python3 || command -v python)" -I -S -c "$0" 
 
 @asynccontextmanager
 async def relayed(engine: Connection, container: str, port: int) -> AsyncIterator[int]:
-    """A port of this machine's loopback that leads to `port` on the container's."""
+    """Yield a port of this machine's loopback that leads to `port` on the container's."""
     loop = asyncio.get_running_loop()
     calls: dict[Call[None], socket.socket] = {}
 
@@ -90,7 +90,7 @@ def _relay(engine: Connection, container: str, port: int, client: socket.socket)
 
 
 class _Pump:
-    """One thread serves both directions, since a TLS socket can't be used by two."""
+    """A copier of bytes between a client and an `exec`. One thread does both ways, as TLS requires."""
 
     def __init__(self, client: socket.socket, far: socket.socket) -> None:
         self._client, self._far = client, far
@@ -128,7 +128,7 @@ class _Pump:
             raise ConnectionAbortedError
 
     def _unwrap(self, data: bytes) -> None:
-        """The engine's frames hold the pieces."""
+        """Take the counted pieces out of the engine's frames, and queue their bytes for the client."""
         self._frames += data
         while len(self._frames) >= _HEADER.size:
             channel, size = _HEADER.unpack_from(self._frames)

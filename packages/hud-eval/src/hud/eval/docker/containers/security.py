@@ -40,7 +40,7 @@ _MASKED = [
 
 
 def with_isolation(body: Mapping[str, Any]) -> dict[str, Any]:
-    """The Engine API's request to create a served container, with what bubblewrap needs there.
+    """Add what bubblewrap needs to the Engine API's request to create a served container.
 
     What the user has chosen stands. With the variable set to 0, all of Docker's defaults do.
     """

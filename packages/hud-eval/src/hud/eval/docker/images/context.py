@@ -25,7 +25,10 @@ _MODIFIED = 946_684_800
 
 @dataclass(frozen=True)
 class Build:
-    """`dockerfile` is relative to `context`, and `text` stands in for it. `files` join the context."""
+    """What to build an image from.
+
+    `dockerfile` is relative to `context`, and `text` stands in for it. `files` are added to the context.
+    """
 
     context: Path | None
     dockerfile: str | Path | None = None
@@ -84,7 +87,7 @@ def pack(build: Build, into: IO[bytes]) -> str:
 
 
 def add_files(archive: tarfile.TarFile, files: Mapping[str, bytes | Path]) -> None:
-    """Each is given by its content, or is a file or folder of this machine. All belong to root."""
+    """Add files that belong to root. Each is given by its content, or is a file or folder of the host."""
     for name, source in sorted(files.items()):
         name = name.lstrip("/")
         if isinstance(source, bytes):

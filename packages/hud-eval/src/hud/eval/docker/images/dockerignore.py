@@ -16,6 +16,8 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 @dataclass(frozen=True)
 class _Rule:
+    """One line of a .dockerignore file."""
+
     is_exception: bool
     pattern: re.Pattern[str]
     # What every path that it matches begins with.
@@ -23,7 +25,7 @@ class _Rule:
 
 
 def files_to_send(context: Path, lines: Iterable[str]) -> Iterator[str]:
-    """Paths relative to `context`, in order. The last line that matches a path or a parent of it decides."""
+    """Yield paths relative to `context`, in order. The last line to match a path or its parent decides."""
     return _walk(context, "", [rule for line in lines if (rule := _rule_of(line))])
 
 

@@ -26,7 +26,10 @@ _IS_ABSENT = re.compile(r"not found|manifest unknown|does not exist|denied|unaut
 
 @dataclass(frozen=True)
 class Image:
-    """Run it by `id`, which stays the same through a batch even if `name` is moved. `config` is Docker's."""
+    """An image that the engine has, with Docker's `config` for it.
+
+    Run it by `id`, which stays the same through a batch even if `name` is moved.
+    """
 
     name: str
     id: str
@@ -40,7 +43,7 @@ class Image:
 async def get_image(
     engine: Engine, source: str | Build, on_progress: OnProgress | None = None, *, platform: str | None = None
 ) -> Image:
-    """Built, or pulled if the engine lacks it, once a batch. `on_progress` is called in another thread."""
+    """Build an image, or pull it if the engine lacks it, once a batch. `on_progress` runs in a thread."""
     if isinstance(source, Build):
         return await engine.once((Build, repr(source)), lambda: _build(engine, source, on_progress))
     return await engine.once((Image, source, platform), lambda: _get(engine, source, platform, on_progress))
@@ -135,6 +138,8 @@ def _repository(build: Build) -> str:
 
 
 class _BuildLog:
+    """A build's current step and its last lines of output."""
+
     def __init__(self, on_progress: OnProgress) -> None:
         self.step = ""
         self._on_progress = on_progress

@@ -15,7 +15,7 @@ _PULL_REPORT_SECONDS = 1
 
 
 def brief_progress(subject: str) -> OnProgress:
-    """A line on stderr every few seconds, and none for work that is soon done."""
+    """Make a reporter that prints a line on stderr every few seconds, and none for quick work."""
     last, step = time.monotonic(), ""
 
     def show(line: str) -> None:
@@ -31,7 +31,7 @@ def brief_progress(subject: str) -> OnProgress:
 
 
 class Layers:
-    """Sums a pull's events, which are about one layer each."""
+    """A running total of a pull's events, which are about one layer each."""
 
     def __init__(self, on_progress: OnProgress) -> None:
         self._on_progress = on_progress

@@ -20,7 +20,7 @@ def is_image_name(name: str) -> bool:
 
 
 async def push_image(engine: Engine, name: str, on_progress: OnProgress | None = None) -> str:
-    """With the credentials of `docker login`. The result names this very image: `REPOSITORY@sha256:…`."""
+    """Push an image with the credentials of `docker login`, and return its `REPOSITORY@sha256:…`."""
     repository, tag = parse_repository_tag(name)
     show, digests = on_progress or brief_progress(f"Pushing {name}"), []
 

@@ -23,11 +23,13 @@ _WHAT_RUNS = ("Cmd", "Entrypoint", "Env", "WorkingDir")
 
 
 class _Data(BaseModel):
+    """The base of a record's parts."""
+
     model_config = ConfigDict(defer_build=True, frozen=True)
 
 
 class RecordedCapability(_Data):
-    """No address and no params, since those are one container's own and hold its keys."""
+    """A capability that an image publishes, without its address and params, which are one container's."""
 
     name: str
     protocol: str
@@ -39,12 +41,16 @@ class RecordedCapability(_Data):
 
 
 class RecordedTemplate(_Data):
+    """A template that an image serves, with the schema of its arguments."""
+
     id: str
     description: str | None = ""
     args: dict[str, Any] | None = None
 
 
 class Record(_Data):
+    """What an image serves: its environment's name, port, templates, capabilities and tasks."""
+
     name: str
     version: str
     port: int = DEFAULT_PORT
@@ -63,7 +69,7 @@ class Record(_Data):
 
 
 async def read_record(engine: Engine, image: Image) -> Record | None:
-    """None unless `hud build` made this very image."""
+    """Return the record on an image's label, or None unless `hud build` made this very image."""
     if LABEL not in image.labels:
         return None
     try:
@@ -75,7 +81,7 @@ async def read_record(engine: Engine, image: Image) -> Record | None:
 
 
 async def fingerprint(engine: Engine, image: Image) -> str:
-    """Of its files and its command. A label, a new name and a trip through a registry all leave it alone."""
+    """Hash an image's files and command. A label, a new name or a trip through a registry changes neither."""
     facts: Mapping[str, Any] = await engine.call(engine.api.inspect_image, image.id)
     parts = [facts["RootFS"].get("Layers"), *(image.config.get(key) or None for key in _WHAT_RUNS)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

@@ -55,7 +55,7 @@ def write_sdk(context: Path, files: dict[str, bytes]) -> None:
 
 
 def _transport_wheels(extension: bytes | None) -> dict[str, bytes]:
-    """Every build for Linux that is at hand. In the image, pip picks the one that fits."""
+    """Collect every Linux wheel of hud-transport at hand. In the image, pip picks the one that fits."""
     transport = distribution("hud-transport")
     folders = []
     if (source := urlsplit(wheels.origin(transport).get("url", ""))).scheme == "file":
@@ -78,7 +78,7 @@ def _transport_wheels(extension: bytes | None) -> dict[str, bytes]:
 
 
 def _dependencies() -> dict[str, str]:
-    """Third parties only, for `base` and each extra of hud-env. These don't change with our source."""
+    """List the third-party requirements of `base` and each extra, which don't change with our source."""
     env = distribution("hud-env")
     lines = {extra: set[str]() for extra in ["base", *env.metadata.get_all("Provides-Extra", [])]}
     for requirement in [*(distribution("hud-transport").requires or ()), *(env.requires or ())]:

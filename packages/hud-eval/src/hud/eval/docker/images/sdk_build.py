@@ -37,7 +37,7 @@ RUN cargo build --release --locked --package hud-transport --features python \\
 
 
 async def with_sdk(engine: Engine, build: Build, builder: Builder) -> Build:
-    """`build`, with `.hud-sdk` in its context if its Dockerfile asks for that."""
+    """Return `build` with `.hud-sdk` in its context, if its Dockerfile asks for that."""
     try:
         if not wants_sdk(build.dockerfile_text()):
             return build
@@ -47,7 +47,7 @@ async def with_sdk(engine: Engine, build: Build, builder: Builder) -> Build:
 
 
 async def sdk_for(engine: Engine, platform: str | None, builder: Builder) -> dict[str, bytes]:
-    """`platform` is as in `linux/arm64`, and by default the engine's."""
+    """Return the files of `.hud-sdk` for a `platform` such as `linux/arm64`, by default the engine's."""
     if platform:
         architecture = platform.removeprefix("linux/").partition("/")[0]
     else:
@@ -95,7 +95,7 @@ def _rust_source() -> dict[str, bytes] | None:
 
 
 def _workspace_files(root: Path) -> dict[str, bytes]:
-    """Only what Cargo reads, so that a change to the Python doesn't compile anything again."""
+    """Collect only what Cargo reads, so that a change to the Python doesn't compile anything again."""
     paths = [root / "Cargo.toml", root / "Cargo.lock"]
     for member in tomllib.loads(paths[0].read_text())["workspace"]["members"]:
         paths += [root / member / "Cargo.toml", *(root / member).glob("build.rs")]

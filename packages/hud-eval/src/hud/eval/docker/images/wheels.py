@@ -19,12 +19,12 @@ _OF_THE_INSTALLER = re.compile(r"INSTALLER|RECORD|REQUESTED|WHEEL|direct_url\.js
 
 
 def origin(distribution: Distribution) -> dict[str, Any]:
-    """What the installer noted of where it came from, as PEP 610 defines. It is empty for an index."""
+    """Return the installer's note of where a distribution came from (PEP 610). It is empty for an index."""
     return dict(json.loads(distribution.read_text("direct_url.json") or "{}"))
 
 
 def contents(distribution: Distribution) -> dict[str, bytes]:
-    """The files of its wheel, by name. An editable install gives the checkout as it is now."""
+    """Return the files of a distribution's wheel. An editable install gives the checkout as it is now."""
     if distribution.files is None:
         raise FileNotFoundError(f"{distribution.name} was installed with no list of its files")
     files: dict[str, bytes] = {}
@@ -53,7 +53,7 @@ def linux_platform(extension: bytes) -> str | None:
 
 
 def pack(files: Mapping[str, bytes], tag: str) -> tuple[str, bytes]:
-    """A wheel's name and bytes. The same files give the same bytes, so that Docker's cache holds."""
+    """Make a wheel's name and bytes. The same files give the same bytes, so that Docker's cache holds."""
     info = next(name for name in files if name.endswith(".dist-info/METADATA")).removesuffix("/METADATA")
     is_pure = str(tag.endswith("-any")).lower()
     header = f"Wheel-Version: 1.0\nGenerator: hud\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"

@@ -1,4 +1,4 @@
-"""The notations of a Compose document. Every scalar arrives as text, as it does after interpolation."""
+"""Parsers for the notations of a Compose document. Every scalar arrives as text, as after interpolation."""
 
 import re
 import shlex
@@ -29,6 +29,7 @@ class ComposeError(ValueError):
 
 @contextmanager
 def under(*keys: str) -> Iterator[None]:
+    """Add these keys to the path of any `ComposeError` from the block."""
     try:
         yield
     except ComposeError as error:
@@ -36,7 +37,7 @@ def under(*keys: str) -> Iterator[None]:
 
 
 def mapping(value: object, known: Collection[str] | None = None) -> dict[str, Any]:
-    """With `known`, any other key is refused, and extensions and empty keys are left out."""
+    """Read a mapping. With `known`, any other key is refused, and extensions and empty keys are dropped."""
     if not isinstance(value, dict | None):
         raise ComposeError(f"expected a mapping, not {_kind(value)}")
     if known is None:
@@ -72,7 +73,7 @@ def words(value: object) -> list[str]:
 
 
 def pairs(value: object) -> dict[str, str | None]:
-    """A mapping, or a list of NAME=VALUE. A name alone has None."""
+    """Read a mapping, or a list of NAME=VALUE. A name alone has None."""
     if isinstance(value, list):
         split = [text(item).partition("=") for item in value]
         return {name: item if equals else None for name, equals, item in split}
@@ -124,5 +125,5 @@ def _matching(pattern: str, value: object, expected: str) -> re.Match[str]:
 
 
 def _kind(value: object) -> str:
-    """Never the value, which may be a password."""
+    """Name a value's kind for a message. The value itself may be a password."""
     return {"dict": "a mapping", "list": "a list", "str": "text"}.get(type(value).__name__, "nothing")

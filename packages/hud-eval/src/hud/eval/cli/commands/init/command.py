@@ -1,4 +1,4 @@
-"""`hud init`."""
+"""The `hud init` command, which writes a new project."""
 
 import json
 import os
@@ -25,6 +25,8 @@ _OPTIONAL = ("README.md", ".gitignore", ".dockerignore")
 
 
 class _Init(click.Command):
+    """The command's class, whose help lists the presets."""
+
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         presets = [(name, preset.description) for name, preset in find_presets().items()]
         with formatter.section("Presets"):
@@ -81,7 +83,7 @@ def command(
 
 
 def _project(folder: Path, preset: str) -> tuple[_Files, list[str]]:
-    """Its files, and the commands that run it."""
+    """Return a preset's files, and the commands that run it."""
     if preset == _BLANK:
         name = re.sub(r"[^\w.-]+", "-", folder.resolve().name).strip("-") or "environment"
         files = starter.project_files(name)
@@ -104,7 +106,7 @@ def _missing(folder: Path, files: _Files) -> _Files:
 
 
 def _write(folder: Path, files: _Files) -> None:
-    """All or none, since half a project would make the next attempt refuse."""
+    """Write all the files or none, since half a project would make the next attempt refuse."""
     with ExitStack() as undo:
         for name, content in files.items():
             (path := folder / name).parent.mkdir(parents=True, exist_ok=True)

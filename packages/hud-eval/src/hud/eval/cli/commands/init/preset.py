@@ -11,7 +11,10 @@ _LITTER = {"__pycache__", ".hud", ".hud-sdk"}
 
 @dataclass(frozen=True)
 class Preset:
-    """Its README's first paragraph describes it, and the first block of `sh` there says how to run it."""
+    """A project that `hud init` can copy.
+
+    Its README's first paragraph describes it, and the first block of `sh` there says how to run it.
+    """
 
     folder: Path
 

@@ -23,7 +23,10 @@ _MOST_SLUGS = 5
 
 @dataclass(frozen=True)
 class Choice:
-    """`name` is a slug, a position or a template. With a `url` or a `runtime` alone, no file is read."""
+    """A command's TASK argument, with the options that say where to look for it.
+
+    `name` is a slug, a position or a template. With a `url` or a `runtime` alone, no file is read.
+    """
 
     name: str
     args: dict[str, Any] | None
@@ -42,18 +45,18 @@ class Choice:
         return server_at(self.url) if self.url else None
 
     def resolve(self) -> tuple[Task, Provider]:
-        """The row, checked against its template, and what serves it."""
+        """Return the row, checked against its template, and the provider that serves it."""
         task, rows = self.task, self._rows
         alone = Rows([task], rows.places, rows.environments, rows.declared_in)
         return task, choose_provider(self._runtime, self._source, self.env_file, alone)
 
     @property
     def skips_verifier(self) -> bool:
-        """A verifier belongs to a listed row, and may need a place other than the server."""
+        """Whether the row has a verifier that won't run, as it doesn't with `--url` or `--args`."""
         return bool(self.server or self.args is not None) and any(task.verifier for task in self._listed)
 
     def means(self, started: Task) -> bool:
-        """A template's name alone is enough for a task that has already been given its arguments."""
+        """Whether this names a started task. Its template's name is enough, since it has its arguments."""
         if self.args is not None:
             return (started.id, started.args) == (self.task.id, self.task.args)
         if len(self._listed) == 1:
@@ -122,7 +125,7 @@ class Choice:
 
 
 def _common_config(tasks: list[Task]) -> RuntimeConfig | None:
-    """New arguments for a template run in the image that its listed rows name."""
+    """Return the containers' config that a template's rows share, for a row with new arguments."""
     if not any(map(names_containers, tasks)):
         return None
     if any(task.runtime_config != tasks[0].runtime_config for task in tasks):

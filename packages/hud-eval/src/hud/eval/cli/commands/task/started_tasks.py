@@ -18,7 +18,7 @@ logger = logging.getLogger("hud.eval")
 
 
 class StartedTasks:
-    """A file for each session, so that commands that run at once lose none."""
+    """The notes on one server's tasks. Each session has a file, so concurrent commands lose none."""
 
     def __init__(self, url: str) -> None:
         state = os.environ.get("XDG_STATE_HOME") or Path(os.environ.get("HOME", "."), ".local", "state")

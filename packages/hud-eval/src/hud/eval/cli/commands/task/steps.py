@@ -40,7 +40,7 @@ async def grade_fresh(provider: Provider, task: Task, answer: str) -> Frame:
 
 
 async def grade_and_verify(provider: Provider, task: Task, answer: str) -> Frame:
-    """As a whole rollout, since the reward is the verifier's."""
+    """Grade an answer in a whole rollout, since the reward is the verifier's."""
 
     async def agent(run: Run) -> None:
         run.trace.content = answer
@@ -54,7 +54,7 @@ async def grade_and_verify(provider: Provider, task: Task, answer: str) -> Frame
 
 
 async def start_on(server: Runtime, task: Task) -> Frame:
-    """Starting a task again replaces its earlier start, which would otherwise stay parked."""
+    """Start a task on a running server and note it. This replaces an earlier start of the same task."""
     notes = StartedTasks(server.url)
     async with connected(server) as client:
         for session_id, earlier in notes.by_session().items():
@@ -68,7 +68,7 @@ async def start_on(server: Runtime, task: Task) -> Frame:
 
 
 def find_session(server: Runtime, is_meant: Callable[[Task], bool]) -> str | None:
-    """The session in which `start_on` left the task that is meant."""
+    """Return the session in which `start_on` left the task that is meant, if there is one."""
     found = {id: task for id, task in StartedTasks(server.url).by_session().items() if is_meant(task)}
     if len(found) > 1:
         slugs = ", ".join(sorted(task.slug for task in found.values()))
