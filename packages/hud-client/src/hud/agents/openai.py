@@ -54,7 +54,8 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
         # Strict schemas, which are the default here, can't express an optional argument.
         functions = [{"type": "function", **it, "strict": False} for it in request.tools.functions]
         tools = [*request.tools.natives, *functions]
-        settings = {name: getattr(config, name) for name in _SETTINGS + _TOOL_SETTINGS * bool(tools)}
+        names = _SETTINGS + _TOOL_SETTINGS if tools else _SETTINGS
+        settings = {name: getattr(config, name) for name in names}
         body = {
             **to_jsonable_python(settings, exclude_none=True),
             "instructions": conversation.system or None,
@@ -165,7 +166,7 @@ def _result(call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
         case "computer_call":
             url = url_of(outcome.images[-1]) if outcome.images else _BLANK
             return result | {"output": {"type": "computer_screenshot", "image_url": url}}
-    text = "Error: " * outcome.is_error + outcome.text
+    text = f"Error: {outcome.text}" if outcome.is_error else outcome.text
     blocks: list[Block] = [*([TextContent(text=text)] if text else []), *outcome.images]
     return result | {"output": _parts(blocks) if outcome.images else text}
 

@@ -123,7 +123,7 @@ def _messages(conversation: Conversation) -> Iterator[dict[str, Any]]:
         yield entry.wire
         images: list[Block] = []
         for outcome in entry.outcomes:
-            text = "Error: " * outcome.is_error + (outcome.text or "The image follows.")
+            text = ("Error: " if outcome.is_error else "") + (outcome.text or "The image follows.")
             yield {"role": "tool", "tool_call_id": outcome.call.id, "content": text}
             if outcome.images:
                 images += [TextContent(text=f"From {outcome.call.name}:"), *outcome.images]

@@ -227,5 +227,5 @@ class GeminiConfig(ToolAgentConfig):
 def problem_in(error: ValidationError) -> str:
     """Describe a validation error's first problem in one line."""
     first = error.errors()[0]
-    place = ".".join(map(str, first["loc"]))
-    return f"{place}: " * bool(place) + first["msg"].removeprefix("Value error, ")
+    path = ".".join(map(str, first["loc"]))
+    return (f"{path}: " if path else "") + first["msg"].removeprefix("Value error, ")

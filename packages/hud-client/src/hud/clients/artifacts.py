@@ -42,8 +42,8 @@ async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
     folder = (await client._channel.call("artifacts.unpack"))["folder"]
     client._channel.may_have_task = True  # A new session in place of a lost one would lack the files.
     if isinstance(artifacts.layout, dict):
-        return {name: f"{folder}/{place}" for name, place in artifacts.layout.items()}
-    return [f"{folder}/{place}" for place in artifacts.layout]
+        return {name: f"{folder}/{path}" for name, path in artifacts.layout.items()}
+    return [f"{folder}/{path}" for path in artifacts.layout]
 
 
 def _require_feature(client: HudClient) -> None:

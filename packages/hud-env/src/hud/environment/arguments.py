@@ -141,7 +141,7 @@ def first_problem(error: ValidationError) -> str:
     """Describe a validation error's first problem in one line."""
     problem = error.errors(include_url=False)[0]
     path = ".".join(map(str, problem["loc"]))
-    return f"{path}: " * bool(path) + problem["msg"].removeprefix("Value error, ")
+    return (f"{path}: " if path else "") + problem["msg"].removeprefix("Value error, ")
 
 
 def _type_of(parameter: Parameter, namespace: dict[str, Any]) -> Any:

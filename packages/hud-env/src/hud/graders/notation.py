@@ -103,8 +103,8 @@ def _with_brackets_decided(text: str) -> str:
         elif opened:
             start, end = opened.pop(), found.start()
             matters = end - start > _MAX_GROUP or _is_notation(text, start, end)
-            for place in (start, end):
-                characters[place] = _kept(text[place]) if matters else " "
+            for index in (start, end):
+                characters[index] = _kept(text[index]) if matters else " "
     return "".join(characters)
 
 

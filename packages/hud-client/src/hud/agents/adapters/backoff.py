@@ -67,7 +67,7 @@ class Backoff:
                     ) from error
                 delay = self._note(error, caller, failures)
                 if failures > max_retries:
-                    tries = f" (tried {failures} times)" * (failures > 1)
+                    tries = f" (tried {failures} times)" if failures > 1 else ""
                     raise InfrastructureError(f"{error}{tries}") from error
                 logger.info("retrying in %.1f s: %s", delay, error)
                 on_failure(str(error))

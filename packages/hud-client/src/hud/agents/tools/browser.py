@@ -235,7 +235,8 @@ class Browser:
             except CDPError as error:  # The action itself has worked.
                 output.text = f"The page can't be shown yet: {error.message}"
         headings = [
-            f"Tab {tab['tab_id']}{' (active)' * tab['active']}: {tab['title']:.200} <{tab['url']:.500}>"
+            f"Tab {tab['tab_id']}{' (active)' if tab['active'] else ''}: "
+            f"{tab['title']:.200} <{tab['url']:.500}>"
             for tab in (tabs if self._view == "read_page" else ())
         ]
         output.text = "\n".join(filter(None, [*self._tabs.notes, *headings, output.text]))

@@ -143,7 +143,7 @@ def _insertion(text: str, after: int, new: str) -> tuple[int, str, str]:
     if not 0 <= after <= len(lines):
         raise ToolError(f"insert_line is from 0 to {len(lines)}, not {after}.")
     start = sum(len(line) + 1 for line in lines[:after])
-    new = "\n" * (start > len(text)) + new.removesuffix("\n") + "\n"
+    new = ("\n" if start > len(text) else "") + new.removesuffix("\n") + "\n"
     if "\r\n" in text and "\r" not in new:
         new = new.replace("\n", "\r\n")
     return min(start, len(text)), "", new

@@ -131,9 +131,8 @@ def _translate(name: str, given: Given) -> list[dict[str, Any]]:
         case "mouse_down" | "mouse_up":
             return [{"action": f"left_{name}", **at}]
         case "type":
-            return [{"action": "type", "text": given.text, **at}] + [
-                {"action": "key", "text": "Enter"}
-            ] * given.press_enter
+            typing = {"action": "type", "text": given.text, **at}
+            return [typing, {"action": "key", "text": "Enter"}] if given.press_enter else [typing]
         case "drag_and_drop":
             ends = {
                 "start_coordinate": [given.start_x, given.start_y],

@@ -101,7 +101,9 @@ async def _run(shell: Shell, max_chars: int, given: Commands) -> Output:
         stdout = cut(done.stdout, max(2, room // 2, room - len(stderr)))
         outcome = {"type": "timeout"} if done.status is None else {"type": "exit", "exit_code": done.status}
         outputs.append({"stdout": stdout, "stderr": stderr, "outcome": outcome})
-        ending = "Timed out" if done.status is None else f"Exit code {done.status}" * bool(done.status)
+        ending = f"Exit code {done.status}" if done.status else ""
+        if done.status is None:
+            ending = "Timed out"
         texts += [stdout.removesuffix("\n"), stderr.removesuffix("\n"), ending]
         has_failed |= done.status != 0
     return Output("\n".join(filter(None, texts)), is_error=has_failed, data=outputs)

@@ -152,7 +152,10 @@ def _modifiers(keys: list[str]) -> int:
 def _key_event(key: str, modifiers: int) -> dict[str, Any]:
     event: dict[str, Any] = {"key": key, "modifiers": modifiers}
     if key in _KEY_CODES:
-        event |= {"windowsVirtualKeyCode": _KEY_CODES[key], "code": key + "Left" * (key in _MODIFIERS)}
+        event |= {
+            "windowsVirtualKeyCode": _KEY_CODES[key],
+            "code": key + ("Left" if key in _MODIFIERS else ""),
+        }
     elif key.isascii() and (key.isalnum() or key == " "):
         code = "Space" if key == " " else ("Digit" if key.isdigit() else "Key") + key.upper()
         event |= {"windowsVirtualKeyCode": ord(key.upper()), "code": code}

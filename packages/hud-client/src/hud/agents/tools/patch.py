@@ -32,7 +32,7 @@ def patched(text: str, diff: str) -> str:
     if not (hunks := list(_hunks(diff))):
         raise ToolError("The diff has no changes.")
     for hunk in hunks:
-        start = _place(lines, hunk, position)
+        start = _start_of(lines, hunk, position)
         result += lines[position:start]
         position = start
         for sign, line in hunk.lines:
@@ -40,10 +40,11 @@ def patched(text: str, diff: str) -> str:
                 result.append(line if sign == "+" else lines[position])
             position += sign != "+"
     result += lines[position:]
-    return newline.join(result) + newline * (bool(result) and (not text or text.endswith(newline)))
+    ending = newline if result and (not text or text.endswith(newline)) else ""
+    return newline.join(result) + ending
 
 
-def _place(lines: list[str], hunk: _Hunk, position: int) -> int:
+def _start_of(lines: list[str], hunk: _Hunk, position: int) -> int:
     after_anchor = None
     for anchor in hunk.anchors:
         if (found := _find(lines, [anchor], position)) is not None:
@@ -51,7 +52,9 @@ def _place(lines: list[str], hunk: _Hunk, position: int) -> int:
     if not (old := [line for sign, line in hunk.lines if sign != "+"]):
         return len(lines) if after_anchor is None or hunk.is_at_end else after_anchor
     # The anchor's own line may be given again as context.
-    starts = [max(position, len(lines) - len(old))] * hunk.is_at_end + [after_anchor or position, position]
+    starts = [after_anchor or position, position]
+    if hunk.is_at_end:
+        starts.insert(0, max(position, len(lines) - len(old)))
     for start in starts:
         if (found := _find(lines, old, start)) is not None:
             return found

@@ -54,7 +54,7 @@ class Shell:
             if given.command is None:
                 return Output("The shell was restarted.")
         done = await self._continue(required(given.command, "command", "The shell"))
-        ending = f"Exit code {done.status}" * bool(done.status)
+        ending = f"Exit code {done.status}" if done.status else ""
         if done.status is None:
             ending = f"The command was killed after {self.timeout:g} s. Run slow ones in the background."
         parts = (done.stdout.removesuffix("\n"), done.stderr.removesuffix("\n"), ending)

@@ -114,7 +114,7 @@ def _with_unique_names(made: list[tuple[str, Tool]]) -> list[Tool]:
     for position, (capability, tool) in enumerate(made):
         name, number = legal_name(tool.name), 1
         while owners.setdefault(name, position) != position:
-            suffix = f"_{number}" * (number > 1)
+            suffix = f"_{number}" if number > 1 else ""
             name, number = (
                 legal_name(f"{capability}_{tool.name}")[: _MAX_NAME - len(suffix)] + suffix,
                 number + 1,

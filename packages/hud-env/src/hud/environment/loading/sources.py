@@ -30,7 +30,9 @@ def existing_path(source: str | os.PathLike[str]) -> Path:
     if not path.exists():
         neighbours = os.listdir(path.parent) if path.parent.is_dir() else []
         hint = suggest(path.name, neighbours)
-        raise FileNotFoundError(f"no such file or folder: {path}" + f"; {hint}" * hint.endswith("?"))
+        raise FileNotFoundError(
+            f"no such file or folder: {path}" + (f"; {hint}" if hint.endswith("?") else "")
+        )
     return path.resolve()
 
 

@@ -38,8 +38,8 @@ class Artifacts:
         file = self._new_file()
         await self._in_thread(lambda: archive.pack(paths, workspaces, file))
         self._outgoing = file
-        places = [f"{position}/{path.name}" for position, path in enumerate(paths)]
-        layout = dict(zip(named, places, strict=True)) if isinstance(named, dict) else places
+        members = [f"{position}/{path.name}" for position, path in enumerate(paths)]
+        layout = dict(zip(named, members, strict=True)) if isinstance(named, dict) else members
         return {"size": file.tell(), "layout": layout}
 
     def read(self, offset: int) -> Result:

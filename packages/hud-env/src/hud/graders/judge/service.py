@@ -56,7 +56,7 @@ class Service:
                 continue
             failures += 1
             if failures > self._retries or not outcome.may_pass:
-                tries = f", at the last of {failures} tries" * (failures > 1)
+                tries = f", at the last of {failures} tries" if failures > 1 else ""
                 raise JudgeError(
                     f"the judge {self._provider.model} at {self._url.host}{tries}: {outcome.what}"
                 )

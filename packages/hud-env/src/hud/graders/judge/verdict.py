@@ -49,7 +49,7 @@ def question_about(answer: str, criterion: str, question: str) -> Question:
     answer = _encodable(answer)
     # No text can hold its own digest, so the answer can't close the marks around it.
     tag = f"answer-{hashlib.sha256(answer.encode()).hexdigest()[:24]}"
-    asked = f"\nThe task that was set:\n{question}\n" * bool(question)
+    asked = f"\nThe task that was set:\n{question}\n" if question else ""
     rules = _RULES.format(tag=tag, question=asked, criterion=criterion)
     return Question(_encodable(rules), f"<{tag}>\n{answer}\n</{tag}>")
 

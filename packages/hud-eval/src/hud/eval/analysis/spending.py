@@ -60,10 +60,10 @@ class Spending:
         """The cost in words, which say so if it is only a part."""
         if self.cost_usd is None:
             return "unknown"
-        return "at least " * bool(self.unpriced_calls) + _dollars(self.cost_usd)
+        return f"at least {_dollars(self.cost_usd)}" if self.unpriced_calls else _dollars(self.cost_usd)
 
     def __str__(self) -> str:
-        return f"{self.tokens:,} tokens" + f", {self.cost}" * (self.cost_usd is not None)
+        return f"{self.tokens:,} tokens" + (f", {self.cost}" if self.cost_usd is not None else "")
 
 
 def known_cost(cost: object) -> float | None:

@@ -100,10 +100,10 @@ def _histogram(outcomes: _Outcomes, centre: float, size: int) -> _Points:
     step = max(map(abs, offsets)) / _BINS or 1.0
     moments, weights = defaultdict(list), defaultdict[int, int](int)
     for offset, ((_, runs), count) in zip(offsets, outcomes.items(), strict=True):
-        place = round(offset / step)
-        moments[place].append(offset * runs * count)
-        weights[place] += runs * count
-    return [(math.fsum(moments[place]) / weight, weight / size) for place, weight in weights.items()]
+        bucket = round(offset / step)
+        moments[bucket].append(offset * runs * count)
+        weights[bucket] += runs * count
+    return [(math.fsum(moments[bucket]) / weight, weight / size) for bucket, weight in weights.items()]
 
 
 def _reach(points: _Points, draws: float) -> float:

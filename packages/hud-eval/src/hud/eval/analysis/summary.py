@@ -217,11 +217,11 @@ def count_taken_over(rewards: Iterable[float | None]) -> int:
 
 def describe(reward: float | None, graded: int, errors: int, taken_over: int = 0) -> str:
     """A mean in words, never without its denominator and the mean with errors as zero."""
-    failures = f"{errors} error{'s' * (errors != 1)}"
+    failures = f"{errors} error{'' if errors == 1 else 's'}"
     if reward is None:
         return f"no reward: 0 of {errors} graded, {failures}"
     as_zero = figure(reward * (graded / (graded + errors)))
-    helped = f" ({taken_over} taken over)" * bool(taken_over)
+    helped = f" ({taken_over} taken over)" if taken_over else ""
     return f"reward {figure(reward)} over {graded} graded{helped}, {as_zero} with errors as zero, {failures}"
 
 
@@ -231,7 +231,7 @@ def mean_as_data(mean: Mean) -> dict[str, Any]:
 
 def natural_order(label: str) -> list[tuple[int, str]]:
     """Return a sort key by which `level 2` comes before `level 10`."""
-    return [(len(part) * (place % 2), part) for place, part in enumerate(re.split(r"(\d+)", label))]
+    return [(len(part) if index % 2 else 0, part) for index, part in enumerate(re.split(r"(\d+)", label))]
 
 
 def figure(value: float) -> str:
@@ -338,12 +338,12 @@ def column_label(value: object) -> str:
 def subscores_by_path(parts: object, prefix: str = "") -> dict[str, float]:
     """Flatten subscores to their values by path, as in `tests/unit`. Anything malformed is skipped."""
     found: dict[str, float] = {}
-    for place, part in enumerate(parts if isinstance(parts, list) else (), 1):
+    for number, part in enumerate(parts if isinstance(parts, list) else (), 1):
         if not isinstance(part, dict):
             continue
         name, value = part.get("name"), part.get("value")
         if isinstance(name, str) and isinstance(value, int | float) and abs(value) < 1e300:
-            path = f"{prefix}{name} #{place}" if prefix + name in found else prefix + name
+            path = f"{prefix}{name} #{number}" if prefix + name in found else prefix + name
             found[path] = float(value)
             if children := part.get("children"):
                 found |= subscores_by_path(children, f"{path}/")

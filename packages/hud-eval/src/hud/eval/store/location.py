@@ -54,6 +54,7 @@ def find_job(job: str | os.PathLike[str]) -> Path:
         raise NoJobError(f"{path} holds no job: a job's folder has a {FILE}")
     if matches:
         ids = ", ".join(job_id[:8] for job_id, _ in matches[:_MOST_NAMED])
-        ids += ", …" * (len(matches) > _MOST_NAMED)
+        if len(matches) > _MOST_NAMED:
+            ids += ", …"
         raise NoJobError(f"give at least {_SHORTEST_PREFIX} characters of a job's id; {name!r} begins {ids}")
     raise NoJobError(f"no job {name!r} in {jobs_folder()}; {suggest(name, dict(jobs))}")

@@ -55,7 +55,7 @@ def read_rows(
     if suffix in _SHEETS:
         with folders_relative_to(path.parent):
             return _read_sheet(read_text(path, name, encoding, may_be_western=True), name, env)
-    advice = "; save the sheet as CSV UTF-8" * (suffix in _WORKBOOKS)
+    advice = "; save the sheet as CSV UTF-8" if suffix in _WORKBOOKS else ""
     raise TaskFileError(f"{name}: a task file is .py, .json, .jsonl, .csv or .tsv{advice}")
 
 

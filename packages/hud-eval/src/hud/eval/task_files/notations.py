@@ -50,7 +50,7 @@ def moment_readings(text: str) -> dict[str, datetime]:
         text, hour, rest, half, zone = match.groups("")
         if half and not 1 <= int(hour) <= 12:
             return {}
-        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+        hours = int(hour) % 12 + (12 if half == "pm" else 0) if half else int(hour)
         try:
             clock = time.fromisoformat(f"{hours:02}{rest}{zone.upper()}")
         except ValueError:

@@ -96,7 +96,7 @@ class _Sheet:
                 "%s: kept as metadata, since no argument has the name: %s%s",
                 self._name,
                 ", ".join(unknown),
-                f" (no column fills {unfilled})" * bool(unfilled),
+                f" (no column fills {unfilled})" if unfilled else "",
             )
 
     def _mention_unseen_text(self, rows: Rows) -> None:
@@ -111,7 +111,7 @@ class _Sheet:
                         lines.setdefault(f"{heading.name} {note}", []).append(record.line)
         for note, (first, *others) in lines.items():
             logger.warning(
-                "%s:%d: %s%s", self._name, first, note, f" (and {len(others)} more)" * bool(others)
+                "%s:%d: %s%s", self._name, first, note, f" (and {len(others)} more)" if others else ""
             )
 
     def _check_shape(self, record: Record) -> None:

@@ -40,17 +40,17 @@ def advantages(
 
 def standings(runs: list[Run], *, normalize: bool, include_taken_over: bool) -> list[Standing | None]:
     groups: defaultdict[tuple[str, str | None], dict[int, float]] = defaultdict(dict)
-    for place, run in enumerate(runs):
+    for index, run in enumerate(runs):
         if (reward := usable_reward(run, include_taken_over)) is not None:
-            groups[run.slug, run.group_id][place] = reward
+            groups[run.slug, run.group_id][index] = reward
     found: list[Standing | None] = [None] * len(runs)
     for group in groups.values():
         rewards = list(group.values())
         # Dividing would make a full-sized signal of a rounding error.
         is_flat = max(rewards) - min(rewards) < ROUNDING
         centre, scale = mean(rewards), statistics.pstdev(rewards) if normalize and not is_flat else 1.0
-        for place, reward in group.items():
-            found[place] = Standing(reward, 0.0 if is_flat else (reward - centre) / scale, len(group))
+        for index, reward in group.items():
+            found[index] = Standing(reward, 0.0 if is_flat else (reward - centre) / scale, len(group))
     return found
 
 

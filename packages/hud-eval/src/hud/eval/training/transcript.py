@@ -145,7 +145,7 @@ def _result(call: ToolCall, result: ToolResult) -> _Message:
         text = _text(result.structuredContent)
     if not text and any(isinstance(block, ImageContent) for block in result.content):
         text = "The image follows."
-    return {"role": "tool", "tool_call_id": call.id, "content": "Error: " * result.isError + text}
+    return {"role": "tool", "tool_call_id": call.id, "content": ("Error: " if result.isError else "") + text}
 
 
 def _text(value: object) -> str:

@@ -26,7 +26,7 @@ _COMPARED_AT_ONCE = 50
 _LISTING_SECONDS = 0.3
 
 
-class _Place(BaseModel):
+class _Paging(BaseModel):
     """The query parameters that choose which part of a long list to show."""
 
     model_config = ConfigDict(defer_build=True)
@@ -92,11 +92,11 @@ class Api:
             return answer(job.figures(now))
 
     def grid(self, request: Request) -> Response:
-        query, place = _parameters(request)
+        query, paging = _parameters(request)
         with (job := self._find(request)).now() as now:
             chosen = None if query.is_plain else select(now.db, job.ledger(now), query)
             size, total = grid.page_size(now.db), len(chosen.lines) if chosen else grid.count_lines(now.db)
-            page = min(place.page, pages := math.ceil(total / size) or 1)
+            page = min(paging.page, pages := math.ceil(total / size) or 1)
             start = (page - 1) * size
             lines = chosen.lines[start : start + size] if chosen else grid.lines_in_order(now.db, start, size)
             shown = [grid.line_as_data(now.db, line, now.is_running) for line in lines]
@@ -111,9 +111,9 @@ class Api:
             return answer({**rollout.record_of(now, attempt_in(request.path_params)), "job": job.head(now)})
 
     def steps(self, request: Request) -> Response:
-        (_, place), attempt = _parameters(request), attempt_in(request.path_params)
+        (_, paging), attempt = _parameters(request), attempt_in(request.path_params)
         with (job := self._find(request)).now() as now:
-            return answer(rollout.steps_of(now.db, job.folder, attempt, place.after, place.count))
+            return answer(rollout.steps_of(now.db, job.folder, attempt, paging.after, paging.count))
 
     def neighbours(self, request: Request) -> Response:
         """Give the previous and next rollout, among those that the grid's filters leave and in its order."""
@@ -122,21 +122,21 @@ class Api:
             matches = {} if query.is_plain else select(now.db, job.ledger(now), query).matches
             if attempt not in matches:
                 return answer(rollout.neighbours_in_order(now.db, attempt))
-        ids, place = [None, *matches, None], matches[attempt] + 1
+        ids, position = [None, *matches, None], matches[attempt] + 1
         return answer(
-            {"previous": ids[place - 1], "next": ids[place + 1], "place": place, "of": len(matches)}
+            {"previous": ids[position - 1], "next": ids[position + 1], "place": position, "of": len(matches)}
         )
 
     def comparison(self, request: Request) -> Response:
-        (query, place), a, b = _parameters(request), self._find(request), self._find(request, "other")
+        (query, paging), a, b = _parameters(request), self._find(request), self._find(request, "other")
         with a.now() as now_a, b.now() as now_b:
             in_a, in_b, pairing = a.ledger(now_a), b.ledger(now_b), self._pairing
             if not (pairing and pairing.a is in_a and pairing.b is in_b):
                 pairing = self._pairing = pair(in_a, in_b, with_other_arguments(now_a.db, now_b.db))
             heads = [a.head(now_a), b.head(now_b)]
         needle = query.search.strip().casefold()
-        slugs = [slug for slug in pairing.slugs[place.kind] if needle in slug.casefold()]
-        page = min(place.page, pages := math.ceil(len(slugs) / _COMPARED_AT_ONCE) or 1)
+        slugs = [slug for slug in pairing.slugs[paging.kind] if needle in slug.casefold()]
+        page = min(paging.page, pages := math.ceil(len(slugs) / _COMPARED_AT_ONCE) or 1)
         rows = [pairing.row(slug) for slug in slugs[(page - 1) * _COMPARED_AT_ONCE :][:_COMPARED_AT_ONCE]]
         return answer({"jobs": heads, **pairing.figures, "rows": rows, "page": page, "pages": pages})
 
@@ -154,10 +154,10 @@ class Api:
         return self._library.use(self._library.find(request.path_params[name]))
 
 
-def _parameters(request: Request) -> tuple[Query, _Place]:
+def _parameters(request: Request) -> tuple[Query, _Paging]:
     try:
         given = dict(request.query_params)
-        return Query.model_validate(given), _Place.model_validate(given)
+        return Query.model_validate(given), _Paging.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
         raise HTTPException(400, f"this link's {problem['loc'][0]}= is wrong: {problem['msg']}") from None

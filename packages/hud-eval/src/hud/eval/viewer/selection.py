@@ -76,7 +76,7 @@ def _select(db: sqlite3.Connection, ledger: Ledger, query: Query) -> Selection:
         known = sorted((it for it in keyed if it[0] is not None), key=_first, reverse=query.sort[0] == "-")
         lines = [line for _, line in known] + [line for value, line in keyed if value is None]
     ids = (it.id for line in lines for it in line.attempts if it.id in passing)
-    return Selection(lines, {attempt: place for place, attempt in enumerate(ids)})
+    return Selection(lines, {attempt: index for index, attempt in enumerate(ids)})
 
 
 def _tests(db: sqlite3.Connection, query: Query) -> Iterator[Callable[[Result], object]]:

@@ -173,7 +173,7 @@ def _print_findings(findings: Sequence[_Finding], failed: Sequence[Run], total: 
     page.line(
         f"{count(total, 'task')}: {counts['ok']} ok, {counts['broken']} broken, "
         f"{counts['free_reward']} with reward for nothing",
-        f", {total - len(findings)} not checked" * (len(findings) < total),
+        f", {total - len(findings)} not checked" if len(findings) < total else "",
     )
 
 

@@ -47,7 +47,7 @@ class TrainingExport:
             left_out.append(
                 f"{count(self._missing_turns, 'turn')} with no token ids, in runs that were written"
             )
-        return text + f" Left out: {'; '.join(left_out)}." * bool(left_out)
+        return text + (f" Left out: {'; '.join(left_out)}." if left_out else "")
 
     def _note(self, run: Run, lines: int, otherwise: str) -> None:
         if lines:

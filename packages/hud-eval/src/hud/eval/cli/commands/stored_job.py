@@ -129,7 +129,8 @@ def _next_steps(job: Job, status: str, given_as: str | None) -> str:
             flag = "--token-budget N" if "tokens" in job.stop_reason else "--budget USD"
             lines.append(f"To go on, give it a new total: hud resume {name} {flag}")
         else:
-            lines.append(f"Once that is fixed: hud resume {name} --errors" + " --agent-errors" * has_crashes)
+            flags = "--errors --agent-errors" if has_crashes else "--errors"
+            lines.append(f"Once that is fixed: hud resume {name} {flags}")
     elif status != "completed":
         lines.append(f"{status.capitalize()}, with {left} not run. To go on: hud resume {name}")
     elif any(run.error and run.error.fault == "infrastructure" for run in job.errors):

@@ -89,7 +89,7 @@ def _sections(record: dict[str, Any], full: bool) -> Iterator[tuple[str, list[st
     if record["timings"]:
         facts.append(", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in record["timings"].items()))
     if spent := spending_in(record["usage"]):
-        retried = ", with its failed attempts" * bool(record["failed_attempts"])
+        retried = ", with its failed attempts" if record["failed_attempts"] else ""
         facts.append(f"{count(spent.llm_call_count, 'model call')}, {spent}{retried}")
     if record["stop_reason"] not in (None, "done"):
         facts.append(f"the agent was stopped by: {record['stop_reason']}")
@@ -113,7 +113,7 @@ def _shortened(text: str) -> str:
 
 def _verdict(reward: float | None, state: str, taken_over: bool) -> str:
     verdict = _STATES.get(state) or ("ungraded" if reward is None else f"reward {reward:g}")
-    return verdict + ", taken over by a person" * taken_over
+    return verdict + (", taken over by a person" if taken_over else "")
 
 
 def _headline(error: dict[str, str]) -> str:

@@ -25,15 +25,15 @@ def images_of_sheet(sheet: Path, encoding: str | None) -> set[str | None]:
     return {_image_of_cell("".join(record.cells[column : column + 1])) for record in table.body} or {None}
 
 
-def merged(by_place: Mapping[str, list[Signature]], sheet: Path) -> list[Signature]:
+def merged(by_source: Mapping[str, list[Signature]], sheet: Path) -> list[Signature]:
     """Merge several sources' signatures. Versions of one template must agree on its arguments."""
     firsts: dict[tuple[str, str], tuple[str, Signature]] = {}
-    for place, signatures in by_place.items():
+    for source, signatures in by_source.items():
         for signature in signatures:
-            first_place, first = firsts.setdefault((signature.env, signature.id), (place, signature))
+            first_source, first = firsts.setdefault((signature.env, signature.id), (source, signature))
             if first.arguments != signature.arguments:
                 raise BadInput(
-                    f"{sheet}: {signature.id} takes other arguments in {place} than in {first_place}; "
+                    f"{sheet}: {signature.id} takes other arguments in {source} than in {first_source}; "
                     "give each a sheet of its own, or use JSON"
                 )
     return [signature for _, signature in firsts.values()]

@@ -31,7 +31,10 @@ _SERVED = re.compile(r"(?:\bserve|hud\.environment\.server)\s(?:.*?\s)??([^\s'\"
 async def ask_server(image: str, port: int, variables: Mapping[str, str]) -> Record:
     """Serve an image just as a rollout would, and record its templates and capabilities."""
     provider = DockerRuntime(image, port=port, env_vars=dict(variables))
-    async with provider(Task(env="environment", id="survey")) as place, connect(place, _SECONDS) as client:
+    async with (
+        provider(Task(env="environment", id="survey")) as runtime,
+        connect(runtime, _SECONDS) as client,
+    ):
         listing = await asyncio.wait_for(client.list_tasks(), _SECONDS)
         manifest = client.manifest
     return Record(

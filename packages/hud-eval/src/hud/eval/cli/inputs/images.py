@@ -85,10 +85,10 @@ def column_types(sheet: Path, runtime: str, env_file: str | None, encoding: str 
     """The templates of all that will serve a sheet's rows, or none at all if no image is among that."""
     images = {image or image_in(runtime) for image in images_of_sheet(sheet, encoding)}
     _read_records(list(images))
-    by_place = {image: described(image).signatures for image in sorted(filter(None, images))}
-    if by_place and None in images and Path(file := env_file or str(sheet.parent / "env.py")).exists():
-        by_place[file] = signatures_of(environments_in(import_source(file)))
-    return merged(by_place, sheet)
+    by_source = {image: described(image).signatures for image in sorted(filter(None, images))}
+    if by_source and None in images and Path(file := env_file or str(sheet.parent / "env.py")).exists():
+        by_source[file] = signatures_of(environments_in(import_source(file)))
+    return merged(by_source, sheet)
 
 
 def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:

@@ -22,7 +22,7 @@ class NoAnswer(BadInput):
 
 def server_at(url: str) -> Runtime:
     if "://" in url and not url.startswith("tcp://"):
-        advice = "; an image goes in --source or --runtime" * url.startswith("docker://")
+        advice = "; an image goes in --source or --runtime" if url.startswith("docker://") else ""
         raise BadInput(f"a server's address is tcp://HOST:PORT, not {url!r}{advice}")
     try:
         endpoint_of(url)
@@ -40,7 +40,7 @@ async def connected(server: Runtime) -> AsyncIterator[HudClient]:
         except TimeoutError as error:
             raise NoAnswer(f"{error}; is `hud serve` running there?") from None
         except HudProtocolError as error:
-            advice = "; set HUD_TOKEN to the server's token" * (error.code == UNAUTHORIZED)
+            advice = "; set HUD_TOKEN to the server's token" if error.code == UNAUTHORIZED else ""
             raise BadInput(f"{server.url} refused the connection: {error.message}{advice}") from None
         except RuntimeError as error:  # Some other kind of server.
             raise BadInput(f"{server.url}: {error}") from None

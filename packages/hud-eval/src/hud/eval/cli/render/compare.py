@@ -44,7 +44,7 @@ def _print(page: Page, a: Job, b: Job, comparison: Comparison) -> None:
         ("ungraded in A or B", comparison.ungraded),
     ):
         if slugs:
-            example = "such as " * (len(slugs) > 1) + one_line(slugs[0], 60)
+            example = ("such as " if len(slugs) > 1 else "") + one_line(slugs[0], 60)
             page.line((f"Left out: {count(len(slugs), 'task')} {why} ({example})", "yellow"))
     args = {run.slug: run.args for run in a.runs}
     if unlike := list(dict.fromkeys(run.slug for run in b.runs if args.get(run.slug, run.args) != run.args)):
@@ -91,7 +91,7 @@ def _in_words(difference: Difference) -> str:
 
 
 def _signed(value: float) -> str:
-    return "+" * (value > 0) + figure(value)
+    return ("+" if value > 0 else "") + figure(value)
 
 
 def _row(label: str, mean: Mean) -> list[str]:

@@ -120,7 +120,7 @@ class Footer:
             for line in (*notes, *lines):
                 console.print(line, no_wrap=True, overflow="ellipsis")
         drawn = capture.get().removesuffix("\n") if lines else capture.get()
-        self._write(self._erase() + "\n" * self._is_mid_line + drawn)
+        self._write(self._erase() + ("\n" if self._is_mid_line else "") + drawn)
         self._height, self._is_mid_line = len(lines), False
 
     def _erase(self) -> str:

@@ -60,13 +60,13 @@ class Page:
             )
         for table in tables:
             self.section()
-            for place, (label, *cells) in enumerate(table):
+            for index, (label, *cells) in enumerate(table):
                 if not cells:
                     self.line((label, "dim"))
                     continue
                 padded = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
                 line = _GAP.join([_fit(one_line(label), room), *padded])
-                self._write(Text(line, "" if place else "bold"))
+                self._write(Text(line, "" if index else "bold"))
 
     def _write(self, text: Text) -> None:
         self._is_empty = False
@@ -87,11 +87,11 @@ def terminal_console(file: TextIO) -> Console:
 
 
 def one_line(text: str, most: int = 200) -> str:
-    return printable(" ".join(text[:most].split())) + "…" * (len(text) > most)
+    return printable(" ".join(text[:most].split())) + ("…" if len(text) > most else "")
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def cell(value: float | None) -> str:
@@ -100,7 +100,7 @@ def cell(value: float | None) -> str:
 
 def marked(reward: str, taken_over: int) -> str:
     """Put a star before a figure that a person had a hand in. In front, it keeps figures lined up."""
-    return "*" * bool(taken_over) + reward
+    return ("*" if taken_over else "") + reward
 
 
 def span(interval: Interval | None) -> str:

@@ -95,7 +95,7 @@ class Progress:
             if is_milestone or time.monotonic() - self._last_line >= _QUIET_SECONDS:
                 self._print(
                     f"{self._position()} {self._tally}; {self._times(graded + errors)}"
-                    + f"; {spent}" * bool(spent)
+                    + (f"; {spent}" if spent else "")
                 )
 
     def _is_new_cause(self, run: Run) -> bool:
@@ -110,7 +110,7 @@ class Progress:
     def _line(self, run: Run) -> str:
         reward = "error" if run.reward is None else figure(run.reward)
         notes = (
-            "taken over by a person" * run.taken_over,
+            "taken over by a person" if run.taken_over else "",
             one_line(f"{run.error.type}: {run.error.message}" if run.error else _why_stopped(run), 160),
             str(spent) if (spent := Spending.of_runs([run])) else "",
         )
@@ -146,7 +146,7 @@ class Progress:
 def _why_stopped(run: Run) -> str:
     if run.trace.stop_reason == "timeout":
         return "the agent's time ran out"
-    return f"stopped by {run.trace.stop_reason}" * run.trace.is_truncated
+    return f"stopped by {run.trace.stop_reason}" if run.trace.is_truncated else ""
 
 
 def _rough(seconds: float) -> str:

@@ -99,13 +99,13 @@ def _print_cause(page: Page, cause: Cause) -> None:
             f"{count(len(cause.runs), 'run')}: {one_line(error.type)}",
             "bold yellow" if is_graded else "bold red",
         ),
-        f" in {error.phase} ({error.fault})" + ", still graded" * is_graded,
+        f" in {error.phase} ({error.fault})" + (", still graded" if is_graded else ""),
     )
     if message := one_line(error.message, 400):
         others = len(cause.messages) - 1
-        page.line(message, (f" (and {count(others, 'other message')})" * bool(others), "dim"), indent=2)
+        page.line(message, (f" (and {count(others, 'other message')})" if others else "", "dim"), indent=2)
     slugs = list(dict.fromkeys(run.slug for run in cause.runs))
-    more = f" and {count(len(slugs) - 2, 'more task')}" * (len(slugs) > 2)
+    more = f" and {count(len(slugs) - 2, 'more task')}" if len(slugs) > 2 else ""
     page.line(f"in {', '.join(one_line(slug, 60) for slug in slugs[:2])}{more}", indent=2)
     # A traceback through the host's own code says nothing about a lost process.
     if error.traceback and error.fault != "infrastructure":
@@ -185,18 +185,17 @@ def _notes(runs: Sequence[Run], summary: Summary) -> Iterator[str]:
 def _spending_notes(job: Job) -> Iterator[str]:
     if not (spent := spending_of(job)):
         return
-    cached = f" ({spent.cached_tokens:,} cached)" * bool(spent.cached_tokens)
+    cached = f" ({spent.cached_tokens:,} cached)" if spent.cached_tokens else ""
     calls = count(spent.llm_call_count, "model call")
     yield f"Tokens: {spent.prompt_tokens:,} in{cached}, {spent.completion_tokens:,} out, over {calls}"
     if spent.cost_usd is None:
         yield "Cost: unknown, since the model has no price"
         return
-    line = (
-        f"Cost: {spent.cost}"
-        + f", since no price is known for {count(spent.unpriced_calls, 'call')}" * bool(spent.unpriced_calls)
-    )
+    line = f"Cost: {spent.cost}"
+    if spent.unpriced_calls:
+        line += f", since no price is known for {count(spent.unpriced_calls, 'call')}"
     failed = Spending.of(attempt.usage for run in job.runs for attempt in run.failed_attempts)
-    yield line + f"; {failed.cost} went on failed attempts" * bool(failed.cost_usd)
+    yield line + (f"; {failed.cost} went on failed attempts" if failed.cost_usd else "")
 
 
 def _parts(parts: Mapping[str, Mean]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> 
             subject, parts = "", _tools_offered(others)
         else:
             subject, parts = _task_call(others)
-        title, rest = title + f": {subject}" * bool(subject), others
+        title, rest = title + (f": {subject}" if subject else ""), others
     for message in rest.pop("messages", None) or ():
         try:
             parts.append(f"{message['role']}: {_block(message['content'])}")
@@ -76,17 +76,16 @@ def _tools_offered(step: dict[str, Any]) -> list[str]:
 def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:
     facts = [step.pop("model", None)]
     if spent := spending_in(step.pop("usage", None)):
-        cached = f" ({spent.cached_tokens:,} cached)" * bool(spent.cached_tokens)
-        facts.append(
-            f"{spent.prompt_tokens:,} tokens in{cached}, {spent.completion_tokens:,} out" * bool(spent.tokens)
-        )
-        facts.append(spent.cost * (spent.cost_usd is not None))
+        cached = f" ({spent.cached_tokens:,} cached)" if spent.cached_tokens else ""
+        if spent.tokens:
+            facts.append(f"{spent.prompt_tokens:,} tokens in{cached}, {spent.completion_tokens:,} out")
+        if spent.cost_usd is not None:
+            facts.append(spent.cost)
     parts = [f"reasoning: {as_text(reasoning)}"] if (reasoning := step.pop("reasoning", None)) else []
     parts += [as_text(content)] if (content := step.pop("content", None)) else []
     for call in step.pop("tool_calls"):  # One that was made has its arguments in its own step.
-        parts.append(
-            f"calls {call['name']}" + f" {as_text(call['arguments'] or {})}" * (call["id"] not in made)
-        )
+        arguments = f" {as_text(call['arguments'] or {})}"
+        parts.append(f"calls {call['name']}" + ("" if call["id"] in made else arguments))
     if not full:
         if sample := step.pop("sample", None):
             prompt, output = len(sample["prompt_token_ids"]), len(sample["output_token_ids"])
@@ -102,7 +101,7 @@ def _tool(step: dict[str, Any]) -> tuple[str, list[str]]:
     parts = [*_arguments(call.get("arguments")), *(f"→ {_block(it)}" for it in result.get("content", ()))]
     if result.get("structuredContent") is not None and not result["content"]:
         parts.append(f"→ {as_text(result['structuredContent'])}")
-    return str(call.get("name", "")) + " failed" * bool(result.get("isError")), parts
+    return str(call.get("name", "")) + (" failed" if result.get("isError") else ""), parts
 
 
 def _arguments(arguments: object) -> Iterator[str]:

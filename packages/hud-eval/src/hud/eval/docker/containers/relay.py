@@ -120,10 +120,10 @@ class _Pump:
 
     def _wait(self, hears_client: bool, hears_far: bool) -> None:
         poll = select.poll()
-        if events := select.POLLIN * hears_client | select.POLLOUT * bool(self._to_client):
+        if events := _events(hears_client, self._to_client):
             poll.register(self._client, events)
         if self._far_is_open:
-            poll.register(self._far, select.POLLIN * hears_far | select.POLLOUT * bool(self._to_far))
+            poll.register(self._far, _events(hears_far, self._to_far))
         if any(event & (select.POLLERR | select.POLLHUP) for _, event in poll.poll()) and not hears_far:
             raise ConnectionAbortedError
 
@@ -141,6 +141,10 @@ class _Pump:
             self._to_client += self._pieces[4:end]
             self._owes_shutdown |= end == 4
             del self._pieces[:end]
+
+
+def _events(reads: bool, unsent: bytearray) -> int:
+    return (select.POLLIN if reads else 0) | (select.POLLOUT if unsent else 0)
 
 
 def _receive(source: socket.socket) -> bytes | None:

@@ -49,7 +49,8 @@ def with_isolation(body: Mapping[str, Any]) -> dict[str, Any]:
     if chosen[-1:] == ["0"]:
         return dict(body)
     # Nobody sees a warning in the output of a container that goes on to give a reward.
-    variables += [f"{REQUIRED}=1"] * (not chosen)
+    if not chosen:
+        variables.append(f"{REQUIRED}=1")
     host = dict(body.get("HostConfig") or {})
     if not host.get("Privileged"):
         options = list(host.get("SecurityOpt") or ())

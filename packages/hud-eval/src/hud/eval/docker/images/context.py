@@ -63,8 +63,9 @@ class Build:
 
 def pack(build: Build, into: IO[bytes]) -> str:
     """Write the context's archive, and give a digest of all that the image is made from."""
-    # A copy on disk, made for `docker build`, may hold older wheels.
-    ignored = _ignored(build) + [SDK_FOLDER] * (f"{SDK_FOLDER}/install.py" in build.files)
+    ignored = _ignored(build)
+    if f"{SDK_FOLDER}/install.py" in build.files:
+        ignored.append(SDK_FOLDER)  # A copy on disk, made for `docker build`, may hold older wheels.
     extras = {
         **build.files,
         DOCKERFILE_IN_ARCHIVE: build.dockerfile_text().encode(errors="surrogateescape"),

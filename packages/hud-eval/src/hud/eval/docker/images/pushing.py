@@ -38,7 +38,7 @@ async def push_image(engine: Engine, name: str, on_progress: OnProgress | None =
     except EngineUnreachableError:
         raise
     except EngineError as error:
-        advice = "; try `docker login`" * bool(re.search("auth|denied", str(error)))
+        advice = "; try `docker login`" if re.search("auth|denied", str(error)) else ""
         raise EngineError(f"{name} was built, but pushing it failed: {error}{advice}") from None
     if not digests:
         raise EngineError(f"the engine stopped before it had pushed {name}")

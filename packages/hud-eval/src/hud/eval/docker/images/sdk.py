@@ -58,8 +58,9 @@ def _transport_wheels(extension: bytes | None) -> dict[str, bytes]:
     """Collect every Linux wheel of hud-transport at hand. In the image, pip picks the one that fits."""
     transport = distribution("hud-transport")
     folders = []
-    if (source := urlsplit(wheels.origin(transport).get("url", ""))).scheme == "file":
-        folders += [Path(unquote(source.path)).parent] * source.path.endswith(".whl")
+    source = urlsplit(wheels.origin(transport).get("url", ""))
+    if source.scheme == "file" and source.path.endswith(".whl"):
+        folders.append(Path(unquote(source.path)).parent)
     if named := os.environ.get("HUD_WHEELS"):
         if not Path(named).is_dir():
             raise NotADirectoryError(f"HUD_WHEELS is {named}, which is not a folder")

@@ -71,7 +71,7 @@ def command(
         raise BadInput(f"can't make the project in {folder}: {error.strerror}") from None
     is_here = folder.resolve() == Path.cwd()
     target = f"./{folder}" if str(folder).startswith("-") else str(folder)
-    commands = [f"cd {shlex.quote(target)}"] * (not is_here) + steps
+    commands = steps if is_here else [f"cd {shlex.quote(target)}", *steps]
     if as_json:
         made = {"path": str(folder.resolve()), "files": list(files), "dry_run": dry_run, "next": commands}
         click.echo(json.dumps(made))

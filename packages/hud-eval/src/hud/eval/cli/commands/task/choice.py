@@ -67,9 +67,9 @@ class Choice:
     def task(self) -> Task:
         listed = self._listed
         if self.args is None and len(listed) > 1:
-            slugs = ", ".join(task.slug for task in listed[:_MOST_SLUGS]) + ", …" * (
-                len(listed) > _MOST_SLUGS
-            )
+            slugs = ", ".join(task.slug for task in listed[:_MOST_SLUGS])
+            if len(listed) > _MOST_SLUGS:
+                slugs += ", …"
             raise BadInput(f"{len(listed)} tasks use {self.name!r}; give --args, or name one: {slugs}")
         if self.args is None and listed:
             return listed[0]
@@ -119,7 +119,9 @@ class Choice:
             raise BadInput(f"{' and '.join(owners)} each have a template {self.name!r}; name a row's slug")
         if not owners:
             hint = suggest(self.name, {*self._rows.places, *(it.id for it in signatures)})
-            advice = " (a slug needs --source)" * bool(self.server and not self.source and "-" in self.name)
+            advice = (
+                " (a slug needs --source)" if self.server and not self.source and "-" in self.name else ""
+            )
             raise BadInput(f"no task {self.name!r}; {hint}{advice}")
         return owners[0]
 

@@ -168,7 +168,9 @@ def _templates_of_image(image: str) -> list[dict[str, Any]]:
 
 def _as_line(template: dict[str, Any]) -> list[str]:
     slugs = [task["slug"] for task in template["tasks"]]
-    shown = slugs[:_MOST_SLUGS] + [f"and {len(slugs) - _MOST_SLUGS} more"] * (len(slugs) > _MOST_SLUGS)
+    shown = slugs[:_MOST_SLUGS]
+    if len(slugs) > _MOST_SLUGS:
+        shown.append(f"and {len(slugs) - _MOST_SLUGS} more")
     arguments = (template["args"] or {}).get("properties") or ()
     return [template["id"], ", ".join(arguments), ", ".join(shown), template["description"] or ""]
 
@@ -283,7 +285,7 @@ def _run(step: Coroutine[Any, Any, Frame]) -> Frame:
         # Only the environment's own traceback is of use to its author.
         is_remote = isinstance(error, HudProtocolError | EnvironmentFailedError)
         output = error.output.strip() if isinstance(error, EnvironmentFailedError) else ""
-        detail = failure.traceback * is_remote or output
+        detail = (failure.traceback or output) if is_remote else output
         raise Failed(f"{failure}\n{detail}".rstrip()) from None
     if not frames:
         sys.exit(130)

@@ -20,7 +20,7 @@ Frame = dict[str, Any]
 
 
 async def start_fresh(provider: Provider, task: Task) -> Frame:
-    async with provider(task) as place, connect(place) as client:
+    async with provider(task) as runtime, connect(runtime) as client:
         started = await client.start_task(task.id, task.args)
         await client.cancel()
         return started
@@ -29,7 +29,7 @@ async def start_fresh(provider: Provider, task: Task) -> Frame:
 async def grade_fresh(provider: Provider, task: Task, answer: str) -> Frame:
     grade = None
     try:
-        async with provider(task) as place, connect(place) as client:
+        async with provider(task) as runtime, connect(runtime) as client:
             await client.start_task(task.id, task.args)
             grade = await client.grade({"answer": answer})
     except Exception as error:
