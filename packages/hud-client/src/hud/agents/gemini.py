@@ -76,7 +76,8 @@ class GeminiAgent(Adapter[GeminiConfig, genai.Client]):
         return client
 
     def _address(self, client: genai.Client) -> str:
-        return str(client._api_client.get_read_only_http_options()["base_url"])
+        # The SDK has no public way to read a client's address.
+        return str(client._api_client.get_read_only_http_options()["base_url"])  # noqa: SLF001
 
     async def _fetch(self, client: genai.Client, request: Request[GeminiConfig]) -> Any:
         contents, settings = list(_contents(request)), _settings(request)

@@ -57,7 +57,7 @@ class _Commands(click.Group):
             if any(
                 not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()
             ):
-                atexit._run_exitfuncs()
+                atexit._run_exitfuncs()  # noqa: SLF001 (it has no public form)
                 sys.stdout.flush()
                 os._exit(end.code if isinstance(end.code, int) else int(bool(end.code)))
             raise

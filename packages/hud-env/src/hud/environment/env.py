@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from hud._async.tasks import ManagedContext
 from hud._names import importing_for
-from hud.environment.daemon import ChangeTracker, Daemon, Settling
-from hud.environment.provenance import Provenance
+from hud.environment.daemon import Daemon
+from hud.environment.internals import Internals
 from hud.environment.template import Template
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
@@ -58,15 +58,11 @@ class Environment:
         self.version = version
         self.tasks: dict[str, Template[...]] = {}
         self._capabilities: dict[str, Capability] = {}
-        self._capability_watchers: list[Callable[[], None]] = []
         self._initializers: list[Callable[[], Any]] = []
         self._finalizers: list[Callable[[], Any]] = []
-        self._daemons: dict[str, Daemon] = {}
-        self._running_daemons: list[tuple[Daemon, ManagedContext[Capability]]] = []
-        self._trackers: dict[str, ChangeTracker] = {}
         self._tools: ToolServer | None = None
         self._is_started = False
-        self._provenance = Provenance()
+        self._internals = Internals()
         for capability in capabilities or ():
             self.add_capability(capability)
 
@@ -104,15 +100,10 @@ class Environment:
             if template.id in self.tasks:
                 raise ValueError(f"environment {self.name!r} already has a template {template.id!r}")
             self.tasks[template.id] = template
-            self._provenance.note(template)
+            self._internals.provenance.note(template)
             return template
 
         return register
-
-    def _template(self, id: str) -> Template[...]:
-        if id not in self.tasks:
-            raise LookupError(f"unknown template {id!r} in {self.name!r}; {suggest(id, self.tasks)}")
-        return self.tasks[id]
 
     @property
     def capabilities(self) -> list[Capability]:
@@ -128,8 +119,8 @@ class Environment:
         endpoint_of(cap.url)
         self._capabilities[cap.name] = cap
         if not self._is_started:
-            self._provenance.note()
-        for watcher in self._capability_watchers:
+            self._internals.provenance.note()
+        for watcher in self._internals.capability_watchers:
             watcher()
 
     def capability(self, name: str) -> Capability:
@@ -159,11 +150,13 @@ class Environment:
             from hud.environment.workspace import Workspace
 
         workspace = Workspace(root, name=name, **options)
-        if any(isinstance(it, Workspace) and it.root == workspace.root for it in self._daemons.values()):
+        if any(
+            isinstance(it, Workspace) and it.root == workspace.root for it in self._internals.daemons.values()
+        ):
             raise ValueError(f"two workspaces on {workspace.root} would wait on each other for ever")
         self._add_daemon(name, workspace)
         if workspace.tracker:
-            self._trackers[name] = workspace.tracker
+            self._internals.trackers[name] = workspace.tracker
         return workspace
 
     @overload
@@ -199,7 +192,7 @@ class Environment:
             self._tools = ToolServer(self.name)
             self._add_daemon("tools", self._tools)
         self._tools.add(function, name=name, description=description)
-        self._provenance.note()
+        self._internals.provenance.note()
         return function
 
     def browser(self, name: str = "browser", **options: Any) -> Browser:
@@ -220,7 +213,8 @@ class Environment:
             from hud.environment.browser import Browser
 
         browser = Browser(name=name, **options)
-        browser._show_on_last_desktop(self._daemons.values())
+        # `Browser` is public, and this is not for authors to call.
+        browser._show_on_last_desktop(self._internals.daemons.values())  # noqa: SLF001
         self._add_daemon(name, browser)
         return browser
 
@@ -252,7 +246,7 @@ class Environment:
         Hooks and daemons start in the order declared. A generator raises `TypeError`.
         """
         self._initializers.append(_plain_hook(fn))
-        self._provenance.note()
+        self._internals.provenance.note()
         return fn
 
     def shutdown(self, fn: Hook) -> Hook:
@@ -261,7 +255,7 @@ class Environment:
         The last declared runs first, and all run even if starting failed. A generator raises `TypeError`.
         """
         self._finalizers.append(_plain_hook(fn))
-        self._provenance.note()
+        self._internals.provenance.note()
         return fn
 
     async def start(self) -> None:
@@ -288,32 +282,30 @@ class Environment:
             return
         self._is_started = False
         async with AsyncExitStack() as stack:
-            while self._running_daemons:
-                stack.push_async_callback(self._running_daemons.pop(0)[1].close)
+            while self._internals.running_daemons:
+                stack.push_async_callback(self._internals.running_daemons.pop(0)[1].close)
             for hook in self._finalizers:
                 stack.push_async_callback(_call, hook)
 
     def _add_daemon(self, name: str, daemon: Daemon) -> None:
         if self._is_started:
             raise RuntimeError("declare capabilities at the top of the module, before the environment starts")
-        if self._daemons.setdefault(name, daemon) is not daemon:
+        if self._internals.daemons.setdefault(name, daemon) is not daemon:
             raise ValueError(f"{self.name!r} already has a capability {name!r}; give this one another name=")
         self._initializers.append(partial(self._start_daemon, daemon))
-        self._provenance.note()
+        self._internals.provenance.note()
 
     async def _start_daemon(self, daemon: Daemon) -> None:
         held = ManagedContext(daemon.running())
-        self._running_daemons.append((daemon, held))
+        self._internals.running_daemons.append((daemon, held))
         self.add_capability(await held.value())
 
-    async def _settle_daemons(self) -> None:
-        for daemon, _ in self._running_daemons:
-            if isinstance(daemon, Settling):
-                await daemon.settle()
 
-    def _check_daemons(self) -> None:
-        for daemon, _ in self._running_daemons:
-            daemon.check()
+def find_template(env: Environment, id: str) -> Template[...]:
+    """Return the template with this id, or raise `LookupError`."""
+    if id not in env.tasks:
+        raise LookupError(f"unknown template {id!r} in {env.name!r}; {suggest(id, env.tasks)}")
+    return env.tasks[id]
 
 
 def _plain_hook(hook: Hook) -> Hook:

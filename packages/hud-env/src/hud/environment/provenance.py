@@ -1,7 +1,6 @@
 """Which module, imported in a new process, would declare an environment as it stands now."""
 
-import sys
-from types import FrameType
+import inspect
 from typing import Any, TypeAlias
 
 # A module's globals.
@@ -33,7 +32,7 @@ class Provenance:
 def _being_imported() -> list[Namespace]:
     """The modules whose top level is running, innermost first."""
     modules = []
-    frame: FrameType | None = sys._getframe(1)
+    frame = inspect.currentframe()
     while frame:
         if frame.f_code.co_name == "<module>":
             modules.append(frame.f_globals)

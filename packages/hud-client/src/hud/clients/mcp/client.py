@@ -74,7 +74,7 @@ class MCPClient:
             except BaseException:
                 await holder.abort()
                 raise
-            client._holder = holder
+            client._holder = holder  # noqa: SLF001 (an instance of this class)
             return client
 
         return Connecting(connect)

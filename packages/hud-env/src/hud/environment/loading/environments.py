@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.loading.sources import SourceError, import_source
 from hud.environment.template import Template, template_of
 from hud.protocol.errors import suggest
@@ -58,7 +59,7 @@ def environments_in(modules: Iterable[ModuleType]) -> list[Environment]:
 
 def declaring_file(template: Template[...], *, even_the_script: bool = False) -> Path | None:
     """Return the file that declares this template and its environment's hooks and capabilities, if any."""
-    for module in template.env._provenance.modules_for(template):
+    for module in internals_of(template.env).provenance.modules_for(template):
         file, is_allowed = module.get("__file__"), even_the_script or module.get("__name__") != "__main__"
         if file and is_allowed and Path(file).is_file() and template.env in _named_in(module):
             return Path(file)

@@ -31,7 +31,7 @@ class ImportScope:
             yield
             return
         if ImportScope._latest:
-            ImportScope._latest._withdraw()
+            ImportScope._latest.withdraw()
         ImportScope._latest, self._is_entered = self, True
         for folder in self._folders:
             if folder in sys.path:
@@ -63,7 +63,8 @@ class ImportScope:
 
         return vars(builtins) | {"__import__": import_in_scope}
 
-    def _withdraw(self) -> None:
+    def withdraw(self) -> None:
+        """Take this scope's modules out of `sys.modules`."""
         if self._is_entered:  # One source is loading another.
             self._own |= self._imported()
         for name, module in self._own.items():

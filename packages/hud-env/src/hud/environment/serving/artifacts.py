@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from hud._async.tasks import uninterrupted
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.serving import archive
 from hud.environment.serving.episode import Episode
 from hud.environment.serving.yields import Result
@@ -34,7 +35,8 @@ class Artifacts:
         """Archive the paths that the template named. A client can't choose any."""
         named = _checked(named_by(episode) if episode else [])
         paths = [Path(os.path.normpath(Path(it).absolute())) for it in _paths_in(named)]
-        workspaces = [root for it in env._daemons.values() if (root := getattr(it, "root", None))]
+        daemons = internals_of(env).daemons.values()
+        workspaces = [root for it in daemons if (root := getattr(it, "root", None))]
         file = self._new_file()
         await self._in_thread(lambda: archive.pack(paths, workspaces, file))
         self._outgoing = file

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from hud._async.tasks import cancel_and_join
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.serving.artifacts import Artifacts
 from hud.environment.serving.episode import Episode
 from hud.environment.serving.session import Call, Session, Sessions
@@ -111,7 +112,7 @@ class Connection:
             raise HudProtocolError(INVALID_PARAMS, "'params' must be an object")
         return _METHODS[method](self, session, params or {})
 
-    def _hello(self, session: Session, params: Params) -> Result:
+    def on_hello(self, session: Session, params: Params) -> Result:
         for option in ("workspace_routes", "connections"):
             if params.get(option):
                 raise HudProtocolError(INVALID_PARAMS, f"this server does not provide {option}")
@@ -127,48 +128,48 @@ class Connection:
             "features": _FEATURES,
         }
 
-    def _ping(self, session: Session, params: Params) -> Result:
+    def on_ping(self, session: Session, params: Params) -> Result:
         return {}
 
-    def _list(self, session: Session, params: Params) -> Result:
+    def on_list(self, session: Session, params: Params) -> Result:
         return {"tasks": [template.listing for template in self._env.tasks.values()]}
 
-    def _start(self, session: Session, params: Params) -> Later:
+    def on_start(self, session: Session, params: Params) -> Later:
         template_id, args = _param(params, "id", str), _param(params, "args", dict, default={})
         return self._collect(session, session.start(template_id, args, params.get("call_id")))
 
-    def _grade(self, session: Session, params: Params) -> Later:
+    def on_grade(self, session: Session, params: Params) -> Later:
         call = session.grade(params.get("answer"), params.get("call_id"))
         return self._collect(session, call, then_finish=params.get("finish") is not False)
 
-    def _finish(self, session: Session, params: Params) -> Later:
+    def on_finish(self, session: Session, params: Params) -> Later:
         if session.has_task:
             raise HudProtocolError(INVALID_REQUEST, "tasks.finish follows a grade")
         return _when_ended(session.episode, {})
 
-    def _cancel(self, session: Session, params: Params) -> Later:
+    def on_cancel(self, session: Session, params: Params) -> Later:
         result: Result = {"cancelled": True}
         try:
-            self._env._check_daemons()
+            internals_of(self._env).check_daemons()
         except DaemonError as death:  # It may be why the client is giving up.
             result["daemon_error"] = Failure.of(death).to_reply().to_wire()
         return _when_ended(session.cancel(), result)
 
-    def _bye(self, session: Session, params: Params) -> Later:
+    def on_bye(self, session: Session, params: Params) -> Later:
         episode = session.cancel()
         self._leave()
         return _when_ended(episode, {"goodbye": True})
 
-    def _pack(self, session: Session, params: Params) -> Later:
+    def on_pack(self, session: Session, params: Params) -> Later:
         return _or_failure(_artifacts_of(session).pack, self._env, session.episode)
 
-    def _read(self, session: Session, params: Params) -> Result:
+    def on_read(self, session: Session, params: Params) -> Result:
         return _artifacts_of(session).read(_param(params, "offset", int))
 
-    def _write(self, session: Session, params: Params) -> Result:
+    def on_write(self, session: Session, params: Params) -> Result:
         return _artifacts_of(session).write(_param(params, "offset", int), _param(params, "data", str))
 
-    def _unpack(self, session: Session, params: Params) -> Later:
+    def on_unpack(self, session: Session, params: Params) -> Later:
         return _or_failure(_artifacts_of(session).unpack)
 
     async def _collect(self, session: Session, call: Call, *, then_finish: bool = False) -> Reply:
@@ -208,18 +209,18 @@ class Connection:
 
 
 _METHODS: dict[str, Callable[[Connection, Session, Params], Result | Later]] = {
-    "hello": Connection._hello,
-    "ping": Connection._ping,
-    "tasks.list": Connection._list,
-    "tasks.start": Connection._start,
-    "tasks.grade": Connection._grade,
-    "tasks.finish": Connection._finish,
-    "tasks.cancel": Connection._cancel,
-    "bye": Connection._bye,
-    "artifacts.pack": Connection._pack,
-    "artifacts.read": Connection._read,
-    "artifacts.write": Connection._write,
-    "artifacts.unpack": Connection._unpack,
+    "hello": Connection.on_hello,
+    "ping": Connection.on_ping,
+    "tasks.list": Connection.on_list,
+    "tasks.start": Connection.on_start,
+    "tasks.grade": Connection.on_grade,
+    "tasks.finish": Connection.on_finish,
+    "tasks.cancel": Connection.on_cancel,
+    "bye": Connection.on_bye,
+    "artifacts.pack": Connection.on_pack,
+    "artifacts.read": Connection.on_read,
+    "artifacts.write": Connection.on_write,
+    "artifacts.unpack": Connection.on_unpack,
 }
 _KINDS = {str: "a string", int: "a whole number", dict: "an object"}
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import anyio
 
+from hud.environment.internals import internals_of
 from hud.environment.serving.yields import Result, grade_result, start_result
 from hud.environment.template import Template
 from hud.protocol.errors import FAILED, Failure, HudProtocolError
@@ -94,26 +95,26 @@ class Episode:
         return self._teardown_failure
 
     async def _play(self, generator: Generator) -> None:
-        env = self._template.env
+        internals = internals_of(self._template.env)
         prompt = await self._step(generator, None, "it ended without yielding a prompt")
-        env._check_daemons()
-        snapshots = {name: await tracker.snapshot() for name, tracker in env._trackers.items()}
+        internals.check_daemons()
+        snapshots = {name: await tracker.snapshot() for name, tracker in internals.trackers.items()}
         self.prompt.set_result(start_result(prompt))
 
         changes = {}
         no_score = "it yielded a prompt, but ended without yielding a score"
         try:
             await self._receive()
-            await env._settle_daemons()
+            await internals.settle_daemons()
             for name, snapshot in snapshots.items():
-                changes[name] = await env._trackers[name].changes_since(snapshot)
+                changes[name] = await internals.trackers[name].changes_since(snapshot)
         except asyncio.CancelledError as cancellation:
             # One of the template's own scopes did this, and only it can report the cause.
             score = await self._step(generator, cancellation, no_score)
         else:
-            env._check_daemons()
+            internals.check_daemons()
             score = await self._step(generator, self._template.read_answer(self._answer), no_score)
-        env._check_daemons()
+        internals.check_daemons()
         self.grade.set_result(grade_result(score, {"file_changes": changes} if changes else {}))
 
         # The grade leaves the process first, so that nothing in the clean-up can lose it.

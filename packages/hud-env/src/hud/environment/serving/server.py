@@ -13,6 +13,7 @@ from typing import Self
 from hud._async.signals import handling
 from hud._async.tasks import cancel_and_join, join
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.serving.connection import Connection
 from hud.environment.serving.session import Sessions
 from hud.environment.serving.token import process_token
@@ -52,7 +53,7 @@ class Server:
         self._listener = Listener((host or "0.0.0.0", port), token, limits, may_splice())
         self.sockets = (_BoundSocket(self._listener.address),)
         self._publish_capabilities()
-        env._capability_watchers.append(self._publish_capabilities)
+        internals_of(env).capability_watchers.append(self._publish_capabilities)
         self._loop.add_reader(self._listener.bell, self._take_connections)
 
     async def __aenter__(self) -> Self:
@@ -70,7 +71,7 @@ class Server:
     def close(self) -> None:
         """Close the port and the tunnels now, and begin to close the suspended templates."""
         if self._clean_up is None:
-            self._env._capability_watchers.remove(self._publish_capabilities)
+            internals_of(self._env).capability_watchers.remove(self._publish_capabilities)
             self._loop.remove_reader(self._listener.bell)
             self._listener.close()
             self._clean_up = self._loop.create_task(self._end_sessions())

@@ -8,7 +8,7 @@ from typing import Any
 
 from hud._async.tasks import join
 from hud.environment.arguments import ArgumentError
-from hud.environment.env import Environment
+from hud.environment.env import Environment, find_template
 from hud.environment.serving.artifacts import Artifacts, named_by
 from hud.environment.serving.episode import Episode, Outcome
 from hud.environment.serving.session_state import CALL_RUNNING, Event, State, advance
@@ -137,7 +137,7 @@ class Sessions:
         """Start a template once `after` has ended, or raise `HudProtocolError`."""
         self._make_room()
         try:
-            template = self._env._template(template_id)
+            template = find_template(self._env, template_id)
         except LookupError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         try:

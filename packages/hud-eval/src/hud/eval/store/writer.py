@@ -73,10 +73,14 @@ class Writer:
         finally:
             self._thread.join()
 
+    def join(self) -> None:
+        """Block until the thread has ended, and so has released the lock."""
+        self._thread.join()
+
     def _serve(self, after: "Writer | None") -> None:
         try:
             if after:
-                after._thread.join()
+                after.join()
             self.folder.mkdir(parents=True, exist_ok=True)
             database.sync_folder(self.folder.parent)
             with (

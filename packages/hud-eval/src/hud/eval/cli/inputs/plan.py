@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hud._command_errors import BadInput
 from hud.environment.arguments import ArgumentError
-from hud.environment.env import Environment
+from hud.environment.env import Environment, find_template
 from hud.environment.loading.environments import choose_environment, declaring_file, environments_in
 from hud.environment.loading.errors import loading
 from hud.environment.loading.sources import existing_path, import_source
@@ -112,7 +112,8 @@ def _on_this_machine(runtime: str, source: str, env_file: str | None, rows: Rows
 
     def check(task: Task) -> None:
         startup_timeout(provider, task, 0)
-        choose_environment(environments, task.env, served)._template(task.id).parameters.check(task.args)
+        env = choose_environment(environments, task.env, served)
+        find_template(env, task.id).parameters.check(task.args)
 
     _check_each(rows, check, lambda step: not names_its_place(step))
     return provider

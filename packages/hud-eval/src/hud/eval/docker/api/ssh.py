@@ -74,7 +74,7 @@ class SshLink:
                 await uninterrupted(self._order("cancel", route))
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[None]:
+    async def connected(self) -> AsyncIterator[None]:
         command = [*self._ssh, "-N", *(f"-o{setting}" for setting in _SETTINGS), *self._destination]
         async with running_program("ssh", command, env=os.environ) as self._master:
             await self._master.until(self._has_logged_in, _CONNECT_SECONDS)
@@ -122,7 +122,7 @@ async def ssh_link(host: str, folder: Path) -> AsyncIterator[SshLink]:
     try:
         try:
             link = SshLink(host, folder)
-            connection = link._connected()
+            connection = link.connected()
             await connection.__aenter__()
         except (DaemonError, EngineError, ValueError) as error:
             shown = host if "@" not in host else f"ssh://{host.rpartition('@')[2]}"

@@ -54,7 +54,8 @@ class Call(Generic[T]):
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(settle)
 
-    def _own(self, response: Response) -> None:
+    def own(self, response: Response) -> None:
+        """Take a streamed response, to close when the call ends and to cut if it is aborted."""
         with self._lock:
             self._streams.append((response, socket.socket(fileno=os.dup(response.raw.fileno()))))
         if self._is_aborted:
@@ -70,4 +71,4 @@ def note_response(response: Response, *, stream: bool = False, **_: Any) -> None
     """Hand a streamed response to this thread's `Call`. This is a hook for `requests`."""
     if stream and response.ok and getattr(_local, "owns_streams", False):
         with suppress(OSError, ValueError):  # It has ended already.
-            _local.call._own(response)
+            _local.call.own(response)

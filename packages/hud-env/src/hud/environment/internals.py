@@ -1,0 +1,41 @@
+"""The state that an environment shares with its server and its loader, and hides from its author."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hud._async.tasks import ManagedContext
+from hud.environment.daemon import ChangeTracker, Daemon, Settling
+from hud.environment.provenance import Provenance
+from hud.protocol.capability import Capability
+
+if TYPE_CHECKING:
+    from hud.environment.env import Environment
+
+
+class Internals:
+    """One environment's daemons and trackers, who watches its capabilities, and where it was declared."""
+
+    def __init__(self) -> None:
+        self.daemons: dict[str, Daemon] = {}
+        self.running_daemons: list[tuple[Daemon, ManagedContext[Capability]]] = []
+        self.trackers: dict[str, ChangeTracker] = {}
+        self.capability_watchers: list[Callable[[], None]] = []
+        self.provenance = Provenance()
+
+    async def settle_daemons(self) -> None:
+        """Wait until no daemon is in the middle of the agent's last request."""
+        for daemon, _ in self.running_daemons:
+            if isinstance(daemon, Settling):
+                await daemon.settle()
+
+    def check_daemons(self) -> None:
+        """Raise `DaemonError` if a daemon has died."""
+        for daemon, _ in self.running_daemons:
+            daemon.check()
+
+
+def internals_of(env: Environment) -> Internals:
+    """Return an environment's internals, which a public attribute would offer to authors too."""
+    return env._internals  # noqa: SLF001
