@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+from hud import Job
 from tests.hosted.clusters import VARIABLES
 from tests.support.programs import HUD, ROOT, hud, succeed, uv
 
@@ -41,6 +42,54 @@ def test_the_guides_job_runs_on_a_local_cluster_that_listens_only_on_loopback(su
     report = json.loads(result.stdout)
     assert [(run["reward"], run["error"]) for run in report["runs"]] == [(1, None)] * 3
     assert os.listdir(os.environ["HUD_JOBS_DIR"]) == [report["job_id"]]
+
+
+def test_a_batch_keeps_each_reward_and_each_failure_with_its_own_row(write, tmp_path, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    write(
+        "env.py",
+        """
+        from hud import Environment
+
+        env = Environment("outcomes")
+
+        @env.template()
+        async def outcome(kind: str):
+            answer = yield kind
+            assert kind != "the grader raises", "a broken grader"
+            yield float(answer)
+
+        kinds = ["right", "wrong", "the agent raises", "the grader raises", "the worker dies"]
+        tasks = [outcome(kind) for kind in kinds]
+        """,
+    )
+    write(
+        "agent.py",
+        """
+        import os
+
+        async def solve(run):
+            run.trace.content = {"right": "1", "wrong": "0"}.get(run.prompt_text, "0.5")
+            if run.prompt_text == "the agent raises":
+                raise KeyError("on purpose")
+            if run.prompt_text == "the worker dies":
+                os._exit(1)
+        """,
+    )
+    # One at a time, so that the worker takes no other rollout with it.
+    flags = ["--runtime", "ray", "--max-concurrent", 1, "--json"]
+    token = {"RAY_AUTH_TOKEN": VARIABLES["RAY_AUTH_TOKEN"]}
+    result = hud("eval", "env.py", "agent.py:solve", *flags, cwd=tmp_path, env=token)
+    assert result.returncode == 1, result.stderr
+    runs = json.loads(result.stdout)["runs"]
+    assert [(run["reward"], run["error"] and run["error"]["fault"]) for run in runs] == [
+        (1, None),
+        (0, None),
+        (0.5, "agent"),
+        (None, "environment"),
+        (None, "infrastructure"),
+    ]
+    assert [run.reward for run in Job.load("latest").runs] == [1, 0, 0.5, None, None]
 
 
 def test_under_uv_run_ray_uploads_nothing_of_its_own(sums, write, monkeypatch):
