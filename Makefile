@@ -10,11 +10,14 @@ RUN := $(UV) run --no-sync
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-full test-model bench fuzz lint lint-workflows format wheels install programs toolchain clean
+.PHONY: demo test-quick test test-full test-model bench fuzz lint lint-workflows format wheels install programs toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
 	$(RUN) hud eval examples/vault/env.py null
+
+test-quick: install ## Run the short Python tests that need no Docker, browser, desktop or Ray
+	$(RUN) pytest -n 4 -m "not (docker or browser or desktop or ray or long or slow)"
 
 test: install programs ## Run the tests
 	cargo test --locked

@@ -6,9 +6,17 @@ import pytest
 from hud._advice import warn_once
 from tests.support import leaks
 from tests.support.engine import BASE_IMAGE
+from tests.support.markers import markers_of
 
 # OpenBLAS replaces its threads after any fork, and the new ones would pass for a leak.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker in markers_of(item):
+            item.add_marker(marker)
 
 
 @pytest.fixture(scope="session")
