@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.timeout(900), pytest.mark.usefixtures("scope")]
 
 HOST = """
 import asyncio, os, sys
-from hud.eval.docker import ownership
+from hud.eval.docker.cleanup import ownership
 from hud.eval.docker.containers.container import running
 from hud.eval.docker.engine.engine import shared_engine
 
@@ -67,7 +67,7 @@ def host(*arguments):
 
 def reaper_of(process):
     children = psutil.Process(process.pid).children()
-    return next(child for child in children if "containers.reaper" in " ".join(child.cmdline()))
+    return next(child for child in children if "cleanup.reaper" in " ".join(child.cmdline()))
 
 
 def crash(process):
