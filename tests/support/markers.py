@@ -41,14 +41,18 @@ _BY_ID = {
         # These start the `hud` command again and again.
         "*/test_*command.py",
         "*/test_*guides.py",
+        "*::test_the_command_line_",
         "agents/test_model_examples.py",
         "capabilities/test_tools_rollouts.py::test_the_game",
         "capabilities/test_workspace_rollouts.py::test_the_coding_example",
-        "jobs/test_budget.py::test_the_command_line",
         "jobs/test_mixing.py",
         "jobs/test_reading.py",
+        "jobs/test_released.py::test_hud_",
+        "jobs/test_released.py::test_its_digests",
         "jobs/test_resume.py",
         "test_docs.py::test_a_task_is_tried_by_hand",
+        "test_docs.py::test_the_first_commands",
+        "test_docs.py::test_the_guides_environments",
         "test_docs.py::test_the_stream_and_the_verifier",
         "test_examples.py",
         "training/test_stored.py",
@@ -64,6 +68,7 @@ _BY_ID = {
         "eval/test_combinators.py::test_shared_replaces_",
         "eval/test_outcomes.py::test_a_busy_grader",
         "eval/test_outcomes.py::test_a_process_stopped_or_killed",
+        "test_architecture.py::test_importing_every_module",
     ],
 }
 
