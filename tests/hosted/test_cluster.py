@@ -129,7 +129,7 @@ def test_steps_are_stored_while_the_rollout_runs_and_no_secret_is(cluster, sums,
             provider = HostedRuntime(SubprocessRuntime("env.py"), secrets=["NAMED"])
             row = Task(env="sums", id="add", args={"a": 1})
             running = asyncio.create_task(row.run(agent, provider, store="job"))
-            await until(lambda: provider._fleet.is_entered and is_stored())
+            await until(lambda: provider._deployment.is_entered and is_stored())
             open(GO, "w").close()
             run = (await running).runs[0]
             show([run.reward, run.error.message])

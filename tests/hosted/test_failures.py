@@ -169,7 +169,7 @@ def test_a_grade_outlives_a_worker_that_dies_in_the_teardown(cluster, write, tmp
             provider = HostedRuntime(SubprocessRuntime("env.py"))
             row = Task(env="slow", id="lingers")
             running = asyncio.create_task(row.run(agent, provider, store="job", retries=1))
-            await until(lambda: provider._fleet.is_entered and Job.load("job").runs)
+            await until(lambda: provider._deployment.is_entered and Job.load("job").runs)
             os.kill(Job.load("job").runs[0].trace.content, signal.SIGKILL)
             for run in (*(await running).runs, *Job.load("job").runs):
                 show([run.reward, run.error, run.teardown_error.type, run.failed_attempts])

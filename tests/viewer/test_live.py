@@ -7,7 +7,6 @@ import os
 import socket
 import stat
 import struct
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import psutil
@@ -18,7 +17,7 @@ from websockets.asyncio.client import connect
 
 from hud import Environment, Job, Task, Taskset
 from hud.capabilities import Capability
-from hud.eval.providers.host import Host
+from hud.eval.providers.executor import Executor, HandOver
 from hud.eval.scheduling.live import socket_paths
 from hud.eval.viewer.rfb import InputFilter
 from tests.capabilities.desktops import launch_recorder, require_desktop, require_tk
@@ -189,14 +188,18 @@ async def test_a_desktop_that_cant_be_reached_costs_no_reward(viewer, tmp_path):
 
 
 async def test_a_hosted_rollout_says_why_it_has_no_desktop(viewer, page):
-    @dataclass(frozen=True)
-    class Worker(Host):
-        async def play(self, task, agent, timeouts, run):
+    class Worker(Executor):
+        is_remote = True
+
+        async def execute(self, task, agent, timeouts, run):
             await asyncio.Event().wait()
 
     job = await Job.start("hosted")
     hosted = Taskset("hosted", rows(1)).run(
-        adder, lambda _: contextlib.nullcontext(Worker("tcp://worker:1")), job=job, store=True
+        adder,
+        lambda _: contextlib.nullcontext(HandOver("tcp://worker:1", executor=Worker())),
+        job=job,
+        store=True,
     )
     async with scenes.in_background(hosted):
         await viewer.until(f"/jobs/{job.id}/rollouts/1", bool)

@@ -1,4 +1,7 @@
-"""Finding secrets by the names that they go under, and keeping them out of text."""
+"""Knowing which values are secrets, and keeping them out of text.
+
+Providers and task kinds declare theirs. As a backstop, any value whose name looks like a secret's is one too.
+"""
 
 import json
 import os
@@ -6,13 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 from urllib.parse import quote
 
 from pydantic import BaseModel, SecretStr
 
-from hud.protocol.gym import variables_in
-from hud.protocol.task import Task, is_gym_row
+Named: TypeAlias = Iterable[tuple[str, str]]
 
 PLACEHOLDER = re.compile(r"\[redacted:([^\]]+)\]")
 
@@ -23,7 +25,16 @@ _SECRET = re.compile(
     r"(^|_)(api_?key|(access|account|license|private|subscription)_key|token|secret|password|passwd|passphrase"
     r"|credentials?|auth|authorization|cookie)(_|$)|^key$"
 )
-_SECRET_VARIABLE = re.compile(r"_(key|keys|pass|pat)(_\d+)?$")
+# Variables also shorten words and run them together, as in VNC_PW, PGPASSWORD and SECRETKEY.
+_SECRET_VARIABLE = re.compile(
+    r"_(key|keys|pass|pat|pw|pwd)(_?\d+)?$|^(db|pg|ssh)?pass$"
+    r"|(password|passwd|passphrase|secret|token|credentials?|(access|api|auth|private|secret)keys?)\d*(_|$)"
+)
+# Slugs depend on this pattern, so it can never change. It may be wide, since it only omits a value.
+_LEFT_OUT_OF_SLUGS = re.compile(
+    r"(keys?|token|secrets?|pass(wd|word|phrase)?|credentials?|auth(orization)?|cookie|_pat)(?![a-z])",
+    re.IGNORECASE,
+)
 _NOT_SECRET = re.compile(
     r"_(dir|file|id|limit|method|mode|name|path|sock|type|url)$|^git_config_|(^|_)(bos|end|eos|pad|stop)_token$"
 )
@@ -32,14 +43,14 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _QUERY = re.compile(r"[?&]([\w.-]+)=([^&#\s]+)")
 _SCHEME = re.compile(r"^(Basic|Bearer|Token) +")
 
-# By engine. A provider's own attributes don't show those of a Compose document, or any behind a router.
-_in_containers: dict[object, dict[tuple[str, str], None]] = {}
+# By holder. A provider can't tell of those behind a routing function, or in a container that fails to start.
+_declared: dict[object, dict[tuple[str, str], None]] = {}
 
 
 class Secrets:
     """Values by name. Each is replaced by `[redacted:NAME]`, so that a resumed job can put it back."""
 
-    def __init__(self, found: Iterable[tuple[str, str]] = (), base: "Secrets | None" = None) -> None:
+    def __init__(self, found: Named = (), base: Self | None = None) -> None:
         self._values: dict[str, str] = dict(base._values) if base else {}
         self._names: dict[str, str] = dict(base._names) if base else {}
         for name, value in found:
@@ -54,7 +65,7 @@ class Secrets:
 
     @classmethod
     def of(cls, **holders: object) -> Self:
-        """Those of the host's environment, and those within each holder."""
+        """Find those of the host's environment, and those within each holder."""
         variables = [
             secret
             for name, value in sorted(os.environ.items())
@@ -63,6 +74,9 @@ class Secrets:
             )
         ]
         return cls([*variables, *(it for name, holder in holders.items() for it in secrets_in(holder, name))])
+
+    def items(self) -> Named:
+        return self._values.items()
 
     def occur_in(self, text: str) -> bool:
         return any(map(text.__contains__, self._names))
@@ -82,6 +96,7 @@ class Secrets:
 def secrets_in(
     holder: object, name: str, is_secret: bool = False, depth: int = 0
 ) -> Iterator[tuple[str, str]]:
+    """Find the secrets in a config or an object by their names. Each is named by its path from `name`."""
     if isinstance(holder, SecretStr):
         yield name, holder.get_secret_value()
     elif isinstance(holder, str):
@@ -91,32 +106,36 @@ def secrets_in(
             yield from secrets_in(value, f"{name}.{key}", is_secret or is_secret_name(key), depth + 1)
 
 
-def note_variables(holder: object, entries: Iterable[str]) -> None:
-    """Keep the secrets among a container's `NAME=value`, wherever they came from, until forgotten."""
-    found = _in_containers.setdefault(holder, {})
-    for name, _, text in (entry.partition("=") for entry in entries if not entry.startswith("HUD_")):
-        is_secret = is_secret_name(name, is_variable=True) and not text.startswith("/")
-        found.update(dict.fromkeys(_in_text(name, text, is_secret)))
+def secrets_in_variables(variables: Iterable[tuple[str, str | None]]) -> Iterator[tuple[str, str]]:
+    """Find the secrets among a row's variables. One with no value takes the host's, and is always a secret.
 
-
-def forget_variables(holder: object) -> None:
-    _in_containers.pop(holder, None)
-
-
-def secrets_of_place(place: object) -> Iterator[tuple[str, str]]:
-    """Its token, and what containers hold. The store's own thread calls this too, hence the copies."""
-    yield from secrets_in(getattr(place, "params", None), "server")
-    for found in _in_containers.copy().values():
-        yield from found.copy()
-
-
-def secrets_in_row(task: Task) -> Iterable[tuple[str, str]]:
-    if task.agent_config:
-        yield from secrets_in(task.agent_config, "agent_config")
-    # By the variable's own name, so that a resumed job takes it from the host's.
-    for name, value in variables_in(task.args) if is_gym_row(task) else ():
+    Each goes by the variable's own name, so that a resumed job can take it from the host's.
+    """
+    for name, value in variables:
         is_secret = value is None or is_secret_name(name, is_variable=True)
         yield from _in_text(name, os.environ.get(name, "") if value is None else value, is_secret)
+
+
+def secrets_in_container(entries: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Find the secrets among a container's `NAME=value`. Paths and the SDK's own settings are none."""
+    for name, _, text in (entry.partition("=") for entry in entries if not entry.startswith("HUD_")):
+        yield from _in_text(name, text, is_secret_name(name, is_variable=True) and not text.startswith("/"))
+
+
+def declare(holder: object, found: Named) -> None:
+    """Have these kept out of every run's record, until `holder` withdraws them."""
+    _declared.setdefault(holder, {}).update(dict.fromkeys(found))
+
+
+def withdraw(holder: object) -> None:
+    """Forget what `holder` has declared."""
+    _declared.pop(holder, None)
+
+
+def declared() -> Iterator[tuple[str, str]]:
+    """All that is declared now. Any thread may ask."""
+    for found in _declared.copy().values():
+        yield from found.copy()
 
 
 def without_secrets(value: object, name: str = "", is_secret: bool = False, depth: int = 0) -> Any:
@@ -162,9 +181,15 @@ def _in_text(name: str, text: str, is_secret: bool) -> Iterator[tuple[str, str]]
 
 @lru_cache(maxsize=1024)
 def is_secret_name(name: str, is_variable: bool = False) -> bool:
+    """Whether a value of this name is taken for a secret. An environment variable's is in more cases."""
     words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     is_named = _SECRET.search(words) or (is_variable and _SECRET_VARIABLE.search(words))
     return bool(is_named) and not _NOT_SECRET.search(words)
+
+
+def is_left_out_of_slugs(variable: str) -> bool:
+    """Whether a row's slug ignores this variable's value, so that a new key does not rename the row."""
+    return bool(_LEFT_OUT_OF_SLUGS.search(variable))
 
 
 def _is_file(value: str) -> bool:

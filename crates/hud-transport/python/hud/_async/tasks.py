@@ -66,16 +66,25 @@ class ManagedContext(Generic[T]):
         """What the manager yielded, if it has."""
         return self._value.result() if self._value.done() else None
 
+    @property
+    def error(self) -> BaseException | None:
+        """What entering or exiting the manager raised, if it has."""
+        return self._task.exception() if self._task.done() and not self._task.cancelled() else None
+
     async def value(self) -> T:
         """What the manager yielded, or the error from entering it. Several tasks may wait at once."""
         if not self._value.done():
             either: list[asyncio.Future[Any]] = [self._value, self._task]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not self._value.done():
-            raise (not self._task.cancelled() and self._task.exception()) or RuntimeError(
-                "closed while opening"
-            )
+            if not self._task.cancelled():
+                self._task.result()  # Unlike a `raise`, this doesn't grow the traceback with each caller.
+            raise RuntimeError("closed while opening")
         return self._value.result()
+
+    async def ended(self) -> None:
+        """Wait until the manager has been exited, or has failed."""
+        await asyncio.wait([self._task])
 
     async def close(self, patience: float | None = None) -> None:
         """Exit the manager and raise what that raises, or stop entering it.
@@ -92,7 +101,7 @@ class ManagedContext(Generic[T]):
         finally:
             if timer:
                 timer.cancel()
-        error = None if self._task.cancelled() else self._task.exception()
+        error = self.error
         if self._value.done() and error:
             raise error
         if self._value.done() and self._task.cancelled() and timer and loop.time() >= timer.when():
@@ -101,7 +110,7 @@ class ManagedContext(Generic[T]):
     async def abort(self) -> None:
         """Exit the manager as a cancellation does, which tells it to hurry. What it raises is dropped."""
         await cancel_and_join(self._task)
-        _ = self._task.cancelled() or self._task.exception()
+        _ = self.error
 
     async def _hold(self, manager: AbstractAsyncContextManager[T]) -> None:
         async with manager as value:

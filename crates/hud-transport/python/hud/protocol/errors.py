@@ -3,8 +3,8 @@
 import difflib
 import traceback
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -17,8 +17,21 @@ _MAX_MESSAGE = 8_000
 _MAX_TRACEBACK = 32_000
 
 
+class KnownFaultError(Exception):
+    """An exception that says whose fault it is, wherever in a rollout it is raised."""
+
+    fault: ClassVar[Literal["environment", "infrastructure"]]
+
+
 class HudProtocolError(RuntimeError):
-    """An error reply. When the environment's code raised, `data` has its `type` and `traceback`."""
+    """An error reply from an environment's server.
+
+    Attributes:
+        code: The JSON-RPC error code.
+        message: What went wrong.
+        data: The `type` and `traceback` of the exception, if the environment's code raised one. It also
+            has `"fault": "infrastructure"` if that code is not to blame.
+    """
 
     def __init__(self, code: int, message: str, data: Mapping[str, Any] | None = None) -> None:
         super().__init__(code, message, data)
@@ -67,11 +80,12 @@ class Failure:
     type: str
     message: str
     traceback: str = ""
+    is_infrastructure: bool = False
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         if isinstance(error, EnvironmentFailedError):
-            return error.failure
+            return replace(error.failure, is_infrastructure=False)
         if isinstance(error, HudProtocolError):
             kind = str(error.data.get("type", type(error).__name__))
             return cls(kind, error.message.removeprefix(f"{kind}: "), str(error.data.get("traceback", "")))
@@ -82,17 +96,23 @@ class Failure:
             type(cause).__name__,
             _shorten(_message_of(cause), _MAX_MESSAGE),
             _shorten("".join(traceback.format_exception(error)), _MAX_TRACEBACK),
+            isinstance(cause, KnownFaultError) and cause.fault == "infrastructure",
         )
 
     def to_reply(self) -> HudProtocolError:
-        return HudProtocolError(FAILED, str(self), {"type": self.type, "traceback": self.traceback})
+        data = {"type": self.type, "traceback": self.traceback}
+        if self.is_infrastructure:
+            data["fault"] = "infrastructure"
+        return HudProtocolError(FAILED, str(self), data)
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}"
 
 
-class EnvironmentFailedError(RuntimeError):
+class EnvironmentFailedError(KnownFaultError, RuntimeError):
     """The author's code failed outside a task: on import or in a hook. Trying again won't help."""
+
+    fault = "environment"
 
     def __init__(self, failure: Failure, output: str = "") -> None:
         super().__init__(failure, output)
@@ -112,7 +132,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
         return f"did you mean {nearest[0]!r}?"
     if not names:
         return "there are none"
-    return f"there {'is' if len(names) == 1 else 'are'}: " + ", ".join(names[:20]) + ", …" * (len(names) > 20)
+    shown = [*names[:20], "…"] if len(names) > 20 else names
+    return f"there {'is' if len(names) == 1 else 'are'}: {', '.join(shown)}"
 
 
 def _message_of(error: BaseException) -> str:

@@ -8,9 +8,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Self
 
+from hud.protocol.errors import KnownFaultError
 
-class InvalidScoreError(ValueError):
+
+class InvalidScoreError(KnownFaultError, ValueError):
     """A grader gave something that is not a finite number."""
+
+    fault = "environment"
 
 
 def to_score(value: object) -> float:

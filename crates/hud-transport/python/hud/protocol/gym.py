@@ -17,7 +17,9 @@ from pydantic import (
     model_validator,
 )
 
+from hud._secrets import is_left_out_of_slugs
 from hud.protocol.keys import WithKnownKeys
+from hud.protocol.row_format import RowFormat
 from hud.protocol.runtime_config import RuntimeResources
 
 # The environment and the template of every gym row.
@@ -25,11 +27,6 @@ GYM_ENV = "hud-gym"
 GYM_TEMPLATE = "gym"
 BROWSER = "hud-browser"
 
-# At the end of a word, so that PGPASSWORD is one, and AUTHOR and KEYBOARD are not.
-_MAY_BE_SECRET = re.compile(
-    r"(keys?|token|secrets?|pass(wd|word|phrase)?|credentials?|auth(orization)?|cookie|_pat)(?![a-z])",
-    re.IGNORECASE,
-)
 _NO_IMAGE = re.compile(r"^[./~]|/$|[\s\\]")
 
 
@@ -39,10 +36,15 @@ class _Data(WithKnownKeys):
 
 
 class CustomGym(_Data):
-    """A `str` is an image, and a `Path` is a folder with a Dockerfile, which JSON spells `{"path": …}`.
+    """A Docker image of your own, as the environment of a task.
 
-    `ports`, by default those that the image exposes, are waited for and published to the agent. A None in
-    `env` takes the host's variable of that name, which keeps a secret out of the row.
+    Args:
+        location: `"local"` for this machine's engine, or `"remote"` for the one that `HUD_DOCKER_HOST` names.
+        image_or_build_context: An image's name, or the `Path` of a folder with a Dockerfile, which JSON
+            spells `{"path": …}`.
+        ports: The ports to wait for and publish to the agent. By default, those that the image exposes.
+        env: Variables for the container. None takes the host's value, which keeps a secret out of the row.
+        resources: Limits on the container. A row's own override them.
     """
 
     location: Literal["local", "remote"] = "local"
@@ -171,27 +173,41 @@ class GymRow(_Data):
         return {"prompt": self.prompt, **args, **calls}
 
 
-def with_folders(args: Mapping[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
-    """A copy of a gym row's `args`, with the path of each build context changed."""
-    changed = _copied(args)
-    for gym in _gyms_in(changed):
-        if isinstance(source := gym["image_or_build_context"], Mapping):
-            gym["image_or_build_context"] = {"path": change(source["path"])}
-    return changed
+class GymFormat(RowFormat):
+    """The format of a gym's row, whose `args` are a `GymRow`."""
+
+    fields = ("prompt", "gym", "services", "setup", "evaluate")
+
+    def field(self, args: Mapping[str, Any], name: str) -> Any:
+        return getattr(GymRow.model_validate(args), name)
+
+    def to_args(self, given: object) -> object:
+        return GymRow.model_validate(given).to_args()
+
+    def check(self, id: str, args: Mapping[str, Any]) -> None:
+        if id != GYM_TEMPLATE or "gym" not in args:
+            raise ValueError(f"{GYM_ENV!r} is the environment of gyms' rows: write Task(prompt=…, gym=…)")
+
+    def identity(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Leave out what differs on another disk or engine, or with a new key."""
+        identity = self.with_paths(dict(args), lambda path: Path(path).name)
+        for gym in _gyms_in(identity):
+            del gym["location"]
+            if env := gym.get("env"):
+                gym["env"] = {name: None if is_left_out_of_slugs(name) else env[name] for name in env}
+        return identity
+
+    def with_paths(self, args: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+        changed = _copied(args)
+        for gym in _gyms_in(changed):
+            if isinstance(source := gym["image_or_build_context"], Mapping):
+                gym["image_or_build_context"] = {"path": change(source["path"])}
+        return changed
 
 
 def variables_in(args: Mapping[str, Any]) -> list[tuple[str, str | None]]:
+    """The `env` of a gym's row, and of each of its services."""
     return [pair for gym in _gyms_in(args) for pair in gym.get("env", {}).items()]
-
-
-def identity_of(args: Mapping[str, Any]) -> dict[str, Any]:
-    """What a slug is made of. A row stays the same on another disk or engine, and with a new key."""
-    identity = with_folders(args, lambda path: Path(path).name)
-    for gym in _gyms_in(identity):
-        del gym["location"]
-        if env := gym.get("env"):
-            gym["env"] = {name: None if _MAY_BE_SECRET.search(name) else env[name] for name in env}
-    return identity
 
 
 def _copied(args: Mapping[str, Any]) -> dict[str, Any]:

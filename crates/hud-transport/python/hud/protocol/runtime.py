@@ -1,4 +1,4 @@
-"""Where an environment is served, and the contract of whatever puts it there."""
+"""Where an environment is served, and the type of whatever starts it there."""
 
 from __future__ import annotations
 
@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Runtime:
-    """The address of a served environment, and a provider that yields itself.
+    """The address of a served environment. It is also a provider, which yields itself for every row.
 
-    `params["token"]` is the server's token, if it has one.
+    Args:
+        url: Where the environment listens, as in `tcp://127.0.0.1:8765`.
+        params: How to connect. `params["token"]` is the server's token, if it has one.
+        config: The configuration that the environment was started with. Its limits apply to each run.
     """
 
     url: str
@@ -36,11 +39,16 @@ class Runtime:
         """How the environment's process ended, if it has. A provider that can tell overrides this."""
         return None
 
-    async def _confirm(self) -> None:
+
+@dataclass(frozen=True)
+class SupervisedRuntime(Runtime):
+    """An environment that this process started and watches, so a client can ask it more than an address."""
+
+    async def confirm(self) -> None:
         """Raise if something beside the environment, such as a sidecar, has failed. No grade counts then."""
 
-    def _shortcut(self) -> socket | None:
-        """A non-blocking control connection that spares the port, if the server is in this process."""
+    def connect_in_process(self) -> socket | None:
+        """Open a non-blocking control connection that needs no port, if the server is in this process."""
         return None
 
 

@@ -19,15 +19,18 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from hud._names import importing_for
-from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymRow, identity_of, with_folders
+from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymFormat
 from hud.protocol.keys import check_keys
 from hud.protocol.paths import anchored
+from hud.protocol.row_format import RowFormat
 from hud.protocol.runtime_config import RuntimeConfig
 
 if TYPE_CHECKING:
     from hud import Job, Run
 
-GYM_FIELDS = ("prompt", "gym", "services", "setup", "evaluate")
+# By `env`. Any other is the name of an author's environment.
+_FORMATS: dict[str, RowFormat] = {GYM_ENV: GymFormat()}
+_TEMPLATE_FORMAT = RowFormat()
 
 
 class Origin:
@@ -53,9 +56,9 @@ class Origin:
 
 def _gym_field(name: str) -> Any:
     def read(task: Task) -> Any:
-        if not is_gym_row(task):
+        if name not in format_of(task.env).fields:
             raise AttributeError(f"only a gym's row has {name}; this one has args")
-        return getattr(GymRow.model_validate(task.args), name)
+        return format_of(task.env).field(task.args, name)
 
     def write(task: Task, value: object) -> None:
         read(task)
@@ -65,9 +68,23 @@ def _gym_field(name: str) -> Any:
 
 
 class Task(BaseModel):
-    """One row. `model_dump` and `model_validate` are its codec.
+    """One task, as a row of data. Calling a template gives one. `model_dump` gives it as plain data.
 
-    `Task(prompt=, gym=, services=, setup=, evaluate=)` is a row too: those five become its `args`.
+    `Task(prompt=, gym=, services=, setup=, evaluate=)` is a gym's row: those five become its `args`.
+
+    Args:
+        env: The name of the environment.
+        id: The id of the template in that environment.
+        args: The template's arguments, which must fit JSON.
+        slug: A name that is unique in a taskset. By default, the id and a digest of the arguments.
+        validation: Data that is saved with the row, and not otherwise used.
+        agent_config: Settings of the agent for this row, such as `timeout_seconds`.
+        columns: Labels to break a job's results down by.
+        runtime_config: The image or Compose project to run in, and its resources and limits.
+        verifier: A second task, with no agent, that turns this one's grade into the final one.
+
+    Raises:
+        pydantic.ValidationError: A field is unknown, missing or of the wrong type.
     """
 
     model_config = ConfigDict(
@@ -117,10 +134,10 @@ class Task(BaseModel):
         if not isinstance(given, dict) or given.keys() <= cls.__pydantic_fields__.keys():
             return given
         if cls.model_config["extra"] == "forbid":
-            check_keys(given, {*cls.__pydantic_fields__, *GYM_FIELDS})
-        if given.keys().isdisjoint(GYM_FIELDS):
+            check_keys(given, {*cls.__pydantic_fields__, *GymFormat.fields})
+        if given.keys().isdisjoint(GymFormat.fields):
             return given
-        args = {name: given[name] for name in GYM_FIELDS if name in given}
+        args = {name: given[name] for name in GymFormat.fields if name in given}
         for name in given.keys() & {"env", "id", "args"}:
             advice = "a gym's row is named by slug" if name == "id" else "a row has one set or the other"
             raise ValueError(f"{name!r} (of a template's row) doesn't go with {next(iter(args))!r}; {advice}")
@@ -130,8 +147,7 @@ class Task(BaseModel):
     @field_validator("args", mode="before")
     @classmethod
     def _args_as_json(cls, args: object, info: ValidationInfo) -> object:
-        if info.data.get("env") == GYM_ENV:
-            args = GymRow.model_validate(args).to_args()
+        args = format_of(info.data.get("env", "")).to_args(args)
         return {} if args is None else to_jsonable_python(args, fallback=_not_json)
 
     @field_validator("slug", mode="before")
@@ -141,22 +157,22 @@ class Task(BaseModel):
 
     @model_validator(mode="after")
     def _fill_slug(self) -> Self:
-        if is_gym_row(self) and (self.id != GYM_TEMPLATE or "gym" not in self.args):
-            raise ValueError(f"{GYM_ENV!r} is the environment of gyms' rows: write Task(prompt=…, gym=…)")
+        row_format = format_of(self.env)
+        row_format.check(self.id, self.args)
         # Assigning the attributes would run this validator again.
         if not self.slug:
             self.__dict__["slug"] = default_slug(self)
-        if is_gym_row(self):  # After the slug, since "." must not gain the name of the folder it is in.
-            self.__dict__["args"] = with_folders(self.args, anchored)
+        # After the slug, since "." must not gain the name of the folder it is in.
+        self.__dict__["args"] = row_format.with_paths(self.args, anchored)
         return self
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """Pydantic's own would drop an update of a gym's fields, since they live in `args`."""
+        """Copy the row. Unlike pydantic's own, this can update a gym's fields, which live in `args`."""
         fields = dict(update or {})
-        of_gym = {name: fields.pop(name) for name in GYM_FIELDS if name in fields}
+        of_gym = {name: fields.pop(name) for name in GymFormat.fields if name in fields}
         copy = super().model_copy(update=fields, deep=deep)
         if of_gym:
-            if not is_gym_row(copy):
+            if not format_of(copy.env).fields:
                 raise ValueError(f"only a gym's row has {next(iter(of_gym))}; this one has args")
             copy.args = copy.args | of_gym
         return copy
@@ -169,14 +185,16 @@ class Task(BaseModel):
         return await Taskset(self.slug, [self]).run(agent, *positional, **options)
 
 
-def is_gym_row(task: Task) -> bool:
-    return task.env == GYM_ENV
+def format_of(env: str) -> RowFormat:
+    """The format of the rows that have this `env`."""
+    return _FORMATS.get(env, _TEMPLATE_FORMAT)
 
 
 def default_slug(task: Task, digits: int = 8) -> str:
+    """The template's id, and a digest of the arguments if there are any."""
     if not task.args:
         return task.id
-    text = json.dumps(identity_of(task.args) if is_gym_row(task) else task.args, sort_keys=True)
+    text = json.dumps(format_of(task.env).identity(task.args), sort_keys=True)
     return f"{task.id}-{hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()[:digits]}"
 
 

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
-from hud.protocol.errors import EnvironmentFailedError, Failure, HudProtocolError, UnusableAgentError
-from hud.protocol.grade import InvalidScoreError
+from hud.protocol.errors import (
+    DaemonError,
+    EnvironmentFailedError,
+    Failure,
+    HudProtocolError,
+    KnownFaultError,
+    UnusableAgentError,
+)
 
 Phase: TypeAlias = Literal["placement", "connect", "setup", "agent", "grade", "verify", "teardown"]
 Fault: TypeAlias = Literal["agent", "environment", "infrastructure"]
@@ -12,9 +18,16 @@ Fault: TypeAlias = Literal["agent", "environment", "infrastructure"]
 
 @dataclass(frozen=True, slots=True)
 class RunError:
-    """A run is graded despite an `agent` fault, and never despite another.
+    """Why a run went wrong. A run is graded despite an `agent` fault, and never despite another.
 
-    `output` is the env's last. `is_fatal` says that every rollout of this agent would fail alike.
+    Attributes:
+        phase: The part of the rollout in which it happened.
+        fault: Whose it was. Only an `infrastructure` fault is retried.
+        type: The name of the exception's class.
+        message: The exception's text.
+        traceback: Where it was raised, in this process or in the environment's.
+        output: The end of what the environment printed.
+        is_fatal: Whether every rollout of this agent would fail alike.
     """
 
     phase: Phase
@@ -37,14 +50,24 @@ class RunError:
         return f"{self.type} in {self.phase} ({self.fault}): {self.message}"
 
 
+def is_daemon_failure(error: RunError) -> bool:
+    """Whether one of the environment's daemons died, or could not start."""
+    return error.type == DaemonError.__name__
+
+
 def _fault_of(error: BaseException, phase: Phase) -> Fault:
-    """Outside the agent's turn, it is the environment's fault if trying again would not help."""
-    if isinstance(error, EnvironmentFailedError | InvalidScoreError):
-        return "environment"
+    """Decide a fault outside the agent's turn. It is the environment's if trying again would not help."""
+    if isinstance(error, KnownFaultError):
+        return error.fault
     if phase in ("placement", "connect"):
         return "infrastructure"
     if isinstance(error, HudProtocolError):
+        # An image built with release 0.1.0 sends no data with this refusal.
         is_overloaded = not error.data and "max_parked_sessions" in error.message
-        return "infrastructure" if is_overloaded else "environment"
+        return (
+            "infrastructure"
+            if error.data.get("fault") == "infrastructure" or is_overloaded
+            else "environment"
+        )
     # A row's arguments that can't be sent.
     return "environment" if isinstance(error, ValueError | TypeError) else "infrastructure"

@@ -4,7 +4,7 @@ import base64
 from dataclasses import dataclass
 from typing import IO, TypeAlias
 
-from hud.clients.client import HudClient
+from hud.clients.client import HudClient, channel_of
 from hud.clients.errors import ConnectionLostError
 from hud.protocol.manifest import ARTIFACTS
 
@@ -23,9 +23,9 @@ class ArtifactArchive:
 
 async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
     _require_feature(client)
-    packed = await client._channel.call("artifacts.pack")
+    packed = await channel_of(client).call("artifacts.pack")
     while into.tell() < packed["size"]:
-        if not (data := (await client._channel.call("artifacts.read", offset=into.tell()))["data"]):
+        if not (data := (await channel_of(client).call("artifacts.read", offset=into.tell()))["data"]):
             raise ConnectionLostError("the artifacts' archive ended early")
         into.write(base64.b64decode(data))
     return ArtifactArchive(into, packed["layout"])
@@ -36,10 +36,10 @@ async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
     _require_feature(client)
     offset = artifacts.archive.seek(0)
     while chunk := artifacts.archive.read(_CHUNK_BYTES):
-        await client._channel.call("artifacts.write", offset=offset, data=base64.b64encode(chunk).decode())
+        await channel_of(client).call("artifacts.write", offset=offset, data=base64.b64encode(chunk).decode())
         offset += len(chunk)
-    folder = (await client._channel.call("artifacts.unpack"))["folder"]
-    client._channel.may_have_task = True  # A new session in place of a lost one would lack the files.
+    folder = (await channel_of(client).call("artifacts.unpack"))["folder"]
+    channel_of(client).may_have_task = True  # A new session in place of a lost one would lack the files.
     if isinstance(artifacts.layout, dict):
         return {name: f"{folder}/{place}" for name, place in artifacts.layout.items()}
     return [f"{folder}/{place}" for place in artifacts.layout]

@@ -11,8 +11,8 @@ from hud._advice import warn_once
 from hud.clients.errors import ConnectionLostError
 from hud.protocol.address import endpoint_of
 from hud.protocol.errors import INVALID_REQUEST, UNAUTHORIZED, HudProtocolError
-from hud.protocol.manifest import RESUME, Manifest
-from hud.protocol.runtime import Runtime
+from hud.protocol.manifest import FINISH, RESUME, Manifest
+from hud.protocol.runtime import Runtime, SupervisedRuntime
 from hud.transport.frames import FrameTooLargeError, encode
 from hud.transport.stream import FrameStream, dial
 
@@ -90,6 +90,24 @@ class Channel:
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+    async def cancel_task(self) -> HudProtocolError | None:
+        """Cancel the task in progress, and return the death of one of the environment's daemons, if any."""
+        death = (await self.call("tasks.cancel")).get("daemon_error")
+        self.may_have_task = False
+        return HudProtocolError.from_wire(death) if death else None
+
+    async def finish_task(self) -> HudProtocolError | None:
+        """Run the template's clean-up, after a grade sent with `finish: false`, and return its failure."""
+        if FINISH not in self.manifest.features:
+            return None
+        failure = (await self.call("tasks.finish")).get("teardown_error")
+        return HudProtocolError.from_wire(failure) if failure else None
+
+    async def confirm(self) -> None:
+        """Raise if the provider knows that something beside the environment has failed."""
+        if isinstance(self.runtime, SupervisedRuntime):
+            await self.runtime.confirm()
 
     def notify(self, method: str) -> None:
         """Send a request that is not answered, if there is a connection to send it on."""
@@ -173,7 +191,9 @@ class Channel:
 
     async def _greet(self, **params: Any) -> None:
         try:
-            if (connection := self.runtime._shortcut()) is None:
+            runtime = self.runtime
+            connection = runtime.connect_in_process() if isinstance(runtime, SupervisedRuntime) else None
+            if connection is None:
                 async with asyncio.timeout(_DIAL_SECONDS):
                     connection = await dial(*self.endpoint)
             self._stream = FrameStream(connection)

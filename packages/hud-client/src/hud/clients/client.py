@@ -14,7 +14,7 @@ from hud.clients.heartbeat import keep_watch
 from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 from hud.protocol.errors import FAILED, HudProtocolError
-from hud.protocol.manifest import FINISH, Manifest
+from hud.protocol.manifest import Manifest
 from hud.protocol.runtime import Runtime
 
 logger = logging.getLogger("hud.clients")
@@ -88,7 +88,7 @@ class HudClient:
         return result
 
     async def cancel(self) -> None:
-        await self._cancel()
+        await self._channel.cancel_task()
 
     def binding(self, ref: str) -> Capability:
         """The capability with this name, protocol or family of protocols, at a loopback URL."""
@@ -118,12 +118,6 @@ class HudClient:
             self._tunnels.close()
             await cancel_and_join(*workers)
 
-    async def _cancel(self) -> HudProtocolError | None:
-        """Cancel, and give the death of one of the environment's daemons if there has been one."""
-        death = (await self._channel.call("tasks.cancel")).get("daemon_error")
-        self._channel.may_have_task = False
-        return HudProtocolError.from_wire(death) if death else None
-
     async def _close_capability_clients(self) -> None:
         while self._opened:
             name, held = self._opened.popitem()
@@ -131,13 +125,6 @@ class HudClient:
                 await held.close(_PARTING_SECONDS)
             except Exception as error:
                 logger.debug("closing the client of %r failed: %r", name, error)
-
-    async def _finish(self) -> HudProtocolError | None:
-        """After a grade sent with `finish: false`, run the template's clean-up and give its failure."""
-        if FINISH not in self.manifest.features:
-            return None
-        failure = (await self._channel.call("tasks.finish")).get("teardown_error")
-        return HudProtocolError.from_wire(failure) if failure else None
 
     def _find(self, ref: str) -> Capability:
         if not self._workers:
@@ -152,6 +139,16 @@ class HudClient:
         if matches:
             raise KeyError(f"{ref!r} matches several capabilities: {choices}; use a name")
         raise KeyError(f"no capability {ref!r}; the environment has: {choices}")
+
+
+def channel_of(client: HudClient) -> Channel:
+    """The client's control connection, for the SDK's own use."""
+    return client._channel
+
+
+def tunnels_of(client: HudClient) -> Tunnels:
+    """The client's tunnels, for the SDK's own use."""
+    return client._tunnels
 
 
 def _call_id() -> str:

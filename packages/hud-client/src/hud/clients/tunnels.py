@@ -49,7 +49,7 @@ class Tunnels:
     async def dial(self, capability: Capability) -> socket.socket:
         """A non-blocking socket to the daemon, which saves the forwarder's hop. The caller closes it."""
         try:
-            tunnel = await self._open(capability.name)
+            tunnel = await self.open(capability.name)
         except (OSError, ValueError, HudProtocolError) as error:
             reason = error.message if isinstance(error, HudProtocolError) else str(error)
             raise self.note_failure(capability, reason) from error
@@ -80,7 +80,8 @@ class Tunnels:
         while self._forwarders:
             self._forwarders.popitem()[1].close()
 
-    async def _open(self, name: str) -> socket.socket:
+    async def open(self, name: str) -> socket.socket:
+        """Open a tunnel as `dial` does, but don't hold a failure against the run."""
         loop = asyncio.get_running_loop()
         tunnel = await dial(*self._channel.endpoint)
         try:

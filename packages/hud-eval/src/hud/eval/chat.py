@@ -11,8 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from hud.agents.base import AgentFunction
 from hud.agents.trace import Trace
-from hud.eval.common.checks import check_provider
 from hud.eval.job import Job
+from hud.eval.providers.base import as_provider
 from hud.eval.rollouts.checks import check_agent, check_row
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
@@ -21,23 +21,38 @@ _Block: TypeAlias = str | Mapping[str, Any] | BaseModel
 
 
 class Chat:
-    """`messages` is the conversation so far, which may be read and edited. `job` has a run for each turn."""
+    """A conversation with an agent. Each turn runs `task` with the conversation as its `messages`.
+
+    Args:
+        task: A row whose template takes `messages`.
+        agent: An async callable of one run.
+        runtime: The provider that starts the environment. By default, the row's own.
+
+    Attributes:
+        messages: The conversation so far, which may be read and edited.
+        job: A job with a run for each turn.
+    """
 
     def __init__(self, task: Task, agent: AgentFunction, runtime: Provider | None = None) -> None:
         check_row(task)
         check_agent(agent)
         if runtime is not None:
-            check_provider(runtime)
+            as_provider(runtime)
         self.messages: list[dict[str, Any]] = []
         self.job = Job(uuid.uuid4().hex, task.slug)
         self._task, self._agent, self._runtime = task, agent, runtime
         self._turn = asyncio.Lock()
 
     async def send(self, message: _Block | Sequence[_Block]) -> Trace:
-        """Run the task with the conversation and `message`, text or content blocks, as its `messages`.
+        """Add a user's message to the conversation, and run one turn.
 
-        A failure is not raised: it is the trace's `error`. A turn that got no reply leaves `messages` as
-        it was, so it can be sent again.
+        A turn that got no reply leaves `messages` as it was, so it can be sent again.
+
+        Args:
+            message: Text, a content block, or a list of those.
+
+        Returns:
+            The turn's trace, whose `content` is the reply. A failure is its `error`, and is not raised.
         """
         blocks = message if isinstance(message, list | tuple) else [message]
         if not blocks:

@@ -11,7 +11,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 from hud._async.tasks import cancel_and_join
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
-from hud.eval.job import Job
+from hud.eval.job import Job, JobWork
 from hud.eval.rollouts.checks import check_row
 from hud.eval.scheduling.scheduler import Recorder, Scheduler, Slot, slots_of
 from hud.eval.scheduling.slot_queue import OpenSlotQueue
@@ -28,9 +28,9 @@ _SlotsFor: TypeAlias = Callable[[Task], Awaitable[list[Slot]]]
 
 
 class Stream(Generic[T]):
-    """Made by `Taskset.stream`. Leaving its `async with` block cancels the rollouts in progress.
+    """An async iterator of runs, or of groups of them, which `Taskset.stream` makes.
 
-    It keeps no run that it has yielded. When it ends before its rows do, `stop_reason` says why.
+    Leaving its `async with` block cancels the rollouts in progress. It keeps no run that it has yielded.
     """
 
     def __init__(
@@ -52,6 +52,7 @@ class Stream(Generic[T]):
 
     @property
     def job_id(self) -> str:
+        """The `job_id` of its runs."""
         return self._job.id
 
     @property
@@ -61,6 +62,7 @@ class Stream(Generic[T]):
 
     @property
     def stop_reason(self) -> str | None:
+        """Why it ended before its rows did, if it has."""
         return self._job.stop_reason
 
     async def __aenter__(self) -> Self:
@@ -97,6 +99,7 @@ class Stream(Generic[T]):
         return item
 
     async def aclose(self) -> None:
+        """Cancel the rollouts in progress, and wait for their clean-up."""
         was_closed, self._is_closed = self._is_closed, True
         if self._producer is None:
             return
@@ -115,13 +118,13 @@ class Stream(Generic[T]):
                 yield item
 
     async def _produce(self) -> None:
-        job, scheduler = self._job, self._scheduler
+        job, work, scheduler = self._job, JobWork(self._job), self._scheduler
         queue: OpenSlotQueue[Slot] = OpenSlotQueue(may_stop=scheduler.stop_early)
         async with AsyncExitStack() as stack:
-            stack.enter_context(job._running())
-            if store := job._store:
+            stack.enter_context(work.running())
+            if store := work.state.store:
                 writer = await stack.enter_async_context(store.writing())
-                execution = await store.open_ended(writer, job._identity, self._known, scheduler)
+                execution = await store.open_ended(writer, work.identity, self._known, scheduler)
                 running = execute(writer, execution, self._keep, queue=queue)
                 feeding = self._feed(queue, lambda task: store.append(writer, execution, task, job.group))
             else:
@@ -129,7 +132,7 @@ class Stream(Generic[T]):
                 feeding = self._feed(queue, _numbering(job.group))
             feeder = asyncio.create_task(feeding)
             try:
-                job._stop(await running)
+                work.stop(await running)
             finally:
                 await cancel_and_join(feeder)
             for first in list(self._unfinished):  # A stop has cut these groups short.
@@ -171,7 +174,7 @@ class Stream(Generic[T]):
 
 
 async def _checked(rows: RowSource, agent: AgentFunction) -> AsyncGenerator[Task, None]:
-    """Copies, since a source may change a row that it has given before all of its group has begun."""
+    """Check and copy each row, since a source may change one before all of its group has begun."""
 
     def copy_of(row: Task) -> Task:
         check_row(row, agent)

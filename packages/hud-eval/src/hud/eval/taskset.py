@@ -3,7 +3,6 @@
 import os
 import uuid
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
@@ -12,15 +11,15 @@ from hud.agents.run import Run
 from hud.environment.env import Environment
 from hud.eval.common.checks import check_count
 from hud.eval.common.timeouts import DEFAULT_STEP_TIMEOUT, Timeouts
-from hud.eval.job import Job
-from hud.eval.providers.default import default_provider
+from hud.eval.job import Job, JobWork
+from hud.eval.providers.router import Router
 from hud.eval.rollouts.checks import check_row
 from hud.eval.scheduling.budget import Budget
 from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
 from hud.eval.stream import RowSource, Stream
 from hud.eval.task_files import Rows, read_module, read_rows, write_rows
 from hud.protocol.errors import suggest
-from hud.protocol.runtime import Provider, Runtime
+from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
 
@@ -40,7 +39,15 @@ class _StreamOptions(TypedDict, total=False):
 
 
 class Taskset:
-    """Rows in order, each with a slug of its own. `tasks` maps slugs to rows."""
+    """Rows in order, each with a slug of its own.
+
+    Args:
+        name: A label, which its jobs take too.
+        tasks: The rows. Afterwards, `tasks` maps each slug to its row.
+
+    Raises:
+        TypeError: Something in `tasks` is not a `Task`.
+    """
 
     def __init__(self, name: str | None = None, tasks: Iterable[Task] = ()) -> None:
         if not isinstance(name, str | None):
@@ -61,9 +68,16 @@ class Taskset:
         env: str | os.PathLike[str] | Environment | None = None,
         encoding: str | None = None,
     ) -> Self:
-        """Read a `.py`, `.json`, `.jsonl`, `.csv` or `.tsv` file, or a folder.
+        """Read the rows of a file or a folder.
 
-        The templates of `env`, by default the env.py beside it, give a sheet's columns their types.
+        Args:
+            path: A `.py`, `.json`, `.jsonl`, `.csv` or `.tsv` file, or a folder.
+            env: The environment whose templates give a sheet's columns their types. By default, the env.py
+                beside the sheet.
+            encoding: That of a data file which is not Unicode.
+
+        Raises:
+            SourceError: The file is missing, or has a mistake. The message says where.
         """
         return cls(Path(path).resolve().stem, read_rows(path, env=env, encoding=encoding).tasks)
 
@@ -73,7 +87,7 @@ class Taskset:
         return cls(Path(source).resolve().stem, read_module(source).tasks)
 
     def to_file(self, path: str | os.PathLike[str]) -> Path:
-        """Write a `.json` or `.jsonl` file."""
+        """Write the rows to a `.json` or `.jsonl` file, and return its path."""
         return write_rows(Path(path), self)
 
     def __repr__(self) -> str:
@@ -94,16 +108,20 @@ class Taskset:
         return self.tasks[slug]
 
     def items(self) -> Iterator[tuple[str, Task]]:
+        """Each slug, with its row."""
         return iter(self.tasks.items())
 
     def filter(self, slugs: Iterable[str]) -> Self:
+        """Make a taskset of the rows that have these slugs."""
         wanted = _as_set(slugs)
         return type(self)(self.name, (task for slug, task in self.items() if slug in wanted))
 
     def exclude(self, slugs: Iterable[str]) -> Self:
+        """Make a taskset of the rows that have other slugs."""
         return self.filter(self.tasks.keys() - _as_set(slugs))
 
     def environment_names(self) -> set[str]:
+        """The names of the environments that the rows use."""
         return {task.env for task in self}
 
     async def run(
@@ -124,13 +142,32 @@ class Taskset:
         stop_early: bool = True,
         on_run: Callable[[Run], None] | None = None,
     ) -> Job:
-        """Run `agent` `group` times on each row, at most `max_concurrent` (30) at once.
+        """Run an agent on every row. A rollout that fails is not raised: it is a run with an `error`.
 
-        A rollout that fails is a run with an `error`, and `retries` repeats those that infrastructure
-        failed. If all fail in the same way, `stop_early` leaves the rest unrun. `store` is a folder to save
-        the job in, or True for a new one under `HUD_JOBS_DIR`. `on_run` is told of each run once it has
-        ended and is saved. No rollout starts once the job has spent `budget` US dollars or `token_budget`
-        tokens. If this call is cancelled, the `job` that was passed in keeps the runs that had ended.
+        Args:
+            agent: An async callable of one run.
+            runtime: The provider that starts the environments. By default, a row runs in the containers that
+                it names, or else in a process of the file that declares its template.
+            group: The rollouts of each row. By default, the job's, or 1.
+            max_concurrent: The most rollouts at once. By default, 30.
+            job: A job to add the runs to. If this call is cancelled, it keeps those that had ended.
+            rollout_timeout: The seconds after which a whole rollout is stopped, and left ungraded.
+            retries: How many times to repeat a rollout that infrastructure failed.
+            setup_timeout: The seconds that a template may take to yield its prompt.
+            grade_timeout: The seconds that a grader may take.
+            store: A folder to save the job in, or True for a new one under `HUD_JOBS_DIR`.
+            budget: No rollout starts once the job has spent this many US dollars.
+            token_budget: The same, in tokens.
+            stop_early: Whether to leave the rest unrun when every rollout fails in the same way.
+            on_run: Is called with each run, once it has ended and is saved.
+
+        Returns:
+            The job.
+
+        Raises:
+            TypeError: The agent or the provider is not one.
+            ValueError: A row or an option is mistaken. Nothing has run.
+            StoreError: The job's folder is taken, or can't be written.
         """
         group = group if group is not None else job.group if job else 1
         max_concurrent = DEFAULT_MAX_CONCURRENT if max_concurrent is None else max_concurrent
@@ -139,12 +176,12 @@ class Taskset:
         tasks = list(self)
         for task in tasks:
             check_row(task, agent)
-        provider = default_provider(tasks) if runtime is None else runtime
+        router, work = Router.of(runtime, tasks), JobWork(job)
         timeouts = Timeouts(rollout_timeout, setup_timeout, grade_timeout)
-        limit = Budget(budget, token_budget, job._spent)
-        scheduler = Scheduler(agent, provider, job.id, max_concurrent, timeouts, retries, stop_early, limit)
-        job._store_in(store)
-        await job._add(tasks, group, scheduler, on_run)
+        limit = Budget(budget, token_budget, work.state.spent)
+        scheduler = Scheduler(agent, router, job.id, max_concurrent, timeouts, retries, stop_early, limit)
+        work.store_in(store)
+        await work.add(tasks, group, scheduler, on_run)
         return job
 
     @overload
@@ -184,11 +221,16 @@ class Taskset:
         token_budget: int | None = None,
         stop_early: bool = True,
     ) -> Stream[Any]:
-        """Yield each run as it ends, or with `by_group`, each row's `group` runs as a list.
+        """Run an agent on rows, and yield each run as it ends. The options not listed are those of `run`.
 
-        `rows` is a source to use in place of this taskset's own, which may be lazy, async or endless.
-        At most `ahead` rollouts (twice `max_concurrent`) have begun that the consumer is not done with.
-        The other options are those of `run`.
+        Args:
+            by_group: Whether to yield each row's `group` runs together, as a list.
+            rows: A source to use in place of this taskset's rows. It may be lazy, async or endless.
+            ahead: The most rollouts that have begun and that the consumer is not done with. By default, twice
+                `max_concurrent`.
+
+        Returns:
+            A stream, which starts when it is first iterated.
         """
         check_count("group", group)
         check_count("max_concurrent", max_concurrent)
@@ -197,16 +239,12 @@ class Taskset:
         if isinstance(rows, Task) or not isinstance(rows, Iterable | AsyncIterable | None):
             raise TypeError(f"rows= takes an iterable of rows, such as a generator, not {rows!r}")
         job = Job(uuid.uuid4().hex, self.name, group=group)
-        provider = runtime or (default_provider(self) if rows is None else _default_for_each)
+        router = Router.of(runtime, self if rows is None else ())
         timeouts = Timeouts(rollout_timeout, setup_timeout, grade_timeout)
         limit = Budget(budget, token_budget)
-        scheduler = Scheduler(agent, provider, job.id, max_concurrent, timeouts, retries, stop_early, limit)
-        job._store_in(store)
+        scheduler = Scheduler(agent, router, job.id, max_concurrent, timeouts, retries, stop_early, limit)
+        JobWork(job).store_in(store)
         return Stream(job, self if rows is None else rows, list(self), scheduler, ahead, by_group)
-
-
-def _default_for_each(task: Task) -> AbstractAsyncContextManager[Runtime]:
-    return default_provider([task])(task)
 
 
 def _as_set(slugs: Iterable[str]) -> set[str]:

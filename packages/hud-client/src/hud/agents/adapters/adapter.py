@@ -16,6 +16,7 @@ from hud.agents.loop.conversation import Turn
 from hud.agents.loop.failures import RunEnded, TransientError
 from hud.agents.loop.tool_agent import Ask, Config, Request, ToolAgent
 from hud.agents.prices import cost_of
+from hud.agents.run import live_state
 from hud.agents.steps import Usage
 from hud.agents.trace import timestamp
 from hud.protocol.errors import Failure, InfrastructureError, UnusableAgentError
@@ -94,7 +95,7 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
         config, address, failures = request.config, self._address(client), list[str]()
         if (address, config.model) not in _priced:
             # The first look-up loads the list of prices, which would hold up every other rollout.
-            with request.run._off_the_clock():
+            with live_state(request.run).off_the_clock():
                 await asyncio.to_thread(
                     cost_of, Usage(prompt_tokens=1, completion_tokens=1), config.model, address
                 )
@@ -102,7 +103,9 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
         # The agent holds it too, so that a pause outlasts the run that met the limit.
         backoff = self._backoff = Backoff.of(address, config.model)
         attempt = partial(self._attempt, client, request)
-        turn = await backoff.retry(attempt, config.max_retries, request.run._off_the_clock, failures.append)
+        turn = await backoff.retry(
+            attempt, config.max_retries, live_state(request.run).off_the_clock, failures.append
+        )
         step = turn.step
         step.model = step.model or config.model
         step.usage = step.usage or Usage()
@@ -116,7 +119,7 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
         started_at, seconds = timestamp(), request.config.request_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
-                with request.run._asking_the_model():
+                with live_state(request.run).asking_the_model():
                     reply = await self._fetch(client, request)
         except TimeoutError:
             raise TransientError(

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from hud.agents.base import Agent
 from hud.agents.loop.conversation import Conversation, Turn
 from hud.agents.loop.tool_loop import Loop
-from hud.agents.run import Run
+from hud.agents.run import Run, live_state
 from hud.agents.tools.toolbox import NativeTools, Toolbox
 from hud.agents.types import ToolAgentConfig, problem_in
 from hud.clients.errors import ConnectionLostError, TunnelError
@@ -103,7 +103,7 @@ class ToolAgent(Agent, Generic[Config]):
 async def _open_tools(run: Run, config: ToolAgentConfig, native: NativeTools) -> Toolbox:
     """The model has had no turn yet, so an environment that is slow here must not use up its time."""
     try:
-        with run._off_the_clock():
+        with live_state(run).off_the_clock():
             async with asyncio.timeout(_OPENING_SECONDS):
                 return await Toolbox.open(run.client, config, native)
     except TimeoutError as error:

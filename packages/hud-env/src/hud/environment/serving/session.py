@@ -170,9 +170,8 @@ class Sessions:
                 (s for s in self._parked if s.state is State.IDLE and s.call and s.call.is_answered), None
             )
             if spent is None:
-                raise HudProtocolError(
-                    FAILED, f"too many parked sessions: the limit is {limit} (max_parked_sessions)"
-                )
+                message = f"too many parked sessions: the limit is {limit} (max_parked_sessions)"
+                raise HudProtocolError(FAILED, message, {"fault": "infrastructure"})
             self._forget(spent)
 
     def _forget(self, session: Session) -> None:

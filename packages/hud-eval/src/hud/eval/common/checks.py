@@ -1,19 +1,6 @@
 """Checks of the arguments that several public functions take."""
 
-import inspect
 import math
-
-from hud.protocol.runtime import Runtime
-
-
-def check_provider(provider: object) -> None:
-    if not callable(provider) or inspect.isclass(provider):
-        raise TypeError(f"runtime= takes a provider, such as SubprocessRuntime('env.py'), not {provider!r}")
-
-
-def check_place(place: object) -> None:
-    if not isinstance(place, Runtime):
-        raise TypeError(f"a provider must yield a Runtime, not {place!r}")
 
 
 def check_count(name: str, count: object, least: int = 1) -> None:

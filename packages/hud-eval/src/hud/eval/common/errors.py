@@ -2,18 +2,21 @@
 
 from hud.agents.outcome import RunError
 from hud.environment.loading.sources import SourceError
+from hud.protocol.errors import KnownFaultError
 
 
 class TaskFileError(SourceError):
     """The message begins with the file, and the line where there is one."""
 
 
-class UnsupportedConfigError(ValueError):
-    """A row asks for something that its provider can't give."""
+class UnsupportedConfigError(KnownFaultError, ValueError):
+    """A row asks for something that its provider can't give, however often it is tried."""
+
+    fault = "environment"
 
 
 class HostError(RuntimeError):
-    """A host can't take these rollouts, and says why. Raised on a provider's entry, nothing has run."""
+    """A cluster can't take these rollouts. If a provider's entry raises this, nothing has run."""
 
 
 class Abandoned(Exception):

@@ -1,1 +1,1 @@
-"""The kinds of task row, and what is particular to each."""
+"""The kinds of row. Each knows how to check and run its own, and nothing outside asks which a row is."""

@@ -9,8 +9,9 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel
 
+from hud._secrets import secrets_in_container
 from hud.eval.common.errors import UnsupportedConfigError
-from hud.eval.common.ref_counted import RefCounted
+from hud.eval.common.once import RefCounted
 from hud.eval.docker.api.endpoint import find_endpoint
 from hud.eval.docker.compose.document import read_document
 from hud.eval.docker.compose.project import served_project
@@ -20,6 +21,7 @@ from hud.eval.docker.containers.served import STARTUP_SECONDS, served
 from hud.eval.docker.engine.engine import Engine, open_engine, shared_engine
 from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import Image, get_image
+from hud.eval.providers.base import BaseProvider
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 from hud.protocol.task import Task
@@ -31,7 +33,16 @@ M = TypeVar("M", bound=BaseModel)
 
 @dataclass(frozen=True)
 class DockerBindMount:
-    """A file or folder of this machine, seen at `target` in every container."""
+    """A file or folder of this machine, shown in every container.
+
+    Args:
+        source: Its path on this machine.
+        target: Its absolute path in the container.
+        read_only: Whether the container is kept from changing it.
+
+    Raises:
+        ValueError: `target` is not absolute.
+    """
 
     source: str | Path
     target: str | PurePosixPath
@@ -43,12 +54,25 @@ class DockerBindMount:
         object.__setattr__(self, "source", Path(self.source).expanduser().absolute())
 
 
-class DockerRuntime:
-    """A container for each rollout, which ends with it.
+class DockerRuntime(BaseProvider):
+    """A provider that serves each environment in a fresh container, which ends with the rollout.
 
-    `image` is an image's name, or the path of a build context or of its Dockerfile: a `Path`, or text that
-    starts with `.`, `/` or `~`. A row's `runtime_config` overrides this one's, and that overrides
-    `run_args`. Entering the provider gets the image, so a batch that can't have it fails at once.
+    Entering the provider gets the image, so a batch that can't have it fails at once.
+
+    Args:
+        image: An image's name, or the path of a build context or of its Dockerfile: a `Path`, or text that
+            starts with `.`, `/` or `~`. Without it, each row must name an image or a Compose project.
+        port: The port that the image serves on.
+        run_args: Options of `docker run`.
+        runtime_config: Defaults for the rows' own. It overrides `run_args`.
+        env_vars: Variables to set in each container.
+        bind_mounts: Files and folders of this machine to show in each container.
+        build_args: The arguments of the build, where `image` is a path.
+        compose_service_socket: Always refused, since the engine's socket gives away its machine.
+
+    Raises:
+        ValueError: An option is mistaken, or can't be honoured.
+        FileNotFoundError: There is no build context at the path.
     """
 
     def __init__(
@@ -104,7 +128,7 @@ class DockerRuntime:
             request = self._request_for(engine, config)
             seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
             if config.compose:
-                place = served_project(
+                started = served_project(
                     engine,
                     config.compose,
                     request,
@@ -113,7 +137,7 @@ class DockerRuntime:
                     runtime_config=config,
                 )
             else:
-                place = served(
+                started = served(
                     engine,
                     await self._image(engine, config),
                     request,
@@ -122,8 +146,14 @@ class DockerRuntime:
                     runtime_config=config,
                     platform=self._request.get("Platform"),
                 )
-            async with place as runtime:
+            async with started as runtime:
                 yield runtime
+
+    def check_row(self, task: Task) -> None:
+        self._config_for(task)
+
+    def secret_values(self) -> Mapping[str, str]:
+        return dict(secrets_in_container(map("=".join, (self._run_args_env_vars | self.env_vars).items())))
 
     def _check(self, image: object) -> None:
         own = self.runtime_config or RuntimeConfig()

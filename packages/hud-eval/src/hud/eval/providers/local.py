@@ -3,18 +3,19 @@
 import asyncio
 import os
 import secrets
-import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from hud._async.deadline import Deadline, DeadlinePassedError, deadlines_paused
 from hud._async.tasks import ManagedContext
 from hud.environment.env import Environment
-from hud.environment.loading.environments import choose_environment, environments_in
+from hud.environment.loading.environments import choose_environment, declaring_file, environments_in
 from hud.environment.loading.sources import existing_path, import_path
-from hud.environment.serving.server import Server, serving
+from hud.environment.serving.server import Server, bind
+from hud.eval.common.in_process import InProcessRuntime
+from hud.eval.providers.base import BaseProvider
 from hud.eval.providers.startup import never_ready, startup_timeout
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.runtime import Runtime
@@ -26,11 +27,19 @@ _STOP_SECONDS = 90
 _turns: WeakValueDictionary[Environment, asyncio.Lock] = WeakValueDictionary()
 
 
-class LocalRuntime:
-    """The quickest provider, and the least isolated: a template that blocks holds up every rollout.
+class LocalRuntime(BaseProvider):
+    """A provider that serves each environment in this process.
 
-    A path is imported anew for each rollout, and a function of the task builds an `Environment` for each.
-    A live `Environment` serves one rollout at a time. `env` names the environment in a source with several.
+    It is the quickest, and the least isolated: a template that blocks holds up every rollout.
+
+    Args:
+        source: A file or folder, which is imported anew for each rollout; a function of the row that builds
+            an `Environment`; or a live `Environment`, which serves one rollout at a time.
+        env: The name of the environment, in a source with several. By default, the row's.
+        ready_timeout: The seconds that the environment's hooks may take to start it.
+
+    Raises:
+        SourceError: `source` is a path that does not exist.
     """
 
     def __init__(
@@ -62,7 +71,15 @@ class LocalRuntime:
                     server = await held.value()
             except DeadlinePassedError:
                 raise never_ready(seconds) from None
-            yield _InProcess(_url_of(server), {"token": token}, server=server)
+            yield InProcessRuntime.of(server, token)
+
+    def check_row(self, task: Task) -> None:
+        startup_timeout(self, task, self.ready_timeout)
+
+    def source_files(self) -> list[Path]:
+        if isinstance(self.source, Environment):
+            return sorted(set(filter(None, map(declaring_file, self.source.tasks.values()))))
+        return super().source_files()
 
     def _environment_for(self, task: Task) -> Environment:
         if isinstance(self.source, Environment):
@@ -76,32 +93,25 @@ class LocalRuntime:
         return env
 
 
-@dataclass(frozen=True)
-class _InProcess(Runtime):
-    """A closed TCP connection holds its ports for a minute, and a quick batch would use them all up."""
-
-    server: Server = field(kw_only=True, repr=False, compare=False)
-
-    def _shortcut(self) -> socket.socket | None:
-        return self.server._connect_in_process() if self.url == _url_of(self.server) else None
-
-
-def _url_of(server: Server) -> str:
-    return f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-
-
 @asynccontextmanager
 async def _served(env: Environment, token: str) -> AsyncIterator[Server]:
     with _authors_code():
-        async with serving(env, token=token) as server:
+        await env.start()
+    try:
+        with _authors_code(unless=OSError):  # This machine may have no port or descriptor left.
+            server = await bind(env, token=token)
+        async with server:
             yield server
+    finally:
+        with _authors_code():
+            await env.stop()
 
 
 @contextmanager
-def _authors_code() -> Iterator[None]:
+def _authors_code(unless: type[Exception] | tuple[()] = ()) -> Iterator[None]:
     try:
         yield
+    except unless:
+        raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, OSError) and "cannot listen on" in str(error):
-            raise
         raise EnvironmentFailedError(Failure.of(error)) from error

@@ -1,19 +1,19 @@
 """What the two providers on this machine share."""
 
+from hud.eval.common.circumstances import circumstances
 from hud.eval.common.errors import UnsupportedConfigError
-from hud.eval.common.reserved import reserved_resources
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.task import Task
 
 
 def startup_timeout(provider: object, task: Task, default: float) -> float:
-    """The time that this row allows for a start. What else it asks of its place can't be honoured here."""
+    """The time that this row allows for a start. Raises if it asks for what only a container can give."""
     config = task.runtime_config
     if config is None:
         return default
     asked = [name for name in ("image", "compose") if getattr(config, name)]
     resources = (name for name, value in config.resources or () if value is not None)
-    asked += [f"resources.{name}" for name in resources if name not in reserved_resources]
+    asked += [f"resources.{name}" for name in resources if name not in circumstances().reserved]
     if asked:
         raise UnsupportedConfigError(
             f"{type(provider).__name__} can't honour {', '.join(asked)} in the runtime_config of {task.slug}"

@@ -13,7 +13,8 @@ from hud.environment.env import Environment
 from hud.environment.loading.environments import declaring_file
 from hud.environment.loading.sources import SourceError, existing_path
 from hud.eval.common.batch import shared_by_batch
-from hud.eval.common.ref_counted import RefCounted
+from hud.eval.common.once import RefCounted
+from hud.eval.providers.base import BaseProvider
 from hud.eval.providers.forking.launcher import Launcher
 from hud.eval.providers.forking.process import EnvProcess
 from hud.eval.providers.startup import startup_timeout
@@ -21,11 +22,18 @@ from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
 
 
-class SubprocessRuntime:
-    """A process for each rollout, working in the source's folder. It ends with all that it started.
+class SubprocessRuntime(BaseProvider):
+    """A provider that serves each environment in a fresh process, which ends with all that it started.
 
-    The source is a file, a folder, or an `Environment` that a file declares. `env` names the environment,
-    which is otherwise the row's. Entering the provider keeps its fork server from one batch to the next.
+    The process works in the source's folder. Entering the provider keeps its fork server between batches.
+
+    Args:
+        source: A file, a folder, or an `Environment` that a file declares.
+        env: The name of the environment, in a source with several. By default, the row's.
+        ready_timeout: The seconds that importing and starting the environment may take.
+
+    Raises:
+        SourceError: `source` does not exist, or is an `Environment` that no other process can import.
     """
 
     def __init__(
@@ -62,6 +70,9 @@ class SubprocessRuntime:
                 raise
             await uninterrupted(process.stop(hurry=False))
             process.raise_if_unclean()
+
+    def check_row(self, task: Task) -> None:
+        startup_timeout(self, task, self.ready_timeout)
 
     def _launcher_of_batch(self) -> AbstractAsyncContextManager[Launcher]:
         return shared_by_batch((Launcher, self.source), lambda: Launcher(self.source))

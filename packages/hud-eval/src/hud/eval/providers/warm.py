@@ -1,4 +1,4 @@
-"""Fresh substrates, started before they are needed."""
+"""Fresh environments, started before they are needed."""
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable
@@ -12,13 +12,18 @@ from hud.protocol.task import Task
 
 
 class Warm(Pooled):
-    """Keeps `size` substrates started ahead of the rollouts. Each serves one rollout, and then ends.
+    """A provider that keeps environments started ahead of the rollouts. Each serves one, and then ends.
 
-    A spare is started for an earlier row with the same `env` and `runtime_config`. If the provider looks at
-    more of the row than that, give `key`, a function of the row whose value must be equal too.
+    Args:
+        inner: The provider that starts them.
+        size: How many spares to keep.
+        key: A function of a row. A spare that was started for one row serves another only if their values
+            are equal. By default, their `env` and `runtime_config` must be. Give it if `inner` looks at more.
+
+    Raises:
+        TypeError: `inner` is not a provider.
+        ValueError: `size` is not a positive whole number.
     """
-
-    _takes_gyms = True
 
     def __init__(self, inner: Provider, *, size: int, key: Key | None = None) -> None:
         check_count("size", size)
@@ -26,7 +31,7 @@ class Warm(Pooled):
         self.size = size
 
     def _new_pool(self) -> Pool:
-        return _Spares(self.inner, self.size)
+        return _Spares(self._wrapped, self.size)
 
 
 class _Spares(Pool):

@@ -4,8 +4,8 @@ import asyncio
 import itertools
 import logging
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,21 +20,21 @@ from hud.environment.loading.environments import declaring_file
 from hud.environment.template import template_of
 from hud.eval.common.batch import shared_by_batch
 from hud.eval.common.errors import HostError
-from hud.eval.providers.default import names_its_place, placed_steps
+from hud.eval.kinds.rows import kind_of, names_its_environment, rows_to_start
+from hud.eval.providers.executor import HandOver
+from hud.eval.providers.router import Router
 from hud.eval.providers.subprocess import SubprocessRuntime
 from hud.eval.ray.archives import FolderArchive
 from hud.eval.ray.cluster import Cluster
 from hud.eval.ray.errors import UnsendableError, WorkerLostError
-from hud.eval.ray.messages import Homes, Opening
+from hud.eval.ray.executor import RayExecutor
+from hud.eval.ray.messages import Opening, RowProviders
 from hud.eval.ray.needs import Needs, Node
 from hud.eval.ray.pickling import Packed, own_import_path, pack
 from hud.eval.ray.pool import Pool, Sizing
-from hud.eval.ray.slot import RunMirror, WorkerSlot
 from hud.eval.ray.worker_handle import WorkerHandle
-from hud.protocol.gym import GymRow
 from hud.protocol.runtime import Provider
-from hud.protocol.runtime_config import RuntimeResources
-from hud.protocol.task import Task, is_gym_row
+from hud.protocol.task import Task
 
 _DRIVERS_OWN = ("HUD_JOBS_DIR",)
 # Without its server's address, a judge on a worker would send one of these keys to the vendor's own server.
@@ -57,56 +57,64 @@ class WorkerInputs:
     include: Sequence[Path]
 
     def pack(self, value: object, what: str) -> Packed:
-        found = Secrets.of()._values.items()
+        found = Secrets.of().items()
         held_back = (it for it in found if not any(it[1] in named for named in self.secrets.values()))
         return pack(value, what, Secrets(held_back))
 
 
 class RayDeployment:
+    """The workers of one `HostedRuntime`, and the files, provider and agents that they have been sent."""
+
     def __init__(self, cluster: Cluster, inputs: WorkerInputs, sizing: Sizing) -> None:
         self.pool = Pool(cluster, sizing, self._open)
         self._cluster = cluster
         self._inputs = inputs
         self._provider = inputs.pack(inputs.provider, "the provider")
-        self._resources = _resources_in(inputs.provider)
+        self._resources = Router.of(inputs.provider).default_resources()
         self._archives: dict[Path, tuple[FolderArchive, Any]] = {}
         self._packing = asyncio.Lock()
         self._agent_numbers = itertools.count()
         self._inspected: set[str] = set()
 
-    async def begin_batch(self, agent: AgentFunction | None) -> None:
-        """Find out now whatever would fail every rollout."""
+    async def begin_batch(self) -> None:
+        """Find out now whatever about the files, the nodes or the provider would fail every rollout."""
         await self._check_copies()
         self.pool.clear_node_failures()
         await self._archives_of(self._provider, *self._inputs.include)
         await self._inspect_nodes()
-        async with AsyncExitStack() as stack:
-            worker = next((it for it in self.pool.workers if it.is_open), None)
-            worker = worker or await stack.enter_async_context(self.pool.seat(Needs.of(self._resources)))
-            if agent is not None:
-                with suppress(WorkerLostError):  # Another will take its place.
-                    await self._admit(worker, agent)
+        async with self._any_worker():
+            pass
+
+    async def try_agent(self, agent: AgentFunction) -> None:
+        """Find out now whether a worker can load the agent."""
+        async with self._any_worker() as worker:
+            with suppress(WorkerLostError):  # Another will replace it.
+                await self._admit(worker, agent)
 
     @asynccontextmanager
-    async def place(self, task: Task) -> AsyncIterator[WorkerSlot]:
-        row = pack((task, [] if self._inputs.provider else _homes_of(task)), f"the row {task.slug}")
+    async def hand_over(self, task: Task) -> AsyncIterator[HandOver]:
+        """Wait for a slot on a worker that has the row's files, and hold it for one rollout."""
+        row = pack((task, [] if self._inputs.provider else _providers_of(task)), f"the row {task.slug}")
+        asked = task.runtime_config.resources if task.runtime_config else None
+        needs = Needs.of(asked, kind_of(task).resources(task), self._resources)
         async with AsyncExitStack() as stack:
             with deadlines_paused():
                 archives = await self._archives_of(row)
-                worker = await stack.enter_async_context(
-                    self.pool.seat(Needs.of(*_resources_of(task), self._resources))
-                )
+                worker = await stack.enter_async_context(self.pool.slot(needs))
                 await worker.unpack(archives)
-            mirror = RunMirror(worker)
+            executor = RayExecutor(worker, row.pickled, partial(self._admit, worker))
             try:
-                admit = partial(self._admit, worker)
-                yield WorkerSlot(f"ray://{worker.host}", mirror=mirror, row=row.pickled, admit=admit)
+                yield HandOver(f"ray://{worker.host}", executor=executor)
             finally:
                 with deadlines_paused():
-                    await mirror.finish()
+                    await executor.close()
+
+    def _any_worker(self) -> AbstractAsyncContextManager[WorkerHandle]:
+        worker = next((it for it in self.pool.workers if it.is_open), None)
+        return nullcontext(worker) if worker else self.pool.slot(Needs.of(self._resources))
 
     async def _check_copies(self) -> None:
-        """Any file may be a grader's, and an old copy of that would give wrong rewards."""
+        """Replace the workers if a file has changed. An old copy of a grader would give wrong rewards."""
         changed: set[Path] = set()
         for archive, _ in list(self._archives.values()):
             changed |= await asyncio.to_thread(archive.changed_files)
@@ -124,7 +132,7 @@ class RayDeployment:
         self._archives.clear()
 
     async def _inspect_nodes(self) -> None:
-        """Every node that Ray may choose, since a worker on one may start only late in the job."""
+        """Check every node that Ray may choose, since a worker on one may start only late in the job."""
 
         async def inspect(node: Node) -> None:
             probe = self.pool.probes.of(node)
@@ -170,13 +178,13 @@ class RayDeployment:
 
     @asynccontextmanager
     async def _packed_agent(self, agent: AgentFunction) -> AsyncIterator[tuple[int, Packed]]:
-        """Once for each batch, since a trainer changes its agent between them."""
+        """Pickle the agent for one batch, since a trainer changes it between batches."""
         number = next(self._agent_numbers)
         try:
             yield number, self._inputs.pack(agent, "the agent")
         finally:
             for worker in self.pool.workers:
-                worker.forget(number)
+                await worker.forget(number)
 
     async def _archives_of(self, packed: Packed, *more: Path) -> list[tuple[Path, Any]]:
         for file in packed.private_files:
@@ -189,7 +197,7 @@ class RayDeployment:
         return [(archive.path, data) for archive, data in await self._archives_for({*packed.folders, *more})]
 
     async def _archives_for(self, paths: Iterable[Path]) -> list[tuple[FolderArchive, Any]]:
-        """Each is packed once, so that every rollout sees the same files."""
+        """Pack each path once, so that every rollout sees the same files."""
         wanted: list[tuple[FolderArchive, Any]] = []
         for path in sorted(paths):
             if any(archive.holds(path) for archive, _ in wanted):
@@ -209,30 +217,16 @@ class RayDeployment:
         return archive, await self._cluster.put(data)
 
 
-def _homes_of(task: Task) -> Homes:
-    """A row forgets its template on the way, so the driver says which file serves each environment."""
-    homes: Homes = []
-    for row in placed_steps(task):
-        if (template := template_of(row)) is None or names_its_place(row):
+def _providers_of(task: Task) -> RowProviders:
+    """Say which file serves the row and its verifier, since a row forgets its template on the way."""
+    providers: RowProviders = []
+    for row in rows_to_start(task):
+        if (template := template_of(row)) is None or names_its_environment(row):
             continue
         if (file := declaring_file(template)) is None:
             raise HostError(
                 f"the template of {row.slug} lives only in this process; "
                 "declare its environment in a file other than the script, or give HostedRuntime a provider"
             )
-        homes.append((row, SubprocessRuntime(file)))
-    return homes
-
-
-def _resources_in(provider: object) -> RuntimeResources | None:
-    if config := getattr(provider, "runtime_config", None):
-        return getattr(config, "resources", None)
-    inner = getattr(provider, "inner", None)
-    return None if inner is None else _resources_in(inner)
-
-
-def _resources_of(task: Task) -> Iterator[RuntimeResources | None]:
-    if task.runtime_config:
-        yield task.runtime_config.resources
-    if is_gym_row(task):
-        yield from (gym.resources for gym in GymRow.model_validate(task.args).images[:1])
+        providers.append((row, SubprocessRuntime(file)))
+    return providers

@@ -11,7 +11,7 @@ from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
 # A row and its verifier, each with the provider for its template's file.
-Homes: TypeAlias = list[tuple[Task, Provider]]
+RowProviders: TypeAlias = list[tuple[Task, Provider]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Opening:
 
 @dataclass(frozen=True, slots=True)
 class Play:
-    """`row` holds the task and, if the worker has no provider, its `Homes`."""
+    """The command to run a rollout. `row` holds the task and, if the worker has none, its `RowProviders`."""
 
     rollout: int
     agent: int
@@ -41,18 +41,22 @@ class Play:
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
+    """The command to cancel a rollout."""
+
     rollout: int
 
 
 @dataclass(frozen=True, slots=True)
 class Forget:
-    """The batch that this agent came with is over."""
+    """The command to drop an agent, whose batch is over."""
 
     agent: int
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
+    """The event that a rollout has gone further."""
+
     rollout: int
     stage: Literal["running", "graded", "ended"]
     report: Report
@@ -60,6 +64,8 @@ class Update:
 
 @dataclass(frozen=True, slots=True)
 class Log:
+    """The event that the SDK has logged something on a worker."""
+
     logger: str
     level: int
     text: str

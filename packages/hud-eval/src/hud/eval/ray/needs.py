@@ -17,6 +17,8 @@ _TOLERATED_WASTE = 1 / 8
 
 @dataclass(frozen=True)
 class Node:
+    """One machine of the cluster."""
+
     id: str
     name: str
     resources: Mapping[str, float]
@@ -30,7 +32,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Needs:
-    """One rollout's. Those that ask for no CPU share one, which their worker holds."""
+    """The resources that Ray reserves for one rollout. Rollouts that ask for no CPU share their worker's."""
 
     cpu: float = 0
     memory_mb: int = 0
@@ -51,18 +53,18 @@ class Needs:
     def __str__(self) -> str:
         return _in_words(self.cpu or 1, self.memory_mb, self.gpus, self.gpu_types)
 
-    def of_worker(self, seats: int) -> dict[str, float]:
-        cpu = round(self.cpu * seats, 4) or 1
+    def of_worker(self, slots: int) -> dict[str, float]:
+        cpu = round(self.cpu * slots, 4) or 1
         # Ray takes a fraction only below 1.
-        amounts = {"CPU": cpu if cpu < 1 else math.ceil(cpu), "memory": self.memory_mb * seats << 20}
-        return {name: amount for name, amount in (amounts | {"GPU": self.gpus * seats}).items() if amount}
+        amounts = {"CPU": cpu if cpu < 1 else math.ceil(cpu), "memory": self.memory_mb * slots << 20}
+        return {name: amount for name, amount in (amounts | {"GPU": self.gpus * slots}).items() if amount}
 
-    def workers_on(self, node: Node, seats: int) -> int:
+    def workers_on(self, node: Node, slots: int) -> int:
         if self.gpu_types and node.labels.get(GPU_TYPE) not in self.gpu_types:
             return 0
-        return int(min(node.resources.get(name, 0) / it + 1e-9 for name, it in self.of_worker(seats).items()))
+        return int(min(node.resources.get(name, 0) / it + 1e-9 for name, it in self.of_worker(slots).items()))
 
-    def best_seats(self, nodes: Sequence[Node], most: int) -> int:
+    def best_slots(self, nodes: Sequence[Node], most: int) -> int:
         """The most rollouts to a worker that leave little of the nodes unused."""
         if self.gpus:  # Ray shows a process the devices that it holds, and no two rollouts should share one.
             return 1
@@ -72,13 +74,15 @@ class Needs:
             return most
         if not any(self.workers_on(node, 1) for node in nodes):
             return 1  # An autoscaler is asked for no more than one rollout needs.
-        room = {seats: seats * sum(self.workers_on(node, seats) for node in nodes) for seats in widths}
+        room = {slots: slots * sum(self.workers_on(node, slots) for node in nodes) for slots in widths}
         enough = max(room.values()) * (1 - _TOLERATED_WASTE)
-        return max(seats for seats in widths if room[seats] >= enough)
+        return max(slots for slots in widths if room[slots] >= enough)
 
 
 def _in_words(cpu: float, memory_mb: int, gpus: float, types: Sequence[str]) -> str:
-    kind = f" ({' or '.join(types)})" * bool(types)
-    return ", ".join(
-        [f"{cpu:g} CPU", *[f"{memory_mb} MB"] * bool(memory_mb), *[f"{gpus:g} GPU{kind}"] * bool(gpus)]
-    )
+    words = [f"{cpu:g} CPU"]
+    if memory_mb:
+        words.append(f"{memory_mb} MB")
+    if gpus:
+        words.append(f"{gpus:g} GPU ({' or '.join(types)})" if types else f"{gpus:g} GPU")
+    return ", ".join(words)

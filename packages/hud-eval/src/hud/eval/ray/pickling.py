@@ -18,17 +18,18 @@ import cloudpickle  # type: ignore[import-untyped]
 
 from hud._secrets import PLACEHOLDER, Secrets
 from hud.environment.loading.sources import layout
+from hud.eval.kinds.rows import kind_of
+from hud.eval.providers.base import BaseProvider
 from hud.eval.ray.archives import FileCopies
 from hud.eval.ray.errors import UnsendableError
 from hud.eval.ray.projects import read_by
-from hud.protocol.gym import with_folders
 from hud.protocol.runtime_config import ComposeProject
-from hud.protocol.task import Task, is_gym_row
+from hud.protocol.task import Task
 
 
 @dataclass(frozen=True)
 class Pickled:
-    """`modules` gives the file of each of the user's own top-level modules that `data` refers to."""
+    """A pickle for a worker. `modules` has the file of each of the user's modules that it refers to."""
 
     data: bytes
     modules: dict[str, str] = field(default_factory=dict)
@@ -57,7 +58,7 @@ class Packed:
 
 
 def pack(value: object, what: str, unnamed: Secrets | None = None) -> Packed:
-    """`unnamed` are the secrets that may not travel."""
+    """Pickle a value, or raise `UnsendableError` if that fails or it holds one of the `unnamed` secrets."""
     buffer = io.BytesIO()
     pickler = _Pickler(buffer, unnamed)
     try:
@@ -117,8 +118,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.classes[value] = None
         elif isinstance(value, ComposeProject):
             return ComposeProject.model_validate, (self._note_project(value),)
-        elif isinstance(value, Task) and is_gym_row(value):
-            return _gym_row, ({**vars(value), "args": with_folders(value.args, self._note_context)},)
+        elif isinstance(value, Task) and (kind := kind_of(value)).paths(value):
+            return _row_with_paths, ({**vars(value), "args": kind.with_paths(value, self._note_context)},)
+        elif isinstance(value, BaseProvider):
+            for file in value.source_files():
+                self._note_source(Path(file).resolve())
         elif callable(value) and isinstance(source := getattr(value, "__dict__", {}).get("source"), Path):
             self._note_source(source.resolve())
         return super().reducer_override(value)
@@ -138,7 +142,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return path
 
     def _note_source(self, source: Path) -> None:
-        """With the package that holds it, if one does."""
+        """Note the folder of a source, or that of the package that holds it."""
         folder = source if source.is_dir() else source.parent
         while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists():
             folder = folder.parent
@@ -162,9 +166,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.import_path |= dict.fromkeys(roots)
 
 
-def _gym_row(fields: dict[str, Any]) -> Task:
-    fields["args"] = with_folders(fields["args"], str)
-    return Task.model_construct(**fields)
+def _row_with_paths(fields: dict[str, Any]) -> Task:
+    """Make a row again on a worker, where each of its paths has arrived as the `Path` of a copy."""
+    task = Task.model_construct(**fields)
+    return task.model_copy(update={"args": kind_of(task).with_paths(task, str)})
 
 
 def _is_users(file: str) -> bool:
@@ -192,7 +197,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _Finder:
-    """For a file that the driver imported under a name that no search would lead to."""
+    """Finds the files that the driver imported under names that no search would lead to."""
 
     def __init__(self, files: Mapping[str, Path]) -> None:
         self.files = dict(files)

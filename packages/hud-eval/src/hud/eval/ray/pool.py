@@ -1,4 +1,4 @@
-"""The workers of one provider: starting them as rollouts wait, and giving each rollout a seat on one."""
+"""The workers of one provider: starting them as rollouts wait, and giving each rollout a slot on one."""
 
 import asyncio
 import copy
@@ -25,7 +25,7 @@ _TEND_SECONDS = 0.5
 _SURVEY_SECONDS = 2
 # A worker that Ray has not placed by then is taken to be waiting for room.
 _PLACING_SECONDS = 20
-# Nor do rollouts wait longer than this for a placed one, if others have seats.
+# Nor do rollouts wait longer than this for a placed one, if others have slots.
 _OPENING_SECONDS = 60
 _IDLE_SECONDS = 120
 _YIELD_SECONDS = 2
@@ -35,6 +35,8 @@ _FAILED_STARTS = 3
 
 @dataclass(frozen=True)
 class Sizing:
+    """The options of `HostedRuntime` that decide how many workers there are."""
+
     workers: int | None
     per_worker: int
     wait_for_nodes: float
@@ -45,16 +47,16 @@ class _WorkerGroup:
     """The workers for rollouts with the same needs, each with the time at which it was last wanted."""
 
     needs: Needs
-    most_seats: int
+    most_slots: int
     workers: dict[WorkerHandle, float] = field(default_factory=dict)
     waiting: "deque[asyncio.Future[WorkerHandle]]" = field(default_factory=deque)
     demand: int = 0
-    seats: int = 1
+    slots: int = 1
     # How many workers the nodes could hold, and among how many the rollouts are to be shared for now.
     room: int = 0
     expected: int = 0
     failed_starts: int = 0
-    homeless_since: float | None = None
+    without_node_since: float | None = None
     # Other work holds some of that room, so a worker that was asked for can't be counted on.
     is_crowded: bool = False
     # The nodes that have been probed since it stalled, and those that its new workers keep off.
@@ -63,6 +65,8 @@ class _WorkerGroup:
 
 
 class Pool:
+    """Starts and ends workers to meet the demand for slots. `prepare` makes each ready for rollouts."""
+
     def __init__(
         self, cluster: Cluster, sizing: Sizing, prepare: Callable[[WorkerHandle], Awaitable[None]]
     ) -> None:
@@ -107,7 +111,7 @@ class Pool:
         self._refusals.clear()
 
     @asynccontextmanager
-    async def seat(self, needs: Needs) -> AsyncIterator[WorkerHandle]:
+    async def slot(self, needs: Needs) -> AsyncIterator[WorkerHandle]:
         if (group := self._groups.get(needs)) is None:
             group = self._groups[needs] = _WorkerGroup(needs, self._sizing.per_worker)
             self._next_survey = 0
@@ -128,13 +132,13 @@ class Pool:
                 self._hand_out(group)
 
     def _hand_out(self, group: _WorkerGroup) -> None:
-        """To the least busy. None takes more than its share while others are about to start."""
+        """Give slots on the least busy workers. None takes more than its share while others are starting."""
         while group.waiting:
             if group.waiting[0].done():
                 group.waiting.popleft()
                 continue
             share = math.ceil(group.demand / max(1, group.expected))
-            free = (it for it in group.workers if it.is_open and it.taken < min(it.seats, share))
+            free = (it for it in group.workers if it.is_open and it.taken < min(it.slots, share))
             if (worker := min(free, key=lambda it: it.taken, default=None)) is None:
                 return
             worker.taken += 1
@@ -165,15 +169,15 @@ class Pool:
 
     def _measure(self, group: _WorkerGroup) -> None:
         nodes = [node for node in self._nodes if node.id not in self._refusals]
-        group.seats = group.needs.best_seats(nodes, group.most_seats)
-        group.room = sum(group.needs.workers_on(node, group.seats) for node in nodes)
+        group.slots = group.needs.best_slots(nodes, group.most_slots)
+        group.room = sum(group.needs.workers_on(node, group.slots) for node in nodes)
 
     def _adjust(self, group: _WorkerGroup) -> None:
         now = time.monotonic()
         self._dismiss_spare(group, now)
         self._avoid_stuck_nodes(group)
         if self._may_be_placed(group, now):
-            self._hire(group, now)
+            self._start_workers(group, now)
         else:
             _refuse(group, self._no_node_for(group.needs))
         unplaced = [since for worker, since in group.workers.items() if worker.node_id is None]
@@ -212,22 +216,22 @@ class Pool:
 
     def _may_be_placed(self, group: _WorkerGroup, now: float) -> bool:
         if group.room or not group.demand or any(worker.is_open for worker in group.workers):
-            group.homeless_since = None
+            group.without_node_since = None
             return True
-        group.homeless_since = group.homeless_since or now
-        return now - group.homeless_since < self._sizing.wait_for_nodes
+        group.without_node_since = group.without_node_since or now
+        return now - group.without_node_since < self._sizing.wait_for_nodes
 
-    def _hire(self, group: _WorkerGroup, now: float) -> None:
-        """Enough to seat every rollout. Those that share a CPU get one each while the nodes have more."""
+    def _start_workers(self, group: _WorkerGroup, now: float) -> None:
+        """Start enough workers for every rollout, and one for each that shares a CPU while CPUs are spare."""
         spread = min(group.demand, group.room) if group.needs == Needs() else 0
-        wanted = max(spread, math.ceil(group.demand / group.seats)) - len(group.workers)
+        wanted = max(spread, math.ceil(group.demand / group.slots)) - len(group.workers)
         if self._sizing.workers:
             wanted = min(wanted, self._sizing.workers - sum(len(it.workers) for it in self._groups.values()))
         # Those that no node has room for are what an autoscaler goes by.
         unplaced = sum(worker.node_id is None for worker in group.workers)
         for _ in range(min(wanted, _MOST_UNPLACED - unplaced)):
-            actor = self._cluster.start_actor(group.needs, group.seats, {*self._refusals, *group.avoided})
-            group.workers[worker := WorkerHandle(self._cluster, actor, group.needs, group.seats)] = now
+            actor = self._cluster.start_actor(group.needs, group.slots, {*self._refusals, *group.avoided})
+            group.workers[worker := WorkerHandle(self._cluster, actor, group.needs, group.slots)] = now
             self._lives[worker] = asyncio.create_task(self._live(group, worker))
             self._lives[worker].add_done_callback(partial(self._lives.pop, worker))
 
@@ -235,9 +239,9 @@ class Pool:
         others_wait = any(it.waiting for it in self._groups.values() if it is not group)
         for worker, since in list(group.workers.items()):
             is_late = worker.node_id is None and now - since > _PLACING_SECONDS
-            if is_late and worker.seats > 1 and group.needs != Needs() and self._has_room(group):
+            if is_late and worker.slots > 1 and group.needs != Needs() and self._has_room(group):
                 # Other work holds part of the nodes, and a narrower worker may fit beside it.
-                group.most_seats = min(group.most_seats, worker.seats // 2)
+                group.most_slots = min(group.most_slots, worker.slots // 2)
                 self._measure(group)
                 self._dismiss(group, worker)
             elif worker.node_id is None and not group.demand and (is_late or others_wait):

@@ -24,14 +24,14 @@ class _Probe:
 
 
 class Probes:
-    """Each lasts until its node answers or leaves, since Ray tries for ever and reports nothing."""
+    """The probes that are out. Each lasts until its node answers or leaves, since Ray reports no failure."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._out: dict[str, _Probe] = {}
 
     def of(self, node: Node) -> "asyncio.Task[HostError | None]":
-        """Its result is what is wrong with the node's SDK, if anything."""
+        """Probe a node. The result is what is wrong with its SDK, if anything."""
         if node.id not in self._out:
             self._out[node.id] = _Probe(node, time.monotonic(), asyncio.create_task(self._ask(node)))
             self._out[node.id].task.add_done_callback(lambda _: self._out.pop(node.id))

@@ -4,34 +4,46 @@ import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from pydantic import SecretStr
 
+from hud.agents.base import AgentFunction
 from hud.environment.loading.sources import existing_path
-from hud.eval.common.batch import batch_agent, shared_by_batch
-from hud.eval.common.checks import check_count, check_provider, check_seconds
-from hud.eval.common.ref_counted import RefCounted
-from hud.eval.ray.cluster import Cluster, connection
+from hud.eval.common.batch import shared_by_batch
+from hud.eval.common.checks import check_count, check_seconds
+from hud.eval.common.circumstances import on_ray
+from hud.eval.common.once import RefCounted
+from hud.eval.providers.base import Wrapper
+from hud.eval.providers.router import Router
+from hud.eval.ray.cluster import Cluster
+from hud.eval.ray.connection import connection
 from hud.eval.ray.deployment import RayDeployment, WorkerInputs
 from hud.eval.ray.pool import Sizing
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 
 
-class HostedRuntime:
-    """Each rollout runs on a worker, its agent included, with `provider` or else the row's default one.
+class HostedRuntime(Wrapper):
+    """A provider that runs each whole rollout, its agent included, on a worker of a Ray cluster.
 
-    With no `address` it uses the cluster that this process is connected to, else `RAY_ADDRESS`, else a local
-    one that lasts for the batch. Entering the provider keeps its workers from one batch to the next.
+    Entering it keeps its workers from one batch to the next.
 
-    `secrets` names the environment variables that the workers get, or maps names to values. `include` lists
-    files and folders to send besides the environment's and the agent's. There are at most `workers`, on nodes
-    with these `labels`, and each runs at most `per_worker` rollouts at once. A request that no node can meet
-    fails after `wait_for_nodes` seconds.
+    Args:
+        provider: What starts the environments on the workers. By default, each row's own.
+        address: The cluster. By default, the one that this process is connected to, else `RAY_ADDRESS`, else
+            a local one that lasts for the batch.
+        secrets: The names of the environment variables that the workers get, or names with their values.
+        include: Files and folders to send, besides the environment's and the agent's.
+        workers: The most workers to start.
+        per_worker: The most rollouts that a worker runs at once.
+        labels: Ray labels that a node must have.
+        wait_for_nodes: The seconds after which a request that no node can meet fails.
+
+    Raises:
+        TypeError: `provider` is not one, or is a `HostedRuntime`.
+        ValueError: A secret is not set, or a number is out of range.
     """
-
-    _takes_gyms = True
 
     def __init__(
         self,
@@ -45,8 +57,7 @@ class HostedRuntime:
         labels: Mapping[str, str] | None = None,
         wait_for_nodes: float = 0,
     ) -> None:
-        if provider is not None:
-            check_provider(provider)
+        super().__init__(Router.of(provider))
         if isinstance(provider, HostedRuntime):
             raise TypeError("HostedRuntime takes the provider that its workers use, not another of its kind")
         if not isinstance(address, str | None):
@@ -56,10 +67,6 @@ class HostedRuntime:
         check_seconds("wait_for_nodes", wait_for_nodes or None)
         self.provider = provider
         self.address = address
-        # A stored job reads these, to record where it ran and to notice that the environment has changed.
-        self.source = getattr(provider, "source", None)
-        self.image = getattr(provider, "image", None)
-        self.image_id = getattr(provider, "image_id", None)
         self._env_vars = _values_of(secrets)
         paths = [include] if isinstance(include, str | os.PathLike) else include
         self._include = [existing_path(path) for path in paths]
@@ -68,13 +75,8 @@ class HostedRuntime:
         self._deployment: RefCounted[RayDeployment] = RefCounted()
 
     async def __aenter__(self) -> Self:
-        if (agent := batch_agent.get()) and not self._deployment.is_entered:
-            self._inputs().pack(agent, "the agent")  # It takes seconds to reach a cluster.
         async with self._deployment.entering(self._started) as deployment:
-            await deployment.begin_batch(agent)
-            if agent:  # Or its first rollout would begin the batch again, and might replace the new workers.
-                async with shared_by_batch(self, partial(self._for_batch, has_begun=True)):
-                    pass
+            await deployment.begin_batch()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -82,19 +84,37 @@ class HostedRuntime:
 
     @asynccontextmanager
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
-        async with shared_by_batch(self, self._for_batch) as deployment, deployment.place(task) as seat:
-            yield seat
+        async with (
+            shared_by_batch(self, self._for_batch) as deployment,
+            deployment.hand_over(task) as runtime,
+        ):
+            yield runtime
+
+    def check_row(self, task: Task) -> None:
+        if self.provider is not None:
+            with on_ray():
+                super().check_row(task)
 
     @asynccontextmanager
-    async def _for_batch(self, *, has_begun: bool = False) -> AsyncIterator[RayDeployment]:
-        """Behind a routing function, nothing else enters this provider."""
-        async with self._deployment.entering(self._started) as deployment:
-            if not has_begun:
-                await deployment.begin_batch(None)
-        try:
+    async def open_batch(self, agent: AgentFunction | None) -> AsyncIterator[None]:
+        if agent and not self._deployment.is_entered:
+            self._inputs().pack(agent, "the agent")  # It takes seconds to reach a cluster.
+        # Or its first rollout would begin the batch again, and might replace the new workers.
+        begun = partial(self._deployment.entered, self._started)
+        async with self, shared_by_batch(self, begun) as deployment:
+            if agent:
+                await deployment.try_agent(agent)
+            yield
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": type(self).__name__} if self.provider is None else super().describe()
+
+    @asynccontextmanager
+    async def _for_batch(self) -> AsyncIterator[RayDeployment]:
+        """Begin the batch at its first rollout. Behind a routing function, nothing has opened it."""
+        async with self._deployment.entered(self._started) as deployment:
+            await deployment.begin_batch()
             yield deployment
-        finally:
-            await self._deployment.exit()
 
     def _inputs(self) -> WorkerInputs:
         secrets = {name: value.get_secret_value() for name, value in self._env_vars.items()}
@@ -113,9 +133,8 @@ def _values_of(secrets: Iterable[str] | Mapping[str, str]) -> dict[str, SecretSt
     known = secrets if isinstance(secrets, Mapping) else os.environ
     values = {}
     for name in [secrets] if isinstance(secrets, str) else secrets:
-        if not (
-            isinstance(name, str) and name.isidentifier()
-        ):  # It may be the secret itself, so it isn't shown.
+        if not (isinstance(name, str) and name.isidentifier()):
+            # It may be the secret itself, so it isn't shown.
             raise ValueError("a secret is given by the name of its environment variable, not by its value")
         if not isinstance(value := known.get(name), str):
             raise ValueError(f"the secret {name} is not set")

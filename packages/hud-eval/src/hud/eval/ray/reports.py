@@ -6,7 +6,8 @@ import pickle
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,8 +15,9 @@ import cloudpickle  # type: ignore[import-untyped]
 from pydantic import BaseModel
 
 from hud._secrets import Secrets
-from hud.agents.outcome import Phase, RunError
-from hud.agents.run import Run
+from hud.agents.outcome import Phase
+from hud.agents.record import Data, detail_of, outcome_of, restore_detail, restore_outcome
+from hud.agents.run import Run, live_state
 from hud.agents.trace import Step
 from hud.eval.store.steps import build_step, type_name
 from hud.eval.store.values import Encoder, decode
@@ -27,7 +29,6 @@ Positions: TypeAlias = Mapping[int, int]
 
 # Until there is an outcome, the driver's run must not look decided.
 _WHILE_RUNNING = ("prompt", "bindings", "runtime", "timings")
-_DRIVERS_OWN = {"trace", "args", "columns", "failed_attempts", "_client", "_final_usage"}
 _IMMUTABLE = (type(None), str, bool, int, float)
 _ALWAYS_LOAD = {"builtins", "collections", "datetime", "pathlib"}
 _FIELD_NAME = re.compile(r"[a-z_]{1,15}")
@@ -35,27 +36,42 @@ _FIELD_NAME = re.compile(r"[a-z_]{1,15}")
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """What has changed since the last one. `fields` are the run's, and its trace's after `trace.`."""
+    """What has changed in a run since the last report. `fields` are some of those of `_fields_of`."""
 
     phase: Phase
     fields: dict[str, Value]
     steps: dict[int, Value]
     length: int
 
-    def apply_to(self, run: Run, classes: Sequence[type]) -> None:
+
+class RunMirror:
+    """The driver's copy of a run that is on a worker."""
+
+    def __init__(self, run: Run, classes: Sequence[type]) -> None:
+        self.run = run
+        self._classes = classes
+        self._fields = _fields_of(run)
+
+    def apply(self, report: Report) -> None:
+        run, fields, classes = self.run, self._fields, self._classes
+        fields |= {name: _load(value, classes) for name, value in report.fields.items()}
         # The fields go first, since the store finds in them some secrets that the steps may hold.
-        for name, value in self.fields.items():
-            owner, _, field = name.rpartition(".")
-            vars(run.trace if owner else run)[field] = _load(value, classes)
+        restore_detail(run, fields)
+        restore_outcome(run, fields, fields["reward"])
+        vars(run).update((name[1:], fields[name]) for name in report.fields if name.startswith("."))
+        live_state(run).phase = report.phase
         steps = run.trace.steps
-        del steps[self.length :]
-        for index, value in self.steps.items():
+        del steps[report.length :]
+        for index, value in report.steps.items():
             step = _load(value, classes)
             steps[index : index + 1] = [step if isinstance(step, Step) else build_step(value[1], step)]
 
 
 class Reporter:
-    """On a worker. An agent may change a step after recording it, so an outcome looks at them all again."""
+    """Makes the reports of one run, on its worker.
+
+    An agent may change a step after recording it, so the report of an outcome looks at them all again.
+    """
 
     def __init__(self, run: Run, classes: Positions, root: Path) -> None:
         self._run = run
@@ -65,7 +81,7 @@ class Reporter:
         self._steps: dict[int, bytes] = {}
         self._phase: Phase | None = None
         # The driver's run began with these too, and most never change.
-        self._at_first = {name: it for name, it in self._all_fields().items() if type(it) in _IMMUTABLE}
+        self._at_first = {name: it for name, it in _fields_of(run).items() if type(it) in _IMMUTABLE}
 
     def has_changed(self, phase: Phase) -> bool:
         return phase != self._phase or len(self._run.trace.steps) > len(self._steps)
@@ -75,15 +91,9 @@ class Reporter:
         return self._report(phase, fields, len(self._steps), secrets)
 
     def outcome(self, phase: Phase, secrets: Secrets) -> Report:
-        fields = self._all_fields()
+        fields = _fields_of(self._run)
         fields |= {name: self._as_on_driver(fields[name]) for name in ("error", "teardown_error")}
         return self._report(phase, fields, 0, secrets)
-
-    def _all_fields(self) -> dict[str, Any]:
-        # Copied at once, since another thread may be adding one.
-        of_run, of_trace = vars(self._run).copy(), vars(self._run.trace).copy()
-        fields = {name: value for name, value in of_run.items() if name not in _DRIVERS_OWN}
-        return fields | {f"trace.{name}": value for name, value in of_trace.items() if name != "steps"}
 
     def _report(self, phase: Phase, fields: dict[str, Any], first_step: int, secrets: Secrets) -> Report:
         for name in self._at_first.keys() & fields.keys():
@@ -112,18 +122,27 @@ class Reporter:
                 changed[key], digests[key] = dumped, digest
         return changed
 
-    def _as_on_driver(self, error: RunError | None) -> RunError | None:
-        """With the paths of the user's own files in place of those of their copies."""
-        if error is None:
-            return None
-        message, traceback, output = (
-            text.replace(self._root, "") for text in (error.message, error.traceback, error.output)
-        )
-        return replace(error, message=message, traceback=traceback, output=output)
+    def _as_on_driver(self, error: Data | None) -> Data | None:
+        """An error with the paths of the user's own files, and not those of their copies."""
+        texts = ("message", "traceback", "output")
+        return error and error | {name: error[name].replace(self._root, "") for name in texts}
+
+
+def _fields_of(run: Run) -> Data:
+    """The run's record but for its steps, and after a dot, each attribute that is outside the record."""
+    # Copied at once, since another thread may be adding one.
+    others = {f".{name}": value for name, value in vars(run).copy().items() if name not in _recorded()}
+    return detail_of(run) | outcome_of(run) | {"reward": run.reward} | others
+
+
+@cache
+def _recorded() -> set[str]:
+    """A run's own attributes, other than the labels that an agent may change."""
+    return vars(Run(None, "")).keys() - {"task_id", "slug", "agent_config", "job_id", "group_id"}
 
 
 def _dump(value: object, classes: Positions, secrets: Secrets) -> Value:
-    """No value can make this fail, for a reward would go with it."""
+    """Pack one value. No value can make this fail, for a reward would go with it."""
     data, is_foreign = None, True
     with suppress(Exception):
         if type(value) in _IMMUTABLE:
@@ -177,7 +196,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _RedactingPickler(_Pickler):
-    """Slower, since it is asked about every object."""
+    """A pickler that redacts secrets. It is slower, since it is asked about every object."""
 
     def __init__(self, classes: Positions, secrets: Secrets) -> None:
         super().__init__(classes)

@@ -24,19 +24,20 @@ from typing import Any, Literal
 
 from hud._advice import warn_once
 from hud._async.tasks import ManagedContext, cancel_and_join
-from hud._secrets import Secrets, secrets_in, secrets_of_place
+from hud._secrets import Secrets, secrets_in
 from hud.agents.base import AgentFunction
+from hud.agents.record import record_error
 from hud.eval.common.batch import batch
-from hud.eval.common.reserved import RESERVABLE, reserved_resources
-from hud.eval.providers.default import named_place
+from hud.eval.common.circumstances import on_ray
+from hud.eval.providers.router import Router
 from hud.eval.ray.archives import FileCopies
 from hud.eval.ray.messages import (
     Cancel,
     Forget,
-    Homes,
     Log,
     Opening,
     Play,
+    RowProviders,
     Update,
     WorkerCommand,
     WorkerEvent,
@@ -45,7 +46,7 @@ from hud.eval.ray.pickling import Pickled
 from hud.eval.ray.reports import Positions, Reporter
 from hud.eval.rollouts.attempt import Attempt
 from hud.protocol.errors import Failure
-from hud.protocol.runtime import Provider, Runtime
+from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
 
 _PROGRESS_SECONDS = 0.25
@@ -71,26 +72,29 @@ class _Rollout:
 
     @property
     def secrets(self) -> Secrets:
-        """The driver never sees the server's token. It finds those of the bindings itself."""
-        return Secrets(secrets_of_place(self.attempt._place), self.known_secrets)
+        """What to redact here. The driver finds those of the bindings itself."""
+        return Secrets(self.attempt.secrets(), self.known_secrets)
 
 
 class Worker:
-    """A method that runs the user's code gives its failure as text, which the driver can always read."""
+    """The worker's end of `WorkerHandle`.
+
+    A method that runs the user's code returns its failure as text, which the driver can always read.
+    """
 
     def __init__(self) -> None:
         self._copies = FileCopies()
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._keep_looping, name="hud-rollouts", daemon=True).start()
         self._events: queue.SimpleQueue[WorkerEvent] = queue.SimpleQueue()
-        # ManagedContext from making a report to queueing it, since each builds on the last.
+        # Held from making a report to queueing it, since each builds on the last.
         self._reporting = threading.Lock()
         self._next_progress = 0.0
         self._unreported_grades: deque[tuple[float, int]] = deque()
         self._early_commands: dict[int, list[WorkerCommand]] = {}
         self._next_sequence = 0
         self._secrets = Secrets()
-        self._provider: Provider | None = None
+        self._router = Router()
         self._batch: ManagedContext[Context] | None = None
         self._context = Context()
         self._agents: dict[int, _Agent] = {}
@@ -102,7 +106,6 @@ class Worker:
         importlib.invalidate_caches()
 
     def open(self, opening: Opening) -> Failure | None:
-        reserved_resources.update(RESERVABLE)
         os.environ.update(opening.variables)
         self._secrets = Secrets(((it, opening.variables[it]) for it in opening.secrets), Secrets.of())
         self._copies[opening.folder].mkdir(parents=True, exist_ok=True)
@@ -110,7 +113,7 @@ class Worker:
         sys.path += (str(self._copies[folder]) for folder in opening.import_path)
         logger = logging.getLogger("hud")
         logger.setLevel(opening.log_level)
-        logger.addHandler(_Forwarder(self))
+        logger.addHandler(_Forwarder(self._for_driver, self._events))
         logger.propagate = False
         return self._try(lambda: self._open(opening.provider))
 
@@ -161,7 +164,8 @@ class Worker:
             work()
         except (Exception, SystemExit) as error:
             failure = Failure.of(error)
-            return Failure(failure.type, *map(self._for_driver, (failure.message, failure.traceback)))
+            message, traceback = map(self._for_driver, (failure.message, failure.traceback))
+            return Failure(failure.type, message, traceback)
         return None
 
     def _on_loop(self, work: Coroutine[Any, Any, None]) -> None:
@@ -171,12 +175,12 @@ class Worker:
         return self._secrets.redact(text).replace(str(self._copies.root), "")
 
     def _open(self, pickled: Pickled) -> None:
-        self._provider, _ = pickled.open(self._copies)
-        self._secrets = Secrets(secrets_in(self._provider, "runtime"), self._secrets)
+        self._router = Router.of(pickled.open(self._copies)[0])
+        self._secrets = Secrets(self._router.secrets(), self._secrets)
         self._on_loop(self._enter())
 
     async def _enter(self) -> None:
-        self._batch = ManagedContext(_long_batch(self._provider))
+        self._batch = ManagedContext(_long_batch(self._router))
         self._context = await self._batch.value()
 
     async def _close(self) -> None:
@@ -204,8 +208,8 @@ class Worker:
     def _start(self, command: Play) -> None:
         agent, failure = self._agents[command.agent], None
         try:
-            (task, homes), _ = command.row.open(self._copies)
-            provider = self._provider or partial(_place_by_default, homes)
+            (task, providers), _ = command.row.open(self._copies)
+            router = Router(partial(_start_by, providers), is_fallback=True) if providers else self._router
         except Exception as error:
             task, failure = _NOTHING_TO_LOAD, error
         attempt = Attempt(task, command.timeouts, command.job_id, command.group_id)
@@ -213,13 +217,13 @@ class Worker:
         reporter = Reporter(attempt.run, agent.classes, self._copies.root)
         self._running[command.rollout] = _Rollout(attempt, reporter, agent.secrets)
         if failure:
-            attempt.run._fail(failure, "placement")
+            record_error(attempt.run, failure, "placement")
             self._report(command.rollout, "ended")
             return
         attempt.on_graded = lambda: self._unreported_grades.append(
             (time.monotonic() + _TEARDOWN_SECONDS, command.rollout)
         )
-        playing = self._loop.create_task(attempt.play(agent.call, provider), context=self._context.copy())
+        playing = self._loop.create_task(attempt.play(agent.call, router), context=self._context.copy())
         playing.add_done_callback(lambda _: self._report(command.rollout, "ended"))
         self._tasks[command.rollout] = playing
 
@@ -230,36 +234,38 @@ class Worker:
             if stage == "ended":
                 del self._running[number]
                 self._tasks.pop(number, None)
-            report = rollout.reporter.outcome(rollout.attempt._phase, rollout.secrets)
+            report = rollout.reporter.outcome(rollout.attempt.phase, rollout.secrets)
             self._events.put(Update(number, stage, report))
 
     def _report_progress(self) -> None:
         for number, rollout in self._running.copy().items():
             with self._reporting:
-                phase = rollout.attempt._phase
+                phase = rollout.attempt.phase
                 if number in self._running and rollout.reporter.has_changed(phase):
                     self._events.put(
                         Update(number, "running", rollout.reporter.progress(phase, rollout.secrets))
                     )
 
 
-def _place_by_default(homes: Homes, task: Task) -> AbstractAsyncContextManager[Runtime]:
-    return next((home for row, home in homes if row is task), named_place)(task)
+def _start_by(providers: RowProviders, task: Task) -> AbstractAsyncContextManager[Runtime]:
+    return next((provider for row, provider in providers if row is task), Router())(task)
 
 
 @asynccontextmanager
-async def _long_batch(provider: Provider | None) -> AsyncIterator[Context]:
-    """Gives the context in which rollouts find what the batch shares."""
-    async with batch(provider or named_place):
-        yield copy_context()
+async def _long_batch(router: Router) -> AsyncIterator[Context]:
+    """One batch for the worker's whole life. It yields the context that rollouts are to run in."""
+    with on_ray():
+        async with batch(router.open_batch(None)):
+            yield copy_context()
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, worker: Worker) -> None:
+    """Sends the SDK's log to the driver."""
+
+    def __init__(self, redact: Callable[[str], str], events: "queue.SimpleQueue[WorkerEvent]") -> None:
         super().__init__()
-        self._worker = worker
+        self._redact = redact
+        self._events = events
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._worker._events.put(
-            Log(record.name, record.levelno, self._worker._for_driver(self.format(record)))
-        )
+        self._events.put(Log(record.name, record.levelno, self._redact(self.format(record))))

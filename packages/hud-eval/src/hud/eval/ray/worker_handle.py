@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import pickle
-from collections.abc import Callable, Coroutine, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import hud
 from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
 from hud.eval.common.errors import HostError
+from hud.eval.common.once import Once
 from hud.eval.ray.cluster import Cluster
 from hud.eval.ray.errors import UnsendableError, WorkerLostError
 from hud.eval.ray.messages import Forget, Log, Opening, Play, Update, WorkerCommand, WorkerEvent
@@ -28,11 +29,11 @@ _LINGER_SECONDS = 0.05
 
 
 class WorkerHandle:
-    """Every rollout that listens is given its updates, or else the error that ended the worker."""
+    """One worker. Each rollout that listens is given its updates, or else the error that ended it."""
 
-    def __init__(self, cluster: Cluster, actor: Any, needs: Needs, seats: int) -> None:
+    def __init__(self, cluster: Cluster, actor: Any, needs: Needs, slots: int) -> None:
         self.needs = needs
-        self.seats = seats
+        self.slots = slots
         self.taken = 0
         self.node_id: str | None = None
         self.host = "a node"
@@ -47,10 +48,10 @@ class WorkerHandle:
         self._sequence = itertools.count()
         self._unended = 0
         self._lingering: asyncio.Future[None] | None = None
-        self._errands: dict[Hashable, asyncio.Task[None]] = {}
+        self._done_once = Once()
 
     async def greet(self) -> None:
-        """Returns once Ray has placed it."""
+        """Wait until Ray has started it on a node, and check its version."""
         self.node_id, self.host, version = await self._reply(self._actor.hello)
         if version != hud.__version__:
             has = f"has version {version} of the SDK" if version else "lacks the SDK"
@@ -95,9 +96,8 @@ class WorkerHandle:
 
         await self._once(number, load)
 
-    def forget(self, agent: int) -> None:
-        if (loading := self._errands.get(agent)) and loading.done():
-            del self._errands[agent]
+    async def forget(self, agent: int) -> None:
+        if await self._done_once.forget(agent):
             self.send(Forget(agent))
 
     def send(self, command: WorkerCommand) -> None:
@@ -129,7 +129,7 @@ class WorkerHandle:
         self._lost = self._lost or WorkerLostError(f"the worker on {self.host} was stopped")
         for listener in list(self.listeners.values()):
             listener(self._lost)
-        await cancel_and_join(*self._errands.values())
+        await self._done_once.close()
         try:
             if self._has_begun and not was_lost:
                 with suppress(WorkerLostError, TimeoutError):
@@ -137,16 +137,14 @@ class WorkerHandle:
         finally:
             self._cluster.kill(self._actor)
 
-    async def _once(self, key: Hashable, errand: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """All who want it done wait for the same call, which outlasts any of them."""
-        if key not in self._errands:
-            self.check()
-            self._errands[key] = asyncio.create_task(errand())
-            self._errands[key].add_done_callback(lambda task: task.cancelled() or task.exception())
-        if not (task := self._errands[key]).done():
-            await asyncio.wait([task])
+    async def _once(self, key: Hashable, work: Callable[[], Awaitable[None]]) -> None:
         self.check()
-        task.result()
+        try:
+            await self._done_once.call(key, work)
+        except Exception:
+            self.check()  # The worker's loss says more than the call that it cut short.
+            raise
+        self.check()
 
     async def _send_commands(self) -> None:
         """Those that come while a call for events is out. One call at a time, which gathers them."""

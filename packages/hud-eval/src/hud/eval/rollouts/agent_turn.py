@@ -11,7 +11,8 @@ from typing import Any
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
 from hud.agents.base import AgentFunction
-from hud.agents.run import Run
+from hud.agents.run import Run, live_state
+from hud.agents.session import TaskSession
 from hud.agents.steps import AgentStep
 from hud.clients.errors import ConnectionLostError
 
@@ -32,9 +33,9 @@ _UNANSWERED = (
 _MISPLACED = "an agent left no answer in run.trace.content; returning it, or setting it on run, has no effect"
 
 
-async def take_turn(agent: AgentFunction, run: Run, timeout: float | None) -> None:
+async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeout: float | None) -> None:
     """Let the agent work until it is done, its time is up, or the environment is lost."""
-    lost, turn = run.client._channel.lost, _Turn(agent, run)
+    lost, turn = session.channel.lost, _Turn(agent, run)
     has_timed_out = False
     try:
         await turn.wait(lost, timeout)
@@ -50,12 +51,14 @@ async def take_turn(agent: AgentFunction, run: Run, timeout: float | None) -> No
     error = None if was_stopped else turn.task.result()
     if error is None:
         run.trace.stop_reason = "timeout" if was_stopped else run.trace.stop_reason or "done"
-    await run._end_turn(error)
+    await session.end_turn(error)
 
 
 def _awaits_first_reply(run: Run) -> bool:
     """A stuck server looks just like a model that thinks for too long, which must not escape its grade."""
-    return run._open_model_requests > 0 and not any(isinstance(step, AgentStep) for step in run.trace.steps)
+    return live_state(run).open_model_requests > 0 and not any(
+        isinstance(step, AgentStep) for step in run.trace.steps
+    )
 
 
 class _Turn:
@@ -73,7 +76,7 @@ class _Turn:
             if (await asyncio.wait(either, timeout=tick, return_when=asyncio.FIRST_COMPLETED))[0]:
                 return
             assert timeout is not None and tick is not None
-            if self._run._excused_waits:
+            if live_state(self._run).excused_waits:
                 continue
             elapsed = time.monotonic() - began
             # A tick is always a little late, and over an hour that would add up.

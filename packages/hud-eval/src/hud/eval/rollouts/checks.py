@@ -5,16 +5,17 @@ import inspect
 
 from hud.agents.base import Agent
 from hud.eval.common.checks import check_seconds
-from hud.eval.providers.default import check_named_places
+from hud.eval.kinds.rows import check_environments
 from hud.protocol.task import Task
 
 
 def check_row(task: object, agent: object = None) -> None:
+    """Raise for a row that no provider could run, or whose `agent_config` this agent can't follow."""
     if not isinstance(task, Task):
         raise TypeError(f"expected a Task, not {task!r}; calling a template with its arguments gives one")
     if task.verifier and task.verifier.verifier:
         raise ValueError(f"the verifier of {task.slug} has a verifier of its own; a row can have one")
-    check_named_places(task)
+    check_environments(task)
     if task.agent_config:
         for key in task.agent_config.keys() - {"timeout_seconds"}:
             if key == "timeout" or difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8):
@@ -28,6 +29,7 @@ def check_row(task: object, agent: object = None) -> None:
 
 
 def check_agent(agent: object) -> None:
+    """Raise `TypeError` unless `agent` can be called with a run."""
     if inspect.isclass(agent):
         raise TypeError(f"pass an instance of the agent, as in {agent.__name__}()")
     if not callable(agent):

@@ -6,66 +6,64 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from hud.agents.outcome import RunError
-from hud.agents.run import Run
-from hud.agents.trace import Step, TaskCall, timestamp
+from hud.agents.outcome import RunError, is_daemon_failure
+from hud.agents.session import TaskSession
+from hud.agents.trace import Step
 from hud.clients import artifacts
-from hud.eval.providers.default import verifies_elsewhere
-from hud.protocol.errors import DaemonError, EnvironmentFailedError, Failure
+from hud.eval.kinds.rows import verifies_elsewhere
+from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.task import Task
 
 
 class Verification(ExitStack):
     """Holds what passes between the two tasks. The run has no reward until the second has given one."""
 
-    def __init__(self, run: Run, task: Task) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
         assert task.verifier is not None
         self.row = task.verifier
-        self.needs_own_place = verifies_elsewhere(task)
-        self._run = run
+        self.needs_own_environment = verifies_elsewhere(task)
         self._first_grade: dict[str, Any] = {}
         self._artifacts: artifacts.ArtifactArchive | None = None
 
-    async def grade_first(self) -> None:
-        self._first_grade = await self._run._submit_answer()
+    async def grade_first(self, session: TaskSession) -> None:
+        """Have the row's own task grade the agent's answer."""
+        self._first_grade = await session.submit_answer()
 
-    async def go_on_after(self, error: Exception) -> bool:
-        """A failed grader is for the verifier to judge. With a lost environment, it could not be fair."""
-        failure = RunError.of(error, "grade")
-        if failure.fault != "environment" or failure.type == DaemonError.__name__:
+    async def go_on_after(self, error: Exception, session: TaskSession) -> bool:
+        """Pass a failed grader on for the verifier to judge, unless the environment was lost."""
+        run, failure = session.run, RunError.of(error, "grade")
+        if failure.fault != "environment" or is_daemon_failure(failure):
             return False
-        await self._run.client._channel.runtime._confirm()
+        await session.channel.confirm()
         content = f"{failure.type}: {failure.message}"
-        answer = to_jsonable_python(self._run.trace.content, serialize_unknown=True)
-        self._run.record(Step(source="system", error=content, extra={"traceback": failure.traceback}))
+        answer = to_jsonable_python(run.trace.content, serialize_unknown=True)
+        run.record(Step(source="system", error=content, extra={"traceback": failure.traceback}))
         self._first_grade = {"score": 0.0, "isError": True, "content": content, "answer": answer}
-        await self._run.client.cancel()
+        await session.client.cancel()
         return True
 
-    async def collect(self) -> None:
-        """Before the first task's clean-up, which may delete the files."""
-        started = self._run.trace.final(lambda step: _result_of(step, "setup")) or {}
+    async def collect(self, session: TaskSession) -> None:
+        """Fetch the artifacts. This comes before the first task's clean-up, which may delete them."""
+        started = session.run.trace.final(lambda step: _result_of(step, "setup")) or {}
         if named := self._first_grade.get("artifacts") or started.get("artifacts"):
             _check_absolute(named)
             archive = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            self._artifacts = await artifacts.collect(self._run.client, archive)
+            self._artifacts = await artifacts.collect(session.client, archive)
 
-    async def start(self) -> None:
-        client, started_at = self._run.client, timestamp()
+    async def start(self, session: TaskSession) -> None:
+        """Deliver the artifacts, and start the verifier's task."""
         if self._artifacts:
-            self._first_grade = self._first_grade | {
-                "artifacts": await artifacts.deliver(client, self._artifacts)
-            }
-        result = await client.start_task(self.row.id, self.row.args)
-        call = TaskCall(phase="setup", name=self.row.id, arguments=self.row.args, result=result)
-        self._run.record(Step(source="task", task_call=call, started_at=started_at))
+            paths = await artifacts.deliver(session.client, self._artifacts)
+            self._first_grade = self._first_grade | {"artifacts": paths}
+        await session.start_task(self.row.id, self.row.args)
 
-    async def grade(self) -> None:
-        result = await self._run._submit(self.row.id, self._first_grade)
+    async def grade(self, session: TaskSession) -> None:
+        """Give the first grade to the verifier, and make what it returns the run's reward."""
+        result = await session.submit(self.row.id, self._first_grade)
         if changes := self._first_grade.get("file_changes"):  # The agent's, and not the verifier's own.
             result = result | {"file_changes": changes}
-        self._run._accept(result)
+        session.accept(result)
 
 
 def _check_absolute(named: object) -> None:

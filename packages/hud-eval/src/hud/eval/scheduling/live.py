@@ -20,8 +20,9 @@ from typing import Any, TypeAlias
 
 from hud._async.tasks import cancel_and_join
 from hud._names import importing_for
+from hud.agents.run import live_state
 from hud.agents.trace import Step
-from hud.eval.providers.host import Host
+from hud.clients.client import tunnels_of
 from hud.eval.rollouts.attempt import Attempt
 
 logger = logging.getLogger("hud.eval")
@@ -34,8 +35,9 @@ _POLL_SECONDS = 0.05
 
 
 def socket_paths(folder: Path, job_id: str, execution: int) -> Iterator[Path]:
-    """Not in the job's folder, whose path may be too long for a socket, or whose file system may have none.
+    """The paths that an execution's socket may have, the likeliest first.
 
+    They are not in the job's folder, whose path may be too long, or whose file system may have no sockets.
     /tmp comes first because the viewer may have another TMPDIR. The inode tells a job from its copies.
     """
     name = hashlib.sha256(f"{job_id!a} {folder.stat().st_ino} {execution}".encode()).hexdigest()[:24]
@@ -51,7 +53,7 @@ def check_private(folder: Path) -> None:
 
 @asynccontextmanager
 async def listening(folder: Path, job_id: str, execution: int, running: Running) -> AsyncIterator[None]:
-    """A job that can't listen runs all the same."""
+    """Answer the viewer during this block. A job that can't listen runs all the same."""
     with ExitStack() as stack:
         tasks = []
         if listener := _listen(socket_paths(folder, job_id, execution), stack):
@@ -105,16 +107,16 @@ async def _accept(listener: socket.socket, running: Running) -> None:
 
 
 async def _serve(viewer: socket.socket, running: Running) -> None:
-    """Nothing that goes wrong here is the rollout's failure."""
+    """Answer one request. Nothing that goes wrong here is the rollout's failure."""
     try:
         request = await _read_request(viewer)
         attempt = next((it for it in running() if it.run.trace_id == request["trace_id"]), None)
         if attempt is None or attempt.is_decided:
             raise LookupError("this rollout is over")
         if request.get("desktop") is None:
-            is_hosted = isinstance(attempt._place, Host)
             _answer(
-                viewer, {"phase": attempt._phase, "desktops": list(_desktops(attempt)), "hosted": is_hosted}
+                viewer,
+                {"phase": attempt.phase, "desktops": list(_desktops(attempt)), "hosted": attempt.is_remote},
             )
         else:
             await _lend(viewer, attempt, request["desktop"], request.get("take_over") is True)
@@ -141,8 +143,9 @@ def _answer(viewer: socket.socket, answer: object, *descriptors: int) -> None:
 
 
 def _desktops(attempt: Attempt) -> dict[str, str | None]:
-    """Each one's name and password."""
-    bindings = attempt.run._client.manifest.bindings if attempt.run._client else ()
+    """The name and password of each of the rollout's desktops."""
+    client = live_state(attempt.run).client
+    bindings = client.manifest.bindings if client else ()
     return {it.name: it.params.get("password") for it in bindings if it.protocol.partition("/")[0] == "rfb"}
 
 
@@ -154,12 +157,14 @@ async def _lend(viewer: socket.socket, attempt: Attempt, name: str, takes_over: 
 
     def may_go_on() -> bool:
         return (
-            run._client is client and not attempt.is_decided and (attempt._phase == "agent" or not takes_over)
+            live_state(run).client is client
+            and not attempt.is_decided
+            and (attempt.phase == "agent" or not takes_over)
         )
 
     async with asyncio.timeout(OPEN_SECONDS):
         # Not `dial`, which would hold a failure against the rollout and leave it ungraded.
-        tunnel = await client._tunnels._open(name)
+        tunnel = await tunnels_of(client).open(name)
     with tunnel:
         async with asyncio.timeout(OPEN_SECONDS):
             greeting = await _log_in(tunnel, desktops[name])

@@ -13,13 +13,13 @@ from hud.agents.base import AgentFunction
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
 from hud.eval.common.batch import batch
-from hud.eval.common.checks import check_count, check_provider
+from hud.eval.common.checks import check_count
 from hud.eval.common.timeouts import Timeouts
+from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.rollouts.checks import check_agent
 from hud.eval.scheduling.budget import Budget
 from hud.eval.scheduling.slot_queue import SlotQueue
-from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
 DEFAULT_MAX_CONCURRENT = 30
@@ -32,7 +32,7 @@ _jitter = random.SystemRandom()
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """One rollout that a job owes: its place among the job's runs, its row, and what was tried before."""
+    """One rollout that a job owes: its position among the job's runs, its row, and what was tried before."""
 
     index: int
     task: Task
@@ -71,8 +71,10 @@ class Recorder:
 
 @dataclass(frozen=True)
 class Scheduler:
+    """How a batch is to be run: by which agent, where, how many at once, and within what limits."""
+
     agent: AgentFunction
-    provider: Provider
+    router: Router
     job_id: str
     max_concurrent: int
     timeouts: Timeouts
@@ -84,14 +86,13 @@ class Scheduler:
         check_count("max_concurrent", self.max_concurrent)
         check_count("retries", self.retries, least=0)
         check_agent(self.agent)
-        check_provider(self.provider)
 
     async def run(self, queue: SlotQueue[Slot], on_end: OnEnd, recorder: Recorder) -> str | None:
         """Start each slot when there is room for it, and give the reason if some were never started.
 
         A cancellation keeps the runs already decided. A slot that was to be retried has none.
         """
-        async with batch(self.provider, self.agent):
+        async with batch(self.router.open_batch(self.agent)):
             return await _SchedulerRun(self, queue, on_end, recorder).work()
 
 
@@ -104,10 +105,10 @@ class _SchedulerRun:
         self._on_end = on_end
         self._recorder = recorder
         self._running: dict[asyncio.Task[Run], Attempt | None] = {}
-        self._news: asyncio.Queue[asyncio.Task[Run] | None] = asyncio.Queue()
+        self._events: asyncio.Queue[asyncio.Task[Run] | None] = asyncio.Queue()
         self._fatal_error: RunError | None = None
         self._has_cut_short = False
-        queue.on_change = lambda: self._news.put_nowait(None)
+        queue.on_change = lambda: self._events.put_nowait(None)
 
     async def work(self) -> str | None:
         queue, running = self._queue, self._running
@@ -116,10 +117,10 @@ class _SchedulerRun:
                 stop_reason = self._stop_reason() if queue.has_more or self._has_cut_short else None
                 while not stop_reason and len(running) < self._plan.max_concurrent and (slot := queue.take()):
                     running[task := asyncio.create_task(self._fill(slot))] = None
-                    task.add_done_callback(self._news.put_nowait)
+                    task.add_done_callback(self._events.put_nowait)
                 if not running and ((reason := stop_reason or queue.stop_reason()) or not queue.is_open):
                     return reason
-                if ended := await self._news.get():
+                if ended := await self._events.get():
                     self._note(ended)
         finally:
             try:
@@ -159,7 +160,7 @@ class _SchedulerRun:
             run.failed_attempts = [*slot.failed_attempts, *failed]
             recorder.begin(slot, attempt)
             try:
-                await attempt.play(plan.agent, plan.provider)
+                await attempt.play(plan.agent, plan.router)
             finally:
                 self._running[task] = None
                 plan.budget.spent.add(run.usage)

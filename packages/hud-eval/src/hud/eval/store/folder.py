@@ -7,14 +7,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from hud._secrets import Secrets, secrets_in_row
+from hud._secrets import Secrets
 from hud.agents.run import Run
+from hud.eval.kinds.rows import secrets_in_row
 from hud.eval.scheduling.live import listening
 from hud.eval.scheduling.scheduler import OnEnd, Scheduler, Slot
 from hud.eval.scheduling.slot_queue import SlotQueue
-from hud.eval.store import batches, database
+from hud.eval.store import batches, database, row_files
 from hud.eval.store.errors import JobChangedError
-from hud.eval.store.gyms import describe_gyms, gym_changes, relocated
 from hud.eval.store.reader import Overview, Reader
 from hud.eval.store.recorder import StoreRecorder
 from hud.eval.store.settings import Settings, changes, describe, sources_now, sources_of
@@ -36,7 +36,7 @@ class Execution:
 
 
 class Store:
-    """Calls to `run` that overlap share one writer, which ends with the last of them."""
+    """A job's folder. Calls to `run` that overlap share one writer, which ends with the last of them."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -50,7 +50,7 @@ class Store:
 
     @asynccontextmanager
     async def writing(self, *, alone: bool = False) -> AsyncIterator[Writer]:
-        """A writer that isn't shared is refused by the lock while there is another."""
+        """Lend the writer. One that is to be `alone` is refused by the lock while there is another."""
         if alone or (self._users and self._writer and self._writer.loop is not asyncio.get_running_loop()):
             writer = Writer(self.folder)
             try:
@@ -78,8 +78,8 @@ class Store:
         group: int,
         scheduler: Scheduler,
     ) -> Execution:
-        """`job` is its id, name and group. The rows and the settings are committed together."""
-        secrets, sources = _secrets(scheduler, tasks), sources_of(scheduler.provider, tasks)
+        """Commit a batch's rows and settings together. `job` is the job's id, name and group."""
+        secrets, sources = _secrets(scheduler, tasks), sources_of(scheduler.router, tasks)
 
         def add(db: sqlite3.Connection) -> Execution:
             batches.open_job(db, self.folder, *job)
@@ -93,8 +93,8 @@ class Store:
     async def open_ended(
         self, writer: Writer, job: tuple[str, str, int], known: Sequence[Task], scheduler: Scheduler
     ) -> Execution:
-        """A job of one batch, to which `append` adds rows. `known` are some that it may get."""
-        secrets, sources = _secrets(scheduler, ()), sources_of(scheduler.provider, known)
+        """Begin a job of one batch, to which `append` adds rows. `known` are some that it may get."""
+        secrets, sources = _secrets(scheduler, ()), sources_of(scheduler.router, known)
 
         def add(db: sqlite3.Connection) -> Execution:
             batches.open_job(db, self.folder, *job)
@@ -110,7 +110,7 @@ class Store:
     async def read_owed(
         self, writer: Writer, scheduler: Scheduler, *, repeats: batches.Repeats, force: bool
     ) -> tuple[Overview, dict[int, Run], list[batches.Batch]]:
-        """Read under the lock, since another process may have run some of the job since it was loaded."""
+        """Read what is left to run, under the lock, since another process may have run some meanwhile."""
         secrets = _secrets(scheduler, ())
 
         def read(db: sqlite3.Connection) -> tuple[Overview, dict[int, Run], list[batches.Batch]]:
@@ -122,9 +122,9 @@ class Store:
             ended: dict[int, Run] = {run.slot: run for run in reader.runs()}
             owed = batches.owed(db, self.folder, ended, repeats, secrets)
             for batch in () if force else owed:
-                sources = sources_now(batch.settings, scheduler.provider, self.folder)
-                in_gyms = gym_changes(batch.settings.get("gyms"), self.folder)
-                if found := [*changes(batch.settings, scheduler.agent, sources), *in_gyms]:
+                sources = sources_now(batch.settings, scheduler.router, self.folder)
+                in_rows = row_files.row_file_changes(batch.settings.get(row_files.KEY), self.folder)
+                if found := [*changes(batch.settings, scheduler.agent, sources), *in_rows]:
                     raise JobChangedError(", and ".join(found))
             return reader.overview(), ended, owed
 
@@ -132,10 +132,11 @@ class Store:
 
     async def reopen(self, writer: Writer, batch: batches.Batch, scheduler: Scheduler) -> Execution:
         secrets = _secrets(scheduler, (slot.task for slot in batch.slots))
-        sources = sources_now(batch.settings, scheduler.provider, self.folder)
-        slots = relocated(batch.slots, gyms := batch.settings.get("gyms"), self.folder)
+        sources = sources_now(batch.settings, scheduler.router, self.folder)
+        earlier = batch.settings.get(row_files.KEY)
+        slots = row_files.relocated(batch.slots, earlier, self.folder)
         return await writer.call(
-            lambda db: self._begin(db, batch.id, slots, scheduler, sources, secrets, gyms)
+            lambda db: self._begin(db, batch.id, slots, scheduler, sources, secrets, earlier)
         )
 
     def _begin(
@@ -146,10 +147,10 @@ class Store:
         scheduler: Scheduler,
         sources: list[Path],
         secrets: Secrets,
-        earlier_gyms: Settings | None = None,
+        earlier_files: Settings | None = None,
     ) -> Execution:
         settings = describe(scheduler, sources, self.command, self.folder)
-        settings["gyms"] = describe_gyms(slots, self.folder, earlier_gyms)
+        settings[row_files.KEY] = row_files.describe_row_files(slots, self.folder, earlier_files)
         watch = SourceWatch(sources, [source["files"] for source in settings["sources"]])
         execution = batches.begin_execution(db, batch, settings, secrets)
         return Execution(execution, batch, slots, scheduler, secrets, watch)
@@ -180,4 +181,4 @@ async def execute(
 
 def _secrets(scheduler: Scheduler, tasks: Iterable[Task]) -> Secrets:
     in_rows = (it for task in tasks for it in secrets_in_row(task))
-    return Secrets(in_rows, Secrets.of(agent=scheduler.agent, runtime=scheduler.provider))
+    return Secrets(in_rows, Secrets(scheduler.router.secrets(), Secrets.of(agent=scheduler.agent)))

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from hud.agents.outcome import RunError
+from hud.agents.record import keep_usage, restore_outcome
 from hud.agents.run import Run
 from hud.agents.steps import Usage
 from hud.eval.scheduling.budget import Spent
@@ -18,7 +18,6 @@ from hud.eval.store.lock import is_locked
 from hud.eval.store.settings import Settings, agent_label
 from hud.eval.store.steps import make_lazy, read_steps
 from hud.eval.store.values import decode
-from hud.protocol.grade import Grade
 
 Status: TypeAlias = Literal["running", "completed", "interrupted", "stopped"]
 
@@ -229,22 +228,8 @@ def status_of(missing: int, stop_reason: str | None) -> Status:
 
 
 def _fill(run: StoredRun, reward: float | None, outcome: dict[str, Any]) -> None:
-    if frame := outcome["evaluation"]:
-        # The reward is its own column, out of reach of redaction and of anything odd in the frame.
-        run.grade = Grade.from_dict({**frame, "score": reward or 0})
-        run.grade.raw = frame
-    run.grade.reward = reward
-    run.error = outcome["error"] and RunError(**outcome["error"])
-    run.teardown_error = outcome["teardown_error"] and RunError(**outcome["teardown_error"])
-    run.timings, run.runtime = outcome["timings"], outcome["runtime"]
-    run.taken_over = outcome.get("taken_over", False)
-    run._final_usage = (Usage.model_construct(**outcome["usage"]) if "usage" in outcome else None,)
-    vars(run.trace).update(
-        trace_id=outcome["trace_id"],
-        content=outcome["answer"],
-        status=outcome["status"],
-        stop_reason=outcome["stop_reason"],
-    )
+    restore_outcome(run, outcome, reward)
+    keep_usage(run, Usage.model_construct(**outcome["usage"]) if "usage" in outcome else None)
     make_lazy(run.trace, partial(_rest_of_trace, run._folder, run.job_id, run._id))
 
 

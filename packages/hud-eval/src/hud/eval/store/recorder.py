@@ -5,14 +5,16 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hud._secrets import Secrets, secrets_in, secrets_in_row, secrets_of_place
+from hud._secrets import Secrets, secrets_in
 from hud.agents.outcome import RunError
+from hud.agents.record import detail_of, outcome_of
 from hud.agents.trace import Step, Trace, timestamp
+from hud.eval.kinds.rows import secrets_in_row
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.scheduling.scheduler import Recorder, Slot
 from hud.eval.store.database import Row, insert, snapshot
@@ -41,6 +43,8 @@ class _Entry:
 
 
 class StoreRecorder(Recorder):
+    """The recorder of a stored job."""
+
     def __init__(self, writer: Writer, execution: int, secrets: Secrets, sources: SourceWatch) -> None:
         self._sources = sources
         self._writer = writer
@@ -82,10 +86,10 @@ class StoreRecorder(Recorder):
             make_lazy(trace, partial(_steps_of, self._writer.folder, attempt.run.job_id, entry.id))
 
     def write_progress(self, db: sqlite3.Connection) -> None:
-        """Polling costs a quick rollout nothing, and works even while an agent blocks the event loop."""
+        """Save new steps. Polling costs a quick rollout nothing, and works while an agent blocks the loop."""
         running = (entry for entry in self._entries.copy().values() if entry.saving is None)
-        news = (it for it in running if it.id is None or len(it.attempt.run.trace.steps) > it.steps)
-        self._write(db, dict.fromkeys(news, "running"))
+        changed = (it for it in running if it.id is None or len(it.attempt.run.trace.steps) > it.steps)
+        self._write(db, dict.fromkeys(changed, "running"))
 
     def _save(self, entry: _Entry, state: str) -> None:
         self._unwritten.append((entry, state))
@@ -115,28 +119,16 @@ class StoreRecorder(Recorder):
         insert(db, "steps", steps)
 
     def _attempt_row(self, entry: _Entry, state: str, encoder: Encoder) -> Row:
-        run, trace = entry.attempt.run, entry.attempt.run.trace
-        outcome = {
-            "trace_id": trace.trace_id,
-            "answer": trace.content,
-            "status": trace.status,
-            "stop_reason": trace.stop_reason,
-            "evaluation": run.evaluation,
-            "error": run.error and asdict(run.error),
-            "teardown_error": run.teardown_error and asdict(run.teardown_error),
-            "timings": run.timings,
-            "runtime": run.runtime,
-        }
-        if usage := run.usage:
+        run = entry.attempt.run
+        outcome = outcome_of(run)
+        if usage := run.usage:  # So that it is known without the steps.
             outcome["usage"] = usage.model_dump(exclude_none=True)
-        if run.taken_over:
-            outcome["taken_over"] = True
         return (
             *(entry.id, self._execution, entry.slot.index, entry.slot.first_of_group),
             *(state, run.reward if state == "final" else None),
             *(entry.started_at, None if state == "running" else timestamp()),
             encoder.encode(outcome),
-            encoder.encode({"prompt": run.prompt, "bindings": run.bindings, "extra": trace.extra}),
+            encoder.encode(detail_of(run)),
         )
 
     def _step_rows(self, entry: _Entry, state: str, encoder: Encoder) -> Iterator[Row]:
@@ -164,8 +156,8 @@ def _redacted(error: RunError | None, secrets: Secrets) -> RunError | None:
 
 
 def _secrets_of(attempt: Attempt) -> Iterator[tuple[str, str]]:
-    yield from secrets_in_row(attempt._task)
-    yield from secrets_of_place(attempt._place)
+    yield from secrets_in_row(attempt.task)
+    yield from attempt.secrets()
     yield from secrets_in(attempt.run.bindings or None, "bindings")
 
 

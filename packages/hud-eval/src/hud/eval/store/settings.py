@@ -11,17 +11,17 @@ from typing import Any
 
 import hud
 from hud._secrets import without_secrets
-from hud.environment.env import Environment
 from hud.environment.loading.environments import declaring_file
 from hud.environment.template import template_of
+from hud.eval.common.digests import differing, source_digests
+from hud.eval.providers.base import name_of
+from hud.eval.providers.router import Router
 from hud.eval.scheduling.scheduler import Scheduler
-from hud.eval.store.sources import describe_source, digests, locate
-from hud.protocol.runtime import Provider
+from hud.eval.store.sources import describe_source, locate
 from hud.protocol.task import Task
 
 Settings = dict[str, Any]
 
-_PLACEMENT = ("source", "env", "url", "image", "image_id", "config", "runtime_config")
 _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OPENAI_BASE_URL")
 _URL = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)")
 
@@ -29,14 +29,11 @@ _URL = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)")
 def describe(
     scheduler: Scheduler, sources: Iterable[Path], command: Settings | None, folder: Path
 ) -> Settings:
-    provider = scheduler.provider
+    """The settings of one execution."""
+    router = scheduler.router
     return {
         "agent": describe_agent(scheduler.agent),
-        "placement": {
-            "name": _name_of(provider),
-            **({"provider": _name_of(vars(provider)["provider"])} if _has(provider, "provider") else {}),
-            **{key: without_secrets(vars(provider)[key]) for key in _PLACEMENT if _has(provider, key)},
-        },
+        "placement": {"name": name_of(router.provider)} | without_secrets(router.describe()),
         "max_concurrent": scheduler.max_concurrent,
         "retries": scheduler.retries,
         "budget": scheduler.budget.usd,
@@ -56,29 +53,27 @@ def describe(
 
 def describe_agent(agent: object) -> Settings:
     config = without_secrets(getattr(agent, "config", None))
-    return {"name": _name_of(agent), "config": config if isinstance(config, dict) else {}}
+    return {"name": name_of(agent), "config": config if isinstance(config, dict) else {}}
 
 
-def sources_of(provider: Provider, tasks: Iterable[Task] = ()) -> list[Path]:
-    """What the provider serves, or failing that, the files that the rows' templates came from."""
-    source = getattr(provider, "source", None)
-    if isinstance(source, Path):
-        return [source]
-    templates = source.tasks.values() if isinstance(source, Environment) else set(map(template_of, tasks))
-    return sorted({file for template in templates if template and (file := declaring_file(template))})
+def sources_of(router: Router, tasks: Iterable[Task] = ()) -> list[Path]:
+    """The files that the provider serves, or failing that, those that the rows' templates came from."""
+    if served := _served_by(router):
+        return served
+    return sorted({file for it in set(map(template_of, tasks)) if it and (file := declaring_file(it))})
 
 
-def sources_now(settings: Settings, provider: Provider, folder: Path) -> list[Path]:
-    recorded = [locate(source, folder) for source in settings["sources"]]
-    served = getattr(provider, "source", None)
-    return [served] if isinstance(served, Path) and len(recorded) < 2 else recorded
+def sources_now(settings: Settings, router: Router, folder: Path) -> list[Path]:
+    """The files that stand for the recorded sources, now that the job is resumed with this provider."""
+    recorded, served = [locate(source, folder) for source in settings["sources"]], _served_by(router)
+    return served if served and len(recorded) in (0, len(served)) else recorded
 
 
 def changes(settings: Settings, agent: object, sources: list[Path]) -> Iterator[str]:
+    """Say what differs from the recorded settings in a way that could change a reward."""
     for recorded, source in zip(settings["sources"], sources, strict=False):
-        before, now = recorded["files"], digests(source)
-        if files := sorted(name for name in {*before, *now} if before.get(name) != now.get(name)):
-            yield f"the environment has changed since the job began ({', '.join(files)}), at {source}"
+        if files := differing(recorded["files"], source_digests(source)):
+            yield f"the environment has changed since the job began ({files}), at {source}"
     # An agent that raises for want of its key would be graded, and score 0.
     if unset := [name for name in settings.get("api_keys", ()) if not os.environ.get(name)]:
         yield f"{', '.join(unset)} was set when the job ran, and is not now"
@@ -90,7 +85,7 @@ def changes(settings: Settings, agent: object, sources: list[Path]) -> Iterator[
 
 def agent_label(agent: Settings) -> str:
     model = agent["config"].get("model")
-    return str(agent["name"]) + f" ({model})" * (model not in (None, "unknown"))
+    return str(agent["name"]) if model in (None, "unknown") else f"{agent['name']} ({model})"
 
 
 def _api_keys() -> list[str]:
@@ -120,9 +115,5 @@ def _server_changes(settings: Settings, agent: object) -> Iterator[str]:
             yield f"{name} was {was} when the job ran, and is now {is_now}"
 
 
-def _name_of(value: object) -> str:
-    return str(getattr(value, "__name__", type(value).__name__))
-
-
-def _has(provider: object, key: str) -> bool:
-    return getattr(provider, "__dict__", {}).get(key) is not None
+def _served_by(router: Router) -> list[Path]:
+    return [Path(file).absolute() for file in router.source_files()]

@@ -1,20 +1,18 @@
-"""Digests of the Python files that an environment is made of."""
+"""Where a job's sources lie, and whether they have been edited."""
 
-import ast
 import hashlib
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hud.environment.loading.sources import SourceError, layout
+from hud.eval.common.digests import source_digests
 
 _WATCH_SECONDS = 0.1
 
 
 class SourceWatch:
-    """Each rollout imports the environment anew, so an edit would mix two graders' rewards in one job."""
+    """Notices an edit of a running job's sources, which would mix two graders' rewards in one job."""
 
     def __init__(self, sources: list[Path], recorded: list[dict[str, str]]) -> None:
         self._digests = {
@@ -45,7 +43,7 @@ class SourceWatch:
 
 
 def describe_source(source: Path, folder: Path) -> dict[str, Any]:
-    return {**locator(source, folder), "files": digests(source)}
+    return {**locator(source, folder), "files": source_digests(source)}
 
 
 def locator(path: Path, folder: Path) -> dict[str, str]:
@@ -53,55 +51,6 @@ def locator(path: Path, folder: Path) -> dict[str, str]:
 
 
 def locate(recorded: dict[str, Any], folder: Path) -> Path:
-    """Where it would be had it been moved or copied along with the job, or else where it was."""
+    """Find a recorded path: where it would be had it moved along with the job, or else where it was."""
     was, moved = Path(recorded["path"]), (folder / str(recorded["from_job"])).resolve()
     return moved if moved.exists() else was
-
-
-def digests(source: Path) -> dict[str, str]:
-    """The source, and each file near it that it imports, directly or not.
-
-    The rest of the folder is left out: it holds agents, and files that agents write.
-    """
-    home = source if source.is_dir() else source.parent
-    try:
-        folders, files = layout(source)
-    except SourceError:  # Its rollouts will say so.
-        return {}
-    roots, waiting = [Path(folder) for folder in folders], [Path(file) for file, _ in files]
-    found: dict[Path, str] = {}
-    while waiting:
-        file = Path(os.path.normpath(waiting.pop()))
-        try:
-            if file not in found:
-                found[file] = hashlib.sha256(text := file.read_bytes()).hexdigest()
-                waiting += _imports(text, file, roots)
-        except OSError:  # Most imports are of files elsewhere.
-            continue
-    return {os.path.relpath(file, home): digest for file, digest in sorted(found.items())}
-
-
-def _imports(text: bytes, file: Path, roots: list[Path]) -> Iterator[Path]:
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (it for alias in node.names for it in _module_files(alias.name, roots))
-        elif isinstance(node, ast.ImportFrom):
-            bases = list(file.parents[node.level - 1 : node.level]) if node.level else roots
-            yield from (
-                it for alias in node.names for it in _module_files(f"{node.module or ''}.{alias.name}", bases)
-            )
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
-            names = (str(it.value) for it in node.args[:1] if isinstance(it, ast.Constant))
-            yield from (it for name in names for it in _module_files(name, roots))
-
-
-def _module_files(name: str, roots: list[Path]) -> Iterator[Path]:
-    for path in roots:
-        yield path / "__init__.py"
-        for part in filter(None, name.split(".")):
-            yield path / f"{part}.py"
-            yield (path := path / part) / "__init__.py"

@@ -13,9 +13,9 @@ from pydantic import ValidationError
 
 from hud.environment.arguments import first_problem
 from hud.eval.common.errors import TaskFileError
+from hud.eval.kinds.rows import kind_of
 from hud.eval.task_files.rows import Rows
-from hud.protocol.gym import with_folders
-from hud.protocol.task import Task, is_gym_row
+from hud.protocol.task import Task
 
 # Files that were joined end to end keep their byte order marks.
 _GAP = re.compile(r"[\s\ufeff]*")
@@ -70,7 +70,7 @@ def write_rows(path: Path, tasks: Iterable[Task]) -> Path:
 
 
 def _written(task: Task, folder: Path) -> dict[str, Any]:
-    """A gym's row is saved as a person would write it, with its folders relative to the file."""
+    """The row as a person would write it, with its folders relative to the file."""
 
     def relative(path: str) -> str:
         return os.path.relpath(os.path.realpath(path), folder)
@@ -80,13 +80,10 @@ def _written(task: Task, folder: Path) -> dict[str, Any]:
         row["verifier"] = _written(task.verifier, folder)
     if project := row.get("runtime_config", {}).get("compose"):
         project |= {key: relative(path) for key, path in project.items() if isinstance(path, str)}
-    if not is_gym_row(task):
-        return row
-    fields = with_folders(task.args, relative)
-    for name in ("setup", "evaluate"):
-        if len(fields.get(name, ())) == 1:
-            fields[name] = fields[name][0]
-    return {"slug": task.slug} | fields | {key: row[key] for key in row if key not in ("env", "id", "args")}
+    kind = kind_of(task)
+    if kind.paths(task):
+        row["args"] = kind.with_paths(task, relative)
+    return kind.as_written(row)
 
 
 class _Scanner:

@@ -16,14 +16,15 @@ from rich.progress import Progress
 from hud._command_errors import BadInput
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
-from hud.eval.cli.inputs.plan import choose_provider, load_rows
+from hud.eval.cli.inputs.provider import choose_provider
+from hud.eval.cli.inputs.rows import load_rows
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.report import print_causes
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.common.batch import batch
+from hud.eval.providers.router import Router
 from hud.eval.run import rollout
-from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
 _COUNT = click.IntRange(min=1)
@@ -119,7 +120,7 @@ def command(
 
 
 async def _play_idle(
-    tasks: Sequence[Task], provider: Provider, width: int, timeout: float, on_run: Callable[[Run], None]
+    tasks: Sequence[Task], provider: Router, width: int, timeout: float, on_run: Callable[[Run], None]
 ) -> None:
     """Not as a job, which stops when its rollouts all fail alike: here the failures are the result."""
     waiting = iter(tasks)
@@ -131,7 +132,7 @@ async def _play_idle(
         for task in waiting:
             on_run(await rollout(task, idle, runtime=provider, setup_timeout=timeout, grade_timeout=timeout))
 
-    async with batch(provider), asyncio.TaskGroup() as workers:
+    async with batch(provider.open_batch(None)), asyncio.TaskGroup() as workers:
         for _ in range(min(width, len(tasks))):
             workers.create_task(work())
 

@@ -11,12 +11,13 @@ from hud._command_errors import BadInput
 from hud.eval.cli.commands.stored_job import budget_options, remember_command, run_and_report
 from hud.eval.cli.inputs.agents import check_overrides, config_of_full, load_agent, parse_config
 from hud.eval.cli.inputs.image_names import image_in, runtime_for
-from hud.eval.cli.inputs.plan import choose_provider, load_rows
-from hud.eval.cli.inputs.runtime_flag import Hosting, secret_option
+from hud.eval.cli.inputs.provider import choose_provider
+from hud.eval.cli.inputs.rows import load_rows
+from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, secret_option
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.common.timeouts import DEFAULT_STEP_TIMEOUT
-from hud.eval.job import Job
+from hud.eval.job import Job, JobWork
 from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT
 from hud.eval.task_files import name_of
 from hud.eval.taskset import Taskset
@@ -62,7 +63,8 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 @click.option(
     "--runtime",
     default="local",
-    help="local (a process per rollout), inline, docker://IMAGE, tcp://HOST:PORT or ray[://HOST:PORT][+RUNTIME].",
+    help="local (a process per rollout), inline, docker://IMAGE, tcp://HOST:PORT, "
+    "ray[://HOST:PORT][+RUNTIME], or a provider that you have installed.",
 )
 @secret_option
 @click.option(
@@ -134,12 +136,11 @@ def command(
     show_logs(verbose=verbose > 0)
     with plain_errors(), reserved_stdout() as stdout:
         shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
-        hosting = Hosting.parse(runtime, secrets)
-        hosting = replace(hosting, runtime=runtime_for(source, hosting.runtime))
-        rows = load_rows(
-            source, task_ids, limit, runtime=hosting.runtime, env_file=env_file, encoding=encoding
-        )
-        provider = hosting.around(choose_provider(hosting.runtime, source, env_file, rows))
+        flag = RuntimeFlag.parse(runtime, secrets)
+        flag = replace(flag, runtime=runtime_for(source, flag.runtime))
+        rows = load_rows(source, task_ids, limit, runtime=flag.runtime, env_file=env_file, encoding=encoding)
+        with flag.checking():
+            provider = flag.around(choose_provider(flag.runtime, source, env_file, rows))
         config = (config_of_full(agent_spec) if full else {}) | parse_config(pairs) | shorthands
         agent = load_agent(agent_spec, config)
         check_overrides(agent, rows)
@@ -149,8 +150,8 @@ def command(
 
         taskset = Taskset(image_in(source) or name_of(source), rows.tasks)
         job = Job(uuid.uuid4().hex, taskset.name, group=group)
-        job._store_in(True)
-        remember_command(job, agent_spec, config, hosting.spec, hosting.secrets)
+        JobWork(job).store_in(True)
+        remember_command(job, agent_spec, config, flag.spec, flag.secrets)
         run_and_report(
             job,
             lambda on_run: taskset.run(

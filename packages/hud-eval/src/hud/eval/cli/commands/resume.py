@@ -12,21 +12,24 @@ from hud._command_errors import BadInput
 from hud._secrets import PLACEHOLDER
 from hud.eval.cli.commands.stored_job import budget_options, finish, remember_command, run_and_report
 from hud.eval.cli.inputs.agents import load_agent, parse_config
-from hud.eval.cli.inputs.plan import choose_provider
-from hud.eval.cli.inputs.runtime_flag import Hosting, secret_option
+from hud.eval.cli.inputs.provider import SERVING_A_FILE, choose_provider
+from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, scheme_of, secret_option
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
+from hud.eval.common.digests import source_digests
 from hud.eval.job import Job
-from hud.eval.providers.default import NamedPlaceOr, named_place
+from hud.eval.providers.router import Router, RowProvider
 from hud.eval.store.batches import Repeats
 from hud.eval.store.location import find_job
 from hud.eval.store.reader import reading
 from hud.eval.store.settings import Settings
-from hud.eval.store.sources import digests, locate
+from hud.eval.store.sources import locate
 from hud.eval.task_files import Rows
-from hud.protocol.runtime import Provider
 
 logger = logging.getLogger("hud.eval")
+
+# What a job whose rows all name their own environments calls its provider. Release 0.1.0 wrote the second.
+_OF_ROWS = (RowProvider.__name__, "named_place")
 
 
 @click.command("resume")
@@ -94,14 +97,15 @@ def command(
                 "or call Job.load(…).resume(agent, runtime)"
             )
         runtime = runtime or saved.get("runtime") or _runtime_of(settings["placement"])
-        named_before = saved.get("secrets", ()) if runtime.startswith("ray") else ()
-        hosting = Hosting.parse(runtime, (*named_before, *secrets))
-        inner = _provider(hosting.runtime, env_file, settings, folder)
-        _check_image(settings["placement"].get("image_id"), getattr(inner, "image_id", None), force)
-        provider = hosting.around(inner)
+        named_before = saved.get("secrets", ()) if RuntimeFlag.parse(runtime, ()).is_on_ray else ()
+        flag = RuntimeFlag.parse(runtime, (*named_before, *secrets))
+        with flag.checking():
+            inner = _provider(flag.runtime, env_file, settings, folder)
+        _check_image(settings["placement"].get("image_id"), inner.describe().get("image_id"), force)
+        provider = flag.around(inner)
         agent_spec = agent_spec or _agent_spec(saved, folder)
         agent = load_agent(agent_spec, config := _config(saved.get("config", {}), given, force))
-        remember_command(job, agent_spec, config, runtime, hosting.secrets)
+        remember_command(job, agent_spec, config, runtime, flag.secrets)
 
         run_and_report(
             job,
@@ -127,7 +131,7 @@ def command(
 
 def _runtime_of(placement: Settings) -> str:
     known = {"SubprocessRuntime": "local", "LocalRuntime": "inline", "Runtime": placement.get("url")}
-    known[named_place.__name__] = "local"
+    known |= dict.fromkeys(_OF_ROWS, "local")
     if image := placement.get("image"):
         known["DockerRuntime"] = f"docker://{image}"
     if not (runtime := known.get(placement["name"])):
@@ -143,19 +147,19 @@ def _check_image(was: str | None, is_now: str | None, force: bool) -> None:
         )
 
 
-def _provider(runtime: str, env_file: str | None, settings: Settings, folder: Path) -> Provider:
-    if runtime.startswith(("tcp://", "docker")):
-        return choose_provider(runtime, "", env_file, Rows())  # The rows were checked when the job began.
-    if env_file is None:
-        placement = settings["placement"]
-        if placement.get("provider", placement["name"]) == named_place.__name__:
-            return named_place
-        if len(settings["sources"]) != 1:
+def _provider(runtime: str, env_file: str | None, settings: Settings, folder: Path) -> Router:
+    """Make the provider again. The rows were checked when the job began."""
+    placement, sources = settings["placement"], settings["sources"]
+    if env_file is None and runtime in SERVING_A_FILE:
+        if placement.get("provider", placement["name"]) in _OF_ROWS:
+            return Router()
+        if len(sources) != 1:
             raise BadInput("this job names no one file to serve; give it with --env")
-        if not (source := locate(settings["sources"][0], folder)).exists():
+    if env_file is None and len(sources) == 1 and scheme_of(runtime) not in ("tcp", "docker"):
+        if not (source := locate(sources[0], folder)).exists():
             raise BadInput(f"the environment is no longer at {source}; say where it is with --env")
         env_file = str(source)
-    return NamedPlaceOr(choose_provider(runtime, env_file, env_file, Rows()))
+    return choose_provider(runtime, env_file or "", env_file, Rows())
 
 
 def _agent_spec(saved: Settings, folder: Path) -> str:
@@ -163,7 +167,7 @@ def _agent_spec(saved: Settings, folder: Path) -> str:
         return str(saved["agent"])
     if not (file := locate(source, folder)).exists():
         raise BadInput(f"the agent is no longer at {file}; say where it is with --agent FILE.py:NAME")
-    if digests(file) != source["files"]:
+    if source_digests(file) != source["files"]:
         logger.warning("the agent's code in %s has changed since the job last ran", file)
     return f"{file}:{saved['agent']}"
 

@@ -17,7 +17,7 @@ from hud.agents.run import Run
 from hud.eval.cli.render import report
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import run_until_interrupted
-from hud.eval.job import Job
+from hud.eval.job import Job, JobWork
 from hud.eval.store import StoreError
 from hud.eval.store.reader import reading
 from hud.eval.store.sources import describe_source
@@ -47,13 +47,12 @@ def remember_command(
     job: Job, agent_spec: str, config: Mapping[str, Any], runtime: str, secrets: Sequence[str] = ()
 ) -> None:
     """Have the job record what `hud resume` needs to make its agent and provider again."""
-    assert job._store is not None
+    store = JobWork(job).state.store
+    assert store is not None
     file, _, name = agent_spec.rpartition(":")
-    job._store.command = {
+    store.command = {
         "agent": name,
-        "agent_source": describe_source(Path(file).expanduser().resolve(), job._store.folder)
-        if file
-        else None,
+        "agent_source": describe_source(Path(file).expanduser().resolve(), store.folder) if file else None,
         "config": without_secrets(config),
         "runtime": runtime,
         "secrets": list(secrets),

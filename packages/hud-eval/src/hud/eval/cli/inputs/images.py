@@ -14,13 +14,12 @@ from hud.eval.cli.inputs.image_sheets import images_of_sheet, merged
 from hud.eval.cli.inputs.image_survey import ask_server, with_own_rows
 from hud.eval.cli.render.terminal import run_until_interrupted
 from hud.eval.common.batch import batch
-from hud.eval.common.reserved import reserved_resources
+from hud.eval.common.circumstances import circumstances
 from hud.eval.common.signatures import Signature, find_signatures, signatures_of
 from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
 from hud.eval.docker.engine.engine import Engine, shared_engine
 from hud.eval.docker.images.image import Image
 from hud.eval.docker.images.record import DEFAULT_PORT, Record, read_record
-from hud.eval.providers.default import default_provider
 from hud.eval.providers.docker import DockerRuntime
 from hud.eval.task_files import Rows
 from hud.eval.task_files.json_rows import to_task
@@ -40,7 +39,7 @@ def provider_for(runtime: str, tasks: list[Task]) -> DockerRuntime:
         provider = DockerRuntime(default)
     except (OSError, ValueError) as error:
         raise BadInput(str(error)) from None
-    if reserved_resources and not run_on_engine(_has_engine(), BadInput):
+    if circumstances().reserved and not run_on_engine(_has_engine(), BadInput):
         return provider  # Ray's workers have engines of their own, and check the rows as they start.
     run_on_engine(_enter(provider), BadInput)
     _read_records([default, *(task.runtime_config.image for task in tasks if task.runtime_config)])
@@ -96,7 +95,7 @@ def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:
     results: list[T] = []
 
     async def keep() -> None:
-        async with batch(default_provider([])):
+        async with batch():
             results.append(await work)
 
     try:

@@ -1,6 +1,7 @@
-"""`--runtime ray…`, which goes in front of the runtime that the workers use."""
+"""The value of `--runtime`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ import click
 
 from hud._command_errors import BadInput
 from hud._names import importing_for
-from hud.eval.common.reserved import RESERVABLE, reserved_resources
+from hud.eval.common.circumstances import on_ray
 from hud.protocol.runtime import Provider
 
 secret_option = click.option(
@@ -16,9 +17,17 @@ secret_option = click.option(
 )
 
 
+def scheme_of(runtime: str) -> str:
+    """The `NAME` of `NAME` or `NAME://ARGUMENT`."""
+    return runtime.partition("://")[0]
+
+
 @dataclass(frozen=True)
-class Hosting:
-    """`ray`, then `://HOST:PORT` if it names a cluster, then `+RUNTIME` for any but `local`."""
+class RuntimeFlag:
+    """A provider's name, with `ray+` or `ray://HOST:PORT+` before it if workers are to use it.
+
+    `ray` alone stands for `ray+local`.
+    """
 
     runtime: str
     is_on_ray: bool = False
@@ -28,21 +37,25 @@ class Hosting:
     @classmethod
     def parse(cls, spec: str, secrets: Sequence[str]) -> Self:
         first, plus, rest = spec.partition("+")
-        if first != "ray" and not first.startswith("ray://"):
+        if scheme_of(first) != "ray":
             if secrets:
                 raise BadInput("--secret names what to send to Ray's workers, so it needs --runtime ray")
             return cls(spec)
-        if plus and (not rest or rest.startswith("ray")):
+        if plus and scheme_of(rest.partition("+")[0]) in ("", "ray"):
             raise BadInput(f"after {first}+ comes the workers' runtime, as in {first}+docker://IMAGE")
-        reserved_resources.update(RESERVABLE)  # Rows are checked here as the workers will see them.
         return cls(rest or "local", True, None if first == "ray" else first, tuple(dict.fromkeys(secrets)))
 
     @property
     def spec(self) -> str:
-        """What `parse` takes."""
+        """The text that `parse` takes."""
         return f"{self.address or 'ray'}+{self.runtime}" if self.is_on_ray else self.runtime
 
+    def checking(self) -> AbstractContextManager[None]:
+        """Have the rows checked as whoever runs them will see them."""
+        return on_ray() if self.is_on_ray else nullcontext()
+
     def around(self, provider: Provider) -> Provider:
+        """Send the provider's rollouts to Ray, if that was asked for."""
         if not self.is_on_ray:
             return provider
         try:

@@ -2,7 +2,7 @@
 
 from docker.errors import APIError
 
-from hud.protocol.errors import EnvironmentFailedError, Failure, InfrastructureError
+from hud.protocol.errors import EnvironmentFailedError, Failure, InfrastructureError, KnownFaultError
 
 
 class EngineError(InfrastructureError):
@@ -21,8 +21,10 @@ class ImageNotFoundError(EngineError):
     """The engine doesn't have the image, and could not pull it."""
 
 
-class ContainerLostError(InfrastructureError):
+class ContainerLostError(KnownFaultError, InfrastructureError):
     """A container was killed from outside, or for want of memory."""
+
+    fault = "infrastructure"
 
 
 class BuildFailedError(EnvironmentFailedError):

@@ -20,6 +20,7 @@ from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.engine.network import own_network
 from hud.eval.docker.images.image import Image, get_image
 from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.runtime import SupervisedRuntime
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 
 
@@ -74,7 +75,7 @@ async def served_project(
 
 
 @dataclass(frozen=True)
-class _Project(Served):
+class _Project(Served, SupervisedRuntime):
     members: Members = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
@@ -86,7 +87,7 @@ class _Project(Served):
         culprit, failure = self.members.culprit, self.members.failure
         return culprit.problem if culprit else str(failure) if failure else super().exit_reason()
 
-    async def _confirm(self) -> None:
+    async def confirm(self) -> None:
         await self.members.confirm()
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hud._async.tasks import uninterrupted
-from hud._secrets import note_variables
+from hud._secrets import declare, secrets_in_container
 from hud.eval.docker.api.errors import EngineError
 from hud.eval.docker.api.threads import Call, own_streams
 from hud.eval.docker.containers.relay import relayed
@@ -149,7 +149,8 @@ class Container:
         # The mark stays if any of its processes was ever killed so, though it then stopped when asked to.
         return Exit(code, facts["State"].get("OOMKilled", False) and code != 128 + signal.SIGTERM, detail)
 
-    async def _remove(self) -> None:
+    async def remove(self) -> None:
+        """Remove it, with its anonymous volumes. `created` does this on exit."""
         self._is_removed = True
         try:
             async with asyncio.timeout(_REMOVAL_SECONDS):
@@ -188,15 +189,15 @@ async def created(
     """
     container = Container(engine, engine.new_name())
     request = creation_request(engine, image.id if isinstance(image, Image) else image, config or {}, ports)
-    note_variables(engine, request.get("Env") or ())
+    declare(engine, secrets_in_container(request.get("Env") or ()))
     try:
         await _create(engine, request, container.name, platform)
         yield container
     except BaseException:
         with suppress(EngineError):  # The first failure is the one to tell, and the batch's end tries again.
-            await uninterrupted(container._remove())
+            await uninterrupted(container.remove())
         raise
-    await uninterrupted(container._remove())
+    await uninterrupted(container.remove())
 
 
 @asynccontextmanager

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
+from hud.eval.common.circumstances import circumstances
 from hud.eval.common.errors import UnsupportedConfigError
-from hud.eval.common.reserved import reserved_resources
 from hud.protocol.runtime_config import RuntimeResources
 
 
@@ -19,7 +19,7 @@ def host_config(resources: RuntimeResources | None) -> dict[str, Any]:
         host["Memory"] = host["MemorySwap"] = resources.memory_mb << 20
     if resources.storage_mb:
         host["StorageOpt"] = {"size": f"{resources.storage_mb}M"}
-    if resources.gpu and "gpu" in reserved_resources:
+    if resources.gpu and "gpu" in circumstances().reserved:
         # Ray has chosen the machine and the devices, where Docker would give every container the first.
         devices = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
         host["DeviceRequests"] = [{"Driver": "", "DeviceIDs": devices, "Capabilities": [["gpu"]]}]

@@ -1,18 +1,18 @@
 """An engine, as one batch uses it. All that the batch makes on it is removed, however the batch ends."""
 
-import asyncio
 import logging
 import secrets
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
-from hud._async.deadline import deadlines_paused
-from hud._async.tasks import cancel_and_join, join, uninterrupted
-from hud._secrets import forget_variables
+from hud._async.tasks import join, uninterrupted
+from hud._secrets import withdraw
 from hud.eval.common.batch import shared_by_batch
+from hud.eval.common.circumstances import circumstances
+from hud.eval.common.once import Once
 from hud.eval.docker.api.connection import Connection, connection_to
 from hud.eval.docker.api.endpoint import Endpoint, find_endpoint
 from hud.eval.docker.api.errors import EngineError, ImageNotFoundError
@@ -28,13 +28,18 @@ T = TypeVar("T")
 
 
 class Engine(Connection):
-    """Put `labels` on every network and volume, so that it is removed even if this process is killed."""
+    """A connection to a Docker engine that owns what is made through it.
+
+    Put `labels` on every network and volume, so that it is removed even if this process is killed.
+    `once(key, work)` does slow work, such as a build, once for all who ask.
+    """
 
     def __init__(self, connection: Connection, owner: str) -> None:
         super().__init__(connection.endpoint, connection.api, connection.ssh)
         self.labels = labels_of(owner)
         self._lifeline = Lifeline(self.endpoint, self.labels)
-        self._once: dict[Hashable, asyncio.Future[Any]] = {}
+        self._done_once = Once(_may_pass)
+        self.once = self._done_once.call
 
     @property
     def is_local(self) -> bool:
@@ -51,24 +56,11 @@ class Engine(Connection):
             await join([result])
         return result.result()
 
-    async def once(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
-        """Do slow work once for all who ask, off their clocks. A failure that may pass is not kept."""
-        if key not in self._once or _may_pass(self._once[key]):
-            self._once[key] = asyncio.ensure_future(work())
-        task: asyncio.Future[T] = self._once[key]
-        if not task.done():
-            with deadlines_paused():
-                await asyncio.wait([task])
-        if error := task.exception():
-            raise error.with_traceback(None)  # Or it would grow with every rollout.
-        return task.result()
-
-    async def _close(self) -> None:
+    async def clean_up(self) -> None:
+        """Remove all that was made on the engine."""
         owner, is_clean = self.labels[OWNER], False
         try:
-            await cancel_and_join(*self._once.values())
-            for task in self._once.values():
-                _ = task.cancelled() or task.exception()
+            await self._done_once.close()
             if refusals := await sweep(self, owner):
                 raise EngineError("; ".join(refusals.values()))
             is_clean = True
@@ -84,23 +76,22 @@ class Engine(Connection):
 
 def shared_engine(host: str | None = None) -> AbstractAsyncContextManager[Engine]:
     """The batch's engine at `host`, which is by default the one that the `docker` command would use."""
-    endpoint = find_endpoint(host)
+    endpoint = find_endpoint(host or circumstances().docker_host)
     return shared_by_batch((Engine, endpoint), lambda: open_engine(endpoint))
 
 
 @asynccontextmanager
 async def open_engine(endpoint: Endpoint) -> AsyncIterator[Engine]:
-    """One that is not the batch's, for a provider that outlasts batches."""
+    """Open an engine that is not the batch's, for a provider that outlasts batches."""
     owner = secrets.token_hex(8)
     async with connection_to(endpoint, owner) as connection:
         engine = Engine(connection, owner)
         try:
             yield engine
         finally:
-            forget_variables(engine)
-            await uninterrupted(engine._close())
+            withdraw(engine)
+            await uninterrupted(engine.clean_up())
 
 
-def _may_pass(task: "asyncio.Future[Any]") -> bool:
-    error = task.exception() if task.done() and not task.cancelled() else None
+def _may_pass(error: BaseException) -> bool:
     return isinstance(error, EngineError) and not isinstance(error, ImageNotFoundError)

@@ -24,12 +24,12 @@ def startup_seconds(task: Task) -> float:
 
 
 def check_gym(gym: CustomGym) -> None:
-    """What can be told without an engine."""
+    """Raise `ValueError` for each mistake that can be told without an engine."""
     _engine_host(gym)
     _variables(gym)
     if isinstance(folder := gym.image_or_build_context, Path):
         if not folder.is_dir():
-            advice = "; name the folder that it is in" * folder.is_file()
+            advice = "; name the folder that it is in" if folder.is_file() else ""
             raise ValueError(f"the gym's build context {folder} is not a folder{advice}")
         try:
             Build(folder).dockerfile_text()
@@ -44,7 +44,7 @@ async def running_gym(
     beside: AttachedContainer | None = None,
     host_config: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[AttachedContainer]:
-    """Its image is built or pulled once a batch. The row's resources override the gym's."""
+    """Start the gym's container. Its image is got once a batch, and the row's resources override its own."""
     with authors_fault():
         check_gym(gym)
     source = gym.image_or_build_context

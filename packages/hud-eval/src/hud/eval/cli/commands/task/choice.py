@@ -8,13 +8,15 @@ from hud._command_errors import BadInput
 from hud.environment.loading.errors import loading
 from hud.eval.cli.commands.task.started_tasks import is_same
 from hud.eval.cli.inputs.image_names import image_in, runtime_for
-from hud.eval.cli.inputs.plan import choose_provider, find_environments, read_source
+from hud.eval.cli.inputs.provider import choose_provider, find_environments
+from hud.eval.cli.inputs.rows import read_source
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
 from hud.eval.common.signatures import signatures_of
-from hud.eval.providers.default import names_containers
+from hud.eval.kinds.rows import names_containers
+from hud.eval.providers.router import Router
 from hud.eval.task_files import Rows
 from hud.protocol.errors import suggest
-from hud.protocol.runtime import Provider, Runtime
+from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeConfig
 from hud.protocol.task import Task
 
@@ -41,7 +43,7 @@ class Choice:
             raise BadInput("--url names a server that is already running, so no image can be named too")
         return server_at(self.url) if self.url else None
 
-    def resolve(self) -> tuple[Task, Provider]:
+    def resolve(self) -> tuple[Task, Router]:
         """The row, checked against its template, and what serves it."""
         task, rows = self.task, self._rows
         alone = Rows([task], rows.places, rows.environments, rows.declared_in)

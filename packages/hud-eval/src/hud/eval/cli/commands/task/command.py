@@ -14,7 +14,7 @@ from hud.eval.cli.commands.task import steps as task_steps
 from hud.eval.cli.commands.task.choice import Choice
 from hud.eval.cli.commands.task.steps import Frame
 from hud.eval.cli.inputs.image_names import image_in
-from hud.eval.cli.inputs.plan import load_rows
+from hud.eval.cli.inputs.rows import load_rows
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs

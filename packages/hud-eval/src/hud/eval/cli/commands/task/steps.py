@@ -1,7 +1,8 @@
 """Starting and grading one task: in a fresh process, or as two commands on a running server."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from hud._command_errors import BadInput, Failed
@@ -9,9 +10,11 @@ from hud.agents.run import Run
 from hud.clients.client import HudClient, connect
 from hud.eval.cli.commands.task.started_tasks import StartedTasks, is_same
 from hud.eval.cli.inputs.running_server import connected
+from hud.eval.common.batch import batch
+from hud.eval.providers.router import Router
 from hud.eval.run import rollout
 from hud.protocol.errors import INVALID_REQUEST, HudProtocolError
-from hud.protocol.runtime import Provider, Runtime
+from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
 
 logger = logging.getLogger("hud.eval")
@@ -19,17 +22,17 @@ logger = logging.getLogger("hud.eval")
 Frame = dict[str, Any]
 
 
-async def start_fresh(provider: Provider, task: Task) -> Frame:
-    async with provider(task) as place, connect(place) as client:
+async def start_fresh(provider: Router, task: Task) -> Frame:
+    async with _client_for(provider, task) as client:
         started = await client.start_task(task.id, task.args)
         await client.cancel()
         return started
 
 
-async def grade_fresh(provider: Provider, task: Task, answer: str) -> Frame:
+async def grade_fresh(provider: Router, task: Task, answer: str) -> Frame:
     grade = None
     try:
-        async with provider(task) as place, connect(place) as client:
+        async with _client_for(provider, task) as client:
             await client.start_task(task.id, task.args)
             grade = await client.grade({"answer": answer})
     except Exception as error:
@@ -39,7 +42,7 @@ async def grade_fresh(provider: Provider, task: Task, answer: str) -> Frame:
     return grade
 
 
-async def grade_and_verify(provider: Provider, task: Task, answer: str) -> Frame:
+async def grade_and_verify(provider: Router, task: Task, answer: str) -> Frame:
     """As a whole rollout, since the reward is the verifier's."""
 
     async def agent(run: Run) -> None:
@@ -113,6 +116,12 @@ async def grade_unnoted(server: Runtime, task: Task, answer: str) -> Frame:
         logger.warning("No task was in progress, so %s is started and graded at once.", task.slug)
         await client.start_task(task.id, task.args)
         return await client.grade({"answer": answer})
+
+
+@asynccontextmanager
+async def _client_for(provider: Router, task: Task) -> AsyncIterator[HudClient]:
+    async with batch(provider.open_batch(None)), provider(task) as runtime, connect(runtime) as client:
+        yield client
 
 
 async def _rejoin(client: HudClient, session_id: str) -> bool:

@@ -1,0 +1,136 @@
+"""Taking one task through its steps on a client: start, the end of the agent's turn, grade and clean-up."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from hud._async.tasks import cancel_and_join, uninterrupted
+from hud.agents.outcome import RunError
+from hud.agents.prompt import messages_of
+from hud.agents.record import RunRecord, has_failed, record_error, record_teardown_error
+from hud.agents.trace import Step, TaskCall, timestamp
+from hud.clients.client import HudClient, channel_of, tunnels_of
+from hud.clients.errors import ConnectionLostError
+from hud.clients.stall_aware_wait import done_within
+from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
+from hud.protocol.grade import Grade, InvalidScoreError
+from hud.transport.limits import Limits
+
+_CANCEL_SECONDS = 2
+# Beyond the time that a server gives a clean-up, so that its own report arrives first.
+_FINISH_MARGIN_SECONDS = 10
+
+
+class TaskSession:
+    """The steps of a task on one client. Each writes what it learns to `run`."""
+
+    def __init__(self, client: HudClient, run: RunRecord) -> None:
+        self.client = client
+        self.run = run
+        self.channel = channel_of(client)
+        self._tunnels = tunnels_of(client)
+
+    async def start(self) -> None:
+        """Start the run's task, and note its prompt."""
+        run = self.run
+        result = await self.start_task(run.task_id, run.args)
+        self._tunnels.take_failure()  # An earlier run's is not this one's.
+        run.prompt = result.get("prompt")
+        run.bindings = result.get("bindings") or {}
+        if messages := messages_of(run.prompt):
+            run.record(Step(source="user", messages=messages))
+
+    async def start_task(self, task_id: str, args: dict[str, Any]) -> dict[str, Any]:
+        """Start any task, such as a verifier, and return what its template yielded."""
+        started_at = timestamp()
+        result = await self.client.start_task(task_id, args)
+        call = TaskCall(phase="setup", name=task_id, arguments=args, result=result)
+        self.run.record(Step(source="task", task_call=call, started_at=started_at))
+        return result
+
+    async def end_turn(self, error: BaseException | None) -> None:
+        """Note how the agent's turn ended. Afterwards, `has_failed` says whether a grade would be unfair."""
+        run = self.run
+        if error or run.trace.stop_reason == "timeout":
+            # A daemon that dies under an open tunnel looks, to the agent, like an ordinary close.
+            await self._tunnels.probe()
+        tunnel = self._tunnels.take_failure()
+        if error and BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
+            record_error(run, error, "agent", "infrastructure")
+        elif tunnel:  # Even if the agent carried on, it did so without what it was promised.
+            record_error(
+                run, tunnel, "agent", "environment" if tunnel.is_daemon_unreachable else "infrastructure"
+            )
+        elif error:
+            record_error(run, error, "agent", "agent")
+
+    async def grade(self) -> None:
+        """Have the agent's answer graded, and make that the run's reward."""
+        self.accept(await self.submit_answer())
+
+    async def submit_answer(self) -> dict[str, Any]:
+        """Give the agent's answer to the task, and return the grade without accepting it."""
+        try:
+            answer = self.run.trace.content
+            answer = answer if isinstance(answer, str | None) else to_jsonable_python(answer)
+            return await self.submit(self.run.task_id, answer)
+        except (ValueError, PydanticSerializationError, HudProtocolError) as error:
+            if isinstance(error, HudProtocolError) and error.code != PARSE_ERROR:
+                raise
+            # The answer never reached the template. It is the agent's, so what else it left is graded.
+            record_error(self.run, error, "agent", "agent")
+            return await self.submit(self.run.task_id, None)
+
+    async def submit(self, task_id: str, answer: Any) -> dict[str, Any]:
+        """Give any answer to the task in progress, and return the grade without accepting it."""
+        started_at = timestamp()
+        try:
+            result = await self.client.grade({"answer": answer, "finish": False})
+        except HudProtocolError:
+            await self.channel.confirm()  # It may be why the grader failed.
+            raise
+        await self.channel.confirm()
+        call = TaskCall(phase="evaluate", name=task_id, arguments={"answer": answer}, result=result)
+        self.run.record(Step(source="task", task_call=call, started_at=started_at))
+        return result
+
+    def accept(self, result: dict[str, Any]) -> None:
+        """Make `result` the run's grade, or raise `InvalidScoreError` if it holds no reward."""
+        run = self.run
+        run.grade = Grade.from_dict(result)
+        if run.grade.is_error:
+            raise InvalidScoreError(
+                f"the grader reported an error: {run.grade.content or 'it gave no reason'}"
+            )
+        run.trace.status = run.trace.status or "completed"
+
+    async def finish(self) -> None:
+        """Run the template's clean-up. A failure is the run's `teardown_error`."""
+        finishing = asyncio.create_task(self.channel.finish_task())
+        try:
+            if not await done_within(finishing, _FINISH_MARGIN_SECONDS):
+                seconds = Limits.from_environment().teardown_timeout
+                if not await done_within(finishing, seconds):
+                    raise TimeoutError(f"the template's clean-up took over {seconds:g} s (teardown_timeout)")
+            if failure := finishing.result():
+                raise failure
+        except (HudProtocolError, OSError) as error:
+            record_teardown_error(self.run, error)
+        finally:
+            await cancel_and_join(finishing)
+
+    async def cancel(self) -> None:
+        """End the task without a grade. This is brief, and goes on if the caller is cancelled."""
+        self.run.trace.status = self.run.trace.status or "cancelled"
+        await uninterrupted(self._cancel())
+
+    async def _cancel(self) -> None:
+        run = self.run
+        with suppress(HudProtocolError, OSError):
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                death = await self.channel.cancel_task()
+                if death and run.error and run.error.phase == "agent" and has_failed(run):
+                    # The agent saw only a broken connection. This names the daemon, with its output.
+                    run.error = RunError.of(death, "agent")

@@ -1,0 +1,73 @@
+"""Serving a started gym as an environment in this process.
+
+So a gym's rollout is like any other, and graders and tokens stay out of the agent's container.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from hud._async.tasks import cancel_and_join
+from hud.environment.env import Environment
+from hud.environment.serving.server import bind
+from hud.eval.common.in_process import InProcessRuntime
+from hud.eval.docker.api.errors import ContainerLostError
+from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.kinds.gym.gym import Gym
+from hud.eval.kinds.gym.scoring import grade_of
+from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, GymRow
+from hud.protocol.runtime import Runtime
+
+_NO_EVALUATE = "the row has no evaluate, so there is nothing to grade it by"
+
+
+@asynccontextmanager
+async def serving_gym(gym: Gym, row: GymRow) -> AsyncIterator[Runtime]:
+    """Serve the row's one template. Losing any of the gym's containers ends the server."""
+    token, losses = secrets.token_hex(16), list[ContainerLostError]()
+    async with await bind(_environment_of(gym, row), token=token) as server:
+
+        async def watch(container: AttachedContainer) -> None:
+            # To the rollout this is a lost environment, which is the infrastructure's fault and is retried.
+            losses.append(await container.lost())
+            server.close()
+
+        watchers = [asyncio.create_task(watch(container)) for container in gym.containers]
+        try:
+            yield _GymRuntime.of(server, token, gym=gym, losses=losses)
+        finally:
+            await cancel_and_join(*watchers)
+
+
+def _environment_of(gym: Gym, row: GymRow) -> Environment:
+    env = Environment(GYM_ENV, capabilities=gym.capabilities)
+
+    @env.template(id=GYM_TEMPLATE)
+    async def play(**args: Any) -> AsyncGenerator[Any, Any]:
+        for call in row.setup:
+            await gym.set_up(call)
+        answer = yield row.prompt
+        if not row.evaluate:
+            raise ValueError(_NO_EVALUATE)
+        await gym.settle()
+        yield grade_of([(call.function, await gym.evaluate(call, answer)) for call in row.evaluate])
+
+    return env
+
+
+@dataclass(frozen=True)
+class _GymRuntime(InProcessRuntime):
+    gym: Gym = field(kw_only=True, repr=False, compare=False)
+    losses: list[ContainerLostError] = field(kw_only=True, repr=False, compare=False)
+
+    def output(self) -> str:
+        printed = [container for container in self.gym.containers if container.output().strip()]
+        if len(self.gym.containers) == 1:
+            return "".join(container.output() for container in printed)
+        return "\n".join(f"[{container.image.name}]\n{container.output()}" for container in printed)
+
+    def exit_reason(self) -> str | None:
+        return str(self.losses[0]) if self.losses else None

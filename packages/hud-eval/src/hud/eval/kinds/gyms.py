@@ -1,0 +1,105 @@
+"""The two kinds of gym's row: one that names its own image, and one that runs in the built-in browser."""
+
+import json
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hud._advice import warn_once
+from hud._secrets import secrets_in_variables
+from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.kinds.base import TaskKind
+from hud.eval.kinds.gym.package import package_files
+from hud.protocol.gym import GymRow, variables_in
+from hud.protocol.runtime import Runtime
+from hud.protocol.runtime_config import RuntimeResources
+from hud.protocol.task import Task
+
+if TYPE_CHECKING:
+    from hud.eval.kinds.gym.gym import Gym
+
+
+class GymKind(TaskKind):
+    """The kind of a row whose `gym` is a `CustomGym`."""
+
+    name = "gym"
+    title = "the gym"
+    is_self_contained = True
+
+    def check(self, task: Task) -> None:
+        from hud.eval.kinds.gym.images import check_gym
+
+        row, config = GymRow.model_validate(task.args), task.runtime_config
+        if config and (config.image or config.compose):
+            raise UnsupportedConfigError(
+                f"{task.slug} runs its gym's image, so its runtime_config can't name one"
+            )
+        if task.verifier and task.verifier.env == task.env:
+            raise ValueError(
+                f"the verifier of {task.slug} is a gym's row too; add its evaluate to the row's own"
+            )
+        for gym in row.images:
+            check_gym(gym)
+        self._check_calls(row)
+        if not row.evaluate:
+            warn_once("a gym's row that has no evaluate is run, but left ungraded")
+
+    @asynccontextmanager
+    async def open(self, task: Task) -> AsyncIterator[Runtime]:
+        from hud.eval.kinds.gym.images import authors_fault
+        from hud.eval.kinds.gym.serving import serving_gym
+
+        with authors_fault():
+            self.check(task)
+        row = GymRow.model_validate(task.args)
+        async with self._start(row, task) as gym, serving_gym(gym, row) as runtime:
+            yield runtime
+
+    def grading_files(self, path: Path) -> list[Path]:
+        # The rest of the folder often holds the tasks, and agents.
+        return [*sorted(path.glob("Dockerfile*")), *package_files(path).values()]
+
+    def secrets(self, task: Task) -> Iterator[tuple[str, str]]:
+        return secrets_in_variables(variables_in(task.args))
+
+    def resources(self, task: Task) -> RuntimeResources | None:
+        return next((gym.resources for gym in GymRow.model_validate(task.args).images), None)
+
+    def environment_key(self, task: Task) -> Hashable:
+        return super().environment_key(task), json.dumps(task.args, sort_keys=True)
+
+    def as_written(self, row: dict[str, Any]) -> dict[str, Any]:
+        fields = dict(row["args"])
+        for name in ("setup", "evaluate"):
+            if len(fields.get(name, ())) == 1:
+                fields[name] = fields[name][0]
+        return (
+            {"slug": row["slug"]}
+            | fields
+            | {key: row[key] for key in row if key not in ("env", "id", "args")}
+        )
+
+    def _check_calls(self, row: GymRow) -> None:
+        """A controller's functions are known only once it runs."""
+
+    def _start(self, row: GymRow, task: Task) -> "AbstractAsyncContextManager[Gym]":
+        from hud.eval.kinds.gym.custom import open_gym
+
+        return open_gym(row, task)
+
+
+class WebGymKind(GymKind):
+    """The kind of a row whose `gym` is `"hud-browser"`."""
+
+    name = "web-gym"
+
+    def _check_calls(self, row: GymRow) -> None:
+        from hud.eval.kinds.web_gym import check_row
+
+        check_row(row)
+
+    def _start(self, row: GymRow, task: Task) -> "AbstractAsyncContextManager[Gym]":
+        from hud.eval.kinds.web_gym import open_gym
+
+        return open_gym(row, task)

@@ -1,0 +1,113 @@
+"""Running a rollout in this process: connect, start the task, let the agent work, grade, and verify."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, AsyncExitStack
+
+from hud._advice import warn_once
+from hud.agents.base import AgentFunction
+from hud.agents.record import has_failed
+from hud.agents.run import Run, live_state
+from hud.agents.session import TaskSession
+from hud.clients.client import connect
+from hud.eval.common.errors import Abandoned
+from hud.eval.common.timeouts import Timeouts, agent_timeout
+from hud.eval.providers.executor import Executor
+from hud.eval.rollouts.agent_turn import take_turn
+from hud.eval.rollouts.phases import authors_time_limit, in_phase, time_limit
+from hud.eval.rollouts.verifier import Verification
+from hud.protocol.runtime import Runtime
+from hud.protocol.task import Task
+
+
+class LocalExecutor(Executor):
+    """The executor for an environment that this process can reach.
+
+    Args:
+        runtime: The environment that was started for the row.
+        stack: Ends that environment, and is given the connections to it.
+        start_instead: Closes `stack`, and starts another row's environment on it. A verifier may need this.
+    """
+
+    is_remote = False
+
+    def __init__(
+        self, runtime: Runtime, stack: AsyncExitStack, start_instead: Callable[[Task], Awaitable[Runtime]]
+    ) -> None:
+        self._runtime = runtime
+        self._stack = stack
+        self._start_instead = start_instead
+        self._session: TaskSession | None = None
+
+    async def execute(self, task: Task, agent: AgentFunction, timeouts: Timeouts, run: Run) -> None:
+        with in_phase(run, "connect"):
+            session = await self._connect(task, run)
+        try:
+            with self._run_limit(task):
+                with in_phase(run, "setup"), _setup_limit(timeouts):
+                    await session.start()
+                with in_phase(run, "agent"):
+                    await take_turn(agent, run, session, agent_timeout(agent, task))
+                if has_failed(run):
+                    raise Abandoned(run.error)
+                with in_phase(run, "grade"):
+                    if task.verifier is None:
+                        with _grade_limit(timeouts):
+                            return await session.grade()
+                    verification = Verification(task)
+                    await _grade_first(verification, session, timeouts)
+            with verification, in_phase(run, "verify"):
+                await self._verify(verification, session, timeouts, run)
+        except BaseException:
+            run.trace.status = run.trace.status or "cancelled"
+            if self._session:
+                await self._session.cancel()
+            raise
+
+    async def finish(self) -> None:
+        if self._session:
+            await self._session.finish()
+
+    async def _connect(self, task: Task, run: Run) -> TaskSession:
+        client = live_state(run).client = await self._stack.enter_async_context(connect(self._runtime))
+        if (served := client.manifest.server_info.name) != task.env:
+            warn_once(f"rows for the environment {task.env!r} are running on {served!r}")
+        self._session = TaskSession(client, run)
+        return self._session
+
+    async def _verify(
+        self, verification: Verification, session: TaskSession, timeouts: Timeouts, run: Run
+    ) -> None:
+        with _grade_limit(timeouts):
+            await verification.collect(session)
+        await session.finish()
+        if verification.needs_own_environment:
+            self._session = live_state(run).client = None
+            self._runtime = await self._start_instead(verification.row)
+            session = await self._connect(verification.row, run)
+        with self._run_limit(verification.row):
+            with _setup_limit(timeouts):
+                await verification.start(session)
+            with _grade_limit(timeouts):
+                await verification.grade(session)
+
+    def _run_limit(self, task: Task) -> AbstractContextManager[object]:
+        limits = (config.limits for config in (task.runtime_config, self._runtime.config) if config)
+        seconds = next((it.run_timeout_s for it in limits if it and it.run_timeout_s), None)
+        return time_limit(seconds, "the run", "run_timeout_s")
+
+
+async def _grade_first(verification: Verification, session: TaskSession, timeouts: Timeouts) -> None:
+    try:
+        with _grade_limit(timeouts):
+            await verification.grade_first(session)
+    except Exception as error:
+        if not await verification.go_on_after(error, session):
+            raise
+
+
+def _setup_limit(timeouts: Timeouts) -> AbstractContextManager[None]:
+    return authors_time_limit(timeouts.setup, "the template's setup", "setup_timeout")
+
+
+def _grade_limit(timeouts: Timeouts) -> AbstractContextManager[None]:
+    return authors_time_limit(timeouts.grade, "the grader", "grade_timeout")
