@@ -95,6 +95,12 @@ class Wrapper(BaseProvider):
         self._wrapped = as_provider(inner)
         self.task_kinds = self._wrapped.task_kinds
 
+    @property
+    def source(self) -> Path | None:
+        """The wrapped provider's source file, if it has just one."""
+        files = self.source_files()
+        return files[0] if len(files) == 1 else None
+
     def check_row(self, task: Task) -> None:
         self._wrapped.check_row(task)
 
