@@ -140,7 +140,7 @@ def test_plain_text_has_no_control_characters_even_if_colour_is_forced(monkeypat
 def test_a_terminal_gets_styles_whole_figures_and_no_markup(columns):
     script = """
 import sys
-from hud.eval.cli import compare, report
+from hud.eval.cli.render import compare, report
 from tests.eval.test_report import hostile_job
 report.print_job(hostile_job(), sys.stdout)
 compare.show_comparison(hostile_job(), hostile_job(), sys.stdout, False)

@@ -10,8 +10,9 @@ from pydantic import SecretStr
 from hud import Job, SubprocessRuntime, Task
 from hud.agents import Agent, InfrastructureError
 from hud.agents.types import AgentConfig
+from hud.eval.runtime import BaseProvider
 from hud.eval.store import StoreError
-from hud.types import Step
+from hud.types import CustomGym, Step
 from tests.jobs.support import EACH_ITS_OWN, everything_in, query, rows
 from tests.support.sums import adder
 
@@ -25,6 +26,31 @@ class Config(AgentConfig):
     model_client: object = SimpleNamespace(api_key="hunter2-client")
     max_tokens: int = 5
     stop_token: str = "<|end|>"
+
+
+@pytest.mark.parametrize("is_of_verifier", [False, True])
+async def test_a_gyms_variables_are_redacted_however_their_names_are_spelt(is_of_verifier, tmp_path):
+    secret = ["PGPASSWORD", "VNC_PW", "MYSQL_PWD", "SECRETKEY", "SSHPASS", "GHTOKEN", "DB_PASSWORD"]
+    plain = ["PGPASSFILE", "KEYBOARD", "AUTHOR", "BYPASS", "TOKENIZER", "TOKEN_LIMIT", "OLDPWD"]
+    env = {name: f"hunter2-{name}" for name in secret} | {name: f"plain-{name}" for name in plain}
+    task = Task(prompt="Go.", gym=CustomGym("local", "an-image", env=env), evaluate="grade")
+    if is_of_verifier:
+        task = Task(env="sums", id="add", args={"a": 1}, verifier=task)
+
+    class Refusing(BaseProvider):
+        task_kinds = ("template", "gym")
+
+        def __call__(self, task):
+            raise OSError(f"can't start {env}")
+
+    saved = everything_in((await task.run(adder, Refusing(), store=tmp_path / "job")).path)
+    assert b"hunter2" not in saved
+    assert [name for name in plain if f"plain-{name}".encode() not in saved] == []
+
+
+def test_a_slug_is_the_same_as_in_release_0_1_0():
+    env = {"PGPASSWORD": "a", "VNC_PW": "b", "MYSQL_PWD": "c", "MONKEY": "d", "MODE": "e"}
+    assert Task(prompt="Go.", gym=CustomGym("local", "an-image", env=env)).slug == "gym-28df6d07"
 
 
 async def test_secrets_are_in_no_file_though_errors_output_and_steps_echo_them(write, tmp_path, monkeypatch):
