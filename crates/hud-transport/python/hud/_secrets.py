@@ -51,8 +51,8 @@ class Secrets:
     """Values by name. Each is replaced by `[redacted:NAME]`, so that a resumed job can put it back."""
 
     def __init__(self, found: Named = (), base: Self | None = None) -> None:
-        self._values: dict[str, str] = dict(base._values) if base else {}
-        self._names: dict[str, str] = dict(base._names) if base else {}
+        self._values: dict[str, str] = dict(base._values) if base else {}  # noqa: SLF001
+        self._names: dict[str, str] = dict(base._names) if base else {}  # noqa: SLF001
         for name, value in found:
             if len(value) < _SHORTEST or value in self._names:
                 continue

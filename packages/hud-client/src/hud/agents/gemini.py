@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""The agent for Google's Gemini API."""
 
 import base64
 import mimetypes
@@ -39,7 +39,16 @@ _STOP_REASONS = {
 
 
 class GeminiAgent(Adapter[GeminiConfig, genai.Client]):
-    """A model of Google's, with its own computer use where it has that."""
+    """An agent that drives Gemini, with its own computer use where the model has that.
+
+    Args:
+        config: A `GeminiConfig`.
+        **fields: Fields of `GeminiConfig`, which override those of `config`.
+
+    Raises:
+        UnusableAgentError: There is no key in `api_key`, `GOOGLE_API_KEY` or `GEMINI_API_KEY`.
+        ValueError: A field is unknown or invalid.
+    """
 
     config_cls = GeminiConfig
     _KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
@@ -67,7 +76,8 @@ class GeminiAgent(Adapter[GeminiConfig, genai.Client]):
         return client
 
     def _address(self, client: genai.Client) -> str:
-        return str(client._api_client.get_read_only_http_options()["base_url"])
+        # The SDK has no public way to read a client's address.
+        return str(client._api_client.get_read_only_http_options()["base_url"])  # noqa: SLF001
 
     async def _fetch(self, client: genai.Client, request: Request[GeminiConfig]) -> Any:
         contents, settings = list(_contents(request)), _settings(request)

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API. Nothing is stored there: each request has the whole conversation."""
+"""The agent for OpenAI's Responses API. Nothing is stored there: each request has the whole conversation."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +33,16 @@ _BLANK = (
 
 
 class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
-    """A model of OpenAI's, with the shell, patch and computer tools that it was trained with."""
+    """An agent that drives an OpenAI model, with the shell, patch and computer tools that it knows.
+
+    Args:
+        config: An `OpenAIConfig`.
+        **fields: Fields of `OpenAIConfig`, which override those of `config`.
+
+    Raises:
+        UnusableAgentError: The server is OpenAI's, and there is no key in `api_key` or `OPENAI_API_KEY`.
+        ValueError: A field is unknown or invalid.
+    """
 
     config_cls = OpenAIConfig
 
@@ -45,7 +54,8 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
         # Strict schemas, which are the default here, can't express an optional argument.
         functions = [{"type": "function", **it, "strict": False} for it in request.tools.functions]
         tools = [*request.tools.natives, *functions]
-        settings = {name: getattr(config, name) for name in _SETTINGS + _TOOL_SETTINGS * bool(tools)}
+        names = _SETTINGS + _TOOL_SETTINGS if tools else _SETTINGS
+        settings = {name: getattr(config, name) for name in names}
         body = {
             **to_jsonable_python(settings, exclude_none=True),
             "instructions": conversation.system or None,
@@ -111,7 +121,10 @@ def _call(item: dict[str, Any]) -> ToolCall | None:
 
 
 def _replay(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Reasoning that came without its content would be looked up by its id, as would the items after it."""
+    """Prepare a reply's items to be sent back, without any empty reasoning.
+
+    Reasoning that came without its content would be looked up by its id, as would the items after it.
+    """
     kept = [
         it for it in items if it["type"] != "reasoning" or it.get("encrypted_content") or it.get("content")
     ]
@@ -153,7 +166,7 @@ def _result(call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
         case "computer_call":
             url = url_of(outcome.images[-1]) if outcome.images else _BLANK
             return result | {"output": {"type": "computer_screenshot", "image_url": url}}
-    text = "Error: " * outcome.is_error + outcome.text
+    text = f"Error: {outcome.text}" if outcome.is_error else outcome.text
     blocks: list[Block] = [*([TextContent(text=text)] if text else []), *outcome.images]
     return result | {"output": _parts(blocks) if outcome.images else text}
 

@@ -88,7 +88,7 @@ def record_teardown_error(run: RunRecord, error: BaseException) -> None:
 
 def keep_usage(run: RunRecord, usage: Usage | None) -> None:
     """Fix the run's total usage, so that its steps can leave the memory."""
-    run._final_usage = (usage,)
+    run._final_usage = (usage,)  # noqa: SLF001
 
 
 def detail_of(run: RunRecord) -> Data:

@@ -113,7 +113,7 @@ class Run(RunRecord):
 
 def live_state(run: Run) -> LiveState:
     """The run's client, phase and clock."""
-    return run._live
+    return run._live  # noqa: SLF001
 
 
 async def _take_step(

@@ -22,6 +22,7 @@ class ArtifactArchive:
 
 
 async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
+    """Download the artifacts of a client's task into a file."""
     _require_feature(client)
     packed = await channel_of(client).call("artifacts.pack")
     while into.tell() < packed["size"]:
@@ -32,7 +33,7 @@ async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
 
 
 async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
-    """Give the artifacts' paths on that server."""
+    """Upload artifacts to a client's server, and return their paths there."""
     _require_feature(client)
     offset = artifacts.archive.seek(0)
     while chunk := artifacts.archive.read(_CHUNK_BYTES):
@@ -41,8 +42,8 @@ async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
     folder = (await channel_of(client).call("artifacts.unpack"))["folder"]
     channel_of(client).may_have_task = True  # A new session in place of a lost one would lack the files.
     if isinstance(artifacts.layout, dict):
-        return {name: f"{folder}/{place}" for name, place in artifacts.layout.items()}
-    return [f"{folder}/{place}" for place in artifacts.layout]
+        return {name: f"{folder}/{path}" for name, path in artifacts.layout.items()}
+    return [f"{folder}/{path}" for path in artifacts.layout]
 
 
 def _require_feature(client: HudClient) -> None:

@@ -40,6 +40,8 @@ def _plugins() -> "EntryPoints":
 
 
 class _Commands(click.Group):
+    """The group of subcommands, each of which is imported only when it is needed."""
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -55,7 +57,7 @@ class _Commands(click.Group):
             if any(
                 not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()
             ):
-                atexit._run_exitfuncs()
+                atexit._run_exitfuncs()  # noqa: SLF001 (it has no public form)
                 sys.stdout.flush()
                 os._exit(end.code if isinstance(end.code, int) else int(bool(end.code)))
             raise

@@ -86,11 +86,12 @@ def protected(text: str) -> str:
 
 
 def tightened(text: str) -> str:
-    """Spaces around a protected sign mean nothing."""
+    """Remove the spaces around protected signs."""
     return _SPACED.sub(lambda found: found[0].strip(), text)
 
 
 def restored(word: str) -> str:
+    """Turn protected signs back into ASCII."""
     return word.translate(_RESTORE)
 
 
@@ -102,13 +103,13 @@ def _with_brackets_decided(text: str) -> str:
         elif opened:
             start, end = opened.pop(), found.start()
             matters = end - start > _MAX_GROUP or _is_notation(text, start, end)
-            for place in (start, end):
-                characters[place] = _kept(text[place]) if matters else " "
+            for index in (start, end):
+                characters[index] = _kept(text[index]) if matters else " "
     return "".join(characters)
 
 
 def _is_notation(text: str, start: int, end: int) -> bool:
-    """Brackets matter around an interval or a set, and where they group a part of a formula."""
+    """Whether these brackets enclose an interval or a set, or group a part of a formula."""
     inside = text[start + 1 : end]
     if _ATOM.fullmatch(inside):
         return False

@@ -188,7 +188,7 @@ class JobWork:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.state = job._state
+        self.state = job._state  # noqa: SLF001
 
     @property
     def identity(self) -> tuple[str, str, int]:

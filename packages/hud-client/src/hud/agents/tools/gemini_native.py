@@ -62,7 +62,7 @@ def version_of(model: str) -> tuple[int, int]:
 
 
 def native_tools(config: GeminiConfig) -> NativeTools:
-    """Earlier models get a function tool, but on the same grid, which is how they all point."""
+    """Choose Gemini's computer use. A model before 3.5 gets a function tool, on the same grid."""
     if version_of(config.model) < (3, 5):
         return {"rfb": _function_on_grid}
     excluded = config.excluded_predefined_functions
@@ -131,9 +131,8 @@ def _translate(name: str, given: Given) -> list[dict[str, Any]]:
         case "mouse_down" | "mouse_up":
             return [{"action": f"left_{name}", **at}]
         case "type":
-            return [{"action": "type", "text": given.text, **at}] + [
-                {"action": "key", "text": "Enter"}
-            ] * given.press_enter
+            typing = {"action": "type", "text": given.text, **at}
+            return [typing, {"action": "key", "text": "Enter"}] if given.press_enter else [typing]
         case "drag_and_drop":
             ends = {
                 "start_coordinate": [given.start_x, given.start_y],

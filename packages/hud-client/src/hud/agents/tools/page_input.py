@@ -65,7 +65,7 @@ _SET_VALUE = """function (value) {
 
 
 class PageInput:
-    """Points are in the page's own pixels."""
+    """Input to the active tab. Points are in the page's own pixels."""
 
     def __init__(self, tabs: Tabs) -> None:
         self._tabs = tabs
@@ -109,7 +109,7 @@ class PageInput:
                 await self._tabs.send("Input.insertText", text=character)
 
     async def press(self, chords: str) -> None:
-        """Such as `ctrl+a Delete`."""
+        """Press chords one after another, as in `ctrl+a Delete`."""
         for keys in [_keys(chord) for chord in chords.split() or [chords]]:
             await self._strike(keys)
 
@@ -152,7 +152,10 @@ def _modifiers(keys: list[str]) -> int:
 def _key_event(key: str, modifiers: int) -> dict[str, Any]:
     event: dict[str, Any] = {"key": key, "modifiers": modifiers}
     if key in _KEY_CODES:
-        event |= {"windowsVirtualKeyCode": _KEY_CODES[key], "code": key + "Left" * (key in _MODIFIERS)}
+        event |= {
+            "windowsVirtualKeyCode": _KEY_CODES[key],
+            "code": key + ("Left" if key in _MODIFIERS else ""),
+        }
     elif key.isascii() and (key.isalnum() or key == " "):
         code = "Space" if key == " " else ("Digit" if key.isdigit() else "Key") + key.upper()
         event |= {"windowsVirtualKeyCode": ord(key.upper()), "code": code}

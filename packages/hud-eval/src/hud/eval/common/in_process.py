@@ -23,7 +23,7 @@ class InProcessRuntime(SupervisedRuntime):
 
     def connect_in_process(self) -> socket.socket | None:
         # A copy with another URL may lead through a user's proxy.
-        return self.server._connect_in_process() if self.url == _url_of(self.server) else None
+        return self.server._connect_in_process() if self.url == _url_of(self.server) else None  # noqa: SLF001
 
 
 def _url_of(server: Server) -> str:

@@ -23,7 +23,7 @@ def check_row(task: object, agent: object = None) -> None:
         check_seconds(f"timeout_seconds of {task.slug}", task.agent_config.get("timeout_seconds"))
         if isinstance(agent, Agent):
             try:
-                agent._check_overrides(task.agent_config)
+                agent._check_overrides(task.agent_config)  # noqa: SLF001
             except ValueError as error:
                 raise ValueError(f"agent_config of {task.slug}: {error}") from None
 

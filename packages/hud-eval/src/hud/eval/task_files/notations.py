@@ -29,6 +29,7 @@ _WITH_TIME = re.compile(r"(.+?),?[ t](\d\d?)(:\d\d[\d:.]*) ?([ap]m)?(z|[-+][\d:]
 
 
 def number_readings(text: str) -> dict[str, Decimal]:
+    """Read a number by each decimal convention that fits it."""
     readings = {}
     for convention, pattern in _NUMBERS.items():
         if match := pattern.fullmatch(text.translate(_TYPOGRAPHY)):
@@ -39,14 +40,17 @@ def number_readings(text: str) -> dict[str, Decimal]:
 
 
 def moment_readings(text: str) -> dict[str, datetime]:
-    """A date alone is its midnight. A year needs its four digits."""
+    """Read a date and time by each convention that fits.
+
+    A date alone is midnight, and years need 4 digits.
+    """
     text = " ".join(text.lower().split())
     clock = time()
     if match := _WITH_TIME.fullmatch(text):
         text, hour, rest, half, zone = match.groups("")
         if half and not 1 <= int(hour) <= 12:
             return {}
-        hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+        hours = int(hour) % 12 + (12 if half == "pm" else 0) if half else int(hour)
         try:
             clock = time.fromisoformat(f"{hours:02}{rest}{zone.upper()}")
         except ValueError:

@@ -1,4 +1,4 @@
-"""`hud check`."""
+"""The `hud check` command, which finds tasks that break or give reward for nothing."""
 
 import asyncio
 import json
@@ -32,6 +32,8 @@ _COUNT = click.IntRange(min=1)
 
 @dataclass(frozen=True)
 class _Finding:
+    """What one task did when it was graded with no answer."""
+
     slug: str
     place: str
     verdict: Literal["ok", "broken", "free_reward"]
@@ -47,7 +49,7 @@ class _Finding:
 @click.option(
     "--runtime",
     default="local",
-    help="local (a process per task), inline, docker://IMAGE or tcp://HOST:PORT.",
+    help="local (a process per task), inline, docker://IMAGE, tcp://HOST:PORT, or an installed provider.",
 )
 @click.option(
     "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
@@ -122,7 +124,7 @@ def command(
 async def _play_idle(
     tasks: Sequence[Task], provider: Router, width: int, timeout: float, on_run: Callable[[Run], None]
 ) -> None:
-    """Not as a job, which stops when its rollouts all fail alike: here the failures are the result."""
+    """Run each task with an idle agent. A job won't do, since it stops when its rollouts all fail alike."""
     waiting = iter(tasks)
 
     async def idle(run: Run) -> None:
@@ -172,7 +174,7 @@ def _print_findings(findings: Sequence[_Finding], failed: Sequence[Run], total: 
     page.line(
         f"{count(total, 'task')}: {counts['ok']} ok, {counts['broken']} broken, "
         f"{counts['free_reward']} with reward for nothing",
-        f", {total - len(findings)} not checked" * (len(findings) < total),
+        f", {total - len(findings)} not checked" if len(findings) < total else "",
     )
 
 

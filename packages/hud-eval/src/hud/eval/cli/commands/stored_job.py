@@ -68,6 +68,7 @@ def run_and_report(
     as_json: bool,
     given_as: str | None = None,
 ) -> NoReturn:
+    """Run a job with its progress shown, print its report, and exit with its code."""
     has_run = False
 
     def on_run(run: Run) -> None:
@@ -94,7 +95,7 @@ def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: st
 
 
 def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
-    """The report, and then where the job is and how to go on with it."""
+    """Print a job's report, then where it is saved and how to go on with it."""
     is_mixed = False
     with suppress(StoreError), reading(job.path or Path()) as reader:
         is_mixed = reader.is_mixed()
@@ -127,7 +128,8 @@ def _next_steps(job: Job, status: str, given_as: str | None) -> str:
             flag = "--token-budget N" if "tokens" in job.stop_reason else "--budget USD"
             lines.append(f"To go on, give it a new total: hud resume {name} {flag}")
         else:
-            lines.append(f"Once that is fixed: hud resume {name} --errors" + " --agent-errors" * has_crashes)
+            flags = "--errors --agent-errors" if has_crashes else "--errors"
+            lines.append(f"Once that is fixed: hud resume {name} {flags}")
     elif status != "completed":
         lines.append(f"{status.capitalize()}, with {left} not run. To go on: hud resume {name}")
     elif any(run.error and run.error.fault == "infrastructure" for run in job.errors):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hud._command_errors import BadInput
 from hud.environment.arguments import ArgumentError
-from hud.environment.env import Environment
+from hud.environment.env import Environment, find_template
 from hud.environment.loading.environments import choose_environment, declaring_file, environments_in
 from hud.environment.loading.errors import loading
 from hud.environment.loading.sources import existing_path, import_source
@@ -42,8 +42,9 @@ def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows)
     """Make the provider that `runtime` names, and check every row against what will run it."""
     runtime = runtime_for(source, runtime)
     is_built_in = runtime in (*SERVING_A_FILE, "docker") or runtime.startswith(("tcp://", "docker://"))
-    if not is_built_in:
-        _check_registered(runtime)
+    if not is_built_in and scheme_of(runtime) not in (installed := installed_names()):
+        known = ", ".join(["local", "inline", "docker://IMAGE", "tcp://HOST:PORT", *installed])
+        raise BadInput(f"--runtime is {known} or ray, not {runtime!r}")
     _check_each(rows, check_row)
     if not is_built_in:
         return _registered(runtime, source, env_file, rows)
@@ -94,7 +95,8 @@ def _on_this_machine(runtime: str, source: str, env_file: str | None, rows: Rows
 
     def check(task: Task) -> None:
         provider.check_row(task)
-        choose_environment(environments, task.env, served)._template(task.id).parameters.check(task.args)
+        env = choose_environment(environments, task.env, served)
+        find_template(env, task.id).parameters.check(task.args)
 
     _check_each(rows, check, lambda step: not names_its_environment(step))
     return provider
@@ -122,11 +124,9 @@ def _on_server(server: Runtime, rows: Rows) -> Provider:
     return server
 
 
-def _check_registered(runtime: str) -> None:
-    names = [name for name in registered_names() if name not in _BUILT_IN]
-    if scheme_of(runtime) not in names:
-        known = ", ".join(["local", "inline", "docker://IMAGE", "tcp://HOST:PORT", *names])
-        raise BadInput(f"--runtime is {known} or ray, not {runtime!r}")
+def installed_names() -> list[str]:
+    """The names of other distributions' providers. Finding them takes a scan of every distribution."""
+    return [name for name in registered_names() if name not in _BUILT_IN]
 
 
 def _registered(runtime: str, source: str, env_file: str | None, rows: Rows) -> Router:

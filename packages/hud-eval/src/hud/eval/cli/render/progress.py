@@ -24,7 +24,7 @@ _BAR_WIDTH = 30
 
 
 class _Tally(NamedTuple):
-    """Replaced whole, so that the thread that draws it never sees half of a run."""
+    """The totals so far. It is replaced whole, so that the drawing thread never sees half of a run."""
 
     graded: int
     errors: int
@@ -41,7 +41,7 @@ class _Tally(NamedTuple):
 
 
 class Progress:
-    """`earlier` are the runs that a resumed job already has. They count toward `total`.
+    """A display of a job's progress. `earlier` are a resumed job's runs, which count toward `total`.
 
     A terminal gets a live footer. Anything else gets a line per run, or for a large job, per 5% or minute.
     Either way, the first error of each cause is shown as it happens.
@@ -95,7 +95,7 @@ class Progress:
             if is_milestone or time.monotonic() - self._last_line >= _QUIET_SECONDS:
                 self._print(
                     f"{self._position()} {self._tally}; {self._times(graded + errors)}"
-                    + f"; {spent}" * bool(spent)
+                    + (f"; {spent}" if spent else "")
                 )
 
     def _is_new_cause(self, run: Run) -> bool:
@@ -110,14 +110,14 @@ class Progress:
     def _line(self, run: Run) -> str:
         reward = "error" if run.reward is None else figure(run.reward)
         notes = (
-            "taken over by a person" * run.taken_over,
+            "taken over by a person" if run.taken_over else "",
             one_line(f"{run.error.type}: {run.error.message}" if run.error else _why_stopped(run), 160),
             str(spent) if (spent := Spending.of_runs([run])) else "",
         )
         return "  ".join([f"{self._position()} {reward:>5}", one_line(run.slug, 80), *filter(None, notes)])
 
     def _times(self, done: int) -> str:
-        """The pace is that of this command's own runs: a resumed job's earlier ones took no time."""
+        """Say how long it has taken and will take. A resumed job's earlier runs don't count for the pace."""
         elapsed, ended = time.monotonic() - self._began, done - self._earlier
         text = f"{duration(max(1, elapsed))} so far"
         if ended and done < self._total:
@@ -146,7 +146,7 @@ class Progress:
 def _why_stopped(run: Run) -> str:
     if run.trace.stop_reason == "timeout":
         return "the agent's time ran out"
-    return f"stopped by {run.trace.stop_reason}" * run.trace.is_truncated
+    return f"stopped by {run.trace.stop_reason}" if run.trace.is_truncated else ""
 
 
 def _rough(seconds: float) -> str:

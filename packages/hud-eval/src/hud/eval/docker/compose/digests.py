@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hud.eval.common.digests import file_digests, source_digests
 from hud.eval.docker.compose.document import read_document
-from hud.eval.docker.compose.values import ComposeError
+from hud.eval.docker.options.values import ComposeError
 from hud.protocol.runtime_config import ComposeProject
 
 

@@ -40,7 +40,7 @@ _MASKED = [
 
 
 def with_isolation(body: Mapping[str, Any]) -> dict[str, Any]:
-    """The Engine API's request to create a served container, with what bubblewrap needs there.
+    """Add what bubblewrap needs to the Engine API's request to create a served container.
 
     What the user has chosen stands. With the variable set to 0, all of Docker's defaults do.
     """
@@ -49,7 +49,8 @@ def with_isolation(body: Mapping[str, Any]) -> dict[str, Any]:
     if chosen[-1:] == ["0"]:
         return dict(body)
     # Nobody sees a warning in the output of a container that goes on to give a reward.
-    variables += [f"{REQUIRED}=1"] * (not chosen)
+    if not chosen:
+        variables.append(f"{REQUIRED}=1")
     host = dict(body.get("HostConfig") or {})
     if not host.get("Privileged"):
         options = list(host.get("SecurityOpt") or ())

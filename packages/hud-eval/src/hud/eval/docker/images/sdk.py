@@ -55,11 +55,12 @@ def write_sdk(context: Path, files: dict[str, bytes]) -> None:
 
 
 def _transport_wheels(extension: bytes | None) -> dict[str, bytes]:
-    """Every build for Linux that is at hand. In the image, pip picks the one that fits."""
+    """Collect every Linux wheel of hud-transport at hand. In the image, pip picks the one that fits."""
     transport = distribution("hud-transport")
     folders = []
-    if (source := urlsplit(wheels.origin(transport).get("url", ""))).scheme == "file":
-        folders += [Path(unquote(source.path)).parent] * source.path.endswith(".whl")
+    source = urlsplit(wheels.origin(transport).get("url", ""))
+    if source.scheme == "file" and source.path.endswith(".whl"):
+        folders.append(Path(unquote(source.path)).parent)
     if named := os.environ.get("HUD_WHEELS"):
         if not Path(named).is_dir():
             raise NotADirectoryError(f"HUD_WHEELS is {named}, which is not a folder")
@@ -78,7 +79,7 @@ def _transport_wheels(extension: bytes | None) -> dict[str, bytes]:
 
 
 def _dependencies() -> dict[str, str]:
-    """Third parties only, for `base` and each extra of hud-env. These don't change with our source."""
+    """List the third-party requirements of `base` and each extra, which don't change with our source."""
     env = distribution("hud-env")
     lines = {extra: set[str]() for extra in ["base", *env.metadata.get_all("Provides-Extra", [])]}
     for requirement in [*(distribution("hud-transport").requires or ()), *(env.requires or ())]:

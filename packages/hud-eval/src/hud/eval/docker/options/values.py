@@ -1,4 +1,4 @@
-"""The notations of a Compose document. Every scalar arrives as text, as it does after interpolation."""
+"""Parsers for the notations of a Compose document. Every scalar arrives as text, as after interpolation."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ from typing import Any
 from hud.protocol.errors import suggest
 
 _NUMBER = r"\d+(?:\.\d+)?"
+SIZE = rf"(?i)(-1|{_NUMBER}) ?(?:([kmgt])i?)?b?"
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _SPAN = rf"({_NUMBER})({'|'.join(_NANOSECONDS)})"
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -28,6 +29,7 @@ class ComposeError(ValueError):
 
 @contextmanager
 def under(*keys: str) -> Iterator[None]:
+    """Add these keys to the path of any `ComposeError` from the block."""
     try:
         yield
     except ComposeError as error:
@@ -35,7 +37,7 @@ def under(*keys: str) -> Iterator[None]:
 
 
 def mapping(value: object, known: Collection[str] | None = None) -> dict[str, Any]:
-    """With `known`, any other key is refused, and extensions and empty keys are left out."""
+    """Read a mapping. With `known`, any other key is refused, and extensions and empty keys are dropped."""
     if not isinstance(value, dict | None):
         raise ComposeError(f"expected a mapping, not {_kind(value)}")
     if known is None:
@@ -71,7 +73,7 @@ def words(value: object) -> list[str]:
 
 
 def pairs(value: object) -> dict[str, str | None]:
-    """A mapping, or a list of NAME=VALUE. A name alone has None."""
+    """Read a mapping, or a list of NAME=VALUE. A name alone has None."""
     if isinstance(value, list):
         split = [text(item).partition("=") for item in value]
         return {name: item if equals else None for name, equals, item in split}
@@ -93,7 +95,7 @@ def billionths(value: object) -> int:
 
 
 def size(value: object) -> int:
-    match = _matching(rf"(?i)(-1|{_NUMBER}) ?(?:([kmgt])i?)?b?", value, "a size such as 512m")
+    match = _matching(SIZE, value, "a size such as 512m")
     scale: int = 1024 ** " kmgt".index((match[2] or " ").lower())
     return int(float(match[1]) * scale)
 
@@ -123,5 +125,5 @@ def _matching(pattern: str, value: object, expected: str) -> re.Match[str]:
 
 
 def _kind(value: object) -> str:
-    """Never the value, which may be a password."""
+    """Name a value's kind for a message. The value itself may be a password."""
     return {"dict": "a mapping", "list": "a list", "str": "text"}.get(type(value).__name__, "nothing")
