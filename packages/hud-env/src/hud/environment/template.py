@@ -54,7 +54,7 @@ class Template(Generic[P]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Task:
         task = Task(env=self.env.name, id=self.id, args=self.parameters.by_name(args, kwargs))
-        task._origin = Origin(self)
+        task._origin = Origin(self)  # noqa: SLF001
         return task
 
     def read_answer(self, answer: Any) -> Any:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from hud.agents.outcome import RunError
+from hud.agents.record import keep_usage, restore_outcome
 from hud.agents.run import Run
 from hud.agents.steps import Usage
 from hud.eval.scheduling.budget import Spent
@@ -18,7 +18,6 @@ from hud.eval.store.lock import is_locked
 from hud.eval.store.settings import Settings, agent_label
 from hud.eval.store.steps import make_lazy, read_steps
 from hud.eval.store.values import decode
-from hud.protocol.grade import Grade
 
 Status: TypeAlias = Literal["running", "completed", "interrupted", "stopped"]
 
@@ -66,8 +65,8 @@ class StoredRun(Run):
 
     slot: int
     state: Literal["running", "final", "retried", "abandoned"]
-    _folder: Path
-    _id: int
+    folder: Path
+    attempt_id: int
 
     @cached_property
     def prompt(self) -> Any:
@@ -79,8 +78,8 @@ class StoredRun(Run):
 
     @cached_property
     def _detail(self) -> Any:
-        with snapshot(self._folder, self.job_id) as db:
-            return _detail(db, self._folder, self._id)
+        with snapshot(self.folder, self.job_id) as db:
+            return _detail(db, self.folder, self.attempt_id)
 
 
 @contextmanager
@@ -172,7 +171,7 @@ class Reader:
         """All that was saved of an attempt, as plain data."""
         with self._damage():
             started_at, ended_at, outcome, detail = self._db.execute(
-                "SELECT started_at, ended_at, outcome, detail FROM attempts WHERE id = ?", (run._id,)
+                "SELECT started_at, ended_at, outcome, detail FROM attempts WHERE id = ?", (run.attempt_id,)
             ).fetchone()
             record = {
                 **{name: getattr(run, name) for name in _IDENTITY},
@@ -187,7 +186,7 @@ class Reader:
             }
             if steps:
                 rows = self._db.execute(
-                    "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run._id,)
+                    "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run.attempt_id,)
                 )
                 record["steps"] = [self._decode(text) for (text,) in rows]
             return record
@@ -208,7 +207,7 @@ class Reader:
                 run.slug, run.columns = row["slug"], row.get("columns") or {}
                 run.job_id, run.group_id, run.slot = job_id, group_id, slot
                 run.state = "abandoned" if state == "running" and not self._is_running else state
-                run._folder, run._id = self._folder, attempt
+                run.folder, run.attempt_id = self._folder, attempt
                 _fill(run, reward, self._decode(outcome))
                 yield run
 
@@ -231,23 +230,9 @@ def status_of(missing: int, stop_reason: str | None) -> Status:
 
 
 def _fill(run: StoredRun, reward: float | None, outcome: dict[str, Any]) -> None:
-    if frame := outcome["evaluation"]:
-        # The reward is its own column, out of reach of redaction and of anything odd in the frame.
-        run.grade = Grade.from_dict({**frame, "score": reward or 0})
-        run.grade.raw = frame
-    run.grade.reward = reward
-    run.error = outcome["error"] and RunError(**outcome["error"])
-    run.teardown_error = outcome["teardown_error"] and RunError(**outcome["teardown_error"])
-    run.timings, run.runtime = outcome["timings"], outcome["runtime"]
-    run.taken_over = outcome.get("taken_over", False)
-    run._final_usage = (Usage.model_construct(**outcome["usage"]) if "usage" in outcome else None,)
-    vars(run.trace).update(
-        trace_id=outcome["trace_id"],
-        content=outcome["answer"],
-        status=outcome["status"],
-        stop_reason=outcome["stop_reason"],
-    )
-    make_lazy(run.trace, partial(_rest_of_trace, run._folder, run.job_id, run._id))
+    restore_outcome(run, outcome, reward)
+    keep_usage(run, Usage.model_construct(**outcome["usage"]) if "usage" in outcome else None)
+    make_lazy(run.trace, partial(_rest_of_trace, run.folder, run.job_id, run.attempt_id))
 
 
 def _detail(db: sqlite3.Connection, folder: Path, attempt: int) -> Any:

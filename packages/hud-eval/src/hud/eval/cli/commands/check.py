@@ -16,14 +16,15 @@ from rich.progress import Progress
 from hud._command_errors import BadInput
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
-from hud.eval.cli.inputs.plan import choose_provider, load_rows
+from hud.eval.cli.inputs.provider import choose_provider
+from hud.eval.cli.inputs.rows import load_rows
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.report import print_causes
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.common.batch import batch
+from hud.eval.providers.router import Router
 from hud.eval.run import rollout
-from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
 _COUNT = click.IntRange(min=1)
@@ -48,7 +49,7 @@ class _Finding:
 @click.option(
     "--runtime",
     default="local",
-    help="local (a process per task), inline, docker://IMAGE or tcp://HOST:PORT.",
+    help="local (a process per task), inline, docker://IMAGE, tcp://HOST:PORT, or an installed provider.",
 )
 @click.option(
     "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
@@ -121,7 +122,7 @@ def command(
 
 
 async def _play_idle(
-    tasks: Sequence[Task], provider: Provider, width: int, timeout: float, on_run: Callable[[Run], None]
+    tasks: Sequence[Task], provider: Router, width: int, timeout: float, on_run: Callable[[Run], None]
 ) -> None:
     """Run each task with an idle agent. A job won't do, since it stops when its rollouts all fail alike."""
     waiting = iter(tasks)
@@ -133,7 +134,7 @@ async def _play_idle(
         for task in waiting:
             on_run(await rollout(task, idle, runtime=provider, setup_timeout=timeout, grade_timeout=timeout))
 
-    async with batch(provider), asyncio.TaskGroup() as workers:
+    async with batch(provider.open_batch(None)), asyncio.TaskGroup() as workers:
         for _ in range(min(width, len(tasks))):
             workers.create_task(work())
 

@@ -14,8 +14,10 @@ from hud.eval.cli.commands.task import steps as task_steps
 from hud.eval.cli.commands.task.choice import Choice
 from hud.eval.cli.commands.task.steps import Frame
 from hud.eval.cli.inputs.image_names import image_in
-from hud.eval.cli.inputs.plan import load_rows
+from hud.eval.cli.inputs.provider import installed_names
+from hud.eval.cli.inputs.rows import load_rows
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
+from hud.eval.cli.inputs.runtime_flag import scheme_of
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.task_files.json_rows import parse_json
@@ -36,8 +38,9 @@ _MOST_SLUGS = 5
 
 
 def _check_runtime(ctx: click.Context, option: click.Parameter, runtime: str) -> str:
-    if runtime != "local" and not image_in(runtime):
-        raise BadInput(f"--runtime is local or docker://IMAGE, not {runtime!r}; a running server is --url")
+    if runtime != "local" and not image_in(runtime) and scheme_of(runtime) not in installed_names():
+        known = " or ".join(["local", "docker://IMAGE", *installed_names()])
+        raise BadInput(f"--runtime is {known}, not {runtime!r}; a running server is --url")
     return runtime
 
 
@@ -52,7 +55,7 @@ def _common_options(function: F) -> F:
             default="local",
             metavar="docker://IMAGE",
             callback=_check_runtime,
-            help="What serves the tasks.",
+            help="What serves the tasks: an image, or an installed provider.",
         ),
         click.option(
             "--source",

@@ -149,7 +149,7 @@ class Seal:
 
     def _is_asked_by_library(self) -> bool:
         """Libraries try many modules that are usually absent, and anyone could supply one."""
-        frame: FrameType | None = sys._getframe(2)
+        frame: FrameType | None = sys._getframe(2)  # noqa: SLF001
         while frame and frame.f_code.co_filename.startswith("<frozen importlib"):
             frame = frame.f_back
         # A test runner imports by a name that it was given, and not by a statement.
