@@ -36,6 +36,7 @@ _BY_ID = {
         "hosted/test_client.py",
         "hosted/test_local.py",
         "hosted/test_refusals.py::test_bad_flags",
+        "providers/test_conformance.py::test_the_contract_on_ray",
     ],
     "long": [
         # These start the `hud` command again and again.
@@ -50,6 +51,7 @@ _BY_ID = {
         "jobs/test_released.py::test_hud_",
         "jobs/test_released.py::test_its_digests",
         "jobs/test_resume.py",
+        "providers/test_plugins.py::test_every_command",
         "test_docs.py::test_a_task_is_tried_by_hand",
         "test_docs.py::test_the_first_commands",
         "test_docs.py::test_the_guides_environments",
