@@ -1,1 +1,13 @@
-"""Starting other programs, keeping their output, and leaving nothing of them behind."""
+"""Starting other programs, keeping their output, and leaving nothing of them behind.
+
+What `supervised` starts and what `temp_dir` makes ends with its block. If this process dies first, however
+that happens, a `Watchdog` ends it instead.
+"""
+
+from hud._process.folder import temp_dir
+from hud._process.output import OutputTail, Tail
+from hud._process.program import Program, find_program, supervised
+from hud._process.tree import kill_tree
+from hud._process.watchdog import Watchdog
+
+__all__ = ["OutputTail", "Program", "Tail", "Watchdog", "find_program", "kill_tree", "supervised", "temp_dir"]

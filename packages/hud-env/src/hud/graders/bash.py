@@ -1,21 +1,14 @@
 """Grading by a shell command's exit code."""
 
-import asyncio
 import os
-import secrets
 import shlex
-import signal
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hud._process.output import OutputTail
-from hud._process.program import find_program, running_program
+from hud._process import OutputTail, find_program, supervised
 from hud.graders.base import Grader
 from hud.protocol.results import SubScore
-
-_POLL_SECONDS = 0.005
-_MARKER = "HUD_GRADER_ID"
 
 
 class BashGrader(Grader):
@@ -55,36 +48,6 @@ async def _run(command: str, seconds: float, **options: Any) -> int | None:
     bash = find_program("bash", "/bin/bash", install="apt-get install bash")
     # A login shell, because images activate their toolchains in profiles. Some profiles reset PATH.
     script = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH") or os.defpath)}; {command}'
-    marker = secrets.token_hex(8)
-    env = {**os.environ, _MARKER: marker}
-    async with running_program("BashGrader's shell", [bash, "-lc", script], env=env, **options) as shell:
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while shell.process.poll() is None:
-                        await asyncio.sleep(_POLL_SECONDS)
-            # Asked again, because a command may have ended in time while something blocked the event loop.
-            return shell.process.poll()
-        finally:
-            _kill_descendants(shell.process.pid, f"{_MARKER}={marker}".encode())
-
-
-def _kill_descendants(session: int, marker: bytes) -> None:
-    """`timeout`, `setsid` and daemons leave the process group, but keep the session or the variable."""
-    killed: set[int] = set()
-    while found := {pid for pid in _process_ids() - killed if _belongs(pid, session, marker)}:
-        killed |= found
-        for pid in found:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-
-
-def _process_ids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()} if Path("/proc").is_dir() else set()
-
-
-def _belongs(pid: int, session: int, marker: bytes) -> bool:
-    try:
-        return os.getsid(pid) == session or marker in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-    except OSError:  # It has ended, or is another user's.
-        return False
+    command_line = [bash, "-lc", script]
+    async with supervised("BashGrader's shell", command_line, env=os.environ, grace=0, **options) as shell:
+        return await shell.wait(seconds)

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from websockets.exceptions import WebSocketException
 
 from hud._async.tasks import cancel_and_join
-from hud._process.program import Program, find_program, running_program
+from hud._process import Program, find_program, supervised
 from hud.environment.browser.activity import Activity
 from hud.environment.browser.confinement import confined, find_bubblewrap
 from hud.environment.browser.devtools import DevTools, PageError
@@ -126,7 +126,7 @@ class Browser:
             command, variables, is_isolated = await self._plan(home)
             windows = await self._desktop._windows() if self._desktop else {}
             program = await stack.enter_async_context(
-                running_program(f"Chromium (capability {self.name!r})", command, env=variables, cwd=home.path)
+                supervised(f"Chromium (capability {self.name!r})", command, env=variables, cwd=home.path)
             )
             devtools = await program.until(lambda: _attach(home, program))
             stack.callback(devtools.close)

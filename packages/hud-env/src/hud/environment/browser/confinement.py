@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hud._advice import warn_once
-from hud._process.program import find_program, running_program
+from hud._process import find_program, supervised
 from hud.environment import isolation
 from hud.protocol.errors import DaemonError
 
@@ -31,7 +31,7 @@ async def find_bubblewrap(*, required: bool) -> str | None:
     """Its path, if it works here. Many containers have it and forbid its namespaces."""
     try:
         bwrap = find_program("bwrap", install="apt-get install bubblewrap")
-        async with running_program("bwrap", [bwrap, *_options(), "/bin/true"], env={}) as trial:
+        async with supervised("bwrap", [bwrap, *_options(), "/bin/true"], env={}) as trial:
 
             async def exit_code() -> int | None:
                 return trial.process.poll()

@@ -3,7 +3,7 @@
 from typing import Self
 
 from hud._async.tasks import ManagedContext
-from hud._process.program import Program
+from hud._process import Program
 
 
 class Application:

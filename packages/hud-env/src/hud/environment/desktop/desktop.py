@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hud._async.tasks import ManagedContext
-from hud._process.program import Program, running_program
+from hud._process import Program, supervised
 from hud.environment.desktop.activity import is_any_busy
 from hud.environment.desktop.application import Application
 from hud.environment.desktop.folder import private_folder
@@ -94,10 +94,13 @@ class Desktop:
             raise TypeError("launch() takes a program and its arguments, as in launch('xterm', '-e', 'top')")
         session, words = self._live, [os.fspath(word) for word in command]
         name = f"{words[0]} on desktop {self.name!r}"
-        variables = self.env | _variables(env)
+        # A daemon that it starts, such as a message bus, may serve other programs, so it ends with Xvnc.
+        variables = {**self.env, **_variables(env), **session.xvnc.program.marker}
         async with session.launching:
             known = await self._windows()
-            held = ManagedContext(running_program(name, words, env=variables, cwd=cwd or session.home))
+            held = ManagedContext(
+                supervised(name, words, env=variables, cwd=cwd or session.home, kill_daemons=False)
+            )
             session.launched[held] = None
             try:
                 program = session.launched[held] = await held.value()

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from hud._process.program import Program, find_program, running_program
+from hud._process import Program, find_program, supervised
 from hud.environment.desktop.x11 import Display
 
 _MENU = '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>'
@@ -60,8 +60,6 @@ async def running_openbox(
             return await display.has_window_manager() or None
         return None
 
-    async with running_program(
-        name, [path, "--sm-disable", "--config-file", str(settings)], env=env
-    ) as openbox:
+    async with supervised(name, [path, "--sm-disable", "--config-file", str(settings)], env=env) as openbox:
         await openbox.until(is_managing)
         yield openbox

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hud._process.program import Program, find_program, running_program
+from hud._process import Program, find_program, supervised
 from hud.environment.desktop.x11 import Display, authority_file, connect_display
 from hud.protocol.vnc import password_file
 
@@ -68,7 +68,7 @@ async def running_xvnc(
             *OPTIONS,
             *([] if cursor else ["-nocursor"]),
         ]
-        program = await stack.enter_async_context(running_program(name, command, env=env, pass_fds=[far_end]))
+        program = await stack.enter_async_context(supervised(name, command, env=env, pass_fds=[far_end]))
         await program.until(announcement)
         display = await stack.enter_async_context(connect_display(port, cookie))
         yield Xvnc(program, display, port, authority, password)

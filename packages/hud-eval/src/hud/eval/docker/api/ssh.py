@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from hud._async.tasks import uninterrupted
-from hud._process.program import Program, find_program, running_program
+from hud._process import Program, find_program, supervised
 from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
 from hud.protocol.errors import DaemonError
 
@@ -76,7 +76,8 @@ class SshLink:
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
         command = [*self._ssh, "-N", *(f"-o{setting}" for setting in _SETTINGS), *self._destination]
-        async with running_program("ssh", command, env=os.environ) as self._master:
+        # An agent or a jump host's master that it starts is the user's, and may serve their other sessions.
+        async with supervised("ssh", command, env=os.environ, kill_daemons=False) as self._master:
             await self._master.until(self._has_logged_in, _CONNECT_SECONDS)
             await self._order("forward", f"{self.socket}:{self._remote_socket or await self._find_socket()}")
             yield

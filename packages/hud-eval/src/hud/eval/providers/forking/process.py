@@ -11,7 +11,7 @@ from typing import Any
 
 from hud._advice import warn_once
 from hud._async.deadline import Deadline, DeadlinePassedError, deadlines_paused
-from hud._process.output import OutputTail
+from hud._process import OutputTail
 from hud.eval.providers.forking.messages import STOP, line_of
 from hud.eval.providers.startup import never_ready
 from hud.protocol.errors import EnvironmentFailedError, Failure
