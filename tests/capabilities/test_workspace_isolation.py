@@ -9,8 +9,8 @@ import pytest
 
 from hud import Environment, Runtime, connect
 from hud.environment import Mount, Workspace, load_environment
-from hud.environment.workspace.mounts import default_system_mounts
 from hud.protocol.errors import DaemonError
+from hud.sandbox.mounts import default_system_mounts
 from tests.capabilities.workspaces import client_of, isolated, served  # noqa: F401
 from tests.support.programs import server_process
 

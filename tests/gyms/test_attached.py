@@ -12,7 +12,7 @@ import pytest
 from hud.eval.docker.engine.engine import shared_engine
 from hud.eval.docker.images.image import get_image
 from hud.eval.docker.sandbox import attached
-from hud.eval.docker.sandbox.wire import GuestAddress, RefusedError
+from hud.sandbox.wire import GuestAddress, RefusedError
 from tests.containers.engines import scope  # noqa: F401
 from tests.gyms.boxes import error_of, gym, image, plain_image, play, typing
 

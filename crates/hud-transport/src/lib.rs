@@ -5,6 +5,7 @@
 //! A [`Forwarder`] is the client's end of a tunnel. Both share the threads of `runtime`.
 
 mod accept;
+mod busy_poll;
 mod flow;
 mod forwarder;
 pub mod grammar;
@@ -20,7 +21,6 @@ mod relay;
 pub mod reply;
 mod route;
 mod runtime;
-mod busy_poll;
 
 pub use forwarder::Forwarder;
 pub use handoff::ControlConnection;

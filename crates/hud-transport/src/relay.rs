@@ -15,10 +15,10 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::task::{JoinSet, yield_now};
 
+use crate::busy_poll;
 use crate::flow::{BULK_BYTES, Broken, Flow};
 use crate::pipe::Pool;
 use crate::runtime::bulk_worker;
-use crate::busy_poll;
 
 /// So many bytes in large reads, with no small one between, send a tunnel to a bulk thread.
 const BYTES_TO_LEAVE: usize = 256 * 1024;

@@ -107,6 +107,14 @@ pub fn settle(patience: Duration) {
     }
 }
 
+/// Kills all but process 1, which can't be killed, and waits until they have gone.
+pub fn end_all() {
+    while others().iter().filter(|it| it.pid != 1 && sys::signal(it.pid, sys::SIGKILL)).count() > 0
+    {
+        thread::sleep(LOOK_INTERVAL);
+    }
+}
+
 /// A stopped process can neither fork nor, by ending, hide its children from the next search.
 fn kill_family(leader: i32) {
     let mut stopped = HashSet::new();

@@ -115,6 +115,10 @@ impl Guest {
                 processes::settle(Duration::from_millis(fields.number()?.into()));
                 Vec::new()
             }
+            "end" => {
+                processes::end_all();
+                Vec::new()
+            }
             _ => return Err(wire::malformed()),
         };
         let _ = stream.write_all(&[&b"\n"[..], &wire::string(lines.join("\n"))].concat());

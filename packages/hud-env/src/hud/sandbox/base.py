@@ -1,12 +1,39 @@
 """The interface that every sandbox has, and that of the processes which it starts."""
 
+import asyncio
+import signal
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from typing import TypeAlias
+
+from hud._async.tasks import cancel_and_join
 
 # Takes a chunk of output, and whether it is from standard error. The process waits while this does.
 Sink: TypeAlias = Callable[[bytes, bool], Awaitable[None]]
+
+_MAX_OUTPUT_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class ProcessResult:
+    """How a command ended, and what it printed.
+
+    Attributes:
+        returncode: The exit code, minus the number of the signal that ended it, or None after a timeout.
+        stdout: Its standard output, up to 16 MiB.
+        stderr: Its standard error, up to 16 MiB.
+        timed_out: Whether it was killed for taking too long.
+        truncated: Whether an output went past 16 MiB.
+    """
+
+    returncode: int | None
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool = False
+    truncated: bool = False
 
 
 class Process(ABC):
@@ -17,7 +44,8 @@ class Process(ABC):
         """Pass the output to `sink` until the command exits, whatever it has left in the background.
 
         Returns:
-            The exit code, or minus the number of the signal that ended it.
+            The exit code, or minus the number of the signal that ended it. A command that is lost with its
+            sandbox counts as killed by SIGKILL, and `Sandbox.check` then raises.
         """
 
     @abstractmethod
@@ -73,6 +101,14 @@ class Sandbox(ABC):
         """
 
     @abstractmethod
+    async def spawn_sftp(self, client_version: str) -> Process:
+        """Start an SFTP server on a process's input and output, with the access that a command has.
+
+        Args:
+            client_version: The SSH client's version, which tells the order of a symbolic link's arguments.
+        """
+
+    @abstractmethod
     async def dial(self, port: int) -> socket.socket:
         """Connect to a port on the sandbox's loopback. The socket does not block, and the caller closes it.
 
@@ -81,5 +117,67 @@ class Sandbox(ABC):
         """
 
     @abstractmethod
+    async def settle(self, seconds: float = 5) -> None:
+        """Wait until its programs have handled the input sent so far, or for `seconds` at most."""
+
+    @abstractmethod
+    async def end_processes(self) -> None:
+        """End every process in it, those in the background too. Its files stay, and new commands can run."""
+
+    @abstractmethod
     def check(self) -> None:
         """Raise the error that says why the sandbox has gone, if it has."""
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        input: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        timeout: float | None = None,
+    ) -> ProcessResult:
+        """Run a command to its end. The other arguments are those of `spawn`.
+
+        Args:
+            input: All that it is given to read.
+            timeout: The seconds after which it is killed, with its children.
+
+        Raises:
+            OSError: The command could not be started. If the sandbox has gone, this raises as `check` does.
+        """
+        with closing(await self.spawn(argv, env=env, cwd=cwd, user=user)) as process:
+            result = await _finish(process, input, timeout)
+        self.check()
+        return result
+
+
+def terminal_size(columns: int, rows: int) -> tuple[int, int]:
+    """Give the nearest size that a terminal can have. SSH clients send 0 for a size that they don't know."""
+    return min(columns or 80, 0xFFFF), min(rows or 24, 0xFFFF)
+
+
+async def _finish(process: Process, input: bytes, timeout: float | None) -> ProcessResult:
+    outputs, is_truncated = (bytearray(), bytearray()), False
+
+    async def keep(chunk: bytes, is_error: bool) -> None:
+        nonlocal is_truncated
+        room = _MAX_OUTPUT_BYTES - len(outputs[is_error])
+        outputs[is_error].extend(chunk[:room])
+        is_truncated |= len(chunk) > room
+
+    async def feed() -> None:
+        await process.write(input)
+        await process.end_input()
+
+    feeding, relaying = asyncio.create_task(feed()), asyncio.create_task(process.relay(keep))
+    try:
+        if timed_out := not (await asyncio.wait([relaying], timeout=timeout))[0]:
+            process.send_signal(signal.SIGKILL)
+        code = await relaying
+    finally:
+        await cancel_and_join(feeding, relaying)
+    return ProcessResult(
+        None if timed_out else code, bytes(outputs[0]), bytes(outputs[1]), timed_out, is_truncated
+    )

@@ -11,6 +11,7 @@ from hud._advice import warn_once
 from hud._process.program import find_program, running_program
 from hud.environment import isolation
 from hud.protocol.errors import DaemonError
+from hud.sandbox.bubblewrap import is_proc_masked
 
 # Not all of /usr and /etc: images keep their code in /usr/src and /usr/local, and secrets in /etc.
 _SYSTEM = (
@@ -66,5 +67,5 @@ def confined(bwrap: str, executable: Path, home: Path, readable: Sequence[Path])
 
 def _options() -> list[str]:
     # A container's own /proc will do: from another user namespace, no process's files or variables show.
-    proc = ["--ro-bind", "/proc", "/proc"] if isolation.is_proc_masked() else ["--proc", "/proc"]
+    proc = ["--ro-bind", "/proc", "/proc"] if is_proc_masked() else ["--proc", "/proc"]
     return [*_OPTIONS, *proc]

@@ -5,7 +5,7 @@ import warnings
 with warnings.catch_warnings():
     # asyncssh names an algorithm that cryptography has deprecated, and that nothing here uses.
     warnings.filterwarnings("ignore", "DSA is deprecated")
-    from hud.environment.workspace.mounts import Mount
     from hud.environment.workspace.workspace import Workspace
+    from hud.sandbox.mounts import Mount
 
 __all__ = ["Mount", "Workspace"]

@@ -14,6 +14,7 @@ from typing import Any
 from hud._async.tasks import cancel_and_join
 from hud.environment.workspace.guest import leftovers
 from hud.environment.workspace.guest.spawner import NUMBER
+from hud.sandbox.base import Process
 
 # Takes a chunk, and whether it is from standard error. The command waits while this does.
 Sink = Callable[[bytes, bool], Awaitable[None]]
@@ -29,7 +30,7 @@ def window_size(columns: int, rows: int) -> bytes:
     return struct.pack("HHHH", min(rows or 24, 0xFFFF), min(columns or 80, 0xFFFF), 0, 0)
 
 
-class Command:
+class Command(Process):
     """`streams` are its input and outputs. A terminal has one output, and a command without has two."""
 
     def __init__(self, pid: int, line: socket.socket, streams: list[int], discard: Callable[[int], None]):

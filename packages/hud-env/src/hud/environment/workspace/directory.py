@@ -5,15 +5,16 @@ import shlex
 from pathlib import Path
 
 from hud._advice import warn_once
-from hud.environment.workspace.result import finish
-from hud.environment.workspace.sandbox import Sandbox, shell
+from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
 from hud.environment.workspace.settings import Settings
 
 _REFUSED = 66
 _PROBE_SECONDS = 10
 
 
-def as_seen_inside(cwd: str | os.PathLike[str], root: Path, sandbox: Sandbox, settings: Settings) -> Path:
+def as_seen_inside(
+    cwd: str | os.PathLike[str], root: Path, sandbox: WorkspaceSandbox, settings: Settings
+) -> Path:
     """Either name of the root works, so that a grade doesn't depend on whether there is isolation."""
     path = Path(cwd)
     for name in (root, settings.guest_path):
@@ -22,11 +23,11 @@ def as_seen_inside(cwd: str | os.PathLike[str], root: Path, sandbox: Sandbox, se
     return Path(sandbox.cwd, path)
 
 
-async def report_if_closed(folder: Path, sandbox: Sandbox, settings: Settings) -> None:
+async def report_if_closed(folder: Path, sandbox: WorkspaceSandbox, settings: Settings) -> None:
     """Raise only if the agent can't be the cause, or it could delete a folder to escape its grade."""
     # The command's own exit code and output prove nothing, since they may be the agent's.
-    probe = await sandbox.spawn(shell(f"cd -P {shlex.quote(str(folder))} || exit {_REFUSED}"), cwd="/")
-    if (await finish(probe, timeout=_PROBE_SECONDS)).returncode != _REFUSED:
+    probe = shell(f"cd -P {shlex.quote(str(folder))} || exit {_REFUSED}")
+    if (await sandbox.run(probe, cwd="/", timeout=_PROBE_SECONDS)).returncode != _REFUSED:
         return
     if sandbox.isolation == "bwrap" and not _may_be_the_agents(folder, settings):
         raise NotADirectoryError(

@@ -2,9 +2,10 @@
 
 import asyncio
 import shlex
+import socket
 import stat
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -12,21 +13,23 @@ from typing import Literal
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
 from hud.environment import isolation
-from hud.environment.workspace import bubblewrap
-from hud.environment.workspace.command import Command
+from hud.environment.workspace.command import window_size
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.guest.privileges import NO_PROC
 from hud.environment.workspace.keeper import Keeper
-from hud.environment.workspace.mounts import Mount, default_system_mounts, is_bind
-from hud.environment.workspace.result import finish
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
+from hud.sandbox import bubblewrap
+from hud.sandbox.base import Process, Sandbox, _finish
+from hud.sandbox.mounts import Mount, default_system_mounts, is_bind
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _START_SECONDS = 60
+# The kernel keeps signals from an init that has no handlers, and reaps for one that ignores SIGCHLD.
+_INIT = ["bash", "--norc", "-c", "trap '' CHLD; exec cat"]
 
 
-class Sandbox:
+class WorkspaceSandbox(Sandbox):
     def __init__(self, settings: Settings, folders: Folders) -> None:
         self.isolation: Literal["bwrap", "none"] = "bwrap"
         self._settings = settings
@@ -44,9 +47,9 @@ class Sandbox:
 
     async def start(self) -> None:
         layout = self._layout()
-        obstacle: str | None = "it is not installed (on Linux: apt-get install bubblewrap)"
+        obstacle: str | None = bubblewrap.NOT_INSTALLED
         if program := bubblewrap.find():
-            self._bubblewrap = bubblewrap.command(program, layout)
+            self._bubblewrap = bubblewrap.command(program, layout, _INIT)
             try:
                 return await self._launch()
             except DaemonError as error:
@@ -58,7 +61,7 @@ class Sandbox:
         self._forgo_isolation(f"bubblewrap can't run here: {obstacle}")
         return await self._launch()
 
-    async def restart(self) -> None:
+    async def end_processes(self) -> None:
         """End every process. The next command builds the sandbox again."""
         self.check()
         await self._close_in_turn()
@@ -89,15 +92,29 @@ class Sandbox:
         *,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
-        terminal: bytes | None = None,
-        is_sftp: bool = False,
-    ) -> Command:
+        user: str | None = None,
+        terminal: tuple[int, int] | None = None,
+    ) -> Process:
+        if user:
+            raise OSError("a workspace runs every command as one user")
+        return await self._spawn(self._request(argv, env, cwd, window_size(*terminal) if terminal else None))
+
+    async def spawn_sftp(self, client_version: str) -> Process:
+        return await self._spawn(self._request([client_version], is_sftp=True))
+
+    async def dial(self, port: int) -> socket.socket:
+        raise NotImplementedError
+
+    async def settle(self, seconds: float = 5) -> None:
+        raise NotImplementedError
+
+    async def _spawn(self, request: dict[str, object]) -> Process:
         async with self._turn:
             self.check()
             if self._keeper is None or self._mounted != self._folder_identities():
                 await self._relaunch()
             assert self._keeper is not None
-            return await self._keeper.spawn(self._request(argv, env, cwd, terminal, is_sftp))
+            return await self._keeper.spawn(request)
 
     def _request(
         self,
@@ -139,8 +156,7 @@ class Sandbox:
             hidden=settings.declaring_files,
             has_network=settings.network,
             changes_user=settings.identity is not None,
-            is_proc_masked=isolation.is_proc_masked(),
-            may_mount=isolation.may_mount(),
+            has_guest=True,
         )
 
     def _resolve_sources(self) -> list[Path]:
@@ -187,8 +203,8 @@ class Sandbox:
             self._mounted = self._folder_identities()
             plan = {
                 "bubblewrap": self._bubblewrap,
-                "is_proc_masked": isolation.is_proc_masked(),
-                "may_mount": isolation.may_mount(),
+                "is_proc_masked": bubblewrap.is_proc_masked(),
+                "may_mount": bubblewrap.may_mount(),
                 "path": _PATH,
                 "identity": self._settings.identity,
                 "scratch": str(folders.scratch),
@@ -198,7 +214,8 @@ class Sandbox:
             probe = f"test -w {shlex.quote(self.cwd)}"
             async with asyncio.timeout(_START_SECONDS):
                 # Not in the root, or an agent that locks itself out of that would escape its grade.
-                trial = await finish(await self._keeper.spawn(self._request(shell(probe), cwd="/")))
+                with closing(await self._keeper.spawn(self._request(shell(probe), cwd="/"))) as process:
+                    trial = await _finish(process, b"", None)
             if trial.returncode == 1:
                 warn_once(f"the shell of {title} can't write to its root; check its owner, or set shell_uid")
             elif trial.returncode:

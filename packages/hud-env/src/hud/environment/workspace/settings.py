@@ -10,8 +10,8 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 from types import FrameType
 
-from hud.environment.workspace.mounts import Mount
 from hud.protocol.errors import suggest
+from hud.sandbox.mounts import Mount
 
 _NOT_PROVIDED = {
     **dict.fromkeys(

@@ -4,18 +4,22 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 import asyncssh
 
 from hud._async.tasks import cancel_and_join, uninterrupted
-from hud.environment.workspace.spawning import Spawner
 from hud.environment.workspace.ssh_session import Session
 from hud.protocol.capability import Capability
+from hud.sandbox.base import Sandbox
 
 
 @dataclass
 class _Service:
-    sandbox: Spawner
+    """What the connections of one server share."""
+
+    sandbox: Sandbox
+    shell: str
     user: str
     client_key: asyncssh.SSHKey
     connections: set[asyncssh.SSHServerConnection] = field(default_factory=set)
@@ -24,9 +28,25 @@ class _Service:
 
 
 @asynccontextmanager
-async def serving_ssh(sandbox: Spawner, name: str, user: str) -> AsyncIterator[Capability]:
+async def serving_ssh(
+    sandbox: Sandbox,
+    name: str,
+    user: str,
+    *,
+    shell: str = "bash",
+    isolation: Literal["bwrap", "none"] | None = None,
+) -> AsyncIterator[Capability]:
+    """Serve the sandbox on a loopback port, and give the capability that holds the keys.
+
+    Args:
+        sandbox: Where the commands run.
+        name: The capability's name.
+        user: The login name.
+        shell: The program that runs each command.
+        isolation: What the capability says of the sandbox.
+    """
     host_key, client_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
-    service = _Service(sandbox, user, client_key)
+    service = _Service(sandbox, shell, user, client_key)
     listener = await asyncssh.listen(
         "127.0.0.1",
         0,
@@ -47,7 +67,7 @@ async def serving_ssh(sandbox: Spawner, name: str, user: str) -> AsyncIterator[C
             host_pubkey=host_key.export_public_key().decode().strip(),
             client_key=client_key.export_private_key().decode(),
             cwd=sandbox.cwd,
-            isolation=sandbox.isolation,
+            isolation=isolation,
         )
     finally:
         await uninterrupted(_close(listener, service))
@@ -64,6 +84,8 @@ async def _close(listener: asyncssh.SSHAcceptor, service: _Service) -> None:
 
 
 class _Connection(asyncssh.SSHServer):
+    """One client's connection, which must bring the server's one user and key."""
+
     def __init__(self, service: _Service) -> None:
         self._service = service
 
@@ -83,4 +105,4 @@ class _Connection(asyncssh.SSHServer):
         return username == self._service.user and key.public_data == self._service.client_key.public_data
 
     def session_requested(self) -> Session:
-        return Session(self._service.sandbox, self._service.sessions)
+        return Session(self._service.sandbox, self._service.shell, self._service.sessions)

@@ -8,24 +8,26 @@ from contextlib import suppress
 import asyncssh
 
 from hud._async.tasks import cancel_and_join
-from hud.environment.workspace.command import window_size
-from hud.environment.workspace.sandbox import shell
-from hud.environment.workspace.spawning import Spawned, Spawner
-from hud.protocol.errors import DaemonError
+from hud.protocol.errors import DaemonError, InfrastructureError
+from hud.sandbox.base import Process, Sandbox
 
 _CANNOT_RUN = 126
 _WATCH_SECONDS = 1
 
 
 class Session(asyncssh.SSHServerSession[bytes]):
-    """`tasks` is the server's, which ends them. Each side waits for the other, so nothing piles up."""
+    """A channel and the process that serves it. Each side waits for the other, so nothing piles up.
+
+    `tasks` belongs to the server, which ends them.
+    """
 
     _channel: asyncssh.SSHServerChannel[bytes]
 
-    def __init__(self, sandbox: Spawner, tasks: set["asyncio.Task[None]"]) -> None:
+    def __init__(self, sandbox: Sandbox, shell: str, tasks: set["asyncio.Task[None]"]) -> None:
         self._sandbox = sandbox
+        self._shell = shell
         self._tasks = tasks
-        self._command: Spawned | None = None
+        self._command: Process | None = None
         self._early_signals: list[int] = []
         self._input: asyncio.Queue[bytes] = asyncio.Queue()
         self._may_write = asyncio.Event()
@@ -82,7 +84,7 @@ class Session(asyncssh.SSHServerSession[bytes]):
     async def _serve(self) -> None:
         try:
             command = self._command = await self._spawn()
-        except (OSError, DaemonError) as error:
+        except (OSError, DaemonError, InfrastructureError) as error:
             await self._send(f"the command could not be run: {error}\n".encode(), True)
             self._channel.exit(_CANNOT_RUN)
             return
@@ -110,16 +112,17 @@ class Session(asyncssh.SSHServerSession[bytes]):
             finally:
                 command.close()
 
-    async def _spawn(self) -> Spawned:
+    async def _spawn(self) -> Process:
         channel = self._channel
         if channel.get_subsystem():
-            return await self._sandbox.spawn([channel.get_extra_info("client_version", "")], is_sftp=True)
+            return await self._sandbox.spawn_sftp(channel.get_extra_info("client_version", ""))
         env, terminal = dict(channel.get_environment()), None
         if (kind := channel.get_terminal_type()) is not None:
-            env["TERM"], terminal = kind or "dumb", window_size(*channel.get_terminal_size()[:2])
-        return await self._sandbox.spawn(shell(channel.get_command()), env=env, terminal=terminal)
+            env["TERM"], terminal = kind or "dumb", channel.get_terminal_size()[:2]
+        argv = [self._shell] if (text := channel.get_command()) is None else [self._shell, "-c", text]
+        return await self._sandbox.spawn(argv, env=env, terminal=terminal)
 
-    async def _feed(self, command: Spawned) -> None:
+    async def _feed(self, command: Process) -> None:
         while data := await self._input.get():
             await command.write(data)
             self._channel.resume_reading()

@@ -12,12 +12,12 @@ from hud.environment.daemon import ChangeTracker
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
-from hud.environment.workspace.mounts import Mount
-from hud.environment.workspace.result import ProcessResult, finish
-from hud.environment.workspace.sandbox import Sandbox, shell
+from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
 from hud.environment.workspace.settings import Settings, declaring_files, refuse
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
+from hud.sandbox.base import ProcessResult
+from hud.sandbox.mounts import Mount
 
 
 class Workspace:
@@ -68,7 +68,7 @@ class Workspace:
         self._folders = Folders(root, self._settings)
         self.tracker: ChangeTracker | None = FileTracker(self.root) if track_files else None
         self._held: ManagedContext[Capability] | None = None
-        self._live: tuple[Sandbox, Capability] | None = None
+        self._live: tuple[WorkspaceSandbox, Capability] | None = None
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r}, name={self._settings.name!r})"
@@ -115,15 +115,14 @@ class Workspace:
         data = input.encode() if isinstance(input, str) else input
         sandbox = self._started()[0]
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
-        result = await finish(await sandbox.spawn(argv, env=env, cwd=str(folder)), data, max_wait)
+        result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)
         if result.returncode == 126:
             await report_if_closed(folder, sandbox, self._settings)
-        sandbox.check()
         return result
 
     async def terminate_sessions(self) -> None:
         """End every process in the workspace, those in the background too. Files and connections stay."""
-        await self._started()[0].restart()
+        await self._started()[0].end_processes()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
@@ -137,7 +136,7 @@ class Workspace:
         if self._live:
             self._live[0].check()
 
-    def _started(self) -> tuple[Sandbox, Capability]:
+    def _started(self) -> tuple[WorkspaceSandbox, Capability]:
         if self._live is None:
             raise RuntimeError(
                 f"{self._settings.title} is not running; use it in a template, or after its start()"
@@ -146,11 +145,12 @@ class Workspace:
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Capability]:
-        sandbox = Sandbox(self._settings, self._folders)
+        sandbox = WorkspaceSandbox(self._settings, self._folders)
         async with self._folders.prepared():
             try:
                 await sandbox.start()
-                async with serving_ssh(sandbox, self._settings.name, self._settings.user) as capability:
+                name, user = self._settings.name, self._settings.user
+                async with serving_ssh(sandbox, name, user, isolation=sandbox.isolation) as capability:
                     self._live = sandbox, capability
                     yield capability
             finally:

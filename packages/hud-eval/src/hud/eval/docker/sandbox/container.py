@@ -8,18 +8,18 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from hud._async.tasks import cancel_and_join
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.images.image import Image
-from hud.eval.docker.sandbox.command import Command
-from hud.eval.docker.sandbox.wire import Field, GuestAddress, RefusedError
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.relayed import RelayedCapability
+from hud.sandbox.guest import GuestSandbox
+from hud.sandbox.wire import Field, GuestAddress
 
 logger = logging.getLogger("hud.output")
 
@@ -55,8 +55,12 @@ class Status:
         )
 
 
-class AttachedContainer:
-    """Made by `attached`. Whatever finds that the container has gone raises `ContainerLostError`."""
+class AttachedContainer(GuestSandbox):
+    """A container whose first process is the guest. `attached` makes one.
+
+    Commands run as the image's user, in its folder. Whatever finds that the container has gone raises
+    `ContainerLostError`.
+    """
 
     def __init__(
         self,
@@ -79,6 +83,19 @@ class AttachedContainer:
         self._noted = bytearray()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
 
+    @property
+    def cwd(self) -> str:
+        return self.image.config.get("WorkingDir") or "/"
+
+    def check(self) -> None:
+        if self._lost.done():
+            raise self._lost.result()
+        if end := self.container.exit:
+            raise ContainerLostError(str(end))
+
+    async def connect(self, *request: Field) -> socket.socket:
+        return await self.guest.open(*request)
+
     def output(self) -> str:
         """The end of what the image's command has printed, and then of what was noted."""
         return self.container.output() + self._noted.decode(errors="replace")
@@ -92,31 +109,12 @@ class AttachedContainer:
         """For an `Environment`: a daemon at this URL in the container, whose bytes never reach Python."""
         return RelayedCapability.of(capability, self.guest.route("dial", endpoint_of(capability.url)[1]))
 
-    async def dial(self, port: int) -> socket.socket:
-        """A non-blocking socket, which the caller closes. `OSError` if nothing listens there."""
-        return await self._open("dial", port)
-
-    async def spawn(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str] | None = None,
-        user: str | None = None,
-        cwd: str | None = None,
-        wiring: Literal["pipes", "terminal", "private"] = "pipes",
-        size: tuple[int, int] = (80, 24),
-    ) -> Command:
-        """By default as the image's user, in its folder. `OSError` if it can't be started."""
-        variables = [text for pair in (env or {}).items() for text in pair]
-        line = await self._open("spawn", wiring, *size, user or "", cwd or "", variables, argv)
-        return await Command.on(line, is_terminal=wiring == "terminal")
-
     async def which(self, names: Sequence[str]) -> list[str]:
         """Those that are programs on its PATH."""
-        return await self._ask("which", names)
+        return await self.ask("which", names)
 
     async def status(self) -> Status:
-        return Status.of(await self._ask("status"))
+        return Status.of(await self.ask("status"))
 
     async def try_status(self) -> Status | None:
         """For a guest that may not be listening yet."""
@@ -126,11 +124,6 @@ class AttachedContainer:
 
     async def listening(self) -> set[int]:
         return (await self.status()).ports
-
-    async def settle(self, seconds: float = 5) -> None:
-        """Wait until its programs have handled the input sent so far, or for `seconds` at most."""
-        with suppress(RefusedError):  # The agent has used up the processes, and is graded as it stands.
-            await self._ask("settle", round(seconds * 1000))
 
     async def wait_for_ports(self, ports: Collection[int], seconds: float, any_will_do: bool = False) -> None:
         """A port that is not listened on in time, or by the time all has ended, is the author's fault."""
@@ -163,22 +156,6 @@ class AttachedContainer:
         if not self._lost.done():
             self._lost.set_result(ContainerLostError(str(end or f"the container can't be reached: {error}")))
         return self._lost.result()
-
-    async def _open(self, *request: Field) -> socket.socket:
-        try:
-            return await self.guest.open(*request)
-        except RefusedError:
-            raise
-        except OSError as error:
-            raise await self.lose(error) from error
-
-    async def _ask(self, *request: Field) -> list[str]:
-        try:
-            return await self.guest.ask(*request)
-        except RefusedError:
-            raise
-        except OSError as error:
-            raise await self.lose(error) from error
 
     async def _never_listened(
         self, missing: Sequence[int], status: Status, seconds: float | None

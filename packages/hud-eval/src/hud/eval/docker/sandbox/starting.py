@@ -15,7 +15,7 @@ from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
 from hud.eval.docker.sandbox.container import AttachedContainer, failure
 from hud.eval.docker.sandbox.program import PLAN, PROGRAM, archive_of, program_for
-from hud.eval.docker.sandbox.wire import GuestAddress, encode
+from hud.sandbox.wire import GuestAddress, encode
 
 # The one port that the guest's fence leaves open.
 _PORT = 65535

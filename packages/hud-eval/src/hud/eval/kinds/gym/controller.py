@@ -11,10 +11,10 @@ from hud._advice import warn_once
 from hud._async.deadline import Deadline, DeadlinePassedError
 from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.command import Command
 from hud.eval.kinds.gym.sources import BOOTSTRAP, PackageFiles, inside_sources, package_in
 from hud.protocol.errors import EnvironmentFailedError, Failure, suggest
 from hud.protocol.gym import Call, CustomGym
+from hud.sandbox.base import Process
 
 PACKAGE = "hud_controller"
 
@@ -58,7 +58,7 @@ async def running_controller(
 @asynccontextmanager
 async def _started(box: AttachedContainer, python: str, seconds: float) -> AsyncIterator["Controller"]:
     try:
-        command = await box.spawn([python, "-uBc", BOOTSTRAP], wiring="private")
+        command = await box.spawn_private([python, "-uBc", BOOTSTRAP])
     except OSError as error:
         raise NoControllerError(Failure("NoPython", f"the image's Python can't be run: {error}")) from None
     with closing(command):
@@ -73,7 +73,7 @@ async def _started(box: AttachedContainer, python: str, seconds: float) -> Async
 class Controller:
     """Made by `running_controller`. It takes one call at a time. `names` are its functions."""
 
-    def __init__(self, box: AttachedContainer, command: Command, seconds: float) -> None:
+    def __init__(self, box: AttachedContainer, command: Process, seconds: float) -> None:
         self.names: list[str] = []
         self._box, self._command, self._seconds = box, command, seconds
         self._unread = bytearray()
@@ -128,11 +128,9 @@ class Controller:
             raise EnvironmentFailedError(Failure(**reply["error"]), self._box.output())
         return reply["value"]
 
-    async def _relay(self) -> int | ConnectionError:
+    async def _relay(self) -> int:
         try:
             return await self._command.relay(self._receive)
-        except ConnectionError as error:
-            return error
         finally:
             self._has_reply.set()
 
@@ -146,8 +144,8 @@ class Controller:
                 self._has_reply.set()
 
     async def _death(self, when: str) -> Exception:
-        if isinstance(end := await self._relaying, ConnectionError):
-            return await self._box.lose(end)
+        end = await self._relaying
+        self._box.check()
         is_signal = -end in set(signal.Signals)
         how = f"was killed by {signal.Signals(-end).name}" if is_signal else f"exited with code {end}"
         return EnvironmentFailedError(

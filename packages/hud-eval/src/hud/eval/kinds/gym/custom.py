@@ -10,13 +10,13 @@ from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
 from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
 from hud.eval.docker.sandbox.shell import serving_shell
-from hud.eval.docker.sandbox.wire import RefusedError
 from hud.eval.kinds.gym.controller import Controller, running_controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError
 from hud.protocol.gym import Call, CustomGym, GymRow
 from hud.protocol.task import Task
+from hud.sandbox.wire import RefusedError
 
 
 @dataclass

@@ -6,10 +6,10 @@ import stat
 from pathlib import Path
 
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.sandbox.wire import string
 from hud.eval.kinds.gym.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
+from hud.sandbox.wire import string
 
 # For each path, the bytes in base64, and whether it is executable.
 PackageFiles = dict[str, tuple[str, bool]]

@@ -1,4 +1,4 @@
-"""What an isolated shell sees besides its workspace."""
+"""The mounts through which an isolated program sees parts of the host."""
 
 import os
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ MountKind = Literal["ro", "rw", "tmpfs", "symlink", "proc", "dev"]
 
 _SYSTEM_FOLDERS = ["usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"]
 # Not all of /etc, which also holds passwords, keys and the variables of login shells.
-_SETTINGS = [
+_ETC_FILES = [
     *("alternatives", "ld.so.cache", "ld-musl-*", "localtime", "os-release", "terminfo", "fonts"),
     *("passwd", "group", "nsswitch.conf", "hosts", "resolv.conf", "protocols", "services", "mime.types"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "crypto-policies"),
@@ -21,10 +21,18 @@ _SETTINGS = [
 
 @dataclass(frozen=True)
 class Mount:
-    """`ro` and `rw` show the host's `src` at `dst`, and `symlink` makes `dst` a link to `src`.
+    """A file or folder that an isolated shell sees besides its workspace.
 
-    `tmpfs`, `proc` and `dev` take only `dst`. An `optional` mount is skipped if `src` does not exist.
-    `mode` gives the permissions of a `tmpfs`.
+    Args:
+        kind: `ro` and `rw` show the host's `src` at `dst`, and `symlink` makes `dst` a link to `src`.
+            `tmpfs`, `proc` and `dev` take only `dst`.
+        src: The path on the host, or the target of a link.
+        dst: The absolute path in the sandbox.
+        optional: Whether to skip the mount if `src` does not exist.
+        mode: The permissions of a `tmpfs`.
+
+    Raises:
+        ValueError: The arguments don't fit the kind.
     """
 
     kind: MountKind
@@ -47,14 +55,21 @@ class Mount:
 
 
 def is_bind(mount: Mount) -> bool:
+    """Whether the mount shows a path of the host's."""
     return mount.kind in ("ro", "rw")
 
 
+def etc_mounts() -> list[Mount]:
+    """Give the parts of /etc that programs need, read-only."""
+    paths = [path for pattern in _ETC_FILES for path in Path("/etc").glob(pattern)]
+    return [Mount("ro", path, path, optional=True) for path in paths]
+
+
 def default_system_mounts() -> list[Mount]:
+    """Give the host's programs and libraries, and `etc_mounts`, read-only."""
     mounts = [
         Mount("symlink", path.readlink(), path) if path.is_symlink() else Mount("ro", path, path)
         for name in _SYSTEM_FOLDERS
         if (path := Path("/", name)).exists()
     ]
-    settings = [path for pattern in _SETTINGS for path in Path("/etc").glob(pattern)]
-    return mounts + [Mount("ro", path, path, optional=True) for path in settings]
+    return mounts + etc_mounts()
