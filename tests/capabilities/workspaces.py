@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from hud import Environment, Runtime, connect
-from hud.environment.server import serving
+from hud.environment.serving.server import serving
 from tests.support.programs import require_program, unavailable
 
 
