@@ -114,6 +114,15 @@ async def test_launch_waits_for_its_own_window():
         assert await it.desktop.windows() == ["Notes 1"]
 
 
+async def test_a_daemon_outlives_the_program_that_started_it_and_ends_with_the_desktop():
+    async with served() as it:
+        script = "(setsid sh -c 'echo $$; exec sleep 300' &); sleep 300"
+        async with await it.desktop.launch("sh", "-c", script, window=False) as program:
+            daemon = int(await eventually(lambda: program.output))
+        assert is_running(daemon) and not is_running(program.pid)
+    await eventually(lambda: not is_running(daemon))
+
+
 async def test_a_launch_that_fails_says_why():
     async with served() as it:
         with pytest.raises(DaemonError, match=r"no-such-program .* could not be started"):

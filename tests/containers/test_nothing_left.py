@@ -67,7 +67,7 @@ def host(*arguments):
 
 def reaper_of(process):
     children = psutil.Process(process.pid).children()
-    return next(child for child in children if "containers.reaper" in " ".join(child.cmdline()))
+    return next(child for child in children if "cleanup.reaper" in " ".join(child.cmdline()))
 
 
 def crash(process):

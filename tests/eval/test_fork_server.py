@@ -129,6 +129,22 @@ async def test_a_crash_on_import_is_an_error_of_each_rollout(write):
         assert 'env.py", line 2' in run.error.output
 
 
+async def test_an_environment_that_is_killed_leaves_no_folder_and_no_watchdog(write, tmp_path):
+    imports = (
+        "from hud._process import Watchdog, temp_dir\n"
+        "folder, stuck = temp_dir('owned-', parent='.'), Watchdog('sleep 300')"
+    )
+    runtime = SubprocessRuntime(write("env.py", source(imports, "[os.getpid(), stuck.process.pid]")))
+
+    async def kill(run):
+        assert list(tmp_path.glob("owned-*"))
+        os.kill(json.loads(run.prompt)[0], 9)
+
+    (run,) = (await ROW.run(kill, runtime=runtime)).runs
+    assert run.reward is None and "SIGKILL" in run.error.message
+    await eventually(lambda: not list(tmp_path.glob("owned-*")) and not is_running(json.loads(run.prompt)[1]))
+
+
 async def test_an_entered_provider_sees_edits_and_survives_its_fork_server(write, monkeypatch):
     async with SubprocessRuntime(write("env.py", source("", "1"))) as runtime:
         assert await prompts(runtime, 1) == [1]

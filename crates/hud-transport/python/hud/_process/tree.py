@@ -46,8 +46,12 @@ class _Entry(NamedTuple):
 
 def kill_tree(
     leader: int, marker: str | None = None, *, known: Collection[Member] = (), spare_watchdogs: bool = True
-) -> None:
-    """Kill the process group of `leader`, and all that `find_tree` finds. It doesn't wait for their end."""
+) -> set[Member]:
+    """Kill the process group of `leader`, and all that `find_tree` finds.
+
+    Returns:
+        Those that were found and signalled. They may take a moment to end.
+    """
     # A process that is stopped can neither fork nor, by ending, hide its children from the next search.
     stopped: set[Member] = set()
     try:
@@ -59,10 +63,10 @@ def kill_tree(
             for member in new:
                 send_signal(member.pid, signal.SIGSTOP)
     finally:
-        for member in stopped:
-            send_signal(member.pid, signal.SIGKILL)
+        killed = {member for member in stopped if send_signal(member.pid, signal.SIGKILL)}
         if leader != os.getpid():
             send_signal(-leader, signal.SIGKILL)
+    return killed
 
 
 def find_tree(
@@ -92,10 +96,13 @@ def find_tree(
     return {entry.member for entry in found if entry.member.pid != os.getpid()}
 
 
-def send_signal(pid: int, number: int) -> None:
-    """Signal a process, or with a negative id a group, unless it has gone or is another user's."""
-    with suppress(ProcessLookupError, PermissionError):
+def send_signal(pid: int, number: int) -> bool:
+    """Signal a process, or with a negative id a group. False if it has gone, or is another user's."""
+    try:
         os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
 
 
 def _read_proc() -> Iterator[_Entry]:

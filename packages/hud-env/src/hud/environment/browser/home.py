@@ -1,18 +1,13 @@
 """The folder that holds all that one Chromium writes, and that never outlives this process."""
 
-import asyncio
 import json
 import os
-import subprocess
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from hud._async.tasks import uninterrupted
+from hud._process import temp_dir
 
-# Its input closes when this process ends, however that happens. Chromium may then write for a moment more.
-_SWEEPER = 'read -r _ || sleep 1; rm -rf -- "$0" || { sleep 1; rm -rf -- "$0"; }'
 # Chromium adds up to 50 bytes to name a Unix socket, whose path may have 103.
 _MAX_TMPDIR_BYTES = 53
 _NO_SEARCH = {"keyword": "none", "short_name": "nothing", "url": "about:blank#{searchTerms}"}
@@ -66,26 +61,7 @@ class Home:
 
 @asynccontextmanager
 async def fresh_home(readable: Sequence[Path]) -> AsyncIterator[Home]:
-    home = Home(Path(tempfile.mkdtemp(prefix="hud-browser-")).resolve())
-    sweeper = subprocess.Popen(
-        ["/bin/sh", "-c", _SWEEPER, home.path],
-        bufsize=0,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
-        start_new_session=True,
-    )
-    try:
+    async with temp_dir("hud-browser-") as path:
+        home = Home(path)
         home.furnish(readable)
         yield home
-    finally:
-        await uninterrupted(_sweep(sweeper))
-
-
-async def _sweep(sweeper: "subprocess.Popen[bytes]") -> None:
-    assert sweeper.stdin
-    with suppress(BrokenPipeError), sweeper.stdin:
-        sweeper.stdin.write(b"\n")
-    while sweeper.poll() is None:
-        await asyncio.sleep(0.005)

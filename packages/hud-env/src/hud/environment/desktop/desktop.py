@@ -9,10 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hud._async.tasks import ManagedContext
-from hud._process import Program, supervised
+from hud._process import Program, supervised, temp_dir
 from hud.environment.desktop.activity import is_any_busy
 from hud.environment.desktop.application import Application
-from hud.environment.desktop.folder import private_folder
 from hud.environment.desktop.openbox import running_openbox
 from hud.environment.desktop.spare_keys import settle_held_keys, tending_spare_keys
 from hud.environment.desktop.xvnc import Xvnc, running_xvnc
@@ -170,7 +169,7 @@ class Desktop:
         return self._session
 
     async def _start(self, stack: AsyncExitStack) -> _Session:
-        folder = await stack.enter_async_context(private_folder())
+        folder = await stack.enter_async_context(temp_dir("hud-desktop-"))
         env = dict(_BASE_ENV)
         for variable, child in {"HOME": "home", "TMPDIR": "tmp", "XDG_RUNTIME_DIR": "run"}.items():
             (folder / child).mkdir(mode=0o700)

@@ -2,11 +2,8 @@
 
 import io
 import os
-import shutil
 import stat
-import subprocess
 import tarfile
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +14,7 @@ from typing import Self
 
 from pathspec import GitIgnoreSpec
 
+from hud._process import temp_dir
 from hud.eval.ray.errors import UnsendableError
 from hud.eval.store import database
 
@@ -27,8 +25,8 @@ _PRIVATE = [".env", ".env.*", ".netrc", ".ssh", ".aws"]
 _NEVER_WANTED = [".git", ".hud/", "__pycache__/", ".*_cache/", *_PRIVATE]
 # A virtual environment of either kind, and a stored job.
 _MARKS_OF_BULK = {"pyvenv.cfg", "conda-meta", database.FILE}
-# Its input closes when the worker ends, however that happens. The environments then have time to stop.
-_SWEEPER = 'read -r _; sleep 5; rm -rf -- "$0"'
+# If the worker is killed, its environments have this long to stop before their files go.
+_LINGER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -60,14 +58,8 @@ class FileCopies:
     """A worker's copy, in which each file has its path on the driver below `root`."""
 
     def __init__(self) -> None:
-        self.root = Path(tempfile.mkdtemp(prefix="hud-worker-")).resolve()
-        self._sweeper = subprocess.Popen(
-            ["/bin/sh", "-c", _SWEEPER, self.root],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._folder = temp_dir("hud-worker-", linger=_LINGER_SECONDS)
+        self.root = self._folder.path
         self._tops: list[Path] = []
         # Two archives may share files, and one must not be taken for whole while the other is writing them.
         self._unpacking = threading.Lock()
@@ -90,9 +82,7 @@ class FileCopies:
             archive.extractall(self.root, new)
 
     def remove(self) -> None:
-        shutil.rmtree(self.root, ignore_errors=True)
-        self._sweeper.kill()
-        self._sweeper.communicate()
+        self._folder.remove()
 
 
 def is_private(path: Path) -> bool:

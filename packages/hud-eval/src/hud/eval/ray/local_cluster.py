@@ -1,20 +1,20 @@
 """A cluster of one node on this machine, which contacts no other. It ends when its input closes."""
 
-import asyncio
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
 
 from hud._async.tasks import uninterrupted
+from hud._process import OutputTail, Program, supervised, temp_dir
 from hud._secrets import is_secret_name
 from hud.eval.common.errors import HostError
+from hud.protocol.errors import DaemonError
 
 # The second makes Ray listen on loopback, and not look for its address by a route to a public server.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -26,42 +26,42 @@ _STORE_BYTES = 2 * 1024**3
 
 @asynccontextmanager
 async def local_cluster() -> AsyncIterator[str]:
-    """Gives its address. It lacks this process's secrets, as any other cluster would."""
+    """Start the cluster and give its address. It lacks this process's secrets, as any other cluster would."""
     variables = {
         name: value
         for name, value in os.environ.items()
         if name.startswith("RAY_") or not is_secret_name(name, is_variable=True)
     }
-    with tempfile.TemporaryFile() as errors:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", __name__),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
+    async with AsyncExitStack() as stack:
+        answer = stack.enter_context(closing(OutputTail()))
+        stack.callback(os.close, answer.far_end)
+
+        async def announcement() -> str | None:
+            line, is_whole, _ = answer.text().partition("\n")
+            return line if is_whole else None
+
+        running = supervised(
+            "its first process",
+            [sys.executable, "-P", "-m", __name__],
             env=variables | QUIET,
-            start_new_session=True,  # Ctrl-C is for the driver, which then ends its rollouts in order.
+            # A worker's environments end by themselves, and run their shutdown hooks as they do.
+            kill_daemons=False,
+            stdin=subprocess.PIPE,
+            stdout=answer.far_end,
         )
         try:
-            assert process.stdout is not None
-            address = b""
-            with suppress(TimeoutError):
-                address = await asyncio.wait_for(process.stdout.readline(), _START_SECONDS)
-            if not address:
-                errors.seek(0)
-                raise HostError(f"Ray did not start:\n{errors.read()[-4000:].decode(errors='replace')}")
-            yield address.decode().strip()
-        finally:
-            await uninterrupted(_stop(process))
+            node = await stack.enter_async_context(running)
+            stack.push_async_callback(lambda: uninterrupted(_stop(node)))
+            address = await node.until(announcement, _START_SECONDS)
+        except DaemonError as error:
+            raise HostError(f"Ray did not start: {error}") from None
+        yield address
 
 
-async def _stop(process: asyncio.subprocess.Process) -> None:
-    assert process.stdin is not None
-    process.stdin.close()
-    with suppress(TimeoutError):
-        await asyncio.wait_for(process.wait(), _STOP_SECONDS)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    await process.wait()
+async def _stop(node: Program) -> None:
+    assert node.process.stdin is not None
+    node.process.stdin.close()
+    await node.wait(_STOP_SECONDS)
 
 
 def serve_node(head: str | None = None, **parameters: Any) -> None:
@@ -71,18 +71,20 @@ def serve_node(head: str | None = None, **parameters: Any) -> None:
     from ray._private.parameter import RayParams
 
     class QuietNode(Node):
+        """A node that starts no API server."""
+
         def start_api_server(self, **options: object) -> None:
             """Even with reporting off and no dashboard, it would ask three clouds' metadata services."""
 
     # The paths of Ray's sockets must be short, which TMPDIR may not be.
-    folder = tempfile.mkdtemp(prefix="hud-ray-", dir=os.environ.get("RAY_TMPDIR", "/tmp"))
+    parent = Path(os.environ.get("RAY_TMPDIR", "/tmp")).absolute()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    try:
+    with temp_dir("hud-ray-", parent=parent) as folder:
         ensure_token_if_auth_enabled(create_token_if_missing=True)
         defaults: dict[str, Any] = {
             "gcs_address": head,
-            "temp_dir": folder,
+            "temp_dir": str(parent / folder.name),
             "no_monitor": True,
             "resources": {"TPU": 0},  # Finding one would lead to a metadata service too.
             "object_store_memory": _store_bytes(),
@@ -93,8 +95,6 @@ def serve_node(head: str | None = None, **parameters: Any) -> None:
             print(node.gcs_address, file=answer)
         sys.stdin.read()
         node.kill_all_processes(check_alive=False, allow_graceful=True)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
 
 

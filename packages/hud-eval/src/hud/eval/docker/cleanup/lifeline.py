@@ -2,17 +2,16 @@
 
 import json
 import os
-import signal
-import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from docker.tls import TLSConfig
 
 from hud._advice import warn_once
+from hud._process import Watchdog
 from hud.eval.docker.api.endpoint import Endpoint
 
 CREATING, IDLE = b"+", b"-"
@@ -22,6 +21,8 @@ _START = 'sleep 2; exec "$0" -P -m hud.eval.docker.cleanup.reaper "$1"'
 
 @dataclass(frozen=True)
 class Orders:
+    """What a reaper is told: which engine to reach, whose resources to remove, and whom to outlive."""
+
     host: str
     tls: dict[str, Any] | None
     labels: dict[str, str]
@@ -29,32 +30,25 @@ class Orders:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read the orders from the reaper's command line."""
         return cls(**json.loads(text))
 
     def endpoint(self) -> Endpoint:
+        """The engine's address, with its certificates."""
         return Endpoint(self.host, TLSConfig(**self.tls) if self.tls else None)
 
 
 class Lifeline:
-    """Starts the reaper, in a session of its own so that no signal to the host's group reaches it."""
+    """Starts the reaper as a watchdog, and tells it when the engine is making something."""
 
     def __init__(self, endpoint: Endpoint, labels: dict[str, str]) -> None:
         tls = endpoint.tls
         files = {"client_cert": tls.cert, "ca_cert": tls.ca_cert, "verify": tls.verify} if tls else None
         orders = Orders(endpoint.host, files, labels, os.getpid())
         self._creations = 0
-        self._reaper = subprocess.Popen(
-            ["/bin/sh", "-c", _START, sys.executable, json.dumps(asdict(orders))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path[1:]))},
-            start_new_session=True,
-        )
-        assert self._reaper.stdin is not None
-        self._pipe = self._reaper.stdin
-        os.set_blocking(self._pipe.fileno(), False)
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path[1:]))}
+        self._reaper = Watchdog(_START, sys.executable, json.dumps(asdict(orders)), env=env)
+        os.set_blocking(self._reaper.input.fileno(), False)
 
     @contextmanager
     def creating(self) -> Iterator[None]:
@@ -70,20 +64,17 @@ class Lifeline:
 
     def dismiss(self) -> None:
         """End the reaper. Until it has gone, it may make one more lease."""
-        if self._reaper.poll() is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._reaper.pid, signal.SIGKILL)
-        self._reaper.wait()
-        self._pipe.close()
+        self._reaper.dismiss()
 
     def let_go(self) -> None:
         """Have the reaper remove what is left, in its own time."""
-        self._pipe.close()
-        self._reaper.returncode = self._reaper.poll() or 0  # It is meant to run on, so Popen needn't warn.
+        self._reaper.input.close()
+        process = self._reaper.process
+        process.returncode = process.poll() or 0  # It is meant to run on, so Popen needn't warn.
 
     def _tell(self, news: bytes) -> None:
         try:
-            self._pipe.write(news)
+            self._reaper.input.write(news)
         except BrokenPipeError:
             warn_once("the process that removes containers after a crash has ended; `hud clean` does so too")
         except ValueError:  # The batch has ended.

@@ -1,16 +1,15 @@
 """One container, from its creation to its removal."""
 
 import asyncio
-import logging
 import re
 import signal
-import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from hud._async.tasks import uninterrupted
+from hud._process import Tail
 from hud._secrets import note_variables
 from hud.eval.docker.api.errors import EngineError
 from hud.eval.docker.api.threads import Call, own_streams
@@ -18,11 +17,8 @@ from hud.eval.docker.containers.relay import relayed
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
 
-logger = logging.getLogger("hud.output")
-
 PROCESS_LIMIT = 4096
 
-_TAIL_BYTES = 16 * 1024
 _LAST_WORDS_SECONDS = 2
 _REMOVAL_SECONDS = 60
 
@@ -55,8 +51,7 @@ class Container:
     def __init__(self, engine: Engine, name: str) -> None:
         self.engine = engine
         self.name = name
-        self._tail = bytearray()
-        self._tail_lock = threading.Lock()
+        self._tail = Tail()
         self._watch: Call[Exit] | None = None
         self._is_removed = False
 
@@ -87,8 +82,7 @@ class Container:
 
     def output(self) -> str:
         """The end of its stdout and stderr."""
-        with self._tail_lock:
-            return "[…]" * (len(self._tail) == _TAIL_BYTES) + self._tail.decode(errors="replace")
+        return self._tail.text()
 
     @property
     def exit(self) -> Exit | None:
@@ -132,11 +126,7 @@ class Container:
         chunks = api.attach(self.name, stream=True)
         on_attached()
         for chunk in chunks:
-            if logger.isEnabledFor(logging.DEBUG):
-                logger.debug("%s", chunk.decode(errors="replace").rstrip())
-            with self._tail_lock:
-                self._tail += chunk
-                del self._tail[:-_TAIL_BYTES]
+            self._tail.add(chunk)
             if on_output:
                 on_output(chunk)
         if self._is_removed:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import logging
 import socket
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from hud._async.tasks import cancel_and_join
+from hud._process import Tail
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.images.image import Image
@@ -21,9 +21,6 @@ from hud.protocol.relayed import RelayedCapability
 from hud.sandbox.guest import GuestSandbox
 from hud.sandbox.wire import Field, GuestAddress
 
-logger = logging.getLogger("hud.output")
-
-_TAIL_BYTES = 16 * 1024
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
 
@@ -80,7 +77,7 @@ class AttachedContainer(GuestSandbox):
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
         )
         self.companions = itertools.count(1)
-        self._noted = bytearray()
+        self._noted = Tail()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
 
     @property
@@ -98,12 +95,10 @@ class AttachedContainer(GuestSandbox):
 
     def output(self) -> str:
         """The end of what the image's command has printed, and then of what was noted."""
-        return self.container.output() + self._noted.decode(errors="replace")
+        return self.container.output() + self._noted.text()
 
     def note_output(self, chunk: bytes) -> None:
-        logger.debug("%s", chunk.decode(errors="replace").rstrip())
-        self._noted += chunk
-        del self._noted[:-_TAIL_BYTES]
+        self._noted.add(chunk)
 
     def publish(self, capability: Capability) -> Capability:
         """For an `Environment`: a daemon at this URL in the container, whose bytes never reach Python."""

@@ -12,18 +12,21 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
+from hud._process.tree import kill_tree, send_signal
 from hud.eval.providers.forking import child
 from hud.eval.providers.forking.messages import HURRIED_SECONDS, STOP, tell
 
+_WATCHDOG_SECONDS = 5
+_POLL_SECONDS = 0.02
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *arguments: 0
 
 
 def keep(lifeline: socket.socket, status: socket.socket, output: int, orders: dict[str, Any]) -> NoReturn:
+    """Fork the environment's process, end all that it started once it has ended, and tell the host."""
     try:
         os.dup2(output, 1)
         os.dup2(output, 2)
@@ -38,9 +41,11 @@ def keep(lifeline: socket.socket, status: socket.socket, output: int, orders: di
         try:
             exit_code, was_forced = _watch(pid, lifeline, orders["grace"])
         finally:
-            _end_descendants(pid)
+            send_signal(-pid, signal.SIGKILL)
+            _end_descendants(spare_watchdogs=True)
         tell(lifeline, exit_code=exit_code, was_forced=was_forced)
         lifeline.close()
+        _outlast_watchdogs()
     except BaseException:
         traceback.print_exc()
     os._exit(0)
@@ -103,32 +108,30 @@ def _reap(wanted: int) -> int | None:
     return None
 
 
-def _end_descendants(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
-    with suppress(ChildProcessError):
-        # Each one that dies leaves its own children to this process, until there are none.
-        while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                killed = [pid for pid in _children() if _kill(pid)]
-                if not killed:
-                    return
-                for pid in killed:
-                    os.waitpid(pid, 0)
-
-
-def _kill(pid: int) -> bool:
+def _has_children() -> bool:
+    """Collect the children that have ended, and say whether any is left."""
     try:
-        os.kill(pid, signal.SIGKILL)
-    except PermissionError:  # It runs as another user.
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
         return False
     return True
 
 
-def _children() -> list[int]:
-    found = []
-    for entry in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if int((entry / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(entry.name))
-    return found
+def _end_descendants(*, spare_watchdogs: bool) -> None:
+    """Each one that dies leaves its own children to this process, until none is left that it may kill."""
+    has_collected = True
+    while has_collected and _has_children():
+        has_collected = False
+        for member in kill_tree(os.getpid(), spare_watchdogs=spare_watchdogs):
+            with suppress(ChildProcessError):  # It is not this process's child yet.
+                os.waitpid(member.pid, 0)
+                has_collected = True
+
+
+def _outlast_watchdogs() -> None:
+    """Those of an environment that was killed have yet to remove its folders."""
+    give_up_at = time.monotonic() + _WATCHDOG_SECONDS
+    while _has_children() and time.monotonic() < give_up_at:
+        time.sleep(_POLL_SECONDS)
+    _end_descendants(spare_watchdogs=False)
