@@ -201,7 +201,7 @@ async def test_a_failed_start_shows_its_output_and_gets_no_host_variables(write,
 
 
 async def test_without_bubblewrap_it_warns_once_or_refuses(write, monkeypatch, caplog):
-    bwrap = script(write, "bin/bwrap", "echo 'no namespaces for you'; exit 1")
+    bwrap = script(write, "bin/bwrap", "echo 'no namespaces for you' >&2; exit 1")
     executable = script(write, "stub", "exit 3")
     monkeypatch.setenv("PATH", str(bwrap.parent))
     for _ in range(2):

@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.timeout(900), pytest.mark.usefixtures("scope")]
 
 HOST = """
 import asyncio, os, sys
-from hud.eval.docker import ownership
+from hud.eval.docker.cleanup import ownership
 from hud.eval.docker.containers.container import running
 from hud.eval.docker.engine.engine import shared_engine
 

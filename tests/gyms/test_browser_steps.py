@@ -10,9 +10,11 @@ from urllib.parse import urlsplit
 import pytest
 
 from hud import Task
+from hud._cdp import Debugger
 from hud.environment.browser import PageError
+from hud.environment.browser.chromium import connected
 from hud.eval.kinds.web_gym.calls import built_in, check_row
-from hud.eval.kinds.web_gym.chromium import connected
+from hud.eval.kinds.web_gym.page import Page
 from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS
 from hud.protocol.errors import DaemonError
 from hud.protocol.gym import Call, GymRow
@@ -43,16 +45,18 @@ async def browser():
         async def dial():
             return socket.create_connection(("127.0.0.1", port))
 
-        async with connected(dial, DaemonError) as chromium:
+        debugger = Debugger(f"http://127.0.0.1:{port}", dial)
+        async with connected(debugger, graded="front", has_window=True, death=DaemonError) as chromium:
+            page = Page(chromium)
 
             async def set_up(name, *args):
-                await built_in(Call(function=name, args=args), SETUPS).run(chromium, None)
+                await built_in(Call(function=name, args=args), SETUPS).run(page, None)
 
             async def score(name, *args, answer=None):
-                return await built_in(Call(function=name, args=args), EVALUATIONS).run(chromium, answer)
+                return await built_in(Call(function=name, args=args), EVALUATIONS).run(page, answer)
 
             agent = await world.client.open("browser")
-            yield SimpleNamespace(chromium=chromium, set_up=set_up, score=score, agent=agent)
+            yield SimpleNamespace(chromium=chromium, page=page, set_up=set_up, score=score, agent=agent)
 
 
 async def assert_scores(it, cases):
@@ -167,7 +171,7 @@ async def test_what_is_broken_is_an_error_and_not_a_0():
             (("javascript", "1 +"), "SyntaxError"),
         ]:
             with pytest.raises(PageError, match=complaint):
-                await built_in(Call(function=call[0], args=call[1:]), EVALUATIONS).check(it.chromium)
+                await built_in(Call(function=call[0], args=call[1:]), EVALUATIONS).check(it.page)
             with pytest.raises(PageError, match=complaint):
                 await it.score(*call)
         with pytest.raises(PageError, match="nothing is not defined"):

@@ -37,6 +37,7 @@ class _Entry(NamedTuple):
     variables: bytes | None
 
     def has(self, variable: str) -> bool:
+        """Whether the process was started with this variable."""
         try:
             variables = self.variables or (_PROC / f"{self.member.pid}/environ").read_bytes()
         except OSError:  # It has ended, or is another user's.

@@ -1,8 +1,6 @@
 """A client of one page, over the Chrome DevTools Protocol."""
 
 import asyncio
-import itertools
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, ClassVar
@@ -12,7 +10,8 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from hud._async.tasks import cancel_and_join
-from hud.clients.cdp_endpoint import Endpoint
+from hud._cdp import Connection, Debugger, Message
+from hud.clients.cdp_endpoint import debugger_of, open_page
 from hud.clients.cdp_events import Events
 from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError
@@ -40,25 +39,24 @@ class CDPError(RuntimeError):
         self.data: Any = error.get("data")
 
     def __str__(self) -> str:
-        return f"CDP {self.method!r} failed [{self.code}]: {self.message}" + f" ({self.data})" * bool(
-            self.data
-        )
+        text = f"CDP {self.method!r} failed [{self.code}]: {self.message}"
+        return f"{text} ({self.data})" if self.data else text
 
 
 class CDPClient:
-    """Made by `client.open("cdp")`, with the Page, Runtime and DOM domains enabled. Tasks may share it."""
+    """A client of one page, made by `client.open("cdp")`.
+
+    The Page, Runtime and DOM domains are enabled. Tasks may share it.
+    """
 
     protocol: ClassVar[str] = "cdp/1.3"
 
     def __init__(
-        self, capability: Capability, ws: ClientConnection, endpoint: Endpoint | None = None
+        self, capability: Capability, ws: ClientConnection, debugger: Debugger | None = None
     ) -> None:
         self.capability = capability
-        self._socket = ws
-        self._endpoint = endpoint
-        self._ids = itertools.count(1)
-        # A reply of None means that the connection has ended.
-        self._calls: dict[int, tuple[str | None, asyncio.Future[dict[str, Any] | None]]] = {}
+        self._connection = Connection(ws)
+        self._debugger = debugger
         self._listeners: list[Events] = []
         # What keeps the page of each session from answering. None is this client's own session.
         self._obstacles: dict[str | None, str] = {}
@@ -69,7 +67,15 @@ class CDPClient:
 
     @classmethod
     def connect(cls, cap: Capability, tunnels: Tunnels | None = None) -> "_Connecting":
-        """Use it with `async with`, or await it and call `close` later."""
+        """Attach to a page. Use the result with `async with`, or await it and call `close` later.
+
+        Args:
+            cap: The browser. A target in its URL's path, or its `target_id`, chooses the page.
+            tunnels: What reaches it, if it can't be dialled directly.
+
+        Raises:
+            ConnectionError: The browser can't be reached, or has no such target.
+        """
         return _Connecting(cls, cap, tunnels)
 
     async def send(
@@ -80,24 +86,36 @@ class CDPClient:
         session_id: str | None = None,
         timeout: float | None = 120,
     ) -> dict[str, Any]:
-        """Run a command and give its result. `session_id` is from `Target.attachToTarget` with `flatten`."""
+        """Run a command.
+
+        Args:
+            method: Its name, such as `Page.navigate`.
+            params: Its parameters.
+            session_id: The session to run it in, from `Target.attachToTarget` with `flatten`.
+            timeout: The seconds to wait for the reply, or None for no limit.
+
+        Returns:
+            The command's result.
+
+        Raises:
+            CDPError: The browser refused it, or the page waits on a dialog or has crashed.
+            TimeoutError: No reply came in time.
+            ConnectionError: The page, the browser or the connection has gone.
+        """
         if not isinstance(method, str) or not isinstance(params, Mapping | None):
             raise TypeError("send() takes a name and a dict, as in send('Page.navigate', {'url': …})")
-        number, reply = next(self._ids), asyncio.get_running_loop().create_future()
-        self._calls[number] = session_id, reply
         try:
-            async with asyncio.timeout(timeout):
-                if not self._reader.done():
-                    await self._write(number, method, params, session_id)
-                    await self._wait(reply, method, session_id)
+            async with (
+                asyncio.timeout(timeout),
+                self._connection.request(method, params, session_id) as reply,
+            ):
+                await self._wait(reply, method, session_id)
         except TimeoutError:
             raise TimeoutError(
                 f"CDP {method!r} got no reply within {timeout:g} s; "
                 "the page may be busy, or show a dialog that opened before this client connected"
             ) from None
-        finally:
-            del self._calls[number]
-        if not reply.done() or (message := reply.result()) is None:
+        if (message := reply.result()) is None:
             raise self._failure()
         if "error" in message:
             raise CDPError(method, message["error"])
@@ -105,7 +123,14 @@ class CDPClient:
 
     @contextmanager
     def events(self, *methods: str) -> Iterator[Events]:
-        """Collect these events, or all, while the block runs. Events that nobody asked for are dropped."""
+        """Collect events while the block runs. Events that nobody asked for are dropped.
+
+        Args:
+            *methods: The names of the events. With none, all are collected.
+
+        Raises:
+            ConnectionError: The connection has ended.
+        """
         if self._reader.done():
             raise self._failure()
         self._listeners.append(events := Events(methods))
@@ -113,7 +138,7 @@ class CDPClient:
             yield events
         finally:
             self._listeners.remove(events)
-            events._finish(StopAsyncIteration())
+            events.finish(StopAsyncIteration())
 
     async def close(self) -> None:
         """Disconnect, and leave the page as it is."""
@@ -124,15 +149,7 @@ class CDPClient:
     async def _enable(self) -> None:
         # A page that shows a dialog would hold back the replies. Later commands queue behind these anyway.
         for domain in ("Inspector", "Page", "Runtime", "DOM"):
-            await self._write(next(self._ids), f"{domain}.enable", None, None)
-
-    async def _write(
-        self, number: int, method: str, params: Mapping[str, Any] | None, session_id: str | None
-    ) -> None:
-        address = {"sessionId": session_id} if session_id else {}
-        command = {"id": number, "method": method, "params": dict(params or {}), **address}
-        with suppress(ConnectionClosed):  # The reader finds out why, and tells every caller.
-            await self._socket.send(json.dumps(command, allow_nan=False))
+            await self._connection.tell(f"{domain}.enable")
 
     async def _wait(self, reply: "asyncio.Future[Any]", method: str, session_id: str | None) -> None:
         earlier = self._obstacles.get(session_id)
@@ -144,19 +161,16 @@ class CDPClient:
 
     async def _read(self) -> None:
         try:
-            while True:
-                data = await self._socket.recv(decode=False)
-                if "id" in (message := json.loads(data.decode(errors="replace"))):
-                    if call := self._calls.get(message["id"]):
-                        _settle(call[1], message)
-                elif "method" in message:
-                    self._follow(message["method"], message.get("params", {}), message.get("sessionId"))
-                    for listener in self._listeners:
-                        listener._offer(message, len(data))
+            await self._connection.listen(self._on_event)
         except ConnectionClosed as closure:
             self._end = self._end or await self._diagnose(closure)
         except (ValueError, TypeError, LookupError) as error:
             self._end = ConnectionError(f"{self.capability.name!r} sent what is not CDP: {error!r}")
+
+    async def _on_event(self, event: Message, size: int) -> None:
+        self._follow(event["method"], event.get("params", {}), event.get("sessionId"))
+        for listener in self._listeners:
+            listener.offer(event, size)
 
     def _follow(self, event: str, params: dict[str, Any], session_id: str | None) -> None:
         match event:
@@ -172,37 +186,33 @@ class CDPClient:
             case "Target.detachedFromTarget":
                 self._obstacles.pop(params["sessionId"], None)
                 error = {"code": _SERVER_ERROR, "message": "its session has ended"}
-                for owner, reply in self._calls.values():
-                    if owner == params["sessionId"]:
-                        _settle(reply, {"error": error})
+                self._connection.fail(params["sessionId"], error)
             case "Inspector.detached" if session_id is None and params.get("reason") == "target_closed":
                 self._end = ConnectionError(f"the page in {self.capability.name!r} was closed")
 
     async def _diagnose(self, closure: ConnectionClosed) -> ConnectionError:
         """A cut tunnel and a dead browser look alike, and neither may be taken for the agent's failure."""
         name = self.capability.name
-        if closure.sent or closure.rcvd or self._endpoint is None:
+        if closure.sent or closure.rcvd or self._debugger is None:
             return ConnectionError(f"the connection to the browser {name!r} was closed: {closure}")
         with suppress(TimeoutError):
             async with asyncio.timeout(_DIAGNOSIS_SECONDS):
                 # A dying browser may accept one more connection. A dial that fails is on record for the run.
                 for _ in range(2):
                     with suppress(OSError):
-                        await self._endpoint.request("GET", "/json/version")
+                        await self._debugger.ping()
                         break
                 else:
                     return ConnectionError(f"the browser {name!r} has ended, or can't be reached")
         return ConnectionLostError(f"the connection to the browser {name!r} was cut")
 
     def _release(self, _: object) -> None:
-        self._socket.transport.abort()
         # First, so that a caller who hears of the end and opens the capability again gets a new client.
         if self._tenure:
             self._tenure.cancel()
-        for _, reply in self._calls.values():
-            _settle(reply, None)
+        self._connection.close()
         for listener in self._listeners:
-            listener._finish(self._failure())
+            listener.finish(self._failure())
 
     def _failure(self) -> ConnectionError:
         end = self._end or ConnectionError(f"the client of {self.capability.name!r} has stopped")
@@ -210,6 +220,8 @@ class CDPClient:
 
 
 class _Connecting(Connecting[CDPClient]):
+    """What `CDPClient.connect` gives. It finishes making the client, and so uses its private members."""
+
     def __init__(self, kind: type[CDPClient], capability: Capability, tunnels: Tunnels | None) -> None:
         super().__init__(self._open)
         self._kind = kind
@@ -220,7 +232,7 @@ class _Connecting(Connecting[CDPClient]):
     async def __aenter__(self) -> CDPClient:
         await super().__aenter__()
         if self._tunnels:  # The task that holds it for a `HudClient` ends with the connection.
-            self._client._tenure = self._scopes.enter_context(anyio.CancelScope())
+            self._client._tenure = self._scopes.enter_context(anyio.CancelScope())  # noqa: SLF001
         return self._client
 
     async def __aexit__(self, *failure: Any) -> bool | None:
@@ -230,22 +242,17 @@ class _Connecting(Connecting[CDPClient]):
             await super().__aexit__()
 
     async def _open(self) -> CDPClient:
-        endpoint = Endpoint(self._capability, self._tunnels)
+        debugger = debugger_of(self._capability, self._tunnels)
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
-                client = self._kind(self._capability, await endpoint.open_page(), endpoint)
+                client = self._kind(self._capability, await open_page(self._capability, debugger), debugger)
         except TimeoutError:
             raise ConnectionLostError(
                 f"the browser {self._capability.name!r} did not answer within {_CONNECT_SECONDS} s"
             ) from None
         try:
-            await client._enable()
+            await client._enable()  # noqa: SLF001
         except BaseException:
             await client.close()
             raise
         return client
-
-
-def _settle(reply: "asyncio.Future[dict[str, Any] | None]", message: dict[str, Any] | None) -> None:
-    if not reply.done():
-        reply.set_result(message)

@@ -30,16 +30,18 @@ class Events:
         self._unread_bytes -= size
         return event
 
-    def _offer(self, event: dict[str, Any], size: int) -> None:
+    def offer(self, event: dict[str, Any], size: int) -> None:
+        """Keep an event of `size` bytes, if it is one of those wanted."""
         if self._end or (self._methods and event["method"] not in self._methods):
             return
         if self._unread_bytes > _MAX_UNREAD_BYTES:
-            self._finish(BufferError(f"events were lost: over {_MAX_UNREAD_BYTES >> 20} MiB went unread"))
+            self.finish(BufferError(f"events were lost: over {_MAX_UNREAD_BYTES >> 20} MiB went unread"))
             return
         self._unread.append((event, size))
         self._unread_bytes += size
         self._news.set()
 
-    def _finish(self, end: Exception) -> None:
+    def finish(self, end: Exception) -> None:
+        """Take no more events, and raise `end` once those that are kept have been read."""
         self._end = self._end or end
         self._news.set()

@@ -12,7 +12,7 @@ from hud.protocol.results import SubScore
 
 
 class BashGrader(Grader):
-    """1 if the command exits with 0, and 0 if it fails or times out. If it can't be started, that raises."""
+    """Scores 1 if a shell command exits with 0, and 0 if it fails or times out."""
 
     name = "BashGrader"
     default_timeout: ClassVar[float] = 600
@@ -24,6 +24,21 @@ class BashGrader(Grader):
         cwd: str | os.PathLike[str] | None = None,
         timeout_seconds: float | None = None,
     ) -> SubScore:
+        """Run the command in a login shell, and then end all that it started.
+
+        Args:
+            command: The shell's script.
+            cwd: The folder to run it in, if not this process's.
+            timeout_seconds: How long it may take, if not `default_timeout`.
+
+        Returns:
+            The score, with the exit code and the end of each output in its `info`.
+
+        Raises:
+            ValueError: The command is empty, or the timeout is not a positive number.
+            NotADirectoryError: `cwd` is not a folder.
+            DaemonError: The shell could not be started.
+        """
         seconds = cls.default_timeout if timeout_seconds is None else timeout_seconds
         if not isinstance(command, str) or not command.strip():
             raise ValueError(f"{cls.__name__} needs a command, as text, not {command!r}")

@@ -21,6 +21,8 @@ globalThis.addEventListener?.("keydown", event => event.isTrusted && {WATCHER}("
 
 @dataclass(frozen=True)
 class _Request:
+    """A request in flight, with what tells when its page has gone."""
+
     session: str
     frame: str | None
     loader: str | None
@@ -28,9 +30,12 @@ class _Request:
 
 
 class Activity:
-    """`changes` grows with each start and end, so that work between two looks is not missed."""
+    """The requests and downloads in progress, and a count of the keys that have reached a page.
 
-    def __init__(self, downloads: Path) -> None:
+    `changes` grows with each start and end, so that work between two looks is not missed.
+    """
+
+    def __init__(self, downloads: Path | None) -> None:
         self.changes = 0
         self.keys = 0
         self._folder = downloads
@@ -40,12 +45,15 @@ class Activity:
 
     @property
     def is_busy(self) -> bool:
+        """Whether anything is in progress."""
         return bool(self._requests or self._downloads or self._links)
 
     def is_navigating(self, session: str) -> bool:
+        """Whether the session waits for a new document."""
         return any(it.is_navigation and it.session == session for it in self._requests.values())
 
     def follow(self, event: str, params: dict[str, Any], session: str) -> None:
+        """Take note of an event."""
         before = len(self._requests), len(self._downloads)
         match event:
             case "Network.requestWillBeSent" if params.get("type") not in _STREAMS:
@@ -64,7 +72,7 @@ class Activity:
                 self._downloads.add(params["guid"])
             case "Browser.downloadProgress" if params["state"] != "inProgress":
                 self._downloads.discard(params["guid"])
-                self._note_place(params.get("filePath"))
+                self._warn_if_elsewhere(params.get("filePath"))
             # In the remaining cases, the end of a request would never be reported.
             case "Page.frameNavigated":
                 frame = params["frame"]
@@ -87,8 +95,8 @@ class Activity:
     def _forget(self, is_gone: Callable[[_Request], bool]) -> None:
         self._requests = {key: it for key, it in self._requests.items() if not is_gone(it)}
 
-    def _note_place(self, path: str | None) -> None:
-        if path and not Path(path).is_relative_to(self._folder):
+    def _warn_if_elsewhere(self, path: str | None) -> None:
+        if path and self._folder and not Path(path).is_relative_to(self._folder):
             warn_once(
                 "a download did not land in browser.downloads, since the agent's client chose another "
                 "folder, as Playwright does. Once connected, the agent should send "

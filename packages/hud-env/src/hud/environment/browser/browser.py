@@ -1,23 +1,23 @@
 """The daemon behind `env.browser()`."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from websockets.exceptions import WebSocketException
 
-from hud._async.tasks import cancel_and_join
-from hud._process import Program, find_program, supervised
-from hud.environment.browser.activity import Activity
+from hud._cdp import Debugger
+from hud._process import Program, find_program, supervised, temp_dir
+from hud.environment.browser.chromium import Chromium, connected
 from hud.environment.browser.confinement import confined, find_bubblewrap
-from hud.environment.browser.devtools import DevTools, PageError
-from hud.environment.browser.home import Home, fresh_home
-from hud.environment.browser.settling import SCREEN_PACE, settle, settle_typing
+from hud.environment.browser.devtools import PageError
+from hud.environment.browser.folder import BrowserFolder
+from hud.environment.browser.settling import SCREEN_PACE
 from hud.environment.browser.switches import check_args, switches
 from hud.environment.browser.tab import DEFAULT_TIMEOUT, Tab
 from hud.environment.desktop import Desktop
@@ -36,16 +36,30 @@ _KEY_GAP_SECONDS = 2
 
 @dataclass(frozen=True)
 class _Running:
-    home: Home
+    """What a browser has while it runs."""
+
+    folder: BrowserFolder
     program: Program
-    devtools: DevTools
+    chromium: Chromium
 
 
 class Browser:
-    """Made by `env.browser()`. It starts and ends with its environment.
+    """Chromium with a fresh profile, made by `env.browser()`. It starts and ends with its environment.
 
-    `size` is that of a page, or of the window if there is one. `url` is opened at the start. `args` are
-    more switches, and `env` more variables. Of this machine's files, only `readable` ones can be opened.
+    Args:
+        name: The capability's name.
+        url: The page to open at the start.
+        size: The width and height of a page, or of the window if there is one.
+        headless: If false, it is shown on the desktop that was declared last, or on `DISPLAY`.
+        executable: The browser's program, if not the Chromium or Chrome that is installed.
+        args: More of Chromium's switches.
+        env: More variables for it.
+        readable: The only files and folders of this machine that it may open.
+        isolate: Whether to hide the rest of this machine from it, where bubblewrap works.
+        require_isolation: Whether it is an error, and not a warning, if that can't be done.
+
+    Raises:
+        ValueError, TypeError: An option is malformed, or contradicts another.
     """
 
     def __init__(
@@ -86,66 +100,69 @@ class Browser:
     @property
     def downloads(self) -> Path:
         """The folder where downloads land. It is removed with the profile."""
-        return self._live.home.downloads
+        return self._live.folder.downloads
 
     async def tabs(self) -> list[Tab]:
         """The open tabs, oldest first."""
-        devtools = self._live.devtools
-        await devtools.call("Browser.getVersion")  # News of tabs arrives ahead of the reply.
-        return [Tab(devtools, session) for session in devtools.tabs]
+        chromium = self._live.chromium
+        return [Tab(chromium.devtools, session) for session in await chromium.tabs()]
 
     async def goto(self, url: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> None:
-        """`Tab.goto` in the oldest tab."""
-        await (await self._oldest_tab()).goto(url, timeout=timeout)
+        """Go to `url` in the oldest tab. The arguments and errors are those of `Tab.goto`."""
+        await (await self._live.chromium.graded_tab()).goto(url, timeout=timeout)
 
     async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:
-        """`Tab.evaluate` in the oldest tab."""
-        return await (await self._oldest_tab()).evaluate(expression, timeout=timeout)
+        """Run JavaScript in the oldest tab. The arguments, value and errors are those of `Tab.evaluate`."""
+        return await (await self._live.chromium.graded_tab()).evaluate(expression, timeout=timeout)
 
     async def settle(self, timeout: float = 5) -> bool:
         """Wait for the navigations, requests and downloads in progress. This is done before each grading.
 
-        Gives False if the browser is still busy after `timeout`. On a desktop, it first waits for the keys
-        that are still reaching a page.
+        On a desktop, it first waits for the keys that are still reaching a page.
+
+        Args:
+            timeout: The seconds to wait, after those keys.
+
+        Returns:
+            False if the browser is still busy by then.
         """
-        if desktop := self._desktop:
-            await settle_typing(self._live.devtools, lambda: desktop.settle(_KEY_GAP_SECONDS))
-        return await settle(self._live.devtools, timeout)
+        settle_screen = partial(self._desktop.settle, _KEY_GAP_SECONDS) if self._desktop else None
+        return await self._live.chromium.settle(timeout, settle_screen)
 
     def check(self) -> None:
+        """Raise `DaemonError` if Chromium has ended, or all its tabs have crashed."""
         if running := self._running:
             running.program.check()
-            running.devtools.check_tabs()
+            running.chromium.check()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
+        """Run Chromium while the block does, and give its capability once it is ready."""
         if self._running:
             raise RuntimeError(f"the browser {self.name!r} is running already")
         async with AsyncExitStack() as stack:
-            home = await stack.enter_async_context(fresh_home(self._readable))
-            command, variables, is_isolated = await self._plan(home)
-            windows = await self._desktop._windows() if self._desktop else {}
+            folder = BrowserFolder(await stack.enter_async_context(temp_dir("hud-browser-")))
+            folder.make_profile(self._readable)
+            command, variables, is_isolated = await self._plan(folder)
+            screen = self._desktop._live if self._desktop else None  # noqa: SLF001 (not for authors)
+            windows = await screen.windows() if screen else {}
             program = await stack.enter_async_context(
-                supervised(f"Chromium (capability {self.name!r})", command, env=variables, cwd=home.path)
+                supervised(f"Chromium (capability {self.name!r})", command, env=variables, cwd=folder.path)
             )
-            devtools = await program.until(lambda: _attach(home, program))
-            stack.callback(devtools.close)
-            stack.push_async_callback(cancel_and_join, asyncio.create_task(devtools.listen()))
-            self._running = _Running(home, program, devtools)
+            chromium = await program.until(lambda: self._try_to_connect(stack, folder, program))
+            self._running = _Running(folder, program, chromium)
             stack.callback(setattr, self, "_running", None)
-            await program.until(self._prepare)
-            if self._desktop:
-                self._desktop._wait_also_for(program)
-                await self._desktop._await_window(program, "", windows, DEFAULT_TIMEOUT)
+            if screen:
+                screen.visitors.append(program)
+                await screen.await_window(program, "", windows, DEFAULT_TIMEOUT)
             if self._url:
                 try:
                     await self.goto(self._url)
                 except (PageError, TimeoutError) as error:
                     raise DaemonError(f"{program.name} could not open its start page: {error}") from error
             # Chromium builds debugger URLs from the request's Host, so they suit either end of a tunnel.
-            address = urlsplit(await home.debugger_url() or "").netloc
             isolation = "bwrap" if is_isolated else "none"
-            yield Capability(self.name, "cdp/1.3", f"http://{address}", {"isolation": isolation})
+            yield Capability(self.name, "cdp/1.3", folder.debugging_url() or "", {"isolation": isolation})
 
     @property
     def _live(self) -> _Running:
@@ -157,9 +174,9 @@ class Browser:
         if not self._headless and "DISPLAY" not in self._env:
             self._desktop = next((it for it in reversed(list(daemons)) if isinstance(it, Desktop)), None)
             if self._desktop:
-                self._desktop._pace = SCREEN_PACE
+                self._desktop._pace = SCREEN_PACE  # noqa: SLF001 (not for authors)
 
-    async def _plan(self, home: Home) -> tuple[list[str], dict[str, str], bool]:
+    async def _plan(self, folder: BrowserFolder) -> tuple[list[str], dict[str, str], bool]:
         """The command, its variables, and whether it is isolated."""
         names = [self._executable] if self._executable else _PROGRAMS
         executable = Path(find_program(*names, install="apt-get install chromium")).absolute()
@@ -167,7 +184,7 @@ class Browser:
             raise DaemonError(
                 f"the browser {self.name!r} lists {missing[0]} as readable, which doesn't exist"
             )
-        variables, readable = home.variables() | self._env, list(self._readable)
+        variables, readable = folder.variables() | self._env, list(self._readable)
         if not self._headless:
             screen = self._desktop.env if self._desktop else os.environ
             variables = {k: v for k, v in screen.items() if k in ("DISPLAY", "XAUTHORITY")} | variables
@@ -179,31 +196,31 @@ class Browser:
             display = filter(None, ["/tmp/.X11-unix", variables.get("XAUTHORITY")])
             readable += filter(Path.exists, map(Path, display))
         bwrap = await find_bubblewrap(required=self._require_isolation) if self._isolate else None
-        command = confined(bwrap, executable.resolve(), home.path, readable) if bwrap else [str(executable)]
-        command += switches(home.profile, self._size, headless=self._headless, args=self._args)
+        command = confined(bwrap, executable.resolve(), folder.path, readable) if bwrap else [str(executable)]
+        command += switches(folder.profile, self._size, headless=self._headless, args=self._args)
         return command, variables, bwrap is not None
 
-    async def _prepare(self) -> Tab:
-        await self._live.devtools.attach(has_window=not self._headless)
-        tabs = await self.tabs()
-        await tabs[0]._until_loaded()
+    async def _try_to_connect(
+        self, stack: AsyncExitStack, folder: BrowserFolder, program: Program
+    ) -> Chromium | None:
+        """None if it doesn't listen yet, or is on its way out and about to say why."""
+        if not (url := folder.debugging_url()):
+            return None
+        connecting = connected(
+            Debugger(url),
+            graded="oldest",
+            has_window=not self._headless,
+            death=program.error,
+            downloads=folder.downloads,
+        )
+        try:
+            chromium = await stack.enter_async_context(connecting)
+        except (OSError, WebSocketException):
+            return None
         if self._headless:
-            await tabs[0]._resize(*self._size)
-        return tabs[0]
-
-    async def _oldest_tab(self) -> Tab:
-        # An agent that closed every tab is graded on a blank one.
-        while not (tabs := await self.tabs()):
-            await self._live.devtools.call("Target.createTarget", url="about:blank")
-        return tabs[0]
+            await chromium.resize_page(*self._size)
+        return chromium
 
 
 def _is_size(size: object) -> bool:
     return isinstance(size, tuple | list) and len(size) == 2 and all(type(n) is int and n > 0 for n in size)
-
-
-async def _attach(home: Home, program: Program) -> DevTools | None:
-    if url := await home.debugger_url():
-        with suppress(OSError, WebSocketException):
-            return await DevTools.connect(url, program.error, Activity(home.downloads))
-    return None

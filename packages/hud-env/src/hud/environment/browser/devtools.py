@@ -5,20 +5,19 @@ only one that saw a request begin can wait for it.
 """
 
 import asyncio
-import itertools
-import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
-from websockets.protocol import State
 
+from hud._cdp import Connection, Message
 from hud.environment.browser.activity import WATCHER, WATCHER_SCRIPT, Activity
 from hud.protocol.errors import DaemonError
 
+_LOADED = "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
+_NO_REPLY = {"message": "it got no reply"}
 _ON_ATTACH: dict[str, dict[str, Any]] = {
     "Inspector.enable": {},
     "Page.enable": {},
@@ -46,6 +45,8 @@ class PageError(RuntimeError):
 
 @dataclass
 class Session:
+    """The attachment to one tab, frame or worker. `callers` counts those who have it `unblocked`."""
+
     id: str
     target_id: str
     kind: str
@@ -56,27 +57,30 @@ class Session:
 
 
 class DevTools:
+    """Follows a browser's tabs, and runs commands in them.
+
+    `death` makes the error which says that the browser did something fatal. Each of `handlers` gets the
+    parameters of the event that it is named for, and may `tell` but not `call`.
+    """
+
     def __init__(
-        self, socket: ClientConnection, death: Callable[[str], DaemonError], activity: Activity
+        self,
+        connection: Connection,
+        death: Callable[[str], DaemonError],
+        activity: Activity,
+        *,
+        has_window: bool,
     ) -> None:
         self.activity = activity
-        self.has_window = False
+        self.has_window = has_window
+        self.handlers: dict[str, Callable[[dict[str, Any]], Awaitable[None]]] = {}
         self._sessions: dict[str, Session] = {}
-        self._socket = socket
+        self._connection = connection
         self._death = death
-        self._ids = itertools.count(1)
-        self._calls: dict[int, tuple[Session | None, asyncio.Future[dict[str, Any]]]] = {}
-
-    @classmethod
-    async def connect(cls, url: str, death: Callable[[str], DaemonError], activity: Activity) -> "DevTools":
-        """`death` makes the error which says that the browser did something fatal."""
-        socket = await connect(
-            url, proxy=None, compression=None, max_size=None, ping_interval=None, open_timeout=None
-        )
-        return cls(socket, death, activity)
 
     @property
     def tabs(self) -> list[Session]:
+        """The tabs that it has heard of, oldest first."""
         return [session for session in self._sessions.values() if session.kind == "page"]
 
     @property
@@ -84,9 +88,8 @@ class DevTools:
         """The tabs, and the frames that have a process of their own."""
         return [session for session in self._sessions.values() if session.kind != "worker"]
 
-    async def attach(self, *, has_window: bool) -> None:
+    async def attach(self) -> None:
         """Follow every tab and download from now on, and wait for the first tab."""
-        self.has_window = has_window
         await self.call("Browser.setDownloadBehavior", behavior="default", eventsEnabled=True)
         await self.call(
             "Target.setAutoAttach",
@@ -99,38 +102,52 @@ class DevTools:
             self.check()
             await asyncio.sleep(0.01)
 
-    def close(self) -> None:
-        self._socket.transport.abort()
-
     def check(self, session: Session | None = None) -> None:
-        if self._socket.state is not State.OPEN:
+        """Raise if the browser has ended, or if `session` has crashed or closed."""
+        if not self._connection.is_open:
             raise self._death("has ended")
         if session and session.has_crashed:
             raise self._death("lost a tab to a crash")
         if session and session.id not in self._sessions:
             raise PageError("the tab was closed")
 
-    def check_tabs(self) -> None:
-        """While one tab works, the agent has a browser."""
-        self.check()
-        if (tabs := self.tabs) and all(session.has_crashed for session in tabs):
-            self.check(tabs[0])
-
     async def call(self, method: str, session: Session | None = None, /, **params: Any) -> dict[str, Any]:
+        """Run a command, in the browser itself or in `session`, and give its result."""
         if method != "Page.navigate":  # It revives a tab that has crashed.
             self.check(session)
         self.check()
-        number, reply = next(self._ids), asyncio.get_running_loop().create_future()
-        self._calls[number] = session, reply
-        try:
-            await self._send(number, method, session, params)
-            message = await reply
-        finally:
-            del self._calls[number]
+        async with self._connection.request(method, params, session.id if session else None) as reply:
+            message = await reply or {"error": _NO_REPLY}
         if "result" not in message:
             self.check(session)
             raise PageError(f"{method} failed: {message['error']['message']}")
         return dict(message["result"])
+
+    async def tell(self, method: str, session: Session | None = None, /, **params: Any) -> None:
+        """As `call`, without waiting for the reply."""
+        await self._connection.tell(method, params, session.id if session else None)
+
+    async def evaluate(self, session: Session, expression: str) -> Any:
+        """The value of a JavaScript expression, whatever state the page is in."""
+        reply = await self.call(
+            "Runtime.evaluate", session, expression=expression, awaitPromise=True, returnByValue=True
+        )
+        if details := reply.get("exceptionDetails"):
+            thrown = details.get("exception", {})
+            raise PageError(f"the script threw {thrown.get('description', thrown.get('value'))}")
+        if number := reply["result"].get("unserializableValue"):
+            return int(number[:-1]) if number.endswith("n") else float(number)
+        return reply["result"].get("value")
+
+    async def until_loaded(self, session: Session) -> None:
+        """Wait until the session's page has loaded, or any page that replaces it."""
+        while True:
+            try:
+                await self.call("Runtime.evaluate", session, expression=_LOADED, awaitPromise=True)
+                return
+            except PageError:  # If the tab is still there, its page made way for another.
+                self.check(session)
+                await asyncio.sleep(0.01)
 
     @asynccontextmanager
     async def unblocked(self, session: Session) -> AsyncIterator[None]:
@@ -139,37 +156,34 @@ class DevTools:
         try:
             await self._close_dialog(session)
             # Only a debugger is told of a pause, and can end it.
-            await self._send(0, "Debugger.enable", session, {})
+            await self.tell("Debugger.enable", session)
             yield
         finally:
             session.callers -= 1
             if not session.callers:  # Or a page's `debugger` statement would stop it under the agent.
-                await self._send(0, "Debugger.disable", session, {})
+                await self.tell("Debugger.disable", session)
 
     async def listen(self) -> None:
         """Deliver replies and follow the tabs, until the connection ends."""
         try:
             with suppress(ConnectionClosed):
-                while True:
-                    text = (await self._socket.recv(decode=False)).decode(errors="replace")
-                    if "id" not in (message := json.loads(text)):
-                        await self._follow(message["method"], message["params"], message.get("sessionId", ""))
-                    elif (call := self._calls.get(message["id"])) and not call[1].done():
-                        call[1].set_result(message)
+                await self._connection.listen(self._follow)
         finally:
-            self.close()
-            self._abandon(None)
+            self._connection.close()
 
-    async def _follow(self, event: str, params: dict[str, Any], session_id: str) -> None:
+    async def _follow(self, message: Message, _size: int) -> None:
+        event, params, session_id = message["method"], message["params"], message.get("sessionId", "")
         self.activity.follow(event, params, session_id)
+        if handler := self.handlers.get(event):
+            await handler(params)
         if event == "Target.attachedToTarget":
             new = Session(params["sessionId"], params["targetInfo"]["targetId"], params["targetInfo"]["type"])
             self._sessions[new.id] = new
             for method, options in _ON_ATTACH.items():
-                await self._send(0, method, new, options)
+                await self.tell(method, new, **options)
         elif event == "Target.detachedFromTarget":
             if closed := self._sessions.pop(params["sessionId"], None):
-                self._abandon(closed)
+                self._connection.fail(closed.id, _NO_REPLY)
         elif session := self._sessions.get(session_id):
             match event:
                 case "Page.javascriptDialogOpening":
@@ -179,26 +193,14 @@ class DevTools:
                 case "Page.javascriptDialogClosed":
                     session.dialog = None
                 case "Debugger.paused" if session.callers:
-                    await self._send(0, "Debugger.resume", session, {})
+                    await self.tell("Debugger.resume", session)
                 case "Inspector.targetCrashed":
                     session.has_crashed = True
-                    self._abandon(session)
+                    self._connection.fail(session.id, _NO_REPLY)
                 case "Inspector.targetReloadedAfterCrash":
                     session.has_crashed = False
 
     async def _close_dialog(self, session: Session) -> None:
         if session.dialog:
             # Accepting a `confirm` would do a part of the agent's work.
-            await self._send(
-                0, "Page.handleJavaScriptDialog", session, {"accept": session.dialog == "beforeunload"}
-            )
-
-    async def _send(self, number: int, method: str, session: Session | None, params: dict[str, Any]) -> None:
-        address = {"sessionId": session.id} if session else {}
-        with suppress(ConnectionClosed):  # `listen` tells the callers.
-            await self._socket.send(json.dumps({"id": number, "method": method, "params": params} | address))
-
-    def _abandon(self, lost: Session | None) -> None:
-        for session, reply in self._calls.values():
-            if (lost is None or session is lost) and not reply.done():
-                reply.set_result({"error": {"message": "it got no reply"}})
+            await self.tell("Page.handleJavaScriptDialog", session, accept=session.dialog == "beforeunload")

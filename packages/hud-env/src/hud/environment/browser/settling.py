@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, suppress
 
 from hud._async.tasks import cancel_and_join
 from hud.environment.browser.devtools import DevTools, PageError, Session
-from hud.environment.browser.tab import Tab
 from hud.protocol.errors import DaemonError
 
 # One step leads to the next after a gap: a click to its request, a response to its download.
@@ -18,7 +17,7 @@ SCREEN_PACE = {"quiet": 0.3, "patience": 2.0}
 
 
 async def settle_typing(devtools: DevTools, settle_screen: Callable[[], Awaitable[object]]) -> None:
-    """A screen takes text far faster than a page does, so wait on for as long as keys reach one."""
+    """Wait for as long as keys still reach a page, since a screen takes text far faster than a page does."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_TYPING_SECONDS):
             keys = None
@@ -28,6 +27,7 @@ async def settle_typing(devtools: DevTools, settle_screen: Callable[[], Awaitabl
 
 
 async def settle(devtools: DevTools, timeout: float) -> bool:
+    """Wait for the navigations, requests and downloads in progress. False if they outlast `timeout`."""
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout), AsyncExitStack() as stack:
             await _until_quiet(devtools, stack)
@@ -64,4 +64,4 @@ async def _until_loaded(devtools: DevTools, session: Session) -> None:
         with suppress(PageError):
             await devtools.call("Runtime.evaluate", session, expression="0")
         session.was_unresponsive = False
-        await Tab(devtools, session)._until_loaded()
+        await devtools.until_loaded(session)

@@ -6,7 +6,6 @@ from pathlib import Path
 _RESERVED = ("--remote-debugging-", "--user-data-dir", "--profile-directory")
 
 _SWITCHES = (
-    "--remote-debugging-port=0",
     # Its own sandbox refuses root and most containers, and would not hold back a client of CDP.
     "--no-sandbox",
     # The bar that warns of that would take a strip of the first page, and give it back later.
@@ -60,6 +59,7 @@ _DISABLED_FEATURES = (
 
 
 def check_args(args: Sequence[str]) -> tuple[str, ...]:
+    """Refuse an author's switches if they are malformed, or set what the environment must."""
     if isinstance(args, str):
         raise TypeError(f"args takes a list, as in args=[{args!r}]")
     for arg in args:
@@ -70,9 +70,13 @@ def check_args(args: Sequence[str]) -> tuple[str, ...]:
     return tuple(args)
 
 
-def switches(profile: Path, size: tuple[int, int], *, headless: bool, args: Sequence[str]) -> list[str]:
+def switches(
+    profile: Path, size: tuple[int, int], *, headless: bool, args: Sequence[str], port: int = 0
+) -> list[str]:
+    """Give all of Chromium's arguments. With a debugging `port` of 0, it picks a free one."""
     width, height = size
-    chosen = [*_SWITCHES, f"--user-data-dir={profile}", f"--window-size={width},{height}"]
+    chosen = [f"--remote-debugging-port={port}", *_SWITCHES]
+    chosen += [f"--user-data-dir={profile}", f"--window-size={width},{height}"]
     if headless:
         chosen += ["--headless", f"--screen-info={{{width}x{height}}}"]
     else:  # An agent that closes the last window is still graded.

@@ -14,10 +14,11 @@ DEFAULT_TIMEOUT = 60.0
 _SETTLE_SECONDS = 10
 _REPLY_SECONDS = 1
 _SHOW_SECONDS = 3
-_LOADED = "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
 
 
 class Tab:
+    """One of a browser's tabs, as `Browser.tabs` gives them."""
+
     def __init__(self, devtools: DevTools, session: Session) -> None:
         self._devtools = devtools
         self._session = session
@@ -28,44 +29,52 @@ class Tab:
         return str(found["targetInfo"]["url"])
 
     async def goto(self, url: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> None:
-        """Bring the tab to the front, go to `url`, and wait for the page to load."""
+        """Bring the tab to the front, go to `url`, and wait for the page to load.
+
+        Args:
+            url: The address, with its scheme.
+            timeout: The seconds to wait, or None for no limit.
+
+        Raises:
+            PageError: The page could not be loaded, or the tab was closed.
+            TimeoutError: It did not load in time.
+        """
         async with self._in_use("the page did not load", timeout):
             await self._devtools.call("Target.activateTarget", targetId=self._session.target_id)
             if reason := (await self._call("Page.navigate", url=url)).get("errorText"):
-                hint = "; a file must be within the browser's `readable`" * url.startswith("file:")
-                raise PageError(f"{url.partition('?')[0]} did not load: {reason}{hint}")
-            await self._until_loaded()
+                if url.startswith("file:"):
+                    reason += "; a file must be within the browser's `readable`"
+                raise PageError(f"{url.partition('?')[0]} did not load: {reason}")
+            await self._devtools.until_loaded(self._session)
         if self._devtools.has_window:
             await self._until_it_takes_input()
 
     async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:
-        """The value of a JavaScript expression, as JSON would carry it. A promise is awaited."""
+        """Run a JavaScript expression in the page, once that has loaded.
+
+        Args:
+            expression: The code. If it gives a promise, that is awaited.
+            timeout: The seconds to wait, or None for no limit.
+
+        Returns:
+            Its value, as JSON would carry it.
+
+        Raises:
+            PageError: The script threw, or the tab was closed.
+            TimeoutError: It gave no value in time.
+        """
         async with self._in_use("the script gave no value", timeout):
             if await self._becomes_ready():
-                return await self._evaluate(expression)
+                return await self._devtools.evaluate(self._session, expression)
             with suppress(PageError):
                 await self._call("Page.stopLoading")
             await self._stop_script()
             # A timer may start the script again at any moment.
             guard = asyncio.create_task(self._keep_stopping_scripts())
             try:
-                return await self._evaluate(expression)
+                return await self._devtools.evaluate(self._session, expression)
             finally:
                 await cancel_and_join(guard)
-
-    async def _resize(self, width: int, height: int) -> None:
-        """Give the page this size, by adding that of the window's toolbars."""
-        window = await self._devtools.call("Browser.getWindowForTarget", targetId=self._session.target_id)
-        inner_width, inner_height = await self._evaluate("[innerWidth, innerHeight]")
-        bounds = {
-            "width": window["bounds"]["width"] + width - inner_width,
-            "height": window["bounds"]["height"] + height - inner_height,
-        }
-        await self._devtools.call("Browser.setWindowBounds", windowId=window["windowId"], bounds=bounds)
-        with suppress(TimeoutError):  # A window has a least size.
-            async with asyncio.timeout(2):
-                while await self._evaluate("[innerWidth, innerHeight]") != [width, height]:
-                    await asyncio.sleep(0.01)
 
     @asynccontextmanager
     async def _in_use(self, failure: str, timeout: float | None) -> AsyncIterator[None]:
@@ -85,7 +94,7 @@ class Tab:
         session.was_unresponsive = False
         with suppress(TimeoutError):
             async with asyncio.timeout(_SETTLE_SECONDS):
-                await self._until_loaded()
+                await self._devtools.until_loaded(self._session)
                 return True
         return False
 
@@ -111,15 +120,6 @@ class Tab:
                 else:
                     await self._stop_script()
 
-    async def _until_loaded(self) -> None:
-        while True:
-            try:
-                await self._call("Runtime.evaluate", expression=_LOADED, awaitPromise=True)
-                return
-            except PageError:  # If the tab is still there, its page made way for another.
-                self._devtools.check(self._session)
-                await asyncio.sleep(0.01)
-
     async def _until_it_takes_input(self) -> None:
         with suppress(PageError, TimeoutError):  # The page is busy, hidden, or on its way to another.
             async with asyncio.timeout(_SHOW_SECONDS):
@@ -127,17 +127,6 @@ class Tab:
                 await self._call("Page.bringToFront")
                 # It drops the clicks on a page that it has not drawn yet, which a screenshot waits for.
                 await self._call("Page.captureScreenshot", format="jpeg", quality=0, optimizeForSpeed=True)
-
-    async def _evaluate(self, expression: str) -> Any:
-        reply = await self._call(
-            "Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True
-        )
-        if details := reply.get("exceptionDetails"):
-            thrown = details.get("exception", {})
-            raise PageError(f"the script threw {thrown.get('description', thrown.get('value'))}")
-        if number := reply["result"].get("unserializableValue"):
-            return int(number[:-1]) if number.endswith("n") else float(number)
-        return reply["result"].get("value")
 
     async def _call(self, method: str, /, **params: Any) -> dict[str, Any]:
         return await self._devtools.call(method, self._session, **params)

@@ -7,7 +7,7 @@ from hud._process import Program
 
 
 class Application:
-    """Made by `Desktop.launch`. The agent may close it, so its end is no error."""
+    """A program that `Desktop.launch` started. The agent may close it, so its end is no error."""
 
     def __init__(self, program: Program, held: ManagedContext[Program]) -> None:
         self._program = program
@@ -15,11 +15,12 @@ class Application:
 
     @property
     def pid(self) -> int:
+        """Its process id."""
         return self._program.process.pid
 
     @property
     def returncode(self) -> int | None:
-        """None while it runs."""
+        """Its exit code, or None while it runs."""
         return self._program.process.poll()
 
     @property

@@ -48,6 +48,7 @@ _SETTINGS = """\
 async def running_openbox(
     name: str, folder: Path, display: Display, env: Mapping[str, str]
 ) -> AsyncIterator[Program]:
+    """Start openbox, with its settings in `folder`, and wait until it manages the display."""
     path = find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
     (menu := folder / "menu.xml").write_text(_MENU)
     (settings := folder / "rc.xml").write_text(_SETTINGS.format(menu=menu))

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 async def settle_held_keys(display: Display, settle: Callable[[], Awaitable[T]]) -> T:
-    """Programs are idle while a key is held back from them, so `settle` counts only if none was."""
+    """Repeat `settle` until no key was held back during it, since programs are idle while one is."""
     deadline = time.monotonic() + _HELD_KEYS_SECONDS
     while True:
         let_through = display.keys_let_through
@@ -33,7 +33,7 @@ async def settle_held_keys(display: Display, settle: Callable[[], Awaitable[T]])
 async def tending_spare_keys(
     display: Display, settle: Callable[[float], Awaitable[object]]
 ) -> AsyncIterator[int]:
-    """Yields how many spare keys a client may count on.
+    """Free the spare keys as they fill, and give how many of them a client may count on.
 
     A new key's first press is held back until programs have read the keymap. Chromium gets the two
     on separate connections, and drops a press that comes first.

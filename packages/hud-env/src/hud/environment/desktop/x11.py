@@ -25,7 +25,7 @@ def authority_file(cookie: bytes) -> bytes:
 
 @asynccontextmanager
 async def connect_display(server: int | socket.socket, cookie: bytes) -> AsyncIterator["Display"]:
-    """`server` is a display's number on this machine, or a connection to one."""
+    """Connect to an X server. `server` is a display's number on this machine, or a socket to one."""
     if isinstance(server, int):
         reader, writer = await asyncio.open_unix_connection(f"\0/tmp/.X11-unix/X{server}")
     else:
@@ -47,7 +47,7 @@ async def connect_display(server: int | socket.socket, cookie: bytes) -> AsyncIt
 
 
 class Display:
-    """Any task may make requests. They raise `ConnectionError` once `reading` has ended."""
+    """A connection to an X server. Any task's requests raise `ConnectionError` once `reading` has ended."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, setup: bytes) -> None:
         vendor_length, formats, first_key, last_key = struct.unpack_from("<H3xB4xBB", setup, 16)
@@ -63,9 +63,11 @@ class Display:
         self.reading = asyncio.create_task(self._read(reader))
 
     async def sync(self) -> None:
+        """Wait until the server has handled every request so far."""
         await self._ask(_GET_INPUT_FOCUS)
 
     async def has_window_manager(self) -> bool:
+        """Whether a window manager has announced itself."""
         return bool(await self._property(self._root, "_NET_SUPPORTING_WM_CHECK"))
 
     async def windows(self) -> dict[int, str]:
@@ -89,6 +91,7 @@ class Display:
         return {keycode: set(row) - {0} for keycode, row in zip(self._keycodes, rows, strict=True)}
 
     def clear_key(self, keycode: int) -> None:
+        """Take every keysym off this key."""
         self._tell(_CHANGE_KEYBOARD_MAPPING, struct.pack("<BB2xI", keycode, 1, 0), detail=1)
 
     def hold_back(self, keycode: int) -> None:
@@ -96,14 +99,17 @@ class Display:
         self._tell(_GRAB_KEY, struct.pack("<IHBBB3x", self._root, _ANY_MODIFIER, keycode, 1, 0))
 
     def stop_holding_back(self, keycode: int) -> None:
+        """Undo `hold_back`."""
         self._tell(_UNGRAB_KEY, struct.pack("<IH2x", self._root, _ANY_MODIFIER), detail=keycode)
 
     def let_through(self) -> None:
+        """Deliver the press that is held back, and restart the keyboard."""
         self.holds_a_key = False
         self.keys_let_through += 1
         self._tell(_ALLOW_EVENTS, bytes(4), detail=_REPLAY_KEYBOARD)
 
     def ring_bell(self) -> None:
+        """Ring the bell, which every VNC client hears."""
         self._tell(_BELL, detail=100)
 
     async def _property(self, window: int, name: str) -> bytes:

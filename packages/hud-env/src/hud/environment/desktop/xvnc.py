@@ -12,7 +12,7 @@ from hud._process import Program, find_program, supervised
 from hud.environment.desktop.x11 import Display, authority_file, connect_display
 from hud.protocol.vnc import password_file
 
-OPTIONS = [
+_OPTIONS = [
     *("-depth", "24", "-dpi", "96", "-desktop", "desktop", "-noreset"),
     # This leaves X's abstract socket, which has no file to outlive a killed server.
     *("-nolisten", "tcp", "-nolisten", "unix"),
@@ -30,6 +30,8 @@ OPTIONS = [
 
 @dataclass(frozen=True)
 class Xvnc:
+    """A running Xvnc, with this process's connection to it and what others need to connect."""
+
     program: Program
     display: Display
     # Also the display's number, so that one reservation settles both.
@@ -38,10 +40,19 @@ class Xvnc:
     password: str = field(repr=False)
 
 
+def xvnc_options(size: tuple[int, int], port: int, *, cursor: bool) -> list[str]:
+    """Give the options of a screen that serves VNC on `port`, on this machine or in a container."""
+    options = [*_OPTIONS, "-geometry", f"{size[0]}x{size[1]}", "-rfbport", str(port)]
+    if not cursor:
+        options.append("-nocursor")
+    return options
+
+
 @asynccontextmanager
 async def running_xvnc(
     name: str, folder: Path, size: tuple[int, int], *, cursor: bool, env: Mapping[str, str]
 ) -> AsyncIterator[Xvnc]:
+    """Start Xvnc with new credentials, which are kept in `folder`, and connect to it once it is ready."""
     path = find_program("Xtigervnc", "Xvnc", install="apt-get install tigervnc-standalone-server")
     cookie, password = secrets.token_bytes(16), secrets.token_urlsafe(6)
     (authority := folder / "Xauthority").write_bytes(authority_file(cookie))
@@ -63,10 +74,9 @@ async def running_xvnc(
             return None
 
         command = [
-            *(path, f":{port}", "-rfbport", str(port), "-displayfd", str(far_end)),
-            *("-geometry", f"{size[0]}x{size[1]}", "-auth", str(authority), "-PasswordFile", str(passwords)),
-            *OPTIONS,
-            *([] if cursor else ["-nocursor"]),
+            *(path, f":{port}", "-displayfd", str(far_end)),
+            *("-auth", str(authority), "-PasswordFile", str(passwords)),
+            *xvnc_options(size, port, cursor=cursor),
         ]
         program = await stack.enter_async_context(supervised(name, command, env=env, pass_fds=[far_end]))
         await program.until(announcement)

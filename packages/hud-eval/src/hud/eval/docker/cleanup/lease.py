@@ -17,6 +17,7 @@ TERM_SECONDS = 300
 
 
 def renew(api: APIClient, labels: Mapping[str, str]) -> None:
+    """Make a new lease for the owner in `labels`, and remove its old ones."""
     owner = labels[OWNER]
     old = api.volumes(filters={"label": [f"{OWNER}={owner}", LEASE]})["Volumes"] or ()
     api.create_volume(f"hud-lease-{owner}-{secrets.token_hex(4)}", labels={**labels, LEASE: ""})

@@ -25,8 +25,13 @@ class Holding:
 
 
 async def survey(engine: Connection, scope: str | None, on_watch: Callable[[], object]) -> list[Holding]:
-    """`on_watch` is called before the wait for signs of life from another machine, if there is one."""
-    labels = [ownership.OWNER, ownership.PROCESS, *([f"{ownership.SCOPE}={scope}"] if scope else [])]
+    """Find what each batch has on the engine, and whether it still runs.
+
+    `on_watch` is called before the wait for signs of life from another machine, if there is one.
+    """
+    labels = [ownership.OWNER, ownership.PROCESS]
+    if scope:
+        labels.append(f"{ownership.SCOPE}={scope}")
     found = await _by_owner(engine, labels)
     now = datetime.fromisoformat((await engine.call(engine.api.info))["SystemTime"])
     in_use = {owner: _is_in_use(things, now) for owner, things in found.items()}

@@ -20,6 +20,8 @@ SCOPE = "hud.scope"
 
 @dataclass(frozen=True)
 class DockerResource:
+    """A container, network or volume on an engine."""
+
     kind: Literal["container", "network", "volume"]
     name: str
     labels: Mapping[str, str]
@@ -27,6 +29,7 @@ class DockerResource:
 
 
 def labels_of(owner: str) -> dict[str, str]:
+    """The labels that mark a resource as made by this process, for the batch `owner`."""
     labels = {
         OWNER: owner,
         HOST: socket.gethostname(),
@@ -37,7 +40,7 @@ def labels_of(owner: str) -> dict[str, str]:
 
 
 def this_machine() -> str:
-    """Equal for two processes only if they see the same process ids. Empty where that can't be told."""
+    """Name this machine's space of process ids. The name is empty where that can't be told."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}/{os.getuid()}"
@@ -67,7 +70,7 @@ def find(api: APIClient, *labels: str) -> list[DockerResource]:
 
 
 def remove(api: APIClient, things: Iterable[DockerResource]) -> dict[str, str]:
-    """Give the engine's reason for each that it would not remove, by name."""
+    """Remove them, and give the engine's reason for each that it would not, by name."""
     refusals = {}
     for thing in things:
         try:

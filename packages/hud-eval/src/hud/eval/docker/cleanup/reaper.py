@@ -28,6 +28,7 @@ _GIVE_UP_SECONDS = 120
 
 
 async def reap(orders: Orders) -> None:
+    """Renew the host's lease until the host dies, and then remove all that it owned."""
     owner, endpoint = orders.labels[ownership.OWNER], orders.endpoint()
     renewing = asyncio.create_task(_renew_lease(endpoint, orders.labels))
     was_creating = await _death_of(orders.host_pid)

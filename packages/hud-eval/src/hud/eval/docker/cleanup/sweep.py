@@ -10,11 +10,12 @@ _AT_ONCE = 16
 
 
 async def sweep(connection: Connection, owner: str) -> dict[str, str]:
-    """Give the engine's reason for each thing that is left."""
+    """Remove all that `owner` has, and give the engine's reason for each resource that is left."""
     return await remove_all(connection, await connection.call(find, connection.api, f"{OWNER}={owner}"))
 
 
 async def remove_all(connection: Connection, things: Sequence[DockerResource]) -> dict[str, str]:
+    """Remove these, several at a time, and give the engine's reason for each that is left."""
     refusals: dict[str, str] = {}
     for kind in ("container", "network", "volume"):
         alike = [thing for thing in things if thing.kind == kind]

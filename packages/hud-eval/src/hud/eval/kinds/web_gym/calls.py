@@ -15,6 +15,7 @@ _LIKENESS_OF_A_TYPO = 0.9
 
 
 def check_row(row: GymRow) -> None:
+    """Raise `ValueError` for the mistakes in a row that can be found without a browser."""
     if len({service.location for service in row.services}) > 1:
         raise ValueError("its services run beside one browser, so they must all have the same location")
     for call in row.setup:
@@ -24,6 +25,7 @@ def check_row(row: GymRow) -> None:
 
 
 def built_in(call: Call, steps: Mapping[str, type[Step]]) -> Step | None:
+    """The step that a call names, or None if it is left to a controller."""
     return make_step(steps[call.function], call.function, call.args) if call.function in steps else None
 
 

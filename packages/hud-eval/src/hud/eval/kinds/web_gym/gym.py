@@ -3,20 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from hud._async.tasks import cancel_and_join
 from hud.environment.browser.devtools import PageError
-from hud.environment.desktop.spare_keys import settle_held_keys
-from hud.environment.desktop.x11 import Display
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
 from hud.eval.kinds.gym.controller import PACKAGE, Controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
 from hud.eval.kinds.web_gym.calls import CONTROLLER_PREFIX, built_in
-from hud.eval.kinds.web_gym.chromium import Chromium
-from hud.eval.kinds.web_gym.container import browser_gym, browser_in
+from hud.eval.kinds.web_gym.container import ContainerBrowser, browser_gym, browser_in
+from hud.eval.kinds.web_gym.page import Page
 from hud.eval.kinds.web_gym.services import assign_ports, check_alive, ports_in, start_controllers
 from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS, Step
 from hud.protocol.capability import Capability
@@ -25,18 +22,21 @@ from hud.protocol.gym import BROWSER, Call, GymRow
 from hud.protocol.task import Task
 
 
-@dataclass
 class _WebGym:
-    capabilities: Sequence[Capability]
-    browser_box: AttachedContainer
-    services: Sequence[AttachedContainer]
-    chromium: Chromium
-    display: Display
-    controllers: Sequence[Controller]
+    """A row's browser and services while they run, and the calls that set them up and grade them."""
 
-    @property
-    def containers(self) -> Sequence[AttachedContainer]:
-        return [self.browser_box, *self.services]
+    def __init__(
+        self,
+        browser: ContainerBrowser,
+        services: Sequence[AttachedContainer],
+        controllers: Sequence[Controller],
+    ) -> None:
+        self.capabilities: Sequence[Capability] = browser.capabilities
+        self.containers: Sequence[AttachedContainer] = [browser.container, *services]
+        self._browser = browser
+        self._page = Page(browser.chromium)
+        self._services = services
+        self._controllers = controllers
 
     async def prepare(self, row: GymRow) -> None:
         """Find the row's mistakes before an agent's work is spent on it."""
@@ -44,17 +44,21 @@ class _WebGym:
             for call in calls:
                 if step := built_in(call, steps):
                     try:
-                        await step.check(self.chromium)
+                        await step.check(self._page)
                     except PageError as error:
                         raise failure("PageError", f"{call.function}: {error}") from None
                 else:
                     controller, own = self._controller_for(call, steps)
-                    await controller.prepare([own] * (steps is SETUPS), [own] * (steps is EVALUATIONS))
+                    if steps is SETUPS:
+                        await controller.prepare([own], [])
+                    else:
+                        await controller.prepare([], [own])
 
     async def set_up(self, call: Call) -> None:
+        """Run one of the row's setups."""
         try:
             if step := built_in(call, SETUPS):
-                await step.run(self.chromium, None)
+                await step.run(self._page, None)
             else:
                 controller, own = self._controller_for(call, SETUPS)
                 await controller.set_up(own)
@@ -62,33 +66,33 @@ class _WebGym:
             await self._check()
 
     async def settle(self) -> None:
-        # A key sent to the screen has yet to reach a page.
-        await self.chromium.settle_typing(lambda: settle_held_keys(self.display, self.browser_box.settle))
-        await self.chromium.settle()
+        """Wait until the browser has done what the agent began."""
+        await self._browser.settle()
         await self._check()
 
     async def evaluate(self, call: Call, answer: Any) -> object:
+        """Run one of the row's evaluations, and give its score."""
         try:
             if step := built_in(call, EVALUATIONS):
-                return await step.run(self.chromium, answer)
+                return await step.run(self._page, answer)
             controller, own = self._controller_for(call, EVALUATIONS)
             return await controller.evaluate(own, answer)
         finally:
             await self._check()
 
     async def _check(self) -> None:
-        for box in self.services:
-            await check_alive(box)
-        self.chromium.check()
+        for service in self._services:
+            await check_alive(service)
+        self._browser.chromium.check()
 
     def _controller_for(self, call: Call, steps: Mapping[str, type[Step]]) -> tuple[Controller, Call]:
         name = call.function.removeprefix(CONTROLLER_PREFIX)
-        for controller in self.controllers:
+        for controller in self._controllers:
             if name in controller.names:
                 return controller, Call(function=name, args=call.args)
-        known = [*steps, *(it for controller in self.controllers for it in controller.names)]
+        known = [*steps, *(it for controller in self._controllers for it in controller.names)]
         where = (
-            f"a service's {PACKAGE} doesn't have it" if self.controllers else f"no service has a {PACKAGE}"
+            f"a service's {PACKAGE} doesn't have it" if self._controllers else f"no service has a {PACKAGE}"
         )
         raise failure(
             "UnknownFunction", f"{name!r} is not built into {BROWSER}, and {where}; {suggest(name, known)}"
@@ -97,27 +101,30 @@ class _WebGym:
 
 @asynccontextmanager
 async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_WebGym]:
+    """Start a row's browser and services, and wait until all of them listen."""
     seconds, visited = startup_seconds(task), ports_in(row.setup)
     async with AsyncExitStack() as stack:
         allowed = {*visited, *(port for service in row.services for port in service.ports or ())}
         first = await stack.enter_async_context(running_gym(browser_gym(row.services, allowed), task))
-        boxes = [await stack.enter_async_context(running_gym(it, task, beside=first)) for it in row.services]
-        assign_ports(boxes, visited)
-        await _until_listening(boxes, seconds)
+        services = [
+            await stack.enter_async_context(running_gym(it, task, beside=first)) for it in row.services
+        ]
+        assign_ports(services, visited)
+        await _until_listening(services, seconds)
         browser = await stack.enter_async_context(browser_in(first, seconds))
         controllers = []
         if any(it.function not in SETUPS for it in row.setup) or any(
             it.function not in EVALUATIONS for it in row.evaluate
         ):
-            controllers = await start_controllers(stack, zip(boxes, row.services, strict=True), seconds)
-        gym = _WebGym(browser.capabilities, first, boxes, browser.chromium, browser.display, controllers)
+            controllers = await start_controllers(stack, zip(services, row.services, strict=True), seconds)
+        gym = _WebGym(browser, services, controllers)
         await gym.prepare(row)
         yield gym
 
 
-async def _until_listening(boxes: Sequence[AttachedContainer], seconds: float) -> None:
+async def _until_listening(services: Sequence[AttachedContainer], seconds: float) -> None:
     """Together, since one may be waiting for another that has failed."""
-    waits = [asyncio.create_task(box.wait_for_ports(box.ports, seconds)) for box in boxes]
+    waits = [asyncio.create_task(service.wait_for_ports(service.ports, seconds)) for service in services]
     try:
         await asyncio.gather(*waits)
     finally:

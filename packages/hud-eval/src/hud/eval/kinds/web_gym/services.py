@@ -19,34 +19,38 @@ _LAST_WORDS_SECONDS = 0.25
 
 
 def ports_in(setup: Iterable[Call]) -> list[int]:
-    """Those of localhost that `goto` leads to."""
+    """The ports of localhost that the setup's `goto` calls lead to."""
     urls = [urlsplit(call.args[0]) for call in setup if call.function == "goto"]
     local = [url for url in urls if url.hostname in ("localhost", "127.0.0.1", "::1")]
     return sorted({url.port or (443 if url.scheme == "https" else 80) for url in local})
 
 
-def assign_ports(boxes: Sequence[AttachedContainer], visited: Sequence[int]) -> None:
+def assign_ports(services: Sequence[AttachedContainer], visited: Sequence[int]) -> None:
     """Refuse a clash, and give the first service that declares no port those that no other does."""
     owners = dict.fromkeys(PORTS, "the browser")
-    for box in boxes:
-        for port in set(box.ports):
+    for service in services:
+        for port in set(service.ports):
             if port in owners:
-                problem = f"{owners[port]} and {box.image.name} both use port {port}, and share one localhost"
+                problem = (
+                    f"{owners[port]} and {service.image.name} both use port {port}, and share one localhost"
+                )
                 raise failure("PortClash", problem)
-            owners[port] = box.image.name
-    if silent := next((box for box in boxes if not box.ports), None):
+            owners[port] = service.image.name
+    if silent := next((service for service in services if not service.ports), None):
         silent.ports = [port for port in visited if port not in owners]
-    if boxes and not any(box.ports for box in boxes):
-        problem = f"{boxes[0].image.name} exposes no port; add EXPOSE to its Dockerfile, or give it ports=[…]"
+    if services and not any(service.ports for service in services):
+        problem = (
+            f"{services[0].image.name} exposes no port; add EXPOSE to its Dockerfile, or give it ports=[…]"
+        )
         raise failure("NoPort", problem)
 
 
-async def check_alive(box: AttachedContainer) -> None:
-    """A page of an app that has died says nothing about the agent."""
+async def check_alive(service: AttachedContainer) -> None:
+    """Raise `DaemonError` if the app has died, since its page then says nothing about the agent."""
     deadline = time.monotonic() + _RELOAD_SECONDS
     while True:
-        status = await box.status()
-        missing = sorted(set(box.ports) - status.ports)
+        status = await service.status()
+        missing = sorted(set(service.ports) - status.ports)
         if status.exit_code or status.unstarted:
             problem = status.unstarted or f"exited with code {status.exit_code}"
         elif not missing:
@@ -56,15 +60,18 @@ async def check_alive(box: AttachedContainer) -> None:
         else:
             await asyncio.sleep(0.05)
             continue
-        await box.container.wait(_LAST_WORDS_SECONDS)
-        raise DaemonError(f"the service {box.image.name} {problem}. Its last output:\n{box.output()[-4000:]}")
+        await service.container.wait(_LAST_WORDS_SECONDS)
+        raise DaemonError(
+            f"the service {service.image.name} {problem}. Its last output:\n{service.output()[-4000:]}"
+        )
 
 
 async def start_controllers(
     stack: AsyncExitStack, services: Iterable[tuple[AttachedContainer, CustomGym]], seconds: float
 ) -> list[Controller]:
+    """Start the controller of each service that has one. They end with `stack`."""
     controllers = []
-    for box, gym in services:
+    for service, gym in services:
         with suppress(NoControllerError):
-            controllers.append(await stack.enter_async_context(running_controller(box, gym, seconds)))
+            controllers.append(await stack.enter_async_context(running_controller(service, gym, seconds)))
     return controllers

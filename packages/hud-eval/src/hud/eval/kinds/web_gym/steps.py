@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from hud._advice import warn_once
 from hud.environment.browser.devtools import PageError
-from hud.eval.kinds.web_gym.chromium import Chromium
+from hud.eval.kinds.web_gym.page import Page
 from hud.graders import contains_all
 
 _WHOLE_URL = re.compile(r"[a-z][a-z0-9+.-]*://|about:|data:", re.IGNORECASE)
@@ -40,31 +40,36 @@ _TEXT_AND_HTML = """(function sources(tree) {
 # The innerText of a hidden element is its whole text.
 _SHOWN_TEXTS = """[...document.querySelectorAll(SELECTOR)].flatMap(element => {
     if (element.matches("title")) return [element.textContent];
-    let box = element.closest("select") ?? element;
-    while (getComputedStyle(box).display == "contents" && box.parentElement) box = box.parentElement;
-    if (!box.checkVisibility({visibilityProperty: true})) return [];
+    let shown = element.closest("select") ?? element;
+    while (getComputedStyle(shown).display == "contents" && shown.parentElement) shown = shown.parentElement;
+    if (!shown.checkVisibility({visibilityProperty: true})) return [];
     if (element.matches("select")) return [...element.selectedOptions].map(option => option.text);
     return [element.matches("input, textarea") ? element.value : element.innerText ?? element.textContent];
 })"""
 
 
 class Step:
-    async def check(self, browser: Chromium) -> None:
+    """A built-in setup or evaluation, whose arguments have been checked."""
+
+    async def check(self, page: Page) -> None:
         """Raise, before the agent starts, for a mistake that only a browser can find."""
 
-    async def run(self, browser: Chromium, answer: object) -> Any:
+    async def run(self, page: Page, answer: object) -> Any:
+        """Carry it out. An evaluation gives its score."""
         raise NotImplementedError
 
 
 class Goto(Step):
+    """Loads a URL. A status of 500 or more is an error."""
+
     def __init__(self, url: object) -> None:
         self._url = _text(url, "a URL")
         if not _WHOLE_URL.match(self._url):
             raise ValueError(f"the URL needs a scheme, as in http://localhost:5000, unlike {url!r}")
         _ = urlsplit(self._url).port  # Raises for one that is not a number.
 
-    async def run(self, browser: Chromium, answer: object) -> None:
-        tab, status = await browser.front_tab(), None
+    async def run(self, page: Page, answer: object) -> None:
+        tab, status = await page.tab(), None
         await tab.goto(self._url)
         with suppress(PageError, TimeoutError):  # The page is busy, or on its way to another.
             status = await tab.evaluate(_STATUS, timeout=_STATUS_SECONDS)
@@ -76,96 +81,115 @@ class Goto(Step):
 
 
 class LoadHtmlContent(Step):
+    """Shows some HTML as the page."""
+
     def __init__(self, html: object) -> None:
         self._html = _text(html, "HTML")
 
-    async def run(self, browser: Chromium, answer: object) -> None:
-        await browser.show(self._html)
+    async def run(self, page: Page, answer: object) -> None:
+        await page.show(self._html)
 
 
 class PageContains(Step):
+    """Passes if the page's text or its HTML has every text."""
+
     def __init__(self, text: object, *more: object) -> None:
         self._wanted = _texts(text, more)
 
-    async def run(self, browser: Chromium, answer: object) -> bool:
-        sources = [_spaced(it) for it in await (await browser.front_tab()).evaluate(_TEXT_AND_HTML)]
+    async def run(self, page: Page, answer: object) -> bool:
+        sources = [_spaced(it) for it in await (await page.tab()).evaluate(_TEXT_AND_HTML)]
         return all(any(_spaced(wanted) in source for source in sources) for wanted in self._wanted)
 
 
 class ElementExists(Step):
+    """Passes if an element matches the selector, whether or not it is shown."""
+
     def __init__(self, selector: object) -> None:
         self._selector = json.dumps(_text(selector, "a CSS selector"))
 
-    async def check(self, browser: Chromium) -> None:
-        await self._exists(browser)
+    async def check(self, page: Page) -> None:
+        await self._exists(page)
 
-    async def run(self, browser: Chromium, answer: object) -> bool:
-        return await self._exists(browser)
+    async def run(self, page: Page, answer: object) -> bool:
+        return await self._exists(page)
 
-    async def _exists(self, browser: Chromium) -> bool:
-        tab = await browser.front_tab()
+    async def _exists(self, page: Page) -> bool:
+        tab = await page.tab()
         return bool(await tab.evaluate(f"document.querySelector({self._selector}) !== null"))
 
 
 class TextMatches(ElementExists):
+    """Passes if the pattern is in the text or value of a matching element that is shown."""
+
     def __init__(self, selector: object, pattern: object) -> None:
         super().__init__(selector)
         self._pattern = _pattern(pattern)
 
-    async def run(self, browser: Chromium, answer: object) -> bool:
-        texts = await (await browser.front_tab()).evaluate(_SHOWN_TEXTS.replace("SELECTOR", self._selector))
+    async def run(self, page: Page, answer: object) -> bool:
+        texts = await (await page.tab()).evaluate(_SHOWN_TEXTS.replace("SELECTOR", self._selector))
         return any(self._pattern.search(text.replace("\xa0", " ").strip()) for text in texts)
 
 
 class UrlContains(Step):
+    """Passes if the URL has the text, percent-encoded or not."""
+
     def __init__(self, text: object) -> None:
         self._wanted = _text(text, "a part of a URL")
 
-    async def run(self, browser: Chromium, answer: object) -> bool:
-        return any(self._wanted in url for url in await _spellings_of_url(browser))
+    async def run(self, page: Page, answer: object) -> bool:
+        return any(self._wanted in url for url in await _spellings_of_url(page))
 
 
 class UrlMatch(Step):
-    """What begins with a scheme must match the whole URL, or the start page would match every other."""
+    """Passes if the URL matches.
+
+    What begins with a scheme must match the whole URL, or the start page would match every other.
+    """
 
     def __init__(self, url_or_pattern: object) -> None:
         self._wanted = _text(url_or_pattern, "a URL or a pattern")
         self._is_whole = _WHOLE_URL.match(self._wanted) is not None
         self._pattern = _pattern(self._wanted)
 
-    async def run(self, browser: Chromium, answer: object) -> bool:
-        urls = await _spellings_of_url(browser)
+    async def run(self, page: Page, answer: object) -> bool:
+        urls = await _spellings_of_url(page)
         matches = self._pattern.fullmatch if self._is_whole else self._pattern.search
         urls += [url.removesuffix("/") for url in urls if url.count("/") == 3]
         return any(url == self._wanted or matches(url) for url in urls)
 
 
 class CookieExists(Step):
+    """Passes if the browser has every one of these cookies."""
+
     def __init__(self, name: object, *more: object) -> None:
         self._names = _texts(name, more)
 
-    async def run(self, browser: Chromium, answer: object) -> bool:
-        return (await browser.cookie_names()).issuperset(self._names)
+    async def run(self, page: Page, answer: object) -> bool:
+        return (await page.cookie_names()).issuperset(self._names)
 
 
 class ResponseIncludes(Step):
+    """Passes if the agent's answer has every text."""
+
     def __init__(self, text: object, *more: object) -> None:
         self._wanted = _texts(text, more)
 
-    async def run(self, browser: Chromium, answer: object) -> float:
+    async def run(self, page: Page, answer: object) -> float:
         return contains_all(answer, self._wanted)
 
 
 class JavaScript(Step):
+    """Runs code in the page, and drops its value."""
+
     def __init__(self, expression: object) -> None:
         self._expression = _text(expression, "an expression")
 
-    async def check(self, browser: Chromium) -> None:
-        await browser.check_syntax(self._expression)
+    async def check(self, page: Page) -> None:
+        await page.check_syntax(self._expression)
 
-    async def run(self, browser: Chromium, answer: object) -> Any:
+    async def run(self, page: Page, answer: object) -> Any:
         try:
-            await (await browser.front_tab()).evaluate(self._expression)
+            await (await page.tab()).evaluate(self._expression)
         except PageError as error:
             # The code has run, and a setup has no use for its last value, such as an app's object.
             if not str(error).startswith(_NOT_COPIED):
@@ -173,11 +197,14 @@ class JavaScript(Step):
 
 
 class JavaScriptScore(JavaScript):
-    """Truthiness won't do: "false", an empty list of elements and an uncalled function are all truthy."""
+    """Scores by an expression that gives true, false or a number from 0 to 1.
 
-    async def run(self, browser: Chromium, answer: object) -> float:
+    Truthiness won't do: "false", an empty list of elements and an uncalled function are all truthy.
+    """
+
+    async def run(self, page: Page, answer: object) -> float:
         # In a block, its `const` and `let` can't clash with the page's, or with another evaluation's.
-        value = await (await browser.front_tab()).evaluate(f"{{{self._expression}\n}}")
+        value = await (await page.tab()).evaluate(f"{{{self._expression}\n}}")
         if value is None:  # From `?.`, on a page that lacks the element.
             return 0.0
         if not isinstance(value, int | float) or not 0 <= value <= 1:
@@ -205,6 +232,7 @@ EVALUATIONS: Mapping[str, type[Step]] = {
 
 
 def make_step(kind: type[Step], name: str, args: Sequence[object]) -> Step:
+    """Make the step that a row calls `name`, or raise `ValueError` for its arguments."""
     signature = inspect.signature(kind)
     try:
         signature.bind(*args)
@@ -217,12 +245,12 @@ def make_step(kind: type[Step], name: str, args: Sequence[object]) -> Step:
         raise ValueError(f"{name}: {error}") from None
 
 
-async def _spellings_of_url(browser: Chromium) -> list[str]:
-    url = await (await browser.front_tab()).url()
-    page, mark, rest = url.partition("?")
+async def _spellings_of_url(page: Page) -> list[str]:
+    url = await (await page.tab()).url()
+    path, mark, rest = url.partition("?")
     query, hash_mark, fragment = rest.partition("#")
     # A form writes a space as a plus.
-    spaced = page + mark + query.replace("+", "%20") + hash_mark + fragment
+    spaced = path + mark + query.replace("+", "%20") + hash_mark + fragment
     return [url, unquote(url), spaced, unquote(spaced)]
 
 

@@ -44,6 +44,7 @@ def warm_up() -> None:
 
 
 def main(status: socket.socket) -> NoReturn:
+    """Load the environment that the host names on `status`, and serve it until SIGTERM."""
     exit_code = 1
     try:
         faulthandler.enable()
@@ -95,22 +96,24 @@ def _forward_warning(status: socket.socket, record: logging.LogRecord) -> bool:
 
 
 class _HostsClock:
-    """The deadlines that a wait in this process should pause are the host's."""
+    """Stands for the host's deadlines, which are the ones that a wait in this process should pause."""
 
     def __init__(self, status: socket.socket) -> None:
         self._status = status
 
     def pause(self) -> None:
+        """Tell the host that a wait has begun."""
         tell(self._status, is_waiting=True)
 
     def resume(self) -> None:
+        """Tell the host that the wait is over."""
         tell(self._status, is_waiting=False)
 
 
 def _exit(code: int) -> NoReturn:
     """What authors rely on in an interpreter's exit, without the cost of freeing every module."""
     try:
-        atexit._run_exitfuncs()
+        atexit._run_exitfuncs()  # noqa: SLF001 (it has no public name)
         for value in gc.get_objects():
             if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
                 with suppress(OSError, ValueError):

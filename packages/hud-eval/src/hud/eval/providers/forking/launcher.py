@@ -19,14 +19,14 @@ _EXIT_SECONDS = 10
 
 
 class Launcher:
-    """Starts the server at the first launch, and again if it dies."""
+    """Launches one source's processes. It starts the fork server at the first, and again if that dies."""
 
     def __init__(self, source: Path) -> None:
         self._source = source
         self._must_exec = _start_method() == "exec"
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         # The first child finds out what is worth preloading, and the rest wait to gain from that.
-        self._scout: EnvProcess | None = None
+        self._first: EnvProcess | None = None
         self._preload: list[str] | None = [] if self._must_exec else None
 
     async def __aenter__(self) -> Self:
@@ -36,15 +36,16 @@ class Launcher:
         await uninterrupted(self._stop_server())
 
     async def launch(self, env_name: str, token: str) -> EnvProcess:
+        """Start a process that will serve the environment `env_name` to whoever has `token`."""
         if child.importing == self._source:
             raise RuntimeError(
                 f"{self._source} starts rollouts on import; guard them with `if __name__ == …`"
             )
-        if self._scout and self._preload is None:
+        if self._first and self._preload is None:
             with deadlines_paused():
-                await self._scout.imported.wait()
+                await self._first.imported.wait()
         process = EnvProcess(self._learn)
-        self._scout = self._scout or process
+        self._first = self._first or process
         try:
             process.send_orders(
                 for_keeper={"preload": self._preload, "exec": self._must_exec, "grace": _grace_seconds()},

@@ -11,10 +11,12 @@ HURRIED_SECONDS = 3
 
 
 def line_of(**message: Any) -> bytes:
+    """Encode one message."""
     return json.dumps(message).encode() + b"\n"
 
 
 def tell(peer: socket.socket, **message: Any) -> None:
+    """Send one message, blocking if need be."""
     with suppress(OSError):  # The host has gone, and the keeper is about to act on that.
         peer.sendall(line_of(**message))
 

@@ -22,7 +22,7 @@ _KEEPER_SECONDS = 10
 
 
 class EnvProcess:
-    """Three channels: the keeper's lifeline, the child's status, and the child's output."""
+    """An environment's process, reached by the keeper's lifeline and the child's status and output."""
 
     def __init__(self, on_imports: Callable[[list[str]], None]) -> None:
         self.imported = asyncio.Event()
@@ -45,6 +45,7 @@ class EnvProcess:
             self._loop.add_reader(channel, self._read_messages, channel)
 
     def send_orders(self, for_keeper: dict[str, Any], for_child: dict[str, Any]) -> None:
+        """Write what the keeper and the child will each read first."""
         self._grace = for_keeper["grace"]
         for channel, orders in ((self._lifeline, for_keeper), (self._status, for_child)):
             line = line_of(**orders)
@@ -54,11 +55,12 @@ class EnvProcess:
                 raise OSError("the environment variables are too large to pass to a rollout's process")
 
     def close_far_ends(self) -> None:
+        """Close this process's copies of the ends that the keeper and the child use."""
         while self.far_ends:
             os.close(self.far_ends.pop())
 
     async def port(self, timeout: float) -> int:
-        """Wait until it serves."""
+        """Wait until it serves, and give its port."""
         try:
             with Deadline(timeout):
                 while not (self._facts.keys() & {"port", "failure"} or self._ended.is_set()):
@@ -87,6 +89,7 @@ class EnvProcess:
         self.abandon()
 
     def raise_if_unclean(self) -> None:
+        """Raise the reason, if it failed or had to be killed as it stopped."""
         if "failure" in self._facts:
             raise EnvironmentFailedError(Failure(**self._facts["failure"]), self.output())
         if self._facts.get("was_forced"):
@@ -102,9 +105,11 @@ class EnvProcess:
         self.close_far_ends()
 
     def output(self) -> str:
+        """The end of what it has printed."""
         return self._output.text()
 
     def exit_reason(self) -> str | None:
+        """How it ended, in words, once it has."""
         if not self._ended.is_set():
             return None
         code = self._facts.get("exit_code")

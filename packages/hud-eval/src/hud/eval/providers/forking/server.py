@@ -16,6 +16,7 @@ _PRELOAD_MILLISECONDS = 120_000
 
 
 def main(control: socket.socket) -> NoReturn:
+    """Fork a keeper for each request on `control`, until the host closes that."""
     control.set_inheritable(False)
     child.warm_up()
     os.dup2(1, 2)  # Until here, a failure shows on the host's stderr.

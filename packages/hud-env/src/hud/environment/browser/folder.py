@@ -1,25 +1,26 @@
-"""The folder that holds all that one Chromium writes, and that never outlives this process."""
+"""The folder that holds all that one Chromium writes."""
 
 import json
 import os
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-
-from hud._process import temp_dir
 
 # Chromium adds up to 50 bytes to name a Unix socket, whose path may have 103.
 _MAX_TMPDIR_BYTES = 53
 _NO_SEARCH = {"keyword": "none", "short_name": "nothing", "url": "about:blank#{searchTerms}"}
 
 
-class Home:
+class BrowserFolder:
+    """Chromium's profile, downloads and temporary files. It is also its home folder."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.profile = path / "profile"
         self.downloads = path / "Downloads"
 
     def variables(self) -> dict[str, str]:
+        """The variables with which Chromium writes only here."""
         is_short = len(os.fsencode(self.path)) <= _MAX_TMPDIR_BYTES
         return {
             "HOME": str(self.path),
@@ -28,7 +29,8 @@ class Home:
             "LANG": "C.UTF-8",
         }
 
-    def furnish(self, readable: Sequence[Path]) -> None:
+    def make_profile(self, readable: Sequence[Path]) -> None:
+        """Make the profile, in which only the `readable` files can be opened."""
         preferences = {
             "policy": {"url_blocklist": ["file://*"], "url_allowlist": [path.as_uri() for path in readable]},
             "download": {"default_directory": str(self.downloads)},
@@ -51,17 +53,9 @@ class Home:
         (self.profile / "Default" / "Preferences").write_text(json.dumps(preferences))
         (self.profile / "Local State").write_text(json.dumps({"dns_over_https": {"mode": "off"}}))
 
-    async def debugger_url(self) -> str | None:
-        """Chromium binds a free port, and then writes it down."""
+    def debugging_url(self) -> str | None:
+        """The address of the port that Chromium has picked, once it has written that down."""
         with suppress(FileNotFoundError, ValueError):
-            port, path = (self.profile / "DevToolsActivePort").read_text().split()
-            return f"ws://127.0.0.1:{port}{path}"
+            port, _ = (self.profile / "DevToolsActivePort").read_text().split()
+            return f"http://127.0.0.1:{port}"
         return None
-
-
-@asynccontextmanager
-async def fresh_home(readable: Sequence[Path]) -> AsyncIterator[Home]:
-    async with temp_dir("hud-browser-") as path:
-        home = Home(path)
-        home.furnish(readable)
-        yield home
