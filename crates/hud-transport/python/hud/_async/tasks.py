@@ -1,4 +1,4 @@
-"""Tasks with owners.
+"""Helpers that wait for asyncio tasks to end, so that none outlives its owner.
 
 Users write `finally: await …` and expect it to run. An anyio cancel scope would cancel that wait too, so
 users' code runs in asyncio tasks of its own, which are cancelled once and then waited for.
@@ -30,20 +30,21 @@ async def join(tasks: Iterable["asyncio.Future[Any]"]) -> None:
 
 
 def _end_of(task: "asyncio.Future[Any]") -> "asyncio.Future[None]":
-    """As `asyncio.wait([task])`, at a fraction of its cost."""
+    """Return a future that is done when the task is. It costs far less than `asyncio.wait([task])`."""
     end: asyncio.Future[None] = task.get_loop().create_future()
     task.add_done_callback(lambda _: None if end.done() else end.set_result(None))
     return end
 
 
 async def cancel_and_join(*tasks: "asyncio.Future[Any]") -> None:
+    """Cancel the tasks, and wait for them to end as `join` does."""
     for task in tasks:
         task.cancel()
     await join(tasks)
 
 
 async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
-    """Run a clean-up to its end. It must bound its own time."""
+    """Run a clean-up to its end, even if the caller is cancelled. It must bound its own time."""
     task = asyncio.create_task(work)
     await join([task])
     return task.result()
@@ -66,16 +67,25 @@ class ManagedContext(Generic[T]):
         """What the manager yielded, if it has."""
         return self._value.result() if self._value.done() else None
 
+    @property
+    def error(self) -> BaseException | None:
+        """What entering or exiting the manager raised, if it has."""
+        return self._task.exception() if self._task.done() and not self._task.cancelled() else None
+
     async def value(self) -> T:
-        """What the manager yielded, or the error from entering it. Several tasks may wait at once."""
+        """Wait for what the manager yields, or raise the error from entering it. Several tasks may wait."""
         if not self._value.done():
             either: list[asyncio.Future[Any]] = [self._value, self._task]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not self._value.done():
-            raise (not self._task.cancelled() and self._task.exception()) or RuntimeError(
-                "closed while opening"
-            )
+            if not self._task.cancelled():
+                self._task.result()  # Unlike a `raise`, this doesn't grow the traceback with each caller.
+            raise RuntimeError("closed while opening")
         return self._value.result()
+
+    async def ended(self) -> None:
+        """Wait until the manager has been exited, or has failed."""
+        await asyncio.wait([self._task])
 
     async def close(self, patience: float | None = None) -> None:
         """Exit the manager and raise what that raises, or stop entering it.
@@ -92,7 +102,7 @@ class ManagedContext(Generic[T]):
         finally:
             if timer:
                 timer.cancel()
-        error = None if self._task.cancelled() else self._task.exception()
+        error = self.error
         if self._value.done() and error:
             raise error
         if self._value.done() and self._task.cancelled() and timer and loop.time() >= timer.when():
@@ -101,7 +111,7 @@ class ManagedContext(Generic[T]):
     async def abort(self) -> None:
         """Exit the manager as a cancellation does, which tells it to hurry. What it raises is dropped."""
         await cancel_and_join(self._task)
-        _ = self._task.cancelled() or self._task.exception()
+        _ = self.error
 
     async def _hold(self, manager: AbstractAsyncContextManager[T]) -> None:
         async with manager as value:

@@ -11,8 +11,8 @@ from hud._advice import warn_once
 from hud.clients.errors import ConnectionLostError
 from hud.protocol.address import endpoint_of
 from hud.protocol.errors import INVALID_REQUEST, UNAUTHORIZED, HudProtocolError
-from hud.protocol.manifest import RESUME, Manifest
-from hud.protocol.runtime import Runtime
+from hud.protocol.manifest import FINISH, RESUME, Manifest
+from hud.protocol.runtime import Runtime, SupervisedRuntime
 from hud.transport.frames import FrameTooLargeError, encode
 from hud.transport.stream import FrameStream, dial
 
@@ -27,12 +27,16 @@ _QUIET_SECONDS = 5
 
 @dataclass(slots=True)
 class _Request:
+    """A request that awaits its reply, kept so that it can be sent again after a reconnection."""
+
     method: str
     frame: bytes
     reply: "asyncio.Future[Result | Exception]"
 
 
 class Channel:
+    """The client's end of a control connection. `lost` gets the reason once it is beyond reconnecting."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.endpoint = endpoint_of(runtime.url)
@@ -74,6 +78,7 @@ class Channel:
             ) from None
 
     async def call(self, method: str, **params: Any) -> Result:
+        """Send a request and return its result. Raise `HudProtocolError` or `ConnectionLostError`."""
         if self.lost.done():
             raise ConnectionLostError(self.lost.result())
         id = next(self._ids)
@@ -90,6 +95,24 @@ class Channel:
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+    async def cancel_task(self) -> HudProtocolError | None:
+        """Cancel the task in progress, and return the death of one of the environment's daemons, if any."""
+        death = (await self.call("tasks.cancel")).get("daemon_error")
+        self.may_have_task = False
+        return HudProtocolError.from_wire(death) if death else None
+
+    async def finish_task(self) -> HudProtocolError | None:
+        """Run the template's clean-up, after a grade sent with `finish: false`, and return its failure."""
+        if FINISH not in self.manifest.features:
+            return None
+        failure = (await self.call("tasks.finish")).get("teardown_error")
+        return HudProtocolError.from_wire(failure) if failure else None
+
+    async def confirm(self) -> None:
+        """Raise if the provider knows that something beside the environment has failed."""
+        if isinstance(self.runtime, SupervisedRuntime):
+            await self.runtime.confirm()
 
     def notify(self, method: str) -> None:
         """Send a request that is not answered, if there is a connection to send it on."""
@@ -111,6 +134,7 @@ class Channel:
             self._stream.abort()
 
     def give_up(self, reason: str) -> None:
+        """Close for good, and fail every pending call with this reason."""
         if not self.lost.done():
             self.lost.set_result(reason)
         self._drop_stream()
@@ -173,7 +197,9 @@ class Channel:
 
     async def _greet(self, **params: Any) -> None:
         try:
-            if (connection := self.runtime._shortcut()) is None:
+            runtime = self.runtime
+            connection = runtime.connect_in_process() if isinstance(runtime, SupervisedRuntime) else None
+            if connection is None:
                 async with asyncio.timeout(_DIAL_SECONDS):
                     connection = await dial(*self.endpoint)
             self._stream = FrameStream(connection)

@@ -17,7 +17,7 @@ def jobs_folder() -> Path:
 
 
 def list_jobs() -> list[tuple[str, Path]]:
-    """Ids and folders, the newest first. A job that can't be read is listed too, by its folder's name."""
+    """List the jobs' ids and folders, newest first. An unreadable job goes by its folder's name."""
     jobs = []
     for file in jobs_folder().glob(f"*/{FILE}"):
         try:
@@ -34,7 +34,7 @@ def list_jobs() -> list[tuple[str, Path]]:
 
 
 def find_job(job: str | os.PathLike[str]) -> Path:
-    """`job` is a folder, an id or the start of one, or `latest`."""
+    """Return the folder of a job, given that, its id or the start of one, or `latest`."""
     name, path = os.fspath(job), Path(job).expanduser()
     if job != "latest":
         for folder in (path, jobs_folder() / path):
@@ -54,6 +54,7 @@ def find_job(job: str | os.PathLike[str]) -> Path:
         raise NoJobError(f"{path} holds no job: a job's folder has a {FILE}")
     if matches:
         ids = ", ".join(job_id[:8] for job_id, _ in matches[:_MOST_NAMED])
-        ids += ", …" * (len(matches) > _MOST_NAMED)
+        if len(matches) > _MOST_NAMED:
+            ids += ", …"
         raise NoJobError(f"give at least {_SHORTEST_PREFIX} characters of a job's id; {name!r} begins {ids}")
     raise NoJobError(f"no job {name!r} in {jobs_folder()}; {suggest(name, dict(jobs))}")

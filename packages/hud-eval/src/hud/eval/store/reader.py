@@ -1,4 +1,4 @@
-"""A stored job as runs again."""
+"""Reading a stored job's overview and runs."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from hud.agents.outcome import RunError
+from hud.agents.record import keep_usage, restore_outcome
 from hud.agents.run import Run
 from hud.agents.steps import Usage
 from hud.eval.scheduling.budget import Spent
@@ -18,7 +18,6 @@ from hud.eval.store.lock import is_locked
 from hud.eval.store.settings import Settings, agent_label
 from hud.eval.store.steps import make_lazy, read_steps
 from hud.eval.store.values import decode
-from hud.protocol.grade import Grade
 
 Status: TypeAlias = Literal["running", "completed", "interrupted", "stopped"]
 
@@ -43,7 +42,7 @@ class Overview:
     settings: Settings
 
     def as_data(self) -> dict[str, Any]:
-        """What a list of jobs says of each."""
+        """Return the job's entry in a list of jobs."""
         return {
             "job_id": self.id,
             "path": str(self.folder),
@@ -62,12 +61,12 @@ class Overview:
 
 
 class StoredRun(Run):
-    """One attempt. Its steps, prompt and bindings stay on the disk until they are used."""
+    """One attempt of a stored job. Its steps, prompt and bindings stay on the disk until they are used."""
 
     slot: int
     state: Literal["running", "final", "retried", "abandoned"]
-    _folder: Path
-    _id: int
+    folder: Path
+    attempt_id: int
 
     @cached_property
     def prompt(self) -> Any:
@@ -79,8 +78,8 @@ class StoredRun(Run):
 
     @cached_property
     def _detail(self) -> Any:
-        with snapshot(self._folder, self.job_id) as db:
-            return _detail(db, self._folder, self._id)
+        with snapshot(self.folder, self.job_id) as db:
+            return _detail(db, self.folder, self.attempt_id)
 
 
 @contextmanager
@@ -92,6 +91,8 @@ def reading(folder: Path) -> Iterator["Reader"]:
 
 
 class Reader:
+    """A reader of one snapshot of a stored job. Damage raises `StoreError`."""
+
     def __init__(self, db: sqlite3.Connection, folder: Path, is_running: bool = False) -> None:
         self._db = db
         self._folder = folder
@@ -122,7 +123,7 @@ class Reader:
             )
 
     def spending(self) -> Spent:
-        """That of every attempt, also those that were cut short."""
+        """Return the cost and tokens of every attempt, also those that were cut short."""
         usd, tokens = self._one(
             "SELECT total(json_extract(outcome, '$.usage.cost_usd')), "
             "total(json_extract(outcome, '$.usage.prompt_tokens')) "
@@ -159,7 +160,7 @@ class Reader:
         return by_slot
 
     def attempts(self, name: str = "") -> Iterator[StoredRun]:
-        """In any state: those whose trace id begins with `name`, or whose slug it is."""
+        """Yield the attempts, in any state, whose trace id begins with `name` or whose slug it is."""
         return self._select(
             "substr(json_extract(outcome, '$.trace_id'), 1, length(?1)) = ?1 "
             "OR json_extract(row, '$.slug') = ?1 ORDER BY slot, attempts.id",
@@ -170,7 +171,7 @@ class Reader:
         """All that was saved of an attempt, as plain data."""
         with self._damage():
             started_at, ended_at, outcome, detail = self._db.execute(
-                "SELECT started_at, ended_at, outcome, detail FROM attempts WHERE id = ?", (run._id,)
+                "SELECT started_at, ended_at, outcome, detail FROM attempts WHERE id = ?", (run.attempt_id,)
             ).fetchone()
             record = {
                 **{name: getattr(run, name) for name in _IDENTITY},
@@ -185,7 +186,7 @@ class Reader:
             }
             if steps:
                 rows = self._db.execute(
-                    "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run._id,)
+                    "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run.attempt_id,)
                 )
                 record["steps"] = [self._decode(text) for (text,) in rows]
             return record
@@ -206,7 +207,7 @@ class Reader:
                 run.slug, run.columns = row["slug"], row.get("columns") or {}
                 run.job_id, run.group_id, run.slot = job_id, group_id, slot
                 run.state = "abandoned" if state == "running" and not self._is_running else state
-                run._folder, run._id = self._folder, attempt
+                run.folder, run.attempt_id = self._folder, attempt
                 _fill(run, reward, self._decode(outcome))
                 yield run
 
@@ -229,23 +230,9 @@ def status_of(missing: int, stop_reason: str | None) -> Status:
 
 
 def _fill(run: StoredRun, reward: float | None, outcome: dict[str, Any]) -> None:
-    if frame := outcome["evaluation"]:
-        # The reward is its own column, out of reach of redaction and of anything odd in the frame.
-        run.grade = Grade.from_dict({**frame, "score": reward or 0})
-        run.grade.raw = frame
-    run.grade.reward = reward
-    run.error = outcome["error"] and RunError(**outcome["error"])
-    run.teardown_error = outcome["teardown_error"] and RunError(**outcome["teardown_error"])
-    run.timings, run.runtime = outcome["timings"], outcome["runtime"]
-    run.taken_over = outcome.get("taken_over", False)
-    run._final_usage = (Usage.model_construct(**outcome["usage"]) if "usage" in outcome else None,)
-    vars(run.trace).update(
-        trace_id=outcome["trace_id"],
-        content=outcome["answer"],
-        status=outcome["status"],
-        stop_reason=outcome["stop_reason"],
-    )
-    make_lazy(run.trace, partial(_rest_of_trace, run._folder, run.job_id, run._id))
+    restore_outcome(run, outcome, reward)
+    keep_usage(run, Usage.model_construct(**outcome["usage"]) if "usage" in outcome else None)
+    make_lazy(run.trace, partial(_rest_of_trace, run.folder, run.job_id, run.attempt_id))
 
 
 def _detail(db: sqlite3.Connection, folder: Path, attempt: int) -> Any:

@@ -31,7 +31,7 @@ def read_sheet(text: str, name: str, signatures: Sequence[Signature]) -> Rows:
 
 
 class _Sheet:
-    """Each pass reports the problems of all its lines together."""
+    """A reader of one sheet's rows. Each pass reports the problems of all its lines together."""
 
     def __init__(self, table: Table, name: str, signatures: Sequence[Signature]) -> None:
         self._table = table
@@ -96,7 +96,7 @@ class _Sheet:
                 "%s: kept as metadata, since no argument has the name: %s%s",
                 self._name,
                 ", ".join(unknown),
-                f" (no column fills {unfilled})" * bool(unfilled),
+                f" (no column fills {unfilled})" if unfilled else "",
             )
 
     def _mention_unseen_text(self, rows: Rows) -> None:
@@ -111,7 +111,7 @@ class _Sheet:
                         lines.setdefault(f"{heading.name} {note}", []).append(record.line)
         for note, (first, *others) in lines.items():
             logger.warning(
-                "%s:%d: %s%s", self._name, first, note, f" (and {len(others)} more)" * bool(others)
+                "%s:%d: %s%s", self._name, first, note, f" (and {len(others)} more)" if others else ""
             )
 
     def _check_shape(self, record: Record) -> None:
@@ -202,7 +202,7 @@ def _column(records: Sequence[Record], index: int) -> list[str]:
 
 
 def _is_total(record: Record, above: Sequence[Record]) -> bool:
-    """It says so, and holds a column's sum."""
+    """Whether a line is a total: it is labelled as one, and holds a column's sum."""
     filled = [cell.strip() for cell in record.cells if cell.strip()]
     if len(above) < 2 or not _TOTAL.fullmatch(filled[0]):
         return False

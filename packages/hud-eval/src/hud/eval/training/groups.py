@@ -10,7 +10,7 @@ from hud.eval.analysis.statistics import ROUNDING, mean
 
 
 class Standing(NamedTuple):
-    """`group_size` counts the runs that the advantage is measured against, this one among them."""
+    """A run's reward and advantage. `group_size` counts the runs in its group's mean, with this one."""
 
     reward: float
     advantage: float
@@ -20,9 +20,19 @@ class Standing(NamedTuple):
 def advantages(
     runs: Iterable[Run], *, normalize: bool = False, include_taken_over: bool = False
 ) -> list[float | None]:
-    """For each run, its reward less its group's mean; with `normalize`, over the group's standard deviation.
+    """Return each run's advantage: its reward less the mean of its group.
 
-    A run that is ungraded, or that a person took over, gets None and is no part of the mean.
+    Args:
+        runs: Whole groups of runs, such as `job.runs`. A group is those with one slug and `group_id`.
+        normalize: Whether to divide by the group's standard deviation.
+        include_taken_over: Whether to count the runs that a person took over.
+
+    Returns:
+        A number for each run, in order, which is 0 where a group's rewards are all equal. A run that is
+        ungraded, or left out as taken over, gets None and is no part of the mean.
+
+    Raises:
+        TypeError: `runs` is not a list of runs.
     """
     found = standings(listed(runs), normalize=normalize, include_taken_over=include_taken_over)
     return [standing and standing.advantage for standing in found]
@@ -30,17 +40,17 @@ def advantages(
 
 def standings(runs: list[Run], *, normalize: bool, include_taken_over: bool) -> list[Standing | None]:
     groups: defaultdict[tuple[str, str | None], dict[int, float]] = defaultdict(dict)
-    for place, run in enumerate(runs):
+    for index, run in enumerate(runs):
         if (reward := usable_reward(run, include_taken_over)) is not None:
-            groups[run.slug, run.group_id][place] = reward
+            groups[run.slug, run.group_id][index] = reward
     found: list[Standing | None] = [None] * len(runs)
     for group in groups.values():
         rewards = list(group.values())
         # Dividing would make a full-sized signal of a rounding error.
         is_flat = max(rewards) - min(rewards) < ROUNDING
         centre, scale = mean(rewards), statistics.pstdev(rewards) if normalize and not is_flat else 1.0
-        for place, reward in group.items():
-            found[place] = Standing(reward, 0.0 if is_flat else (reward - centre) / scale, len(group))
+        for index, reward in group.items():
+            found[index] = Standing(reward, 0.0 if is_flat else (reward - centre) / scale, len(group))
     return found
 
 

@@ -1,4 +1,4 @@
-"""`hud check`."""
+"""The `hud check` command, which finds tasks that break or give reward for nothing."""
 
 import asyncio
 import json
@@ -16,14 +16,15 @@ from rich.progress import Progress
 from hud._command_errors import BadInput
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
-from hud.eval.cli.inputs.plan import choose_provider, load_rows
+from hud.eval.cli.inputs.provider import choose_provider
+from hud.eval.cli.inputs.rows import load_rows
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.report import print_causes
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.common.batch import batch
+from hud.eval.providers.router import Router
 from hud.eval.run import rollout
-from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
 _COUNT = click.IntRange(min=1)
@@ -31,6 +32,8 @@ _COUNT = click.IntRange(min=1)
 
 @dataclass(frozen=True)
 class _Finding:
+    """What one task did when it was graded with no answer."""
+
     slug: str
     place: str
     verdict: Literal["ok", "broken", "free_reward"]
@@ -46,7 +49,7 @@ class _Finding:
 @click.option(
     "--runtime",
     default="local",
-    help="local (a process per task), inline, docker://IMAGE or tcp://HOST:PORT.",
+    help="local (a process per task), inline, docker://IMAGE, tcp://HOST:PORT, or an installed provider.",
 )
 @click.option(
     "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
@@ -119,9 +122,9 @@ def command(
 
 
 async def _play_idle(
-    tasks: Sequence[Task], provider: Provider, width: int, timeout: float, on_run: Callable[[Run], None]
+    tasks: Sequence[Task], provider: Router, width: int, timeout: float, on_run: Callable[[Run], None]
 ) -> None:
-    """Not as a job, which stops when its rollouts all fail alike: here the failures are the result."""
+    """Run each task with an idle agent. A job won't do, since it stops when its rollouts all fail alike."""
     waiting = iter(tasks)
 
     async def idle(run: Run) -> None:
@@ -131,7 +134,7 @@ async def _play_idle(
         for task in waiting:
             on_run(await rollout(task, idle, runtime=provider, setup_timeout=timeout, grade_timeout=timeout))
 
-    async with batch(provider), asyncio.TaskGroup() as workers:
+    async with batch(provider.open_batch(None)), asyncio.TaskGroup() as workers:
         for _ in range(min(width, len(tasks))):
             workers.create_task(work())
 
@@ -171,7 +174,7 @@ def _print_findings(findings: Sequence[_Finding], failed: Sequence[Run], total: 
     page.line(
         f"{count(total, 'task')}: {counts['ok']} ok, {counts['broken']} broken, "
         f"{counts['free_reward']} with reward for nothing",
-        f", {total - len(findings)} not checked" * (len(findings) < total),
+        f", {total - len(findings)} not checked" if len(findings) < total else "",
     )
 
 

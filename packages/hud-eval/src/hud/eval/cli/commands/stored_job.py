@@ -17,7 +17,7 @@ from hud.agents.run import Run
 from hud.eval.cli.render import report
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import run_until_interrupted
-from hud.eval.job import Job
+from hud.eval.job import Job, JobWork
 from hud.eval.store import StoreError
 from hud.eval.store.reader import reading
 from hud.eval.store.sources import describe_source
@@ -47,13 +47,12 @@ def remember_command(
     job: Job, agent_spec: str, config: Mapping[str, Any], runtime: str, secrets: Sequence[str] = ()
 ) -> None:
     """Have the job record what `hud resume` needs to make its agent and provider again."""
-    assert job._store is not None
+    store = JobWork(job).state.store
+    assert store is not None
     file, _, name = agent_spec.rpartition(":")
-    job._store.command = {
+    store.command = {
         "agent": name,
-        "agent_source": describe_source(Path(file).expanduser().resolve(), job._store.folder)
-        if file
-        else None,
+        "agent_source": describe_source(Path(file).expanduser().resolve(), store.folder) if file else None,
         "config": without_secrets(config),
         "runtime": runtime,
         "secrets": list(secrets),
@@ -69,6 +68,7 @@ def run_and_report(
     as_json: bool,
     given_as: str | None = None,
 ) -> NoReturn:
+    """Run a job with its progress shown, print its report, and exit with its code."""
     has_run = False
 
     def on_run(run: Run) -> None:
@@ -95,7 +95,7 @@ def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: st
 
 
 def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
-    """The report, and then where the job is and how to go on with it."""
+    """Print a job's report, then where it is saved and how to go on with it."""
     is_mixed = False
     with suppress(StoreError), reading(job.path or Path()) as reader:
         is_mixed = reader.is_mixed()
@@ -128,7 +128,8 @@ def _next_steps(job: Job, status: str, given_as: str | None) -> str:
             flag = "--token-budget N" if "tokens" in job.stop_reason else "--budget USD"
             lines.append(f"To go on, give it a new total: hud resume {name} {flag}")
         else:
-            lines.append(f"Once that is fixed: hud resume {name} --errors" + " --agent-errors" * has_crashes)
+            flags = "--errors --agent-errors" if has_crashes else "--errors"
+            lines.append(f"Once that is fixed: hud resume {name} {flags}")
     elif status != "completed":
         lines.append(f"{status.capitalize()}, with {left} not run. To go on: hud resume {name}")
     elif any(run.error and run.error.fault == "infrastructure" for run in job.errors):

@@ -14,12 +14,13 @@ from hud._async.tasks import cancel_and_join
 from hud.eval.docker.compose.document import MAIN, Document, read_document
 from hud.eval.docker.compose.members import Members
 from hud.eval.docker.compose.storage import Storage
-from hud.eval.docker.compose.values import ComposeError
 from hud.eval.docker.containers.served import Served, served
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.engine.network import own_network
 from hud.eval.docker.images.image import Image, get_image
+from hud.eval.docker.options.values import ComposeError
 from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.runtime import SupervisedRuntime
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 
 
@@ -33,7 +34,10 @@ async def served_project(
     startup_timeout: float,
     runtime_config: RuntimeConfig | None,
 ) -> AsyncIterator[Served]:
-    """`overrides` are fields of the engine's request for `main`, which win over the document's."""
+    """Start a Compose project, yield the runtime of its `main`, and then remove it all.
+
+    `overrides` are fields of the engine's request for `main`, which win over the document's.
+    """
     document = await engine.once((Document, repr(project)), partial(_read, project))
     with _documents_fault():
         storage = Storage(engine, document.services.values())
@@ -74,11 +78,13 @@ async def served_project(
 
 
 @dataclass(frozen=True)
-class _Project(Served):
+class _Project(Served, SupervisedRuntime):
+    """The runtime of a project's `main`, which also reports the failures of its other services."""
+
     members: Members = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
-        """Errors show the end of this, so the service at fault comes last."""
+        """Return the last output of `main`, then that of the service at fault, since errors show the end."""
         culprit = self.members.culprit
         return f"{self.members.main.report()}\n\n{culprit.report()}" if culprit else super().output()
 
@@ -86,7 +92,7 @@ class _Project(Served):
         culprit, failure = self.members.culprit, self.members.failure
         return culprit.problem if culprit else str(failure) if failure else super().exit_reason()
 
-    async def _confirm(self) -> None:
+    async def confirm(self) -> None:
         await self.members.confirm()
 
 
@@ -115,7 +121,7 @@ def _documents_fault() -> Iterator[None]:
 
 
 async def _images_of(engine: Engine, document: Document) -> dict[str, Image]:
-    """A service may name the image that another builds."""
+    """Get each service's image. A service may name the image that another builds."""
     services = document.services.values()
     builds = {service.image: service.build for service in services if service.build}
     getting = [

@@ -54,7 +54,7 @@ _FIND_PYTHON = 'exec "$(command -v python3 || command -v python)" -I -S -c "$0" 
 
 @asynccontextmanager
 async def relayed(engine: Connection, container: str, port: int) -> AsyncIterator[int]:
-    """A port of this machine's loopback that leads to `port` on the container's."""
+    """Yield a port of this machine's loopback that leads to `port` on the container's."""
     loop = asyncio.get_running_loop()
     calls: dict[Call[None], socket.socket] = {}
 
@@ -90,7 +90,7 @@ def _relay(engine: Connection, container: str, port: int, client: socket.socket)
 
 
 class _Pump:
-    """One thread serves both directions, since a TLS socket can't be used by two."""
+    """A copier of bytes between a client and an `exec`. One thread does both ways, as TLS requires."""
 
     def __init__(self, client: socket.socket, far: socket.socket) -> None:
         self._client, self._far = client, far
@@ -120,15 +120,15 @@ class _Pump:
 
     def _wait(self, hears_client: bool, hears_far: bool) -> None:
         poll = select.poll()
-        if events := select.POLLIN * hears_client | select.POLLOUT * bool(self._to_client):
+        if events := _events(hears_client, self._to_client):
             poll.register(self._client, events)
         if self._far_is_open:
-            poll.register(self._far, select.POLLIN * hears_far | select.POLLOUT * bool(self._to_far))
+            poll.register(self._far, _events(hears_far, self._to_far))
         if any(event & (select.POLLERR | select.POLLHUP) for _, event in poll.poll()) and not hears_far:
             raise ConnectionAbortedError
 
     def _unwrap(self, data: bytes) -> None:
-        """The engine's frames hold the pieces."""
+        """Take the counted pieces out of the engine's frames, and queue their bytes for the client."""
         self._frames += data
         while len(self._frames) >= _HEADER.size:
             channel, size = _HEADER.unpack_from(self._frames)
@@ -141,6 +141,10 @@ class _Pump:
             self._to_client += self._pieces[4:end]
             self._owes_shutdown |= end == 4
             del self._pieces[:end]
+
+
+def _events(reads: bool, unsent: bytearray) -> int:
+    return (select.POLLIN if reads else 0) | (select.POLLOUT if unsent else 0)
 
 
 def _receive(source: socket.socket) -> bytes | None:

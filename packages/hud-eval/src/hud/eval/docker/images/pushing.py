@@ -20,7 +20,7 @@ def is_image_name(name: str) -> bool:
 
 
 async def push_image(engine: Engine, name: str, on_progress: OnProgress | None = None) -> str:
-    """With the credentials of `docker login`. The result names this very image: `REPOSITORY@sha256:…`."""
+    """Push an image with the credentials of `docker login`, and return its `REPOSITORY@sha256:…`."""
     repository, tag = parse_repository_tag(name)
     show, digests = on_progress or brief_progress(f"Pushing {name}"), []
 
@@ -38,7 +38,7 @@ async def push_image(engine: Engine, name: str, on_progress: OnProgress | None =
     except EngineUnreachableError:
         raise
     except EngineError as error:
-        advice = "; try `docker login`" * bool(re.search("auth|denied", str(error)))
+        advice = "; try `docker login`" if re.search("auth|denied", str(error)) else ""
         raise EngineError(f"{name} was built, but pushing it failed: {error}{advice}") from None
     if not digests:
         raise EngineError(f"the engine stopped before it had pushed {name}")

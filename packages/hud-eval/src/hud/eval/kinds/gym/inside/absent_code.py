@@ -57,7 +57,7 @@ class AbsentCode:
                 self._notice_command([args[0]], None)
             elif event == "subprocess.Popen":
                 self._notice_command(args[1], args[2])
-            elif not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
+            elif not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):  # noqa: SLF001
                 folder = os.path.abspath(os.fsdecode(args[0] or "."))
                 self._miss(lambda path: os.path.dirname(path) == folder and self._is_material(path))
 
