@@ -158,7 +158,7 @@ async def test_a_workspace_that_dies_leaves_the_run_ungraded(write, victim):
     async def agent(run):
         await typing("touch log")(run)
         keeper, spawner = sorted(
-            descendants(lambda argv: "guest.keeper" in " ".join(argv)),
+            descendants(lambda argv: argv == ["hud-guest", "keep"]),
             key=lambda process: len(process.parents()),
         )
         (init,) = descendants(lambda argv: argv == ["cat"])

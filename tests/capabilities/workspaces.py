@@ -24,13 +24,27 @@ def isolated():
     require_bubblewrap()
 
 
-@pytest.fixture(params=["bwrap", "none"])
-def isolation(request, monkeypatch):
-    if request.param == "bwrap":
+BACKENDS = ["bwrap", "none", "portable"]
+
+
+def no_guest():
+    raise OSError("the guest can't be run: it needs Linux")
+
+
+def use_backend(name, monkeypatch):
+    """Make this machine one that has only that backend, and give the isolation that it reports."""
+    if name == "bwrap":
         require_bubblewrap()
-    else:
-        monkeypatch.setenv("PATH", "/nowhere")
-    return request.param
+        return "bwrap"
+    monkeypatch.setenv("PATH", "/nowhere")
+    if name == "portable":
+        monkeypatch.setattr("hud.sandbox.local.guest_file", no_guest)
+    return "none"
+
+
+@pytest.fixture(params=BACKENDS)
+def isolation(request, monkeypatch):
+    return use_backend(request.param, monkeypatch)
 
 
 @contextlib.asynccontextmanager

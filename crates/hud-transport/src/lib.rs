@@ -9,6 +9,8 @@ mod busy_poll;
 mod flow;
 mod forwarder;
 pub mod grammar;
+#[cfg(feature = "python")]
+mod guest;
 mod handoff;
 pub mod json;
 mod listener;

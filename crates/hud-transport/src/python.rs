@@ -171,11 +171,14 @@ fn erase_variable(name: String) -> PyResult<()> {
 /// The static program for a container of this architecture. It is empty if none was built.
 #[pyfunction]
 fn guest_program(architecture: &str) -> &'static [u8] {
-    match architecture {
-        "x86_64" => include_bytes!(concat!(env!("OUT_DIR"), "/hud-guest-x86_64")),
-        "aarch64" => include_bytes!(concat!(env!("OUT_DIR"), "/hud-guest-aarch64")),
-        _ => b"",
-    }
+    crate::guest::program(architecture)
+}
+
+/// A descriptor from which this machine can run the guest. The caller closes it.
+#[pyfunction]
+fn guest_file() -> PyResult<RawFd> {
+    let file = crate::guest::file().map_err(|error| os_error("the guest can't be run", &error))?;
+    Ok(file.into_raw_fd())
 }
 
 #[pymodule(gil_used = true)]
@@ -185,6 +188,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Transport>()?;
     module.add_class::<Permit>()?;
     module.add_class::<Forwarder>()?;
+    module.add_function(wrap_pyfunction!(guest_file, module)?)?;
     module.add_function(wrap_pyfunction!(guest_program, module)?)?;
     module.add_function(wrap_pyfunction!(nests_deeper_than, module)?)?;
     module.add_function(wrap_pyfunction!(erase_variable, module)?)

@@ -56,7 +56,11 @@ def temp_dir(prefix: str, *, parent: str | Path | None = None, linger: int = 1) 
         parent: Where to make it, if not in the system's temporary folder.
         linger: The seconds for which it outlives this process's death, so that its users can end first.
     """
-    path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
+    return remove_at_end(Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve(), linger)
+
+
+def remove_at_end(path: Path, linger: int = 1) -> TempDir:
+    """Treat an empty folder that the caller has just made as `temp_dir` does its own."""
     try:
         return TempDir(path, Watchdog(_REMOVE, path, str(linger)))
     except BaseException:

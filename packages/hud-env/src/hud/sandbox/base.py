@@ -14,7 +14,18 @@ from hud._async.tasks import cancel_and_join
 # Takes a chunk of output, and whether it is from standard error. The process waits while this does.
 Sink: TypeAlias = Callable[[bytes, bool], Awaitable[None]]
 
+# A shell's exit codes for a command that it could not run.
+CANNOT_RUN, NOT_FOUND = 126, 127
+
 _MAX_OUTPUT_BYTES = 16 * 1024 * 1024
+
+
+class NotRunError(OSError):
+    """A command's program, folder or arguments are at fault. `exit_code` is what a shell would give."""
+
+    def __init__(self, exit_code: int, reason: str) -> None:
+        super().__init__(reason)
+        self.exit_code = exit_code
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,10 @@ class Process(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of the command. One that still runs is killed, or has its terminal hung up."""
+        """Let go of the command. One that still runs is killed, or has its terminal hung up.
+
+        No other call may be in progress.
+        """
 
 
 class Sandbox(ABC):
@@ -97,7 +111,8 @@ class Sandbox(ABC):
             terminal: The columns and rows of a terminal to run it on. Without one, it has pipes.
 
         Raises:
-            OSError: This command could not be started, and the sandbox lives on.
+            OSError: This command could not be started, and the sandbox lives on. It is a `NotRunError` if
+                the cause is in the command, and not in a lack of processes or the like.
         """
 
     @abstractmethod

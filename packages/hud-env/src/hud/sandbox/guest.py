@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
 
-from hud.sandbox.base import Process, Sandbox, terminal_size
+from hud.sandbox.base import CANNOT_RUN, NotRunError, Process, Sandbox, terminal_size
 from hud.sandbox.guest_process import CHUNK_BYTES, GuestProcess
-from hud.sandbox.wire import Field, RefusedError, receive_lines
+from hud.sandbox.wire import Field, RefusedError, encode, receive_lines
+
+# The guest reads no longer request, and Linux would run no longer command.
+_MOST_REQUEST_BYTES = 4 * 1024 * 1024
 
 
 class GuestSandbox(Sandbox):
@@ -61,10 +64,7 @@ class GuestSandbox(Sandbox):
     async def ask(self, *request: Field) -> list[str]:
         """Give the lines with which the guest answers a request."""
         with await self._open(*request) as line:
-            try:
-                return await receive_lines(line)
-            except OSError as error:
-                raise await self.lose(error) from error
+            return await self._answer(line)
 
     async def _spawn(
         self,
@@ -77,13 +77,26 @@ class GuestSandbox(Sandbox):
     ) -> Process:
         size = terminal_size(*terminal or (0, 0))
         variables = [text for pair in (env or {}).items() for text in pair]
-        line = await self._open("spawn", wiring, *size, user or "", cwd or "", variables, argv)
+        request = "spawn", wiring, *size, user or "", cwd or "", variables, argv
+        if any("\0" in text for text in (*argv, *variables, cwd or "")):
+            raise NotRunError(CANNOT_RUN, "embedded null byte")
+        if len(encode(*request)) > _MOST_REQUEST_BYTES:
+            raise NotRunError(CANNOT_RUN, "Argument list too long")
+        line = await self._open(*request)
         try:
+            if failure := await self._answer(line):
+                raise NotRunError(int(failure[0]), " ".join(failure[1:]))
             reader, writer = await asyncio.open_connection(sock=line, limit=CHUNK_BYTES)
         except BaseException:
             line.close()
             raise
         return GuestProcess(reader, writer, self.lose, is_terminal=wiring == "terminal")
+
+    async def _answer(self, line: socket.socket) -> list[str]:
+        try:
+            return await receive_lines(line)
+        except OSError as error:
+            raise await self.lose(error) from error
 
     async def _open(self, *request: Field) -> socket.socket:
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from hud._advice import warn_once
 from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
 from hud.environment.workspace.settings import Settings
+from hud.sandbox.base import NotRunError
 
 _REFUSED = 66
 _PROBE_SECONDS = 10
@@ -27,7 +28,10 @@ async def report_if_closed(folder: Path, sandbox: WorkspaceSandbox, settings: Se
     """Raise only if the agent can't be the cause, or it could delete a folder to escape its grade."""
     # The command's own exit code and output prove nothing, since they may be the agent's.
     probe = shell(f"cd -P {shlex.quote(str(folder))} || exit {_REFUSED}")
-    if (await sandbox.run(probe, cwd="/", timeout=_PROBE_SECONDS)).returncode != _REFUSED:
+    try:
+        if (await sandbox.run(probe, cwd="/", timeout=_PROBE_SECONDS)).returncode != _REFUSED:
+            return
+    except NotRunError:
         return
     if sandbox.isolation == "bwrap" and not _may_be_the_agents(folder, settings):
         raise NotADirectoryError(
@@ -44,6 +48,6 @@ async def report_if_closed(folder: Path, sandbox: WorkspaceSandbox, settings: Se
 def _may_be_the_agents(folder: Path, settings: Settings) -> bool:
     # Even a read-only mount may show a folder, or hold a link, that leads to what the agent can change.
     mounts = [*settings.mounts, *(mount for mount in settings.system_mounts or () if mount.kind != "ro")]
-    places = [settings.guest_path, "/tmp", f"/home/{settings.user}", "/dev", "/proc"]
-    places += [str(mount.dst) for mount in mounts]
-    return ".." in folder.parts or any(map(folder.is_relative_to, places))
+    writable = [settings.guest_path, "/tmp", f"/home/{settings.user}", "/dev", "/proc"]
+    writable += [str(mount.dst) for mount in mounts]
+    return ".." in folder.parts or any(map(folder.is_relative_to, writable))

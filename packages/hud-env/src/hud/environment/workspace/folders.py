@@ -13,7 +13,7 @@ from pathlib import Path
 from hud._advice import warn_once
 from hud._async.deadline import deadlines_paused
 from hud._async.tasks import uninterrupted
-from hud.environment.workspace.guest.leftovers import remove_folder
+from hud._process.folder import remove_at_end
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
 
@@ -47,11 +47,9 @@ class Folders:
                     f"the folder of {self._settings.title} was made before the workspace started. Give it "
                     "files with seed=, in a template, or in an @env.initialize hook declared after it"
                 ) from None
-            try:
+            async with remove_at_end(self.scratch):
                 await uninterrupted(asyncio.to_thread(self._fill))
                 yield
-            finally:
-                await uninterrupted(asyncio.to_thread(remove_folder, str(self.scratch)))
 
     def hand_over(self) -> None:
         """Give the shell's user the root, but not what the author has put in it."""

@@ -1,11 +1,11 @@
-"""Where a workspace's commands run: isolated if that is possible here, and with nothing of the host's."""
+"""The sandbox of a workspace: isolated if that is possible here, and built again whenever it must be."""
 
 import asyncio
 import shlex
 import socket
 import stat
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -13,78 +13,66 @@ from typing import Literal
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
 from hud.environment import isolation
-from hud.environment.workspace.command import window_size
 from hud.environment.workspace.folders import Folders
-from hud.environment.workspace.guest.privileges import NO_PROC
-from hud.environment.workspace.keeper import Keeper
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
-from hud.sandbox.base import Process, Sandbox, _finish
+from hud.sandbox.base import NOT_FOUND, NotRunError, Process, Sandbox
+from hud.sandbox.local import INIT, PATH, Plan, UnsupportedHostError, local_sandbox
 from hud.sandbox.mounts import Mount, default_system_mounts, is_bind
+from hud.sandbox.portable import portable_sandbox
 
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _START_SECONDS = 60
-# The kernel keeps signals from an init that has no handlers, and reaps for one that ignores SIGCHLD.
-_INIT = ["bash", "--norc", "-c", "trap '' CHLD; exec cat"]
 
 
 class WorkspaceSandbox(Sandbox):
+    """A sandbox that outlives its backends.
+
+    The first command after `end_processes`, or after a mounted folder is replaced, starts a new one.
+    """
+
     def __init__(self, settings: Settings, folders: Folders) -> None:
-        self.isolation: Literal["bwrap", "none"] = "bwrap"
         self._settings = settings
         self._folders = folders
-        self._bubblewrap: list[str] | None = None
-        self._keeper: Keeper | None = None
+        self._bubblewrap: list[str] = []
+        self._backend: Sandbox | None = None
+        self._running = AsyncExitStack()
         self._failure: DaemonError | None = None
         self._mounted: list[tuple[int, int] | None] = []
         self._sources: list[Path] = []
         self._turn = asyncio.Lock()
 
     @property
+    def isolation(self) -> Literal["bwrap", "none"]:
+        """What isolates the commands, once it has started."""
+        return "bwrap" if self._bubblewrap else "none"
+
+    @property
     def cwd(self) -> str:
-        return self._settings.guest_path if self.isolation == "bwrap" else str(self._folders.root)
+        return self._settings.guest_path if self._bubblewrap else str(self._folders.root)
 
     async def start(self) -> None:
+        """Start the first backend, with isolation unless this machine has none and the options allow that."""
         layout = self._layout()
         obstacle: str | None = bubblewrap.NOT_INSTALLED
         if program := bubblewrap.find():
-            self._bubblewrap = bubblewrap.command(program, layout, _INIT)
+            self._bubblewrap = bubblewrap.command(program, layout, INIT)
             try:
                 return await self._launch()
-            except DaemonError as error:
+            except UnsupportedHostError as error:
+                obstacle = str(error)
+            except DaemonError:
                 # A mistake in the options must not quietly cost the isolation.
-                if NO_PROC in str(error):
-                    obstacle = NO_PROC
-                elif not (obstacle := await asyncio.to_thread(bubblewrap.obstacle, program, layout)):
+                if not (obstacle := await asyncio.to_thread(bubblewrap.obstacle, program, layout)):
                     raise
         self._forgo_isolation(f"bubblewrap can't run here: {obstacle}")
         return await self._launch()
 
-    async def end_processes(self) -> None:
-        """End every process. The next command builds the sandbox again."""
-        self.check()
-        await self._close_in_turn()
-
     async def stop(self) -> None:
+        """End every process, and refuse any more."""
         self._failure = self._failure or DaemonError(f"{self._settings.title} has stopped")
-        # A launch in progress must finish first, or its keeper would be left running.
+        # A launch in progress must finish first, or its backend would be left running.
         await uninterrupted(self._close_in_turn())
-
-    async def _close_in_turn(self) -> None:
-        async with self._turn:
-            await self._close()
-
-    async def _close(self) -> None:
-        if keeper := self._keeper:
-            self._keeper = None
-            await uninterrupted(keeper.close())
-
-    def check(self) -> None:
-        if self._failure:
-            raise self._failure
-        if self._keeper:
-            self._keeper.check()
 
     async def spawn(
         self,
@@ -95,48 +83,51 @@ class WorkspaceSandbox(Sandbox):
         user: str | None = None,
         terminal: tuple[int, int] | None = None,
     ) -> Process:
-        if user:
-            raise OSError("a workspace runs every command as one user")
-        return await self._spawn(self._request(argv, env, cwd, window_size(*terminal) if terminal else None))
+        return await (await self._current()).spawn(argv, env=env, cwd=cwd, user=user, terminal=terminal)
 
     async def spawn_sftp(self, client_version: str) -> Process:
-        return await self._spawn(self._request([client_version], is_sftp=True))
+        return await (await self._current()).spawn_sftp(client_version)
 
     async def dial(self, port: int) -> socket.socket:
-        raise NotImplementedError
+        return await (await self._current()).dial(port)
 
     async def settle(self, seconds: float = 5) -> None:
-        raise NotImplementedError
+        await (await self._current()).settle(seconds)
 
-    async def _spawn(self, request: dict[str, object]) -> Process:
+    async def end_processes(self) -> None:
+        self.check()
+        await self._close_in_turn()
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self._backend:
+            self._backend.check()
+
+    async def _current(self) -> Sandbox:
         async with self._turn:
             self.check()
-            if self._keeper is None or self._mounted != self._folder_identities():
+            if self._backend is None or self._mounted != self._folder_identities():
                 await self._relaunch()
-            assert self._keeper is not None
-            return await self._keeper.spawn(request)
+            assert self._backend is not None
+            return self._backend
 
-    def _request(
-        self,
-        argv: Sequence[str],
-        env: Mapping[str, str] | None = None,
-        cwd: str | None = None,
-        terminal: bytes | None = None,
-        is_sftp: bool = False,
-    ) -> dict[str, object]:
-        user = self._settings.user
-        variables = {"PATH": _PATH, "LANG": "C.UTF-8", "SHELL": "/bin/bash", "USER": user, "LOGNAME": user}
-        if self.isolation == "bwrap":
+    async def _close_in_turn(self) -> None:
+        async with self._turn:
+            await self._close()
+
+    async def _close(self) -> None:
+        self._backend = None
+        await self._running.aclose()
+
+    def _plan(self) -> Plan:
+        settings, folders, user = self._settings, self._folders, self._settings.user
+        variables = {"PATH": PATH, "LANG": "C.UTF-8", "SHELL": "/bin/bash", "USER": user, "LOGNAME": user}
+        if self._bubblewrap:
             variables["HOME"] = f"/home/{user}"
         else:
-            variables |= {"HOME": str(self._folders.home), "TMPDIR": str(self._folders.tmp)}
-        return {
-            "argv": list(argv),
-            "env": {**variables, **self._settings.env, **(env or {})},
-            "cwd": str(Path(self.cwd, cwd or "")),
-            "terminal": terminal,
-            "is_sftp": is_sftp,
-        }
+            variables |= {"HOME": str(folders.home), "TMPDIR": str(folders.tmp)}
+        return Plan(settings.title, self.cwd, {**variables, **settings.env}, settings.identity, folders.lock)
 
     def _layout(self) -> bubblewrap.Layout:
         settings, folders = self._settings, self._folders
@@ -176,7 +167,7 @@ class WorkspaceSandbox(Sandbox):
             "the agent's shell is not isolated, so it can read the environment's files and use the network. "
             f"Pass require_isolation=True to make this an error. The cause: {reason}"
         )
-        self.isolation, self._bubblewrap = "none", None
+        self._bubblewrap = []
 
     def _folder_identities(self) -> list[tuple[int, int] | None]:
         """A template may delete a folder and make it again, which would leave the old one mounted."""
@@ -196,40 +187,44 @@ class WorkspaceSandbox(Sandbox):
             raise
 
     async def _launch(self) -> None:
-        title, folders = self._settings.title, self._folders
         try:
-            folders.root.mkdir(parents=True, exist_ok=True)
-            folders.hand_over()
+            self._folders.root.mkdir(parents=True, exist_ok=True)
+            self._folders.hand_over()
             self._mounted = self._folder_identities()
-            plan = {
-                "bubblewrap": self._bubblewrap,
-                "is_proc_masked": bubblewrap.is_proc_masked(),
-                "may_mount": bubblewrap.may_mount(),
-                "path": _PATH,
-                "identity": self._settings.identity,
-                "scratch": str(folders.scratch),
-                "lock": folders.lock,
-            }
-            self._keeper = Keeper(title, plan)
-            probe = f"test -w {shlex.quote(self.cwd)}"
+            self._backend = await self._start_backend()
             async with asyncio.timeout(_START_SECONDS):
-                # Not in the root, or an agent that locks itself out of that would escape its grade.
-                with closing(await self._keeper.spawn(self._request(shell(probe), cwd="/"))) as process:
-                    trial = await _finish(process, b"", None)
-            if trial.returncode == 1:
-                warn_once(f"the shell of {title} can't write to its root; check its owner, or set shell_uid")
-            elif trial.returncode:
-                hint = "; install it with: apt-get install bash" * (trial.returncode == 127)
-                raise DaemonError(f"{title} can't run its shell: {trial.stderr.decode().strip()}{hint}")
+                await self._try_the_shell(self._backend)
         except BaseException as error:
             await self._close()
             if isinstance(error, OSError):
-                raise DaemonError(f"{title} could not be started: {error!r}") from error
+                raise DaemonError(f"{self._settings.title} could not be started: {error!r}") from error
             raise
 
+    async def _start_backend(self) -> Sandbox:
+        try:
+            return await self._running.enter_async_context(local_sandbox(self._plan(), self._bubblewrap))
+        except UnsupportedHostError:
+            if self._bubblewrap:
+                raise
+        return await self._running.enter_async_context(portable_sandbox(self._plan()))
 
-def shell(command: str | None) -> list[str]:
-    return ["bash"] if command is None else ["bash", "-c", command]
+    async def _try_the_shell(self, backend: Sandbox) -> None:
+        title = self._settings.title
+        try:
+            # Not in the root, or an agent that locks itself out of that would escape its grade.
+            trial = await backend.run(shell(f"test -w {shlex.quote(self.cwd)}"), cwd="/")
+        except NotRunError as error:
+            hint = "; install it with: apt-get install bash" if error.exit_code == NOT_FOUND else ""
+            raise DaemonError(f"{title} can't run its shell: {error}{hint}") from None
+        if trial.returncode == 1:
+            warn_once(f"the shell of {title} can't write to its root; check its owner, or set shell_uid")
+        elif trial.returncode:
+            raise DaemonError(f"{title} can't run its shell: {trial.stderr.decode().strip()}")
+
+
+def shell(command: str) -> list[str]:
+    """Give the arguments that run a line of bash."""
+    return ["bash", "-c", command]
 
 
 def _identity(folder: Path) -> tuple[int, int] | None:

@@ -9,9 +9,8 @@ import asyncssh
 
 from hud._async.tasks import cancel_and_join
 from hud.protocol.errors import DaemonError, InfrastructureError
-from hud.sandbox.base import Process, Sandbox
+from hud.sandbox.base import CANNOT_RUN, Process, Sandbox
 
-_CANNOT_RUN = 126
 _WATCH_SECONDS = 1
 
 
@@ -86,7 +85,7 @@ class Session(asyncssh.SSHServerSession[bytes]):
             command = self._command = await self._spawn()
         except (OSError, DaemonError, InfrastructureError) as error:
             await self._send(f"the command could not be run: {error}\n".encode(), True)
-            self._channel.exit(_CANNOT_RUN)
+            self._channel.exit(CANNOT_RUN)
             return
         relaying, feeding = (
             asyncio.create_task(command.relay(self._send)),

@@ -16,7 +16,7 @@ from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
 from hud.environment.workspace.settings import Settings, declaring_files, refuse
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
-from hud.sandbox.base import ProcessResult
+from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
 from hud.sandbox.mounts import Mount
 
 
@@ -115,8 +115,13 @@ class Workspace:
         data = input.encode() if isinstance(input, str) else input
         sandbox = self._started()[0]
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
-        result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)
-        if result.returncode == 126:
+        try:
+            result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)
+        except NotRunError as error:
+            # The agent may be the cause, and must still get its grade.
+            sandbox.check()
+            result = _as_a_shell_reports(argv[0], error)
+        if result.returncode == CANNOT_RUN:
             await report_if_closed(folder, sandbox, self._settings)
         return result
 
@@ -156,3 +161,11 @@ class Workspace:
             finally:
                 self._live = None
                 await sandbox.stop()
+
+
+def _as_a_shell_reports(program: str, error: NotRunError) -> ProcessResult:
+    if error.exit_code == NOT_FOUND:
+        complaint = f"{program}: command not found\n"
+    else:
+        complaint = f"the command could not be run: {error}\n"
+    return ProcessResult(error.exit_code, b"", complaint.encode(errors="replace"))

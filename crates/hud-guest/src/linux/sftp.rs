@@ -12,8 +12,8 @@ use std::os::unix::fs::{
 };
 use std::path::{self, Path, PathBuf};
 
-use crate::sys;
-use crate::wire::{self, Fields, string};
+use super::sys;
+use super::wire::{self, Fields, string};
 
 const MOST_PACKET_BYTES: usize = 8 * 1024 * 1024;
 const MOST_READ_BYTES: u32 = 4 * 1024 * 1024;
@@ -193,19 +193,33 @@ fn list(folder: &mut ReadDir) -> Reply {
     }
 }
 
-/// What `ls -l` puts before a name, but for the date.
+/// What `ls -l` puts before a name.
 fn long_form(file: &Metadata) -> String {
     let kind = b"?pc?d?b?-?l?s???"[(file.mode() >> 12 & 15) as usize] as char;
     let letter =
         |(at, letter): (usize, char)| if file.mode() & (0o400 >> at) != 0 { letter } else { '-' };
     let mode: String = "rwxrwxrwx".char_indices().map(letter).collect();
     format!(
-        "{kind}{mode} {:3} {:<8} {:<8} {:8} ",
+        "{kind}{mode} {:3} {:<8} {:<8} {:8} {} ",
         file.nlink(),
         file.uid(),
         file.gid(),
-        file.size()
+        file.size(),
+        date(file.mtime())
     )
+}
+
+/// The month, day and time in UTC, as in `Mar 01 12:30`.
+fn date(seconds: i64) -> String {
+    const MONTHS: [&str; 12] =
+        ["Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec", "Jan", "Feb"];
+    // The calendar repeats every 400 years. Counted from March of year 0, a leap day ends its year.
+    let day = (seconds.div_euclid(86_400) + 719_468).rem_euclid(146_097);
+    let year = (day - day / 1460 + day / 36_524 - day / 146_096) / 365;
+    let day = day - (365 * year + year / 4 - year / 100);
+    let month = (5 * day + 2) / 153;
+    let (day, minutes) = (day - (153 * month + 2) / 5 + 1, seconds.rem_euclid(86_400) / 60);
+    format!("{} {day:02} {:02}:{:02}", MONTHS[month as usize], minutes / 60, minutes % 60)
 }
 
 fn attributes(file: &Metadata) -> Vec<u8> {
@@ -229,6 +243,7 @@ fn one_name(path: &Path) -> Reply {
 fn refusal(error: &io::Error) -> Reply {
     let code = match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => 2,
+        _ if error.raw_os_error() == Some(sys::ELOOP) => 2,
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => 3,
         ErrorKind::InvalidData => 5,
         ErrorKind::Unsupported => 8,

@@ -4,22 +4,20 @@
 //! It gets `o` and `e` (the two outputs), `t` (how much input was taken) and, last, `x` (the exit).
 //! It keeps its untaken input small, so the frames that follow are always read at once.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::serve::Guest;
-use crate::sys;
-use crate::user::User;
-use crate::wire::{self, Fields};
+use super::launch::{CANNOT_RUN, Launch};
+use super::serve::{self, Guest};
+use super::sys;
+use super::user::User;
+use super::wire::{self, Fields, Line};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const MOST_FRAME_BYTES: usize = 1024 * 1024;
@@ -29,8 +27,8 @@ const MOST_PIPE_BYTES: usize = 1024 * 1024;
 const SETTLING: Duration = Duration::from_millis(50);
 /// So that `yes &` can't occupy a processor.
 const DISCARDING_PAUSE: Duration = Duration::from_millis(10);
-const CANNOT_RUN: i32 = 126;
-const PRIVATE_DESCRIPTOR: i32 = 3;
+/// After this long, a command that has not reached its exec counts as running, so it can be killed.
+const EXEC_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wiring {
@@ -44,11 +42,11 @@ enum Wiring {
 struct Streams {
     input: File,
     outputs: [Option<File>; 2],
-    /// To be closed once the command has it.
-    passed: Option<UnixStream>,
+    /// The command's descriptors, from 0. They are to be closed here once it has them.
+    theirs: Vec<OwnedFd>,
 }
 
-struct Host(Mutex<TcpStream>);
+struct Host(Mutex<Line>);
 
 impl Host {
     fn send(&self, kind: u8, value: &[u8]) {
@@ -58,52 +56,61 @@ impl Host {
     }
 }
 
-pub fn run(guest: &Guest, mut request: Fields, mut stream: &TcpStream) -> io::Result<()> {
+/// Answers a request to spawn, and attends to the command until the host closes the connection.
+pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Result<()> {
     let wiring = match request.text()? {
         "terminal" => Wiring::Terminal,
         "private" => Wiring::Private,
         _ => Wiring::Pipes,
     };
     let (columns, rows) = (request.number()?, request.number()?);
-    let user = match request.text()? {
-        "" => guest.user.clone(),
-        spec => User::find(spec, guest.keeps_home)?,
+    let user = match (request.text()?, &guest.container) {
+        ("", _) => guest.user.clone(),
+        (spec, Some(container)) => User::find(spec, container.keeps_home)?,
+        (_, None) => return Err(io::Error::other("this sandbox runs every command as one user")),
     };
     let (folder, variables, argv) = (request.name()?, request.list()?, request.list()?);
-    let (program, arguments) = argv.split_first().ok_or_else(wire::malformed)?;
-    let mut command = Command::new(program);
-    let Streams { input, outputs, passed } = wire_up(&mut command, wiring, &user)?;
-    command.args(arguments).envs(variables.chunks_exact(2).map(|pair| (pair[0], pair[1])));
-    if folder != OsStr::new("") {
-        command.current_dir(folder);
-    }
+    let Streams { input, outputs, theirs } = open_streams(guest, wiring)?;
+    let mut launch = Launch::new(guest, user.clone(), &argv, &variables, folder.as_ref())?;
+    launch.streams = theirs.iter().map(AsRawFd::as_raw_fd).zip(0..).collect();
+    launch.takes_terminal = wiring == Wiring::Terminal;
+    launch.is_killed_first = guest.container.is_some() && wiring != Wiring::Private;
+    // Or /dev/stdout could not be opened. The input of a private command is /dev/null.
+    theirs.iter().skip((wiring == Wiring::Private).into()).for_each(|it| user.give(it));
     let terminal = (wiring == Wiring::Terminal).then(|| input.try_clone()).transpose()?;
     terminal.iter().for_each(|it| sys::resize(it, columns, rows));
 
-    let host = Arc::new(Host(Mutex::new(stream.try_clone()?)));
-    let (exit, mut exit_report) = io::pipe()?;
-    let on_exit = move |code: i32| drop(exit_report.write_all(&code.to_be_bytes()));
-    let pid = guest
-        .children
-        .spawn(command, on_exit)
-        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
-    drop(passed);
-    let with_group = wiring != Wiring::Private;
+    let host = Arc::new(Host(Mutex::new(line.try_clone()?)));
+    let (exit, exit_report) = io::pipe()?;
+    let exit_report = Arc::new(exit_report);
+    let (spawner, reported) = (guest.clone(), exit_report.clone());
+    let on_exit = move |code| report_exit(&reported, code);
+    let name = argv[0].display();
+    let started = guest
+        .inside
+        .call(move || spawner.children.spawn(&launch, on_exit))
+        .map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?;
+    drop(theirs);
+    let (pid, with_group) = (started.pid, wiring != Wiring::Private);
+    if let Some((code, error)) = started.failure(Some(EXEC_PATIENCE)) {
+        let _ = serve::grant(line, &[code.to_string(), format!("{name}: {error}")]);
+        return Ok(());
+    }
 
     let attend = || -> io::Result<()> {
-        stream.write_all(b"\n")?;
+        serve::grant(line, &[])?;
         let (feeder, queue) = channel();
         let (mut feeder, fed, pumped) = (Some(feeder), host.clone(), host.clone());
         let helpers =
             thread::Builder::new().spawn(move || feed(input, &queue, &fed)).and_then(|_| {
-                thread::Builder::new().spawn(move || pump(outputs, exit, &pumped, wiring))
+                thread::Builder::new().spawn(move || pump(outputs, exit, pumped, wiring))
             });
         if let Err(error) = helpers {
             host.send(b'e', format!("too many processes: {error}\n").as_bytes());
-            host.send(b'x', &CANNOT_RUN.to_be_bytes());
+            host.send(b'x', &i32::from(CANNOT_RUN).to_be_bytes());
         }
         loop {
-            let frame = wire::read_string(&mut stream, MOST_FRAME_BYTES)?;
+            let frame = wire::read_string(&mut line, MOST_FRAME_BYTES)?;
             let (kind, value) = frame.split_first().ok_or_else(wire::malformed)?;
             let mut fields = Fields::new(value);
             match (kind, &feeder, &terminal) {
@@ -116,58 +123,45 @@ pub fn run(guest: &Guest, mut request: Fields, mut stream: &TcpStream) -> io::Re
         }
     };
     let _ = attend();
-    guest.children.signal(
-        pid,
-        if terminal.is_some() { sys::SIGHUP } else { sys::SIGKILL },
-        with_group,
-    );
+    let ending = if terminal.is_some() { sys::SIGHUP } else { sys::SIGKILL };
+    guest.children.signal(pid, ending, with_group);
+    // So that the pump lets go of a terminal, even if the command ignores the signal.
+    report_exit(&exit_report, -ending);
     Ok(())
 }
 
-fn wire_up(command: &mut Command, wiring: Wiring, user: &User) -> io::Result<Streams> {
+fn report_exit(mut pipe: &PipeWriter, code: i32) {
+    let _ = pipe.write_all(&code.to_be_bytes());
+}
+
+fn open_streams(guest: &Guest, wiring: Wiring) -> io::Result<Streams> {
     fn file(stream: impl Into<OwnedFd>) -> File {
         File::from(stream.into())
     }
-    let streams = match wiring {
+    Ok(match wiring {
         Wiring::Pipes => {
             let ((stdin, input), (output, stdout), (errors, stderr)) =
                 (io::pipe()?, io::pipe()?, io::pipe()?);
-            // Or /dev/stdout could not be opened.
-            user.give(&stdin);
-            user.give(&stdout);
-            user.give(&stderr);
-            command.stdin(stdin).stdout(stdout).stderr(stderr);
-            Streams {
-                input: file(input),
-                outputs: [Some(file(output)), Some(file(errors))],
-                passed: None,
-            }
+            let outputs = [Some(file(output)), Some(file(errors))];
+            let theirs = vec![stdin.into(), stdout.into(), stderr.into()];
+            Streams { input: file(input), outputs, theirs }
         }
         Wiring::Terminal => {
-            let (ours, theirs) = sys::open_terminal()?;
-            user.give(&theirs);
-            command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
-            Streams { input: ours.try_clone()?, outputs: [Some(ours), None], passed: None }
+            // Opened inside, so that it has a name there.
+            let (ours, theirs) = guest.inside.call(sys::open_terminal)?;
+            let theirs =
+                vec![theirs.try_clone()?.into(), theirs.try_clone()?.into(), theirs.into()];
+            Streams { input: ours.try_clone()?, outputs: [Some(ours), None], theirs }
         }
         Wiring::Private => {
             let ((ours, theirs), (printed, stdout)) = (UnixStream::pair()?, io::pipe()?);
-            user.give(&stdout);
-            command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stdout);
+            let nothing = guest.inside.call(|| File::open("/dev/null"))?;
             let outputs = [Some(file(ours.try_clone()?)), Some(file(printed))];
-            Streams { input: file(ours), outputs, passed: Some(theirs) }
+            let theirs =
+                vec![nothing.into(), stdout.try_clone()?.into(), stdout.into(), theirs.into()];
+            Streams { input: file(ours), outputs, theirs }
         }
-    };
-    let passed = streams.passed.as_ref().map(AsRawFd::as_raw_fd);
-    user.apply(command, move || {
-        sys::detach()?;
-        if let Some(descriptor) = passed {
-            return sys::pass_as(descriptor, PRIVATE_DESCRIPTOR);
-        }
-        // When memory runs out, the kernel is to kill the agent's command and not its grader.
-        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-        if wiring == Wiring::Terminal { sys::take_terminal() } else { Ok(()) }
-    });
-    Ok(streams)
+    })
 }
 
 /// Input that the command no longer takes is dropped.
@@ -179,7 +173,7 @@ fn feed(mut input: File, queue: &Receiver<Vec<u8>>, host: &Host) {
 }
 
 /// Passes on the output until the command exits, whatever it has left in the background.
-fn pump(mut outputs: [Option<File>; 2], mut exit: io::PipeReader, host: &Host, wiring: Wiring) {
+fn pump(mut outputs: [Option<File>; 2], mut exit: PipeReader, host: Arc<Host>, wiring: Wiring) {
     let (mut buffer, mut code) = (vec![0; CHUNK_BYTES], [0; 4]);
     let (mut exited_at, mut allowances) = (None::<Instant>, [MOST_PIPE_BYTES; 2]);
     loop {
@@ -209,6 +203,7 @@ fn pump(mut outputs: [Option<File>; 2], mut exit: io::PipeReader, host: &Host, w
         }
     }
     host.send(b'x', &code);
+    drop((host, exit));
     // A background process would die of SIGPIPE if its output were closed.
     while wiring != Wiring::Terminal && outputs.iter().any(Option::is_some) {
         let ready = sys::readable([0, 1].map(|it| descriptor(&outputs[it]).unwrap_or(-1)), None);

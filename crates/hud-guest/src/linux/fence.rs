@@ -7,7 +7,7 @@
 use std::fs;
 use std::io::{self, Read, Write};
 
-use crate::sys;
+use super::sys;
 
 const IPV4: u8 = 2;
 const IPV6: u8 = 10;

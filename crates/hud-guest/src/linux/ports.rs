@@ -1,8 +1,11 @@
-//! The container's TCP ports: which are listened on, and tunnels to them.
+//! The sandbox's TCP ports: which are listened on, and tunnels to them.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
 use std::{fs, thread};
+
+use super::wire::Line;
 
 const LISTEN: &str = "0A";
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -30,8 +33,8 @@ fn listener_in(line: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(host.ok()?, u16::from_str_radix(port, 16).ok()?))
 }
 
-/// At whichever of the container's addresses it is listened on.
-pub fn dial(port: u16) -> io::Result<TcpStream> {
+/// At whichever of the sandbox's addresses it is listened on.
+pub fn dial(port: u16) -> io::Result<Line> {
     let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).or_else(|refusal| {
         let mut address = listening().into_iter().find(|it| it.port() == port).ok_or(refusal)?;
         if address.ip().is_unspecified() {
@@ -40,10 +43,10 @@ pub fn dial(port: u16) -> io::Result<TcpStream> {
         TcpStream::connect(address)
     })?;
     stream.set_nodelay(true)?;
-    Ok(stream)
+    Ok(OwnedFd::from(stream).into())
 }
 
-pub fn relay(one: &TcpStream, other: &TcpStream) -> io::Result<()> {
+pub fn relay(one: &Line, other: &Line) -> io::Result<()> {
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, || copy(one, other))?;
         copy(other, one);
@@ -51,7 +54,7 @@ pub fn relay(one: &TcpStream, other: &TcpStream) -> io::Result<()> {
     })
 }
 
-fn copy(mut source: &TcpStream, mut sink: &TcpStream) {
+fn copy(mut source: &Line, mut sink: &Line) {
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         match source.read(&mut buffer) {

@@ -3,6 +3,10 @@
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+
+/// A connection from the host. It may be over TCP too, for which the calls are the same.
+pub type Line = UnixStream;
 
 pub struct Fields<'a>(&'a [u8]);
 

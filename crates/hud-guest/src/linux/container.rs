@@ -1,0 +1,150 @@
+//! The guest as the first process of a container. It runs the image's own command, and serves one
+//! port to whoever has the token.
+//!
+//! As process 1 it can't be killed from inside, and since it is not dumpable it can't be traced or
+//! read either.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{env, hint, io, thread};
+
+use super::launch::Launch;
+use super::namespaces::Inside;
+use super::processes::{Children, Members};
+use super::serve::{self, Guest};
+use super::user::User;
+use super::wire::{self, Fields, Line};
+use super::{fence, sys};
+
+const MOST_TOKEN_BYTES: usize = 256;
+const TOKEN_PATIENCE: Duration = Duration::from_secs(30);
+/// Each holds a thread, and the container has a limit on those.
+const MOST_STRANGERS: usize = 256;
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// What a guest has only in a container.
+pub struct Container {
+    pub keeps_home: bool,
+    pub fence_failure: Option<String>,
+    /// A line of `status`, once the image's own command has ended.
+    pub own_end: Arc<OnceLock<String>>,
+}
+
+pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
+    sys::forbid_tracing()?;
+    let plan = fs::read(plan_file)?;
+    // The plan holds the token, and a grader should find the image's files as they were.
+    fs::remove_file(plan_file)?;
+    fs::remove_file(program)?;
+    let mut plan = Fields::new(&plan);
+    let (token, port) = (plan.bytes()?.to_vec(), plan.number()? as u16);
+    let (is_published, is_fenced, is_init, keeps_home) =
+        (plan.flag()?, plan.flag()?, plan.flag()?, plan.flag()?);
+    let (user, argv) = (User::find(plan.text()?, keeps_home)?, plan.list()?);
+
+    let mut fence_failure = None;
+    if is_fenced {
+        fence_failure = fence::raise().err().map(|error| error.to_string());
+        sys::give_up_network_admin()?;
+    }
+    let host = if is_published { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+    let listener = TcpListener::bind((host, port))?;
+    // Or a server that logs to /dev/stdout could not open it.
+    user.give(io::stdout());
+    user.give(io::stderr());
+
+    let own_end = Arc::new(OnceLock::new());
+    let guest = Guest {
+        children: Children::new(),
+        members: Members::All,
+        inside: Inside::default(),
+        user,
+        folder: Default::default(),
+        variables: env::vars_os().collect(),
+        container: Some(Container { keeps_home, fence_failure, own_end: own_end.clone() }),
+    };
+    if !argv.is_empty() {
+        let nothing = File::open("/dev/null")?;
+        let mut launch = Launch::new(&guest, guest.user.clone(), &argv, &[], "".as_ref())?;
+        launch.streams = vec![(nothing.as_raw_fd(), 0)];
+        if !is_init {
+            run_own_command(&guest, &launch, own_end);
+        } else if sys::fork()?.is_some() {
+            return Err(launch.exec().1);
+        } else {
+            sys::detach();
+            sys::adopt_orphans()?;
+        }
+    }
+    let port = Arc::new(Port { guest: Arc::new(guest), token, strangers: 0.into() });
+    let served = port.clone();
+    thread::Builder::new().spawn(move || served.serve(&listener))?;
+    port.guest.children.reap_for_ever()
+}
+
+fn run_own_command(guest: &Guest, launch: &Launch, own_end: Arc<OnceLock<String>>) {
+    let end = own_end.clone();
+    let on_exit = move |code| drop(end.set(format!("exited {code}")));
+    let failure = match guest.children.spawn(launch, on_exit) {
+        Ok(started) => started.failure(None).map(|(_, error)| error),
+        Err(error) => Some(error),
+    };
+    // Nothing is reaped yet, so this comes before the exit of a child that failed.
+    if let Some(error) = failure {
+        let _ = own_end.set(format!("unstarted {error}"));
+    }
+}
+
+struct Port {
+    guest: Arc<Guest>,
+    token: Vec<u8>,
+    /// The connections that have yet to show the token.
+    strangers: AtomicUsize,
+}
+
+impl Port {
+    fn serve(self: Arc<Self>, listener: &TcpListener) {
+        loop {
+            let Ok((stream, _)) = listener.accept() else {
+                thread::sleep(PAUSE);
+                continue;
+            };
+            while self.strangers.load(Relaxed) >= MOST_STRANGERS {
+                thread::sleep(PAUSE);
+            }
+            self.strangers.fetch_add(1, Relaxed);
+            let _ = stream.set_nodelay(true);
+            let (port, line) = (self.clone(), Arc::new(Line::from(OwnedFd::from(stream))));
+            let attended = line.clone();
+            if let Err(error) = thread::Builder::new().spawn(move || port.attend(&attended)) {
+                self.strangers.fetch_sub(1, Relaxed);
+                serve::turn_away(&line, &[MOST_TOKEN_BYTES, serve::MOST_REQUEST_BYTES], &error);
+            }
+        }
+    }
+
+    fn attend(&self, line: &Line) {
+        let admission = self.admit(line);
+        self.strangers.fetch_sub(1, Relaxed);
+        match admission {
+            Ok(()) => self.guest.attend(line),
+            Err(error) => serve::refuse(line, &error),
+        }
+    }
+
+    fn admit(&self, mut line: &Line) -> io::Result<()> {
+        line.set_read_timeout(Some(TOKEN_PATIENCE))?;
+        let given = wire::read_string(&mut line, MOST_TOKEN_BYTES)?;
+        let difference =
+            given.iter().zip(&self.token).fold(0, |all, (a, b)| hint::black_box(all | (a ^ b)));
+        if difference != 0 || given.len() != self.token.len() {
+            return Err(io::Error::other("the token is wrong"));
+        }
+        line.set_read_timeout(None)
+    }
+}

@@ -1,0 +1,150 @@
+//! Starting a program in a child process.
+//!
+//! The standard library waits for its child's exec, without limit. An agent can stop that child,
+//! and so could hang the guest and escape its grade. Here the wait is apart, and bounded.
+
+use std::ffi::{CString, OsStr};
+use std::io::{self, ErrorKind, PipeReader, Read};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+use std::{env, fs};
+
+use super::serve::Guest;
+use super::sys::{self, Strings};
+use super::user::User;
+use super::wire;
+
+/// A shell's exit codes for a command that it could not run.
+pub const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const DEFAULT_PATH: &str = "/usr/local/bin:/bin:/usr/bin";
+const FIRST_UNUSED_DESCRIPTOR: RawFd = 4;
+
+/// All that a child needs, made beforehand, since it may not allocate.
+pub struct Launch {
+    /// Where the program may be, in the order to try.
+    paths: Vec<CString>,
+    argv: Strings,
+    variables: Strings,
+    folder: CString,
+    user: User,
+    user_namespace: Option<RawFd>,
+    /// Descriptors of ours, each with the number that the program gets it as.
+    pub streams: Vec<(RawFd, RawFd)>,
+    pub takes_terminal: bool,
+    /// When memory runs out, the kernel is to kill the agent's command and not its grader.
+    pub is_killed_first: bool,
+}
+
+/// A child that may not have become its program yet.
+pub struct Started {
+    pub pid: i32,
+    report: PipeReader,
+}
+
+impl Launch {
+    /// `variables` are names and values in turn. They and `folder` are laid over the guest's own.
+    pub fn new(
+        guest: &Guest,
+        user: User,
+        argv: &[&OsStr],
+        variables: &[&OsStr],
+        folder: &Path,
+    ) -> io::Result<Self> {
+        let mut all = guest.variables.clone();
+        all.extend(variables.chunks_exact(2).map(|pair| (pair[0].into(), pair[1].into())));
+        all.extend(user.home.iter().map(|home| ("HOME".into(), home.into())));
+        let program = argv.first().ok_or_else(wire::malformed)?;
+        let paths = if program.as_bytes().contains(&b'/') {
+            vec![program.into()]
+        } else {
+            let path =
+                all.get(OsStr::new("PATH")).map_or(DEFAULT_PATH.as_ref(), |it| it.as_os_str());
+            env::split_paths(path).map(|it| it.join(program)).collect()
+        };
+        let entries =
+            all.iter().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
+        Ok(Self {
+            paths: paths.iter().map(|it| c_string(it)).collect::<Result<_, _>>()?,
+            argv: Strings::new(argv.iter().map(|it| it.as_bytes().to_vec()))?,
+            variables: Strings::new(entries)?,
+            folder: c_string(&guest.folder.join(folder))?,
+            user,
+            user_namespace: guest.inside.user_namespace(),
+            streams: Vec::new(),
+            takes_terminal: false,
+            is_killed_first: false,
+        })
+    }
+
+    /// Only one thread at a time may call it, or another's child would hold the report open.
+    pub fn fork(&self) -> io::Result<Started> {
+        let (report, reporter) = io::pipe()?;
+        let reporter = sys::duplicate_from(reporter.as_raw_fd(), FIRST_UNUSED_DESCRIPTOR)?;
+        if let Some(pid) = sys::fork()? {
+            return Ok(Started { pid, report });
+        }
+        let (code, error) = self.exec();
+        let [a, b, c, d] = error.raw_os_error().unwrap_or(0).to_be_bytes();
+        // The first is for a failure that comes after the guest has stopped waiting for one.
+        sys::write_to(2, b"the command could not be run\n");
+        sys::write_to(reporter.as_raw_fd(), &[code, a, b, c, d]);
+        sys::exit_at_once(code)
+    }
+
+    /// Becomes the program, or gives the reason why not, with a shell's exit code for that.
+    pub fn exec(&self) -> (u8, io::Error) {
+        if let Err(error) = self.prepare() {
+            return (CANNOT_RUN, error);
+        }
+        let mut failure = (NOT_FOUND, io::Error::from_raw_os_error(sys::ENOENT));
+        for path in &self.paths {
+            let error = sys::execute(path, &self.argv, &self.variables);
+            match error.kind() {
+                ErrorKind::NotFound | ErrorKind::NotADirectory => {}
+                ErrorKind::PermissionDenied => failure = (CANNOT_RUN, error),
+                _ => return (CANNOT_RUN, error),
+            }
+        }
+        failure
+    }
+
+    fn prepare(&self) -> io::Result<()> {
+        sys::detach();
+        sys::reset_signals();
+        if let Some(namespace) = self.user_namespace {
+            sys::join(namespace)?;
+            sys::forbid_tracing()?;
+        }
+        for (ours, number) in &self.streams {
+            sys::pass_as(*ours, *number)?;
+        }
+        if self.takes_terminal {
+            sys::take_terminal()?;
+        }
+        if self.is_killed_first {
+            let _ = fs::write("/proc/self/oom_score_adj", "1000");
+        }
+        self.user.assume()?;
+        // Last, so that it enters only a folder that its user may.
+        if self.folder.is_empty() { Ok(()) } else { sys::enter_folder(&self.folder) }
+    }
+}
+
+impl Started {
+    /// The exit code and the reason, if within `patience` it fails to become its program.
+    pub fn failure(mut self, patience: Option<Duration>) -> Option<(u8, io::Error)> {
+        let mut report = [0; 5];
+        let [has_news] = sys::readable([self.report.as_raw_fd()], patience);
+        (has_news && self.report.read_exact(&mut report).is_ok()).then(|| {
+            let [code, number @ ..] = report;
+            (code, io::Error::from_raw_os_error(i32::from_be_bytes(number)))
+        })
+    }
+}
+
+fn c_string(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}

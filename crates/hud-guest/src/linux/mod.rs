@@ -1,0 +1,30 @@
+//! The guest's three modes. `start` is a container's first process, `keep` serves a sandbox on the
+//! host, and `sftp` is a command that either of them runs.
+
+mod command;
+mod container;
+mod fence;
+mod keeper;
+mod launch;
+mod local;
+mod namespaces;
+mod ports;
+mod processes;
+mod serve;
+mod sftp;
+mod sys;
+mod user;
+mod wire;
+
+use std::process::ExitCode;
+use std::{env, io};
+
+pub fn run() -> io::Result<ExitCode> {
+    let arguments: Vec<_> = env::args().collect();
+    match arguments.as_slice() {
+        [_, mode, client] if mode == "sftp" => sftp::serve(client).map(|()| ExitCode::SUCCESS),
+        [program, mode, plan] if mode == "start" => container::start(program, plan),
+        [_, mode] if mode == "keep" => keeper::keep(),
+        _ => Err(io::Error::other("this program is started by the hud SDK")),
+    }
+}

@@ -1,0 +1,110 @@
+//! Answering requests. A connection brings one, and gets one line, which is empty unless it says
+//! why not. What follows depends on the request.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::container::Container;
+use super::namespaces::Inside;
+use super::processes::{Children, Members};
+use super::user::User;
+use super::wire::{self, Fields, Line};
+use super::{command, ports};
+
+pub const MOST_REQUEST_BYTES: usize = 4 * 1024 * 1024;
+
+/// The sandbox that is served, and what its commands start with.
+pub struct Guest {
+    pub children: Children,
+    pub members: Members,
+    pub inside: Inside,
+    pub user: User,
+    /// It is empty for the guest's own.
+    pub folder: PathBuf,
+    pub variables: BTreeMap<OsString, OsString>,
+    pub container: Option<Container>,
+}
+
+impl Guest {
+    pub fn attend(self: &Arc<Self>, line: &Line) {
+        if let Err(error) = self.answer(line) {
+            refuse(line, &error);
+        }
+    }
+
+    /// An error is one from before the answer's first line.
+    fn answer(self: &Arc<Self>, mut line: &Line) -> io::Result<()> {
+        let request = wire::read_string(&mut line, MOST_REQUEST_BYTES)?;
+        let mut fields = Fields::new(&request);
+        let lines: Vec<String> = match fields.text()? {
+            "dial" => {
+                let daemon = ports::dial(fields.number()? as u16)?;
+                let _ = line.write_all(b"\n").and_then(|()| ports::relay(line, &daemon));
+                return Ok(());
+            }
+            "spawn" => return command::run(self, fields, line),
+            "status" => self.status(),
+            "which" => self.which(fields.list()?.into_iter().map(OsStr::to_owned).collect())?,
+            "settle" => {
+                self.members.settle(Duration::from_millis(fields.number()?.into()));
+                Vec::new()
+            }
+            "end" => {
+                self.members.end();
+                Vec::new()
+            }
+            _ => return Err(wire::malformed()),
+        };
+        let _ = grant(line, &lines);
+        Ok(())
+    }
+
+    fn status(&self) -> Vec<String> {
+        let container = self.container.as_ref();
+        // First, so that a command that is said to have ended has opened all the ports that it will.
+        let mut lines = Vec::from_iter(container.and_then(|it| it.own_end.get().cloned()));
+        lines.extend(self.members.list().iter().map(|it| format!("process {}", it.name)));
+        lines.extend(ports::listening().iter().map(|it| format!("port {}", it.port())));
+        let fence_failure = container.and_then(|it| it.fence_failure.as_ref());
+        lines.extend(fence_failure.map(|why| format!("unfenced {why}")));
+        lines
+    }
+
+    fn which(&self, names: Vec<OsString>) -> io::Result<Vec<String>> {
+        let path = self.variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
+        let is_on_path = move |name: &OsString| {
+            env::split_paths(&path)
+                .filter_map(|folder| folder.join(name).metadata().ok())
+                .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        };
+        self.inside.call(move || {
+            Ok(names.into_iter().filter(is_on_path).map(|it| it.display().to_string()).collect())
+        })
+    }
+}
+
+/// Grants a request, and answers it with these lines.
+pub fn grant(mut line: &Line, lines: &[String]) -> io::Result<()> {
+    line.write_all(&[&b"\n"[..], &wire::string(lines.join("\n"))].concat())
+}
+
+pub fn refuse(mut line: &Line, why: &io::Error) {
+    let _ = line.write_all(format!("{}\n", why.to_string().replace('\n', " ")).as_bytes());
+}
+
+/// The agent has used up the sandbox's processes. Silence would pass for a lost sandbox.
+///
+/// `expected` has the greatest size of each string that the host sends first.
+pub fn turn_away(mut line: &Line, expected: &[usize], error: &io::Error) {
+    let _ = line.set_read_timeout(Some(Duration::from_secs(1)));
+    // Closing over unread bytes sends a reset, which can overtake the reply.
+    if expected.iter().all(|most| wire::read_string(&mut line, *most).is_ok()) {
+        refuse(line, &io::Error::other(format!("too many processes: {error}")));
+    }
+}

@@ -1,0 +1,128 @@
+//! Users, capabilities and namespaces.
+
+use std::ffi::{CStr, c_int, c_long, c_ulong};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+
+use super::checked;
+use super::files::{ioctl, opened};
+
+pub const CLONE_FS: c_int = 0x200;
+pub const CLONE_NEWNS: c_int = 0x2_0000;
+pub const CLONE_NEWUSER: c_int = 0x1000_0000;
+
+const PR_SET_DUMPABLE: c_int = 4;
+const PR_CAPBSET_READ: c_int = 23;
+const PR_CAPBSET_DROP: c_int = 24;
+const PR_SET_CHILD_SUBREAPER: c_int = 36;
+const PR_SET_NO_NEW_PRIVS: c_int = 38;
+const CAP_NET_ADMIN: u32 = 12;
+const CAPABILITY_VERSION: u32 = 0x2008_0522;
+const NS_GET_USERNS: c_ulong = 0xB701;
+const MOVE_MOUNT: c_long = 429;
+const FSOPEN: c_long = 430;
+const FSCONFIG: c_long = 431;
+const FSMOUNT: c_long = 432;
+const FSCONFIG_CMD_CREATE: c_long = 6;
+const READ_ONLY_NOSUID_NODEV_NOEXEC: c_long = 0xF;
+const MOVE_MOUNT_F_EMPTY_PATH: c_long = 4;
+const AT_FDCWD: c_long = -100;
+const NONE: c_long = 0;
+
+unsafe extern "C" {
+    safe fn setgid(gid: u32) -> c_int;
+    safe fn setns(namespace: c_int, kind: c_int) -> c_int;
+    safe fn setuid(uid: u32) -> c_int;
+    #[link_name = "unshare"]
+    safe fn c_unshare(flags: c_int) -> c_int;
+    fn capget(header: *mut [u32; 2], sets: *mut [u32; 6]) -> c_int;
+    fn capset(header: *mut [u32; 2], sets: *const [u32; 6]) -> c_int;
+    fn prctl(option: c_int, ...) -> c_int;
+    fn setgroups(count: usize, groups: *const u32) -> c_int;
+    fn syscall(number: c_long, ...) -> c_long;
+}
+
+fn set_option(option: c_int, value: c_ulong) -> io::Result<()> {
+    // SAFETY: these options take only numbers.
+    checked(unsafe { prctl(option, value, NONE, NONE, NONE) }).map(drop)
+}
+
+pub fn forbid_tracing() -> io::Result<()> {
+    set_option(PR_SET_DUMPABLE, 0)
+}
+
+pub fn forbid_new_privileges() -> io::Result<()> {
+    set_option(PR_SET_NO_NEW_PRIVS, 1)
+}
+
+pub fn adopt_orphans() -> io::Result<()> {
+    set_option(PR_SET_CHILD_SUBREAPER, 1)
+}
+
+/// For this process and all that it starts. Call it before there are threads.
+pub fn give_up_network_admin() -> io::Result<()> {
+    set_option(PR_CAPBSET_DROP, CAP_NET_ADMIN.into())?;
+    let mut sets = [0; 6];
+    // SAFETY: both arrays have the sizes that this version of the call uses.
+    checked(unsafe { capget(&mut [CAPABILITY_VERSION, 0], &mut sets) })?;
+    sets[..3].iter_mut().for_each(|set| *set &= !(1 << CAP_NET_ADMIN));
+    set_capabilities(&sets)
+}
+
+pub fn empty_bounding_set() -> io::Result<()> {
+    (0..)
+        .take_while(|capability| set_option(PR_CAPBSET_READ, *capability).is_ok())
+        .try_for_each(|capability| set_option(PR_CAPBSET_DROP, capability))
+}
+
+pub fn give_up_capabilities() -> io::Result<()> {
+    set_capabilities(&[0; 6])
+}
+
+fn set_capabilities(sets: &[u32; 6]) -> io::Result<()> {
+    // SAFETY: both arrays have the sizes that this version of the call uses.
+    checked(unsafe { capset(&mut [CAPABILITY_VERSION, 0], sets) }).map(drop)
+}
+
+pub fn set_groups(groups: &[u32]) -> io::Result<()> {
+    // SAFETY: the call reads that many numbers.
+    checked(unsafe { setgroups(groups.len(), groups.as_ptr()) }).map(drop)
+}
+
+pub fn become_user(uid: u32, gid: u32) -> io::Result<()> {
+    checked(setgid(gid)).and_then(|_| checked(setuid(uid))).map(drop)
+}
+
+/// Moves this thread into a namespace.
+pub fn join(namespace: RawFd) -> io::Result<()> {
+    checked(setns(namespace, 0)).map(drop)
+}
+
+pub fn unshare(flags: c_int) -> io::Result<()> {
+    checked(c_unshare(flags)).map(drop)
+}
+
+/// The user namespace that owns this one.
+pub fn owner_of(namespace: &File) -> io::Result<File> {
+    // SAFETY: this request takes no memory, and gives a new descriptor.
+    unsafe { opened(ioctl(namespace.as_raw_fd(), NS_GET_USERNS)) }
+}
+
+/// A mount of this process namespace's /proc, which is attached nowhere yet.
+pub fn new_read_only_proc() -> io::Result<File> {
+    // SAFETY: the first call reads a C string, and the others take numbers. Two give new descriptors.
+    unsafe {
+        let context = opened(syscall(FSOPEN, c"proc".as_ptr(), NONE) as c_int)?;
+        let number = c_long::from(context.as_raw_fd());
+        checked(syscall(FSCONFIG, number, FSCONFIG_CMD_CREATE, NONE, NONE, NONE) as c_int)?;
+        opened(syscall(FSMOUNT, number, NONE, READ_ONLY_NOSUID_NODEV_NOEXEC) as c_int)
+    }
+}
+
+pub fn attach_mount(mount: &File, path: &CStr) -> io::Result<()> {
+    let (from, flags) = (c_long::from(mount.as_raw_fd()), MOVE_MOUNT_F_EMPTY_PATH);
+    // SAFETY: the call reads two C strings.
+    let result = unsafe { syscall(MOVE_MOUNT, from, c"".as_ptr(), AT_FDCWD, path.as_ptr(), flags) };
+    checked(result as c_int).map(drop)
+}
