@@ -11,7 +11,7 @@ from hud import Environment, Runtime, connect
 from hud.environment import Mount, Workspace, load_environment
 from hud.protocol.errors import DaemonError
 from hud.sandbox.mounts import default_system_mounts
-from tests.capabilities.workspaces import client_of, isolated, served  # noqa: F401
+from tests.capabilities.workspaces import client_of, isolated, no_guest, served  # noqa: F401
 from tests.support.programs import server_process
 
 pytestmark = pytest.mark.usefixtures("isolated")
@@ -207,3 +207,33 @@ async def test_a_start_can_be_cancelled_at_any_point():
         await asyncio.wait([starting])
         await workspace.stop()
         assert not workspace.root.parent.exists()
+
+
+async def test_commands_that_stop_every_process_cannot_hang_a_grader():
+    async with served(require_isolation=True) as (workspace, shell):
+        await shell.run("(sleep 0.2; while :; do kill -STOP -1; done) >/dev/null 2>&1 &")
+        async with asyncio.timeout(120):
+            while not (await workspace.run("sleep 0.1", max_wait=0.3)).timed_out:
+                pass
+            for _ in range(10):
+                assert (await workspace.run("sleep 600", max_wait=0.01)).timed_out
+        await workspace.terminate_sessions()
+        assert (await workspace.run("true")).returncode == 0
+
+
+async def test_the_guest_is_out_of_sight_and_its_file_cannot_be_changed():
+    async with served(require_isolation=True) as (workspace, shell), shell.conn.start_sftp_client():
+        commands = (await shell.run(r"cat /proc/[0-9]*/cmdline | tr '\0' ' '")).stdout
+        assert " sftp " in commands and "hud-guest" not in commands
+        folder = "$(dirname $(grep -l 'exe.sft[p]' /proc/[0-9]*/cmdline))"
+        result = await shell.run(f"exec 3<{folder}/exe && head -c 4 <&3 && ! echo x 1<>/dev/fd/3")
+        assert (result.returncode, result.stdout) == (0, "\x7fELF")
+        await shell.run(f"chmod 000 {folder}/exe")
+        await workspace.terminate_sessions()
+        assert (await workspace.run("true")).returncode == 0
+
+
+async def test_a_host_with_no_guest_has_no_isolation(monkeypatch):
+    monkeypatch.setattr("hud.sandbox.local.guest_file", no_guest)
+    with pytest.raises(DaemonError, match="requires isolation, but .* it needs Linux"):
+        await Workspace(require_isolation=True).start()

@@ -66,6 +66,7 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         user,
         folder: Default::default(),
         variables: env::vars_os().collect(),
+        open_files: sys::allow_more_open_files()?,
         container: Some(Container { keeps_home, fence_failure, own_end: own_end.clone() }),
     };
     if !argv.is_empty() {

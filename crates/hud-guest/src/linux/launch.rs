@@ -31,6 +31,7 @@ pub struct Launch {
     folder: CString,
     user: User,
     user_namespace: Option<RawFd>,
+    open_files: sys::Limits,
     /// Descriptors of ours, each with the number that the program gets it as.
     pub streams: Vec<(RawFd, RawFd)>,
     pub takes_terminal: bool,
@@ -73,6 +74,7 @@ impl Launch {
             folder: c_string(&guest.folder.join(folder))?,
             user,
             user_namespace: guest.inside.user_namespace(),
+            open_files: guest.open_files,
             streams: Vec::new(),
             takes_terminal: false,
             is_killed_first: false,
@@ -127,6 +129,7 @@ impl Launch {
         if self.is_killed_first {
             let _ = fs::write("/proc/self/oom_score_adj", "1000");
         }
+        sys::limit_open_files(&self.open_files);
         self.user.assume()?;
         // Last, so that it enters only a folder that its user may.
         if self.folder.is_empty() { Ok(()) } else { sys::enter_folder(&self.folder) }

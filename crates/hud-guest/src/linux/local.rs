@@ -48,6 +48,7 @@ pub fn serve(control: Line, defaults: Defaults, init: Option<i32>) -> io::Result
         user: User::on_host(defaults.identity, init.is_some()),
         folder: defaults.folder,
         variables: defaults.variables,
+        open_files: sys::allow_more_open_files()?,
         container: None,
     });
     let served = guest.clone();

@@ -15,7 +15,7 @@ use super::namespaces::Inside;
 use super::processes::{Children, Members};
 use super::user::User;
 use super::wire::{self, Fields, Line};
-use super::{command, ports};
+use super::{command, ports, sys};
 
 pub const MOST_REQUEST_BYTES: usize = 4 * 1024 * 1024;
 
@@ -28,6 +28,8 @@ pub struct Guest {
     /// It is empty for the guest's own.
     pub folder: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
+    /// The guest holds the streams of every command, so its own limit is higher.
+    pub open_files: sys::Limits,
     pub container: Option<Container>,
 }
 

@@ -69,3 +69,43 @@ pub fn read_string(source: &mut impl Read, most_bytes: usize) -> io::Result<Vec<
 pub fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "the message is malformed")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_are_read_in_order() {
+        let bytes = b"\0\0\0\x07\0\0\0\x01\0\0\0\x02\0\0\0\x02hi\0\0\0\x02\0\0\0\x01\xff\0\0\0\0";
+        let mut fields = Fields::new(bytes);
+        assert_eq!(fields.number().unwrap(), 7);
+        assert_eq!(fields.wide_number().unwrap(), (1 << 32) + 2);
+        assert_eq!(fields.text().unwrap(), "hi");
+        assert_eq!(fields.list().unwrap(), [OsStr::from_bytes(b"\xff"), OsStr::new("")]);
+        assert!(fields.flag().is_err());
+    }
+
+    #[test]
+    fn a_list_that_is_cut_anywhere_is_malformed() {
+        let list = [vec![0, 0, 0, 2], string("one"), string("two")].concat();
+        assert!(Fields::new(&list).list().is_ok());
+        for end in 0..list.len() {
+            let error = Fields::new(&list[..end]).list().unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::InvalidData);
+        }
+    }
+
+    #[test]
+    fn text_must_be_utf_8() {
+        assert!(Fields::new(&string(b"\xff")).text().is_err());
+    }
+
+    #[test]
+    fn a_string_over_the_limit_is_refused_before_it_is_read() {
+        let bytes = string("four");
+        assert_eq!(read_string(&mut &bytes[..], 4).unwrap(), b"four");
+        let mut source = &bytes[..];
+        assert!(read_string(&mut source, 3).is_err());
+        assert_eq!(source, b"four");
+    }
+}

@@ -26,6 +26,10 @@ const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
 const F_SETFD: c_int = 2;
 const F_DUPFD_CLOEXEC: c_int = 1030;
 const FD_CLOEXEC: c_int = 1;
+const RLIMIT_NOFILE: c_int = 7;
+
+/// A soft limit and a hard one.
+pub type Limits = [u64; 2];
 
 #[repr(C)]
 struct Watch {
@@ -61,9 +65,11 @@ unsafe extern "C" {
     safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
     fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
+    fn getrlimit(resource: c_int, limits: *mut Limits) -> c_int;
     pub(super) fn ioctl(descriptor: c_int, request: c_ulong, ...) -> c_int;
     fn poll(watches: *mut Watch, count: c_ulong, milliseconds: c_int) -> c_int;
     fn recvmsg(descriptor: c_int, message: *mut Message, flags: c_int) -> isize;
+    fn setrlimit(resource: c_int, limits: *const Limits) -> c_int;
     fn utime(path: *const c_char, times: *const [i64; 2]) -> c_int;
     fn write(descriptor: c_int, bytes: *const u8, count: usize) -> isize;
 }
@@ -93,6 +99,20 @@ pub fn close_on_exec(descriptor: RawFd) {
 pub fn duplicate_from(descriptor: RawFd, lowest: RawFd) -> io::Result<File> {
     // SAFETY: this command takes a number, and gives a new descriptor.
     unsafe { opened(fcntl(descriptor, F_DUPFD_CLOEXEC, lowest)) }
+}
+
+/// Lets this process open as many files as it may, and gives the limits that it had.
+pub fn allow_more_open_files() -> io::Result<Limits> {
+    let mut limits = [0; 2];
+    // SAFETY: the call writes two numbers.
+    checked(unsafe { getrlimit(RLIMIT_NOFILE, &mut limits) })?;
+    limit_open_files(&[limits[1]; 2]);
+    Ok(limits)
+}
+
+pub fn limit_open_files(limits: &Limits) {
+    // SAFETY: the call reads two numbers.
+    unsafe { setrlimit(RLIMIT_NOFILE, limits) };
 }
 
 /// One write that takes no lock, for a child that has yet to exec.
