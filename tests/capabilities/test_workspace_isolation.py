@@ -235,5 +235,5 @@ async def test_the_guest_is_out_of_sight_and_its_file_cannot_be_changed():
 
 async def test_a_host_with_no_guest_has_no_isolation(monkeypatch):
     monkeypatch.setattr("hud.sandbox.local.guest_file", no_guest)
-    with pytest.raises(DaemonError, match="requires isolation, but .* it needs Linux"):
+    with pytest.raises(DaemonError, match=r"requires isolation, but .* it needs Linux"):
         await Workspace(require_isolation=True).start()

@@ -82,7 +82,10 @@ class Action(Arguments):
 
 
 class Browser:
-    """With a `grid`, coordinates run from 0 to it along both sides. An output's `data` has the `tabs`."""
+    """The browser tool of one run.
+
+    With a `grid`, coordinates run from 0 to it along both sides. An output's `data` has the `tabs`.
+    """
 
     def __init__(self, tabs: Tabs, config: ToolAgentConfig, view: View, grid: int | None) -> None:
         self._tabs, self._config, self._view, self._grid = tabs, config, view, grid
@@ -232,7 +235,8 @@ class Browser:
             except CDPError as error:  # The action itself has worked.
                 output.text = f"The page can't be shown yet: {error.message}"
         headings = [
-            f"Tab {tab['tab_id']}{' (active)' * tab['active']}: {tab['title']:.200} <{tab['url']:.500}>"
+            f"Tab {tab['tab_id']}{' (active)' if tab['active'] else ''}: "
+            f"{tab['title']:.200} <{tab['url']:.500}>"
             for tab in (tabs if self._view == "read_page" else ())
         ]
         output.text = "\n".join(filter(None, [*self._tabs.notes, *headings, output.text]))
@@ -271,4 +275,5 @@ class Browser:
 
 
 async def browser_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
+    """Make the function tool for a CDP capability."""
     return [(await Browser.open(client, name, config, "read_page")).tool()]

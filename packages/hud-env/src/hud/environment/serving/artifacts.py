@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from hud._async.tasks import uninterrupted
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.serving import archive
 from hud.environment.serving.episode import Episode
 from hud.environment.serving.yields import Result
@@ -20,7 +21,7 @@ _CHUNK_BYTES = 1024 * 1024
 
 
 class Artifacts:
-    """Every request may come twice, after a cut connection."""
+    """One session's outgoing and incoming archives. Any request may be repeated after a cut connection."""
 
     def __init__(self) -> None:
         self._resources = ExitStack()
@@ -31,15 +32,16 @@ class Artifacts:
         self._unpacked: Path | None = None
 
     async def pack(self, env: Environment, episode: Episode | None) -> Result:
-        """Only what the template named. A client chooses no path."""
+        """Archive the paths that the template named. A client can't choose any."""
         named = _checked(named_by(episode) if episode else [])
         paths = [Path(os.path.normpath(Path(it).absolute())) for it in _paths_in(named)]
-        workspaces = [root for it in env._daemons.values() if (root := getattr(it, "root", None))]
+        daemons = internals_of(env).daemons.values()
+        workspaces = [root for it in daemons if (root := getattr(it, "root", None))]
         file = self._new_file()
         await self._in_thread(lambda: archive.pack(paths, workspaces, file))
         self._outgoing = file
-        places = [f"{position}/{path.name}" for position, path in enumerate(paths)]
-        layout = dict(zip(named, places, strict=True)) if isinstance(named, dict) else places
+        members = [f"{position}/{path.name}" for position, path in enumerate(paths)]
+        layout = dict(zip(named, members, strict=True)) if isinstance(named, dict) else members
         return {"size": file.tell(), "layout": layout}
 
     def read(self, offset: int) -> Result:
@@ -91,7 +93,7 @@ class Artifacts:
 
 
 def named_by(episode: Episode) -> Any:
-    """The score's, or else the prompt's, which hold even if the grader fails."""
+    """Return the artifacts named with the score, or else with the prompt, in case grading failed."""
     results = [it.result() for it in (episode.grade, episode.prompt) if it.done()]
     return next((it["artifacts"] for it in results if isinstance(it, dict) and it.get("artifacts")), [])
 

@@ -13,6 +13,7 @@ from typing import Self
 from hud._async.signals import handling
 from hud._async.tasks import cancel_and_join, join
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.serving.connection import Connection
 from hud.environment.serving.session import Sessions
 from hud.environment.serving.token import process_token
@@ -26,7 +27,7 @@ logger = logging.getLogger("hud.environment")
 
 @dataclass(frozen=True)
 class _BoundSocket:
-    """Rust owns the real socket, so this has only its address."""
+    """A stand-in for the listening socket, with only its address. Rust owns the real one."""
 
     address: tuple[str, int]
 
@@ -35,7 +36,11 @@ class _BoundSocket:
 
 
 class Server:
-    """Accepts connections from its creation until `close()`. It has the shape of `asyncio.Server`."""
+    """A server for one environment, which `bind` returns. It has the shape of `asyncio.Server`.
+
+    It accepts connections from its creation until `close()`, or the end of its `async with` block.
+    `sockets[0].getsockname()` gives its address.
+    """
 
     def __init__(self, env: Environment, host: str, port: int, token: str | None, limits: Limits) -> None:
         self._env = env
@@ -48,7 +53,7 @@ class Server:
         self._listener = Listener((host or "0.0.0.0", port), token, limits, may_splice())
         self.sockets = (_BoundSocket(self._listener.address),)
         self._publish_capabilities()
-        env._capability_watchers.append(self._publish_capabilities)
+        internals_of(env).capability_watchers.append(self._publish_capabilities)
         self._loop.add_reader(self._listener.bell, self._take_connections)
 
     async def __aenter__(self) -> Self:
@@ -66,13 +71,14 @@ class Server:
     def close(self) -> None:
         """Close the port and the tunnels now, and begin to close the suspended templates."""
         if self._clean_up is None:
-            self._env._capability_watchers.remove(self._publish_capabilities)
+            internals_of(self._env).capability_watchers.remove(self._publish_capabilities)
             self._loop.remove_reader(self._listener.bell)
             self._listener.close()
             self._clean_up = self._loop.create_task(self._end_sessions())
             self._closing.set()
 
     async def wait_closed(self) -> None:
+        """Wait until `close()` has been called, and every connection and template has ended."""
         if self._clean_up is None:
             await self._closing.wait()
         assert self._clean_up is not None
@@ -105,7 +111,10 @@ class Server:
         task.add_done_callback(self._release)
 
     def _release(self, task: "asyncio.Task[None]") -> None:
-        """Not in the task, which may be cancelled before it has begun."""
+        """Free a connection's socket and permit.
+
+        Its task can't, since it may be cancelled before it begins.
+        """
         stream, permit = self._connections.pop(task)
         stream.abort()
         if permit:
@@ -120,7 +129,21 @@ async def bind(
     token: str | None = None,
     limits: Limits | None = None,
 ) -> Server:
-    """Serve `env` without running its hooks. `token` defaults to `HUD_TOKEN`."""
+    """Start serving an environment, without running its hooks or starting its daemons.
+
+    Args:
+        env: The environment to serve.
+        host: The address to listen on. One that is not loopback logs a warning unless there is a token.
+        port: The port to listen on. 0 picks a free one.
+        token: The token that every connection must carry, by default `HUD_TOKEN`.
+        limits: The server's limits, by default those of `Limits.from_environment()`.
+
+    Returns:
+        The server, which the caller must close.
+
+    Raises:
+        OSError: It can't listen on that address.
+    """
     token = token or process_token()
     server = Server(env, host, port, token, limits or Limits.from_environment())
     bound_host, bound_port = server.sockets[0].getsockname()
@@ -142,7 +165,7 @@ async def serving(
     token: str | None = None,
     limits: Limits | None = None,
 ) -> AsyncIterator[Server]:
-    """`bind`, between the initialize hooks and the shutdown hooks."""
+    """Start the environment, yield its server as `bind` makes it, and then stop both."""
     # Read first, so that no daemon that a hook starts inherits it.
     token = token or process_token()
     await env.start()
@@ -161,7 +184,11 @@ async def serve(
     token: str | None = None,
     limits: Limits | None = None,
 ) -> None:
-    """Run the hooks, print `HUD_SERVE_PORT=<n>`, and serve until SIGTERM or a cancellation."""
+    """Start an environment, print `HUD_SERVE_PORT=<n>`, and serve until SIGTERM or a cancellation.
+
+    The shutdown hooks run before it returns. The arguments and errors are those of `bind`, and what a hook
+    raises is raised.
+    """
     with until_terminated():
         async with serving(env, host, port, token=token, limits=limits) as server:
             print(f"HUD_SERVE_PORT={server.sockets[0].getsockname()[1]}", flush=True)
@@ -170,7 +197,7 @@ async def serve(
 
 @contextmanager
 def until_terminated() -> Iterator[None]:
-    """SIGTERM cancels the block, once, and ends it quietly."""
+    """Cancel the block at the first SIGTERM, and swallow that cancellation."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     is_terminated = False

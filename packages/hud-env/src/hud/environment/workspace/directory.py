@@ -16,7 +16,10 @@ _PROBE_SECONDS = 10
 def as_seen_inside(
     cwd: str | os.PathLike[str], root: Path, sandbox: WorkspaceSandbox, settings: Settings
 ) -> Path:
-    """Either name of the root works, so that a grade doesn't depend on whether there is isolation."""
+    """Give `cwd` as commands see it.
+
+    Either name of the root works, so that a grade doesn't depend on whether there is isolation.
+    """
     path = Path(cwd)
     for name in (root, settings.guest_path):
         if path.is_relative_to(name):
@@ -25,7 +28,10 @@ def as_seen_inside(
 
 
 async def report_if_closed(folder: Path, sandbox: WorkspaceSandbox, settings: Settings) -> None:
-    """Raise only if the agent can't be the cause, or it could delete a folder to escape its grade."""
+    """Warn or raise if commands can't enter `folder`.
+
+    It raises only if the agent can't be the cause, or it could delete a folder to escape its grade.
+    """
     # The command's own exit code and output prove nothing, since they may be the agent's.
     probe = shell(f"cd -P {shlex.quote(str(folder))} || exit {_REFUSED}")
     try:

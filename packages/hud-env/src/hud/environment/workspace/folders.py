@@ -23,7 +23,10 @@ _LOCKS = Path("/tmp")
 
 
 class Folders:
-    """Their names are chosen at once, so that an author can use `root` before anything exists."""
+    """A workspace's root, home and temporary folders.
+
+    Their names are chosen at once, so that an author can use `root` before anything exists.
+    """
 
     def __init__(self, root: str | os.PathLike[str] | None, settings: Settings) -> None:
         # `tempfile` would write a trial file.
@@ -37,6 +40,7 @@ class Folders:
 
     @asynccontextmanager
     async def prepared(self) -> AsyncIterator[None]:
+        """Wait for a fixed root, and make and fill the folders. All but a fixed root are removed on exit."""
         if self._settings.identity and os.geteuid() != 0:
             raise DaemonError(f"{self._settings.title} has a shell_uid, which only root can switch to")
         async with self._turn():

@@ -28,6 +28,8 @@ _NOT_PROVIDED = {
 
 @dataclass(frozen=True)
 class Settings:
+    """The arguments of `Workspace`, and the files that declared it."""
+
     name: str
     seed: Path | None
     mounts: Sequence[Mount]
@@ -67,6 +69,7 @@ class Settings:
 
     @property
     def title(self) -> str:
+        """What errors call the workspace."""
         return f"the workspace {self.name!r}"
 
     @property
@@ -80,6 +83,7 @@ class Settings:
 
 
 def refuse(option: str, known: Sequence[str]) -> TypeError:
+    """Make the error for an option that a workspace doesn't have."""
     if option in _NOT_PROVIDED:
         return TypeError(f"the workspace option {option!r} is not provided: {_NOT_PROVIDED[option]}")
     return TypeError(f"unknown workspace option {option!r}; {suggest(option, known)}")

@@ -23,8 +23,26 @@ from hud.sandbox.mounts import Mount
 class Workspace:
     """A folder, with a shell in it that is served over SSH. Declaring one makes and starts nothing.
 
-    Without `root`, each start has a fresh folder, copied from `seed` if that is given, and removed at the
-    end. A fixed `root` is kept, and serves one environment at a time.
+    Args:
+        root: A fixed folder, which is kept, and serves one environment at a time. Without it, each start
+            has a fresh folder, which is removed at the end.
+        name: The capability's name.
+        seed: A folder that each fresh root is a copy of.
+        mounts: What else an isolated shell sees.
+        system_mounts: What replaces the read-only system folders.
+        network: Whether the shell shares the host's network, loopback included.
+        env: The shell's variables. It gets none of the host's.
+        guest_path: Where an isolated shell sees the root.
+        user: The SSH login name.
+        shell_uid: The user that commands run as. The server must be root.
+        shell_gid: Their group, which is `shell_uid` by default.
+        hand_over_root: Whether to give the root folder to `shell_uid`.
+        track_files: Whether a run's evaluation gets a diff of the agent's changes.
+        require_isolation: Whether to fail where bubblewrap can't run, and not only warn.
+
+    Raises:
+        TypeError: An option is unknown, or of the wrong type.
+        ValueError: An option's value is not allowed.
     """
 
     def __init__(
@@ -79,7 +97,13 @@ class Workspace:
         return self._folders.root
 
     async def start(self) -> None:
-        """`env.workspace()` does this for you. Starting twice is the same as once."""
+        """Make the folders, and start the sandbox and its SSH server. `env.workspace()` does this for you.
+
+        Starting twice is the same as once.
+
+        Raises:
+            DaemonError: It could not be started as its options ask.
+        """
         held = self._held = self._held or ManagedContext(self._serving())
         try:
             await held.value()
@@ -88,11 +112,17 @@ class Workspace:
             raise
 
     async def stop(self) -> None:
+        """End its processes, and remove its folders but for a fixed root."""
         if held := self._held:
             self._held = None
             await held.close()
 
     def capability(self, name: str | None = None) -> Capability:
+        """Give the SSH capability of the running workspace, under `name` if that is given.
+
+        Raises:
+            RuntimeError: It is not running.
+        """
         return replace(self._started()[1], name=name or self._settings.name)
 
     async def run(
@@ -104,10 +134,22 @@ class Workspace:
         cwd: str | os.PathLike[str] | None = None,
         max_wait: float | None = None,
     ) -> ProcessResult:
-        """Run a line of bash, or a list of arguments, with no more access than the agent has.
+        """Run a command with no more access than the agent has. This is how a grader runs the agent's code.
 
-        This is how a grader runs the agent's code. After `max_wait` seconds it is killed, with its children.
-        A `cwd` that can't be entered gives 126 and a warning if the agent may be the cause, and else raises.
+        Args:
+            command: A line of bash, or a program and its arguments.
+            input: All that it is given to read.
+            env: Variables to set over the shell's.
+            cwd: The folder to start in, absolute or relative to the root.
+            max_wait: The seconds after which it is killed, with its children.
+
+        Returns:
+            Its exit code and output. As in a shell, the code is 127 for a program that is not found, and
+            126 for one that can't be run or a `cwd` that the agent may have removed.
+
+        Raises:
+            NotADirectoryError: `cwd` can't be entered, and the agent can't be the cause.
+            DaemonError: The sandbox has died.
         """
         argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
@@ -131,6 +173,7 @@ class Workspace:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
+        """Keep it started for the length of the block."""
         await self.start()
         try:
             yield self.capability()
@@ -138,6 +181,7 @@ class Workspace:
             await self.stop()
 
     def check(self) -> None:
+        """Raise `DaemonError` if its sandbox has died."""
         if self._live:
             self._live[0].check()
 

@@ -14,13 +14,12 @@ from hud.eval.cli.inputs.image_sheets import images_of_sheet, merged
 from hud.eval.cli.inputs.image_survey import ask_server, with_own_rows
 from hud.eval.cli.render.terminal import run_until_interrupted
 from hud.eval.common.batch import batch
-from hud.eval.common.reserved import reserved_resources
+from hud.eval.common.circumstances import circumstances
 from hud.eval.common.signatures import Signature, find_signatures, signatures_of
 from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
 from hud.eval.docker.engine.engine import Engine, shared_engine
 from hud.eval.docker.images.image import Image
 from hud.eval.docker.images.record import DEFAULT_PORT, Record, read_record
-from hud.eval.providers.default import default_provider
 from hud.eval.providers.docker import DockerRuntime
 from hud.eval.task_files import Rows
 from hud.eval.task_files.json_rows import to_task
@@ -34,13 +33,13 @@ _records: dict[str, Record | None] = {}
 
 
 def provider_for(runtime: str, tasks: list[Task]) -> DockerRuntime:
-    """`runtime` is `docker://IMAGE` or `docker`. Every image is got, and its record read."""
+    """Make the provider for `docker://IMAGE` or `docker`. Get every image first, and read its record."""
     default = image_in(runtime)
     try:
         provider = DockerRuntime(default)
     except (OSError, ValueError) as error:
         raise BadInput(str(error)) from None
-    if reserved_resources and not run_on_engine(_has_engine(), BadInput):
+    if circumstances().reserved and not run_on_engine(_has_engine(), BadInput):
         return provider  # Ray's workers have engines of their own, and check the rows as they start.
     run_on_engine(_enter(provider), BadInput)
     _read_records([default, *(task.runtime_config.image for task in tasks if task.runtime_config)])
@@ -50,8 +49,8 @@ def provider_for(runtime: str, tasks: list[Task]) -> DockerRuntime:
 
 
 def check_against_image(task: Task, provider: DockerRuntime) -> None:
-    """With no record, the image's server checks the row as it starts."""
-    config = provider._config_for(task)
+    """Check a row against its image's record. With none, the image's server checks it as it starts."""
+    config = provider._config_for(task)  # noqa: SLF001
     image = None if config.compose else config.image or provider.image
     if image and (record := _records.get(image)):
         if record.port != provider.port:
@@ -61,7 +60,7 @@ def check_against_image(task: Task, provider: DockerRuntime) -> None:
 
 @functools.cache
 def described(image: str, with_rows: bool = False) -> Record:
-    """Its record, or else what a container of it says."""
+    """Return an image's record, from its label or else by asking a container of it."""
 
     async def ask() -> Record:
         async with shared_engine() as engine:
@@ -85,18 +84,18 @@ def column_types(sheet: Path, runtime: str, env_file: str | None, encoding: str 
     """The templates of all that will serve a sheet's rows, or none at all if no image is among that."""
     images = {image or image_in(runtime) for image in images_of_sheet(sheet, encoding)}
     _read_records(list(images))
-    by_place = {image: described(image).signatures for image in sorted(filter(None, images))}
-    if by_place and None in images and Path(file := env_file or str(sheet.parent / "env.py")).exists():
-        by_place[file] = signatures_of(environments_in(import_source(file)))
-    return merged(by_place, sheet)
+    by_source = {image: described(image).signatures for image in sorted(filter(None, images))}
+    if by_source and None in images and Path(file := env_file or str(sheet.parent / "env.py")).exists():
+        by_source[file] = signatures_of(environments_in(import_source(file)))
+    return merged(by_source, sheet)
 
 
 def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:
-    """As one batch, so that all of it shares a connection. An interrupt ends the command."""
+    """Run `work` as one batch, so that all of it shares a connection. An interrupt ends the command."""
     results: list[T] = []
 
     async def keep() -> None:
-        async with batch(default_provider([])):
+        async with batch():
             results.append(await work)
 
     try:
@@ -109,7 +108,7 @@ def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:
 
 
 def explained(error: Exception) -> str:
-    """With the output of the container or the build, where there is any."""
+    """Describe an error, with the output of the container or the build where there is any."""
     failure = Failure.of(error)
     is_plain = isinstance(error, EngineError) or failure.type in ("BuildFailed", "ContainerExited")
     notes = (note.strip("\n") for note in getattr(error, "__notes__", ()))
@@ -141,4 +140,4 @@ async def _has_engine() -> bool:
 
 
 async def _get(engine: Engine, image: str) -> Image:
-    return await DockerRuntime(image)._image(engine, RuntimeConfig())
+    return await DockerRuntime(image)._image(engine, RuntimeConfig())  # noqa: SLF001

@@ -2,7 +2,7 @@
 
 from docker.errors import APIError
 
-from hud.protocol.errors import EnvironmentFailedError, Failure, InfrastructureError
+from hud.protocol.errors import EnvironmentFailedError, Failure, InfrastructureError, KnownFaultError
 
 
 class EngineError(InfrastructureError):
@@ -21,8 +21,10 @@ class ImageNotFoundError(EngineError):
     """The engine doesn't have the image, and could not pull it."""
 
 
-class ContainerLostError(InfrastructureError):
+class ContainerLostError(KnownFaultError, InfrastructureError):
     """A container was killed from outside, or for want of memory."""
+
+    fault = "infrastructure"
 
 
 class BuildFailedError(EnvironmentFailedError):
@@ -34,7 +36,7 @@ class BuildFailedError(EnvironmentFailedError):
 
 
 def translated(error: Exception, host: str) -> EngineError:
-    """`error` is one that the `docker` package raised."""
+    """Turn an error of the `docker` package into an `EngineError` that says what to do."""
     if isinstance(error, APIError):
         return EngineError(f"Docker: {error.explanation or error}", error.status_code)
     cause = _root_of(error)

@@ -7,7 +7,7 @@ from typing import Any
 
 from hud.environment.loading.sources import SourceError
 from hud.eval.common.text import read_text
-from hud.eval.docker.compose.values import ComposeError, under
+from hud.eval.docker.options.values import ComposeError, under
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _DOLLAR = re.compile(rf"\$(?:(\$)|({_NAME})|\{{)")
@@ -24,7 +24,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "$": "$$"}
 
 
 def interpolated(value: object, variables: Mapping[str, str]) -> Any:
-    """A copy in which every scalar but None is text, with its variables filled in."""
+    """Return a copy in which every scalar but None is text, with its variables filled in."""
     if isinstance(value, dict):
         copy = {}
         for key, item in value.items():

@@ -26,12 +26,21 @@ _LAST_WORDS_SECONDS = 2
 
 
 def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
+    """Make the error for something that is the image's fault, with the container's output."""
     return EnvironmentFailedError(Failure(kind, message), output)
 
 
 @dataclass
 class Status:
-    """`exit_code` is that of the image's own command, and `unstarted` says why that could not be run."""
+    """What the guest reports of a container.
+
+    Attributes:
+        ports: The TCP ports that are listened on.
+        processes: The names of its processes.
+        exit_code: That of the image's own command, once it has ended.
+        unstarted: Why that command could not be run.
+        unfenced: Why its servers could not be kept to its loopback.
+    """
 
     ports: set[int] = field(default_factory=set)
     processes: list[str] = field(default_factory=list)
@@ -41,6 +50,7 @@ class Status:
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
+        """Read the guest's answer to `status`."""
         pairs = [line.partition(" ")[::2] for line in lines]
         last = dict(pairs)
         return cls(
@@ -98,30 +108,37 @@ class AttachedContainer(GuestSandbox):
         return self.container.output() + self._noted.text()
 
     def note_output(self, chunk: bytes) -> None:
+        """Keep what another process printed, to show after the container's own output."""
         self._noted.add(chunk)
 
     def publish(self, capability: Capability) -> Capability:
-        """For an `Environment`: a daemon at this URL in the container, whose bytes never reach Python."""
+        """Give an `Environment` the route to a daemon in the container, whose bytes never reach Python."""
         return RelayedCapability.of(capability, self.guest.route("dial", endpoint_of(capability.url)[1]))
 
     async def which(self, names: Sequence[str]) -> list[str]:
-        """Those that are programs on its PATH."""
+        """Give those of the names that are programs on its PATH."""
         return await self.ask("which", names)
 
     async def status(self) -> Status:
+        """Ask the guest for the container's ports and processes."""
         return Status.of(await self.ask("status"))
 
     async def try_status(self) -> Status | None:
-        """For a guest that may not be listening yet."""
+        """Give the status, or None if the guest is not listening yet."""
         with suppress(OSError):
             return Status.of(await self.guest.ask("status"))
         return None
 
     async def listening(self) -> set[int]:
+        """Give the TCP ports that are listened on."""
         return (await self.status()).ports
 
     async def wait_for_ports(self, ports: Collection[int], seconds: float, any_will_do: bool = False) -> None:
-        """A port that is not listened on in time, or by the time all has ended, is the author's fault."""
+        """Wait until the ports are listened on.
+
+        Raises:
+            EnvironmentFailedError: `seconds` have passed, or all that could listen has ended.
+        """
         deadline = time.monotonic() + seconds
         while ports:
             status = await self.status()

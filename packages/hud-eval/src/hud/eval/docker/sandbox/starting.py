@@ -59,9 +59,9 @@ async def attached(
             way = beside.guest.route("dial", port)
         else:
             way = "127.0.0.1", await _reach(container, stack), []
-        box = AttachedContainer(container, image, GuestAddress(way, token), variables, argv)
-        await _greet(box)
-        yield box
+        sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv)
+        await _greet(sandbox)
+        yield sandbox
 
 
 def _config(
@@ -73,7 +73,7 @@ def _config(
         **given,
         "Init": False,
         # The guest gives this up before anything of the image runs.
-        "CapAdd": [*given.get("CapAdd", ()), *["NET_ADMIN"] * is_fenced],
+        "CapAdd": [*given.get("CapAdd", ()), *(["NET_ADMIN"] if is_fenced else [])],
         # Raw sockets could divert the traffic of the other containers on the bridge, with their tokens.
         "CapDrop": [*given.get("CapDrop", ()), "NET_RAW"],
     }
@@ -98,16 +98,20 @@ async def _reach(container: Container, stack: AsyncExitStack) -> int:
         raise
 
 
-async def _greet(box: AttachedContainer) -> None:
+async def _greet(sandbox: AttachedContainer) -> None:
     try:
         async with asyncio.timeout(_GUEST_SECONDS):
-            while (status := await box.try_status()) is None:
-                _check_running(box.container)
+            while (status := await sandbox.try_status()) is None:
+                _check_running(sandbox.container)
                 await asyncio.sleep(_POLL_SECONDS)
     except TimeoutError:
-        raise EngineError(f"the container of {box.image.name} did not answer in {_GUEST_SECONDS} s") from None
+        raise EngineError(
+            f"the container of {sandbox.image.name} did not answer in {_GUEST_SECONDS} s"
+        ) from None
     if status.unstarted:
-        raise failure("OSError", f"{_command(box.argv)} could not be run: {status.unstarted}", box.output())
+        raise failure(
+            "OSError", f"{_command(sandbox.argv)} could not be run: {status.unstarted}", sandbox.output()
+        )
     if status.unfenced:
         warn_once(
             "servers in attached containers that listen on every address are open to this engine's other "

@@ -14,8 +14,10 @@ from hud.eval.cli.commands.task import steps as task_steps
 from hud.eval.cli.commands.task.choice import Choice
 from hud.eval.cli.commands.task.steps import Frame
 from hud.eval.cli.inputs.image_names import image_in
-from hud.eval.cli.inputs.plan import load_rows
+from hud.eval.cli.inputs.provider import installed_names
+from hud.eval.cli.inputs.rows import load_rows
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
+from hud.eval.cli.inputs.runtime_flag import scheme_of
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.task_files.json_rows import parse_json
@@ -36,8 +38,9 @@ _MOST_SLUGS = 5
 
 
 def _check_runtime(ctx: click.Context, option: click.Parameter, runtime: str) -> str:
-    if runtime != "local" and not image_in(runtime):
-        raise BadInput(f"--runtime is local or docker://IMAGE, not {runtime!r}; a running server is --url")
+    if runtime != "local" and not image_in(runtime) and scheme_of(runtime) not in installed_names():
+        known = " or ".join(["local", "docker://IMAGE", *installed_names()])
+        raise BadInput(f"--runtime is {known}, not {runtime!r}; a running server is --url")
     return runtime
 
 
@@ -52,7 +55,7 @@ def _common_options(function: F) -> F:
             default="local",
             metavar="docker://IMAGE",
             callback=_check_runtime,
-            help="What serves the tasks.",
+            help="What serves the tasks: an image, or an installed provider.",
         ),
         click.option(
             "--source",
@@ -168,7 +171,9 @@ def _templates_of_image(image: str) -> list[dict[str, Any]]:
 
 def _as_line(template: dict[str, Any]) -> list[str]:
     slugs = [task["slug"] for task in template["tasks"]]
-    shown = slugs[:_MOST_SLUGS] + [f"and {len(slugs) - _MOST_SLUGS} more"] * (len(slugs) > _MOST_SLUGS)
+    shown = slugs[:_MOST_SLUGS]
+    if len(slugs) > _MOST_SLUGS:
+        shown.append(f"and {len(slugs) - _MOST_SLUGS} more")
     arguments = (template["args"] or {}).get("properties") or ()
     return [template["id"], ", ".join(arguments), ", ".join(shown), template["description"] or ""]
 
@@ -283,7 +288,7 @@ def _run(step: Coroutine[Any, Any, Frame]) -> Frame:
         # Only the environment's own traceback is of use to its author.
         is_remote = isinstance(error, HudProtocolError | EnvironmentFailedError)
         output = error.output.strip() if isinstance(error, EnvironmentFailedError) else ""
-        detail = failure.traceback * is_remote or output
+        detail = (failure.traceback or output) if is_remote else output
         raise Failed(f"{failure}\n{detail}".rstrip()) from None
     if not frames:
         sys.exit(130)
