@@ -38,6 +38,8 @@ _NO_FOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 @dataclass(frozen=True)
 class _File:
+    """A file or link as one snapshot found it."""
+
     mode: int
     # Its bytes, or for one that is too large to keep, its size and the time that it was written.
     content: bytes | None
@@ -53,6 +55,8 @@ _ABSENT = _File(0, b"", (0, 0))
 
 
 class _Snapshot:
+    """The files under a root at one moment, within the limits on their number and size."""
+
     def __init__(self, root: Path) -> None:
         self.files: dict[str, _File] = {}
         self.entries = 0
@@ -90,16 +94,20 @@ class _Snapshot:
 
 
 class FileTracker:
+    """The `ChangeTracker` of a folder. A failure to track is shown in the diff, and never raised."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
     async def snapshot(self) -> object:
+        """Record the files as they are now."""
         try:
             return await asyncio.to_thread(_Snapshot, self._root)
         except Exception as error:
             return error
 
     async def changes_since(self, snapshot: object) -> str:
+        """Give a git-style diff from `snapshot` to the files as they are now."""
         if isinstance(snapshot, _Snapshot):
             try:
                 return await asyncio.to_thread(self._compare, snapshot)
@@ -193,7 +201,7 @@ def _lines(content: bytes | None) -> list[str] | None:
         *lines, rest = content.decode().split("\n")
     except UnicodeDecodeError:
         return None
-    return [f"{line}\n" for line in lines] + [rest] * bool(rest)
+    return [f"{line}\n" for line in lines] + ([rest] if rest else [])
 
 
 def _quoted(name: str) -> str:

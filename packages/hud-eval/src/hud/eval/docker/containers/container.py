@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hud._async.tasks import uninterrupted
-from hud._secrets import declare, secrets_in_container
 from hud._process import Tail
+from hud._secrets import declare, secrets_in_container
 from hud.eval.docker.api.errors import EngineError
 from hud.eval.docker.api.threads import Call, own_streams
 from hud.eval.docker.containers.relay import relayed

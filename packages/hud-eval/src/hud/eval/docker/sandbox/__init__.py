@@ -1,6 +1,6 @@
 """Containers of unmodified images, which an environment on the host drives.
 
-Only the guest is copied in: a static program (`src/guest` in hud-transport) that runs the image's command.
+Only the guest is copied in: a static program (crates/hud-guest) that runs the image's command.
 """
 
 from hud.eval.docker.sandbox.container import AttachedContainer

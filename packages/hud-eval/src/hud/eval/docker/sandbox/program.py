@@ -16,7 +16,7 @@ _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 async def program_for(engine: Engine) -> bytes:
-    """That of the engine's own processor, which runs beside an emulated image too."""
+    """Give the guest for the engine's own processor, which runs beside an emulated image too."""
 
     async def find() -> bytes:
         name = (await engine.call(engine.api.version))["Arch"]
@@ -26,6 +26,7 @@ async def program_for(engine: Engine) -> bytes:
 
 
 def archive_of(program: bytes, plan: bytes) -> bytes:
+    """Pack the guest and its plan, to be copied to a container's root."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for path, content, mode in [(PROGRAM, program, 0o755), (PLAN, plan, 0o600)]:

@@ -29,15 +29,21 @@ class NoControllerError(EnvironmentFailedError):
 
 @asynccontextmanager
 async def running_controller(
-    box: AttachedContainer, gym: CustomGym, seconds: float
+    sandbox: AttachedContainer, gym: CustomGym, seconds: float
 ) -> AsyncIterator["Controller"]:
-    """The image's own package is preferred to the build context's. Importing it may take `seconds`."""
+    """Start the gym's controller in the first of the image's Pythons that can import it.
+
+    The image's own package is preferred to the build context's. Importing it may take `seconds`.
+
+    Raises:
+        NoControllerError: No Python can.
+    """
     usable: list[str] = []
     too_old: list[str] = []
-    pythons, files = await box.which(_PYTHONS), await package_in(gym, box.container.engine)
+    pythons, files = await sandbox.which(_PYTHONS), await package_in(gym, sandbox.container.engine)
     for python in pythons:
-        async with _started(box, python, seconds) as controller:
-            reply = await controller._load(files)
+        async with _started(sandbox, python, seconds) as controller:
+            reply = await controller.load(files)
             if "names" in reply:
                 yield controller
                 return
@@ -45,37 +51,37 @@ async def running_controller(
     if usable:
         where = f"is not installed for {usable[0]}, nor in its working folder or its build context"
         problem = Failure(
-            "ModuleNotFoundError", f"{box.image.name} has no package hud_controller: it {where}"
+            "ModuleNotFoundError", f"{sandbox.image.name} has no package hud_controller: it {where}"
         )
     else:
         found = f"only {', '.join(too_old)}" if too_old else "no Python on its PATH"
         problem = Failure(
-            "NoPython", f"setup and evaluate need Python 3.8 or later, and {box.image.name} has {found}"
+            "NoPython", f"setup and evaluate need Python 3.8 or later, and {sandbox.image.name} has {found}"
         )
-    raise NoControllerError(problem, box.output())
+    raise NoControllerError(problem, sandbox.output())
 
 
 @asynccontextmanager
-async def _started(box: AttachedContainer, python: str, seconds: float) -> AsyncIterator["Controller"]:
+async def _started(sandbox: AttachedContainer, python: str, seconds: float) -> AsyncIterator["Controller"]:
     try:
-        command = await box.spawn_private([python, "-uBc", BOOTSTRAP])
+        command = await sandbox.spawn_private([python, "-uBc", BOOTSTRAP])
     except OSError as error:
         raise NoControllerError(Failure("NoPython", f"the image's Python can't be run: {error}")) from None
     with closing(command):
-        controller = Controller(box, command, seconds)
+        controller = Controller(sandbox, command, seconds)
         try:
             await command.write(inside_sources())
             yield controller
         finally:
-            await cancel_and_join(controller._relaying)
+            await controller.close()
 
 
 class Controller:
-    """Made by `running_controller`. It takes one call at a time. `names` are its functions."""
+    """A process in the container that calls the functions in `names`, one call at a time."""
 
-    def __init__(self, box: AttachedContainer, command: Process, seconds: float) -> None:
+    def __init__(self, sandbox: AttachedContainer, command: Process, seconds: float) -> None:
         self.names: list[str] = []
-        self._box, self._command, self._seconds = box, command, seconds
+        self._sandbox, self._command, self._seconds = sandbox, command, seconds
         self._unread = bytearray()
         self._has_reply, self._has_printed = asyncio.Event(), asyncio.Event()
         self._relaying = asyncio.create_task(self._relay())
@@ -86,20 +92,27 @@ class Controller:
         reply = await self._ask_in_time("prepare", **calls)
         if name := reply.get("unknown"):
             message = f"hud_controller has no function {name!r}; {suggest(name, reply['names'])}"
-            raise EnvironmentFailedError(Failure("LookupError", message), self._box.output())
+            raise EnvironmentFailedError(Failure("LookupError", message), self._sandbox.output())
         for advice in reply["advice"]:
             warn_once(advice)
 
     async def set_up(self, call: Call) -> None:
+        """Call a function that prepares the task."""
         await self._ask(call.function, "set_up", **dict(call))
 
     async def evaluate(self, call: Call, answer: Any) -> object:
+        """Call a function that grades the task, and give what it returns."""
         return await self._ask(call.function, "evaluate", **dict(call), answer=answer)
 
-    async def _load(self, files: PackageFiles | None) -> dict[str, Any]:
+    async def load(self, files: PackageFiles | None) -> dict[str, Any]:
+        """Import the package, from `files` if the image lacks it. The reply has `names` if that worked."""
         reply = await self._ask_in_time("load", files=files)
         self.names = reply.get("names", [])
         return reply
+
+    async def close(self) -> None:
+        """Stop listening to its process."""
+        await cancel_and_join(self._relaying)
 
     async def _ask_in_time(self, request: str, **arguments: Any) -> dict[str, Any]:
         try:
@@ -107,7 +120,7 @@ class Controller:
                 return dict(await self._ask("the import of hud_controller", request, **arguments))
         except DeadlinePassedError:
             message = f"importing hud_controller took over {self._seconds:g} s (startup_timeout_s)"
-            raise EnvironmentFailedError(Failure("TimeoutError", message), self._box.output()) from None
+            raise EnvironmentFailedError(Failure("TimeoutError", message), self._sandbox.output()) from None
 
     async def _ask(self, what: str, request: str, **arguments: Any) -> Any:
         was_running = not self._relaying.done()
@@ -125,7 +138,7 @@ class Controller:
             self._has_reply.clear()
         if "error" in reply:
             await self._hear_out()
-            raise EnvironmentFailedError(Failure(**reply["error"]), self._box.output())
+            raise EnvironmentFailedError(Failure(**reply["error"]), self._sandbox.output())
         return reply["value"]
 
     async def _relay(self) -> int:
@@ -136,7 +149,7 @@ class Controller:
 
     async def _receive(self, chunk: bytes, is_printed: bool) -> None:
         if is_printed:
-            self._box.note_output(chunk)
+            self._sandbox.note_output(chunk)
             self._has_printed.set()
         else:
             self._unread += chunk
@@ -145,16 +158,16 @@ class Controller:
 
     async def _death(self, when: str) -> Exception:
         end = await self._relaying
-        self._box.check()
+        self._sandbox.check()
         is_signal = -end in set(signal.Signals)
         how = f"was killed by {signal.Signals(-end).name}" if is_signal else f"exited with code {end}"
         return EnvironmentFailedError(
-            Failure("ControllerDied", f"the controller's process {how} {when}"), self._box.output()
+            Failure("ControllerDied", f"the controller's process {how} {when}"), self._sandbox.output()
         )
 
     async def _show_stack(self, what: str) -> None:
         """A call is cancelled when it takes too long, and the error then shows the container's output."""
-        self._box.note_output(f"\n{what} had not returned:\n".encode())
+        self._sandbox.note_output(f"\n{what} had not returned:\n".encode())
         self._has_printed.clear()
         self._command.send_signal(signal.SIGUSR1)
         with suppress(TimeoutError):

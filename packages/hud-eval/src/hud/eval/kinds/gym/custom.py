@@ -21,6 +21,8 @@ from hud.sandbox.wire import RefusedError
 
 @dataclass
 class _Started:
+    """A running custom gym. `served` are its ports that were open before the agent began."""
+
     capabilities: Sequence[Capability]
     containers: Sequence[AttachedContainer]
     controller: Controller | None
@@ -40,12 +42,12 @@ class _Started:
         """It is no error: the task may be to stop the app, and an agent could kill it to escape a 0."""
         if not self.served:
             return
-        box = self.containers[0]
+        sandbox = self.containers[0]
         with suppress(RefusedError):  # The agent has used up the processes.
-            status = await box.status()
+            status = await sandbox.status()
             if status.exit_code and (closed := self.served - status.ports):
                 warn_once(
-                    f"the command of {box.image.name} exited with code {status.exit_code}, and port "
+                    f"the command of {sandbox.image.name} exited with code {status.exit_code}, and port "
                     f"{min(closed)} is closed, but the run is graded; if that is no fault of the agent's, "
                     "have an evaluation raise"
                 )
@@ -57,29 +59,30 @@ class _Started:
 
 @asynccontextmanager
 async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
+    """Start the row's image, wait for its ports and screen, and serve a shell in it."""
     gym, seconds, controller = row.gym, startup_seconds(task), None
     assert isinstance(gym, CustomGym)
     async with AsyncExitStack() as stack:
-        box = await stack.enter_async_context(running_gym(gym, task))
+        sandbox = await stack.enter_async_context(running_gym(gym, task))
         # First, since a controller may connect to its app as it is imported.
-        ports = await _open_ports(box, gym, seconds)
-        screen = await find_screen(box, seconds, may_wait=gym.ports is None)
-        served = set(box.ports) & await box.listening() if box.ports else set()
+        ports = await _open_ports(sandbox, gym, seconds)
+        screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
+        served = set(sandbox.ports) & await sandbox.listening() if sandbox.ports else set()
         if row.setup or row.evaluate:
-            controller = await stack.enter_async_context(running_controller(box, gym, seconds))
+            controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, row.evaluate)
-        shell = await stack.enter_async_context(serving_shell(box))
-        yield _Started([*filter(None, [shell, screen]), *ports], [box], controller, served)
+        shell = await stack.enter_async_context(serving_shell(sandbox))
+        yield _Started([*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
 
 
-async def _open_ports(box: AttachedContainer, gym: CustomGym, seconds: float) -> list[Capability]:
+async def _open_ports(sandbox: AttachedContainer, gym: CustomGym, seconds: float) -> list[Capability]:
     """All that the gym lists are waited for. Images often expose more than they use, so one of those does."""
     try:
-        await box.wait_for_ports(box.ports, seconds, any_will_do=gym.ports is None)
+        await sandbox.wait_for_ports(sandbox.ports, seconds, any_will_do=gym.ports is None)
     except EnvironmentFailedError as error:
         if gym.ports is not None:
             raise
         message = f"{error.failure.message}. The image exposes that; ports=[] waits for none"
         raise failure(error.failure.type, message, error.output) from None
-    ports = sorted(set(box.ports) - vnc_ports(box))
-    return [box.publish(Capability(f"port-{port}", "tcp", f"tcp://127.0.0.1:{port}")) for port in ports]
+    ports = sorted(set(sandbox.ports) - vnc_ports(sandbox))
+    return [sandbox.publish(Capability(f"port-{port}", "tcp", f"tcp://127.0.0.1:{port}")) for port in ports]
