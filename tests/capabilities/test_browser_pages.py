@@ -231,6 +231,8 @@ async def test_a_template_sees_each_tab(web, page, site):
     tabs = await web.browser.tabs()
     assert [await tab.evaluate("document.title") for tab in tabs] == ["Start", "Second"]
     assert await tabs[1].url() == url
+    await page.send("Target.activateTarget", target)
+    assert await web.browser.evaluate("document.title") == "Start"
 
 
 async def test_a_template_gets_values_and_clear_errors(web, client, site):

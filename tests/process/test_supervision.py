@@ -124,6 +124,18 @@ async def test_a_program_that_ignores_sigterm_is_killed_though_its_owner_is_canc
     assert not is_running(shell)
 
 
+async def test_a_stranger_that_was_given_the_id_of_an_ended_program_is_spared():
+    with started("sleep", "300", start_new_session=True) as stranger:
+        command = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])"]
+        command += [sys.executable, "sleeper.py", "session", "orphan"]
+        async with supervised("it", command, env=os.environ) as program:
+            daemon = await sleeper()
+            assert await program.wait(30) == 0
+            program.process.pid = stranger.pid
+        await eventually(lambda: not is_running(daemon))
+        assert is_running(stranger.pid)
+
+
 async def test_an_end_is_reported_with_the_last_output():
     async with supervised("it", ["/bin/sh", "-c", "echo why >&2; exit 3"], env={}) as program:
         assert await program.wait(30) == 3

@@ -154,6 +154,11 @@ async def _repeat(probe: Callable[[], Awaitable[T | None]]) -> T:
 
 async def _stop(program: Program, marker: str | None, grace: float) -> None:
     leader = program.process.pid
+    if program.process.returncode is not None and tree.send_signal(leader, 0):
+        # Its id is given to another process only once its group and its session are empty.
+        if marker:
+            tree.kill_tree(None, marker)
+        return
     known: set[tree.Member] = set()
     if grace:
         if marker:  # SIGTERM makes orphans, so look while they have their parents.

@@ -46,7 +46,11 @@ class _Entry(NamedTuple):
 
 
 def kill_tree(
-    leader: int, marker: str | None = None, *, known: Collection[Member] = (), spare_watchdogs: bool = True
+    leader: int | None,
+    marker: str | None = None,
+    *,
+    known: Collection[Member] = (),
+    spare_watchdogs: bool = True,
 ) -> set[Member]:
     """Kill the process group of `leader`, and all that `find_tree` finds.
 
@@ -65,18 +69,22 @@ def kill_tree(
                 send_signal(member.pid, signal.SIGSTOP)
     finally:
         killed = {member for member in stopped if send_signal(member.pid, signal.SIGKILL)}
-        if leader != os.getpid():
+        if leader and leader != os.getpid():
             send_signal(-leader, signal.SIGKILL)
     return killed
 
 
 def find_tree(
-    leader: int, marker: str | None = None, *, known: Collection[Member] = (), spare_watchdogs: bool = True
+    leader: int | None,
+    marker: str | None = None,
+    *,
+    known: Collection[Member] = (),
+    spare_watchdogs: bool = True,
 ) -> set[Member]:
     """Find `leader`, the rest of its session, and all that descend from those. The caller is left out.
 
     Args:
-        leader: A process id. The process may have ended.
+        leader: A process id, if the tree still has one. The process may have ended.
         marker: The name of a variable that only this tree has. It gives away a daemon, which has neither
             its session nor its parent.
         known: What an earlier search found, and may have lost its parent since.
