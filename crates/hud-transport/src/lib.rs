@@ -5,9 +5,12 @@
 //! A [`Forwarder`] is the client's end of a tunnel. Both share the threads of `runtime`.
 
 mod accept;
+mod busy_poll;
 mod flow;
 mod forwarder;
 pub mod grammar;
+#[cfg(feature = "python")]
+mod guest;
 mod handoff;
 pub mod json;
 mod listener;
@@ -20,7 +23,6 @@ mod relay;
 pub mod reply;
 mod route;
 mod runtime;
-mod busy_poll;
 
 pub use forwarder::Forwarder;
 pub use handoff::ControlConnection;

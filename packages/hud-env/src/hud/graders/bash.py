@@ -1,25 +1,18 @@
 """Grading by a shell command's exit code."""
 
-import asyncio
 import os
-import secrets
 import shlex
-import signal
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hud._process.output import OutputTail
-from hud._process.program import find_program, running_program
+from hud._process import OutputTail, find_program, supervised
 from hud.graders.base import Grader
 from hud.protocol.results import SubScore
 
-_POLL_SECONDS = 0.005
-_MARKER = "HUD_GRADER_ID"
-
 
 class BashGrader(Grader):
-    """1 if the command exits with 0, and 0 if it fails or times out. If it can't be started, that raises."""
+    """Scores 1 if a shell command exits with 0, and 0 if it fails or times out."""
 
     name = "BashGrader"
     default_timeout: ClassVar[float] = 600
@@ -31,6 +24,21 @@ class BashGrader(Grader):
         cwd: str | os.PathLike[str] | None = None,
         timeout_seconds: float | None = None,
     ) -> SubScore:
+        """Run the command in a login shell, and then end all that it started.
+
+        Args:
+            command: The shell's script.
+            cwd: The folder to run it in, if not this process's.
+            timeout_seconds: How long it may take, if not `default_timeout`.
+
+        Returns:
+            The score, with the exit code and the end of each output in its `info`.
+
+        Raises:
+            ValueError: The command is empty, or the timeout is not a positive number.
+            NotADirectoryError: `cwd` is not a folder.
+            DaemonError: The shell could not be started.
+        """
         seconds = cls.default_timeout if timeout_seconds is None else timeout_seconds
         if not isinstance(command, str) or not command.strip():
             raise ValueError(f"{cls.__name__} needs a command, as text, not {command!r}")
@@ -55,36 +63,6 @@ async def _run(command: str, seconds: float, **options: Any) -> int | None:
     bash = find_program("bash", "/bin/bash", install="apt-get install bash")
     # A login shell, because images activate their toolchains in profiles. Some profiles reset PATH.
     script = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH") or os.defpath)}; {command}'
-    marker = secrets.token_hex(8)
-    env = {**os.environ, _MARKER: marker}
-    async with running_program("BashGrader's shell", [bash, "-lc", script], env=env, **options) as shell:
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while shell.process.poll() is None:
-                        await asyncio.sleep(_POLL_SECONDS)
-            # Asked again, because a command may have ended in time while something blocked the event loop.
-            return shell.process.poll()
-        finally:
-            _kill_descendants(shell.process.pid, f"{_MARKER}={marker}".encode())
-
-
-def _kill_descendants(session: int, marker: bytes) -> None:
-    """`timeout`, `setsid` and daemons leave the process group, but keep the session or the variable."""
-    killed: set[int] = set()
-    while found := {pid for pid in _process_ids() - killed if _belongs(pid, session, marker)}:
-        killed |= found
-        for pid in found:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-
-
-def _process_ids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()} if Path("/proc").is_dir() else set()
-
-
-def _belongs(pid: int, session: int, marker: bytes) -> bool:
-    try:
-        return os.getsid(pid) == session or marker in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-    except OSError:  # It has ended, or is another user's.
-        return False
+    command_line = [bash, "-lc", script]
+    async with supervised("BashGrader's shell", command_line, env=os.environ, grace=0, **options) as shell:
+        return await shell.wait(seconds)

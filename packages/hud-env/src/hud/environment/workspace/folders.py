@@ -13,7 +13,7 @@ from pathlib import Path
 from hud._advice import warn_once
 from hud._async.deadline import deadlines_paused
 from hud._async.tasks import uninterrupted
-from hud.environment.workspace.guest.leftovers import remove_folder
+from hud._process.folder import remove_at_end
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
 
@@ -23,7 +23,10 @@ _LOCKS = Path("/tmp")
 
 
 class Folders:
-    """Their names are chosen at once, so that an author can use `root` before anything exists."""
+    """A workspace's root, home and temporary folders.
+
+    Their names are chosen at once, so that an author can use `root` before anything exists.
+    """
 
     def __init__(self, root: str | os.PathLike[str] | None, settings: Settings) -> None:
         # `tempfile` would write a trial file.
@@ -37,6 +40,7 @@ class Folders:
 
     @asynccontextmanager
     async def prepared(self) -> AsyncIterator[None]:
+        """Wait for a fixed root, and make and fill the folders. All but a fixed root are removed on exit."""
         if self._settings.identity and os.geteuid() != 0:
             raise DaemonError(f"{self._settings.title} has a shell_uid, which only root can switch to")
         async with self._turn():
@@ -47,11 +51,9 @@ class Folders:
                     f"the folder of {self._settings.title} was made before the workspace started. Give it "
                     "files with seed=, in a template, or in an @env.initialize hook declared after it"
                 ) from None
-            try:
+            async with remove_at_end(self.scratch):
                 await uninterrupted(asyncio.to_thread(self._fill))
                 yield
-            finally:
-                await uninterrupted(asyncio.to_thread(remove_folder, str(self.scratch)))
 
     def hand_over(self) -> None:
         """Give the shell's user the root, but not what the author has put in it."""

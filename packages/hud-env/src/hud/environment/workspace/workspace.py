@@ -12,19 +12,37 @@ from hud.environment.daemon import ChangeTracker
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
-from hud.environment.workspace.mounts import Mount
-from hud.environment.workspace.result import ProcessResult, finish
-from hud.environment.workspace.sandbox import Sandbox, shell
+from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
 from hud.environment.workspace.settings import Settings, declaring_files, refuse
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
+from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
+from hud.sandbox.mounts import Mount
 
 
 class Workspace:
     """A folder, with a shell in it that is served over SSH. Declaring one makes and starts nothing.
 
-    Without `root`, each start has a fresh folder, copied from `seed` if that is given, and removed at the
-    end. A fixed `root` is kept, and serves one environment at a time.
+    Args:
+        root: A fixed folder, which is kept, and serves one environment at a time. Without it, each start
+            has a fresh folder, which is removed at the end.
+        name: The capability's name.
+        seed: A folder that each fresh root is a copy of.
+        mounts: What else an isolated shell sees.
+        system_mounts: What replaces the read-only system folders.
+        network: Whether the shell shares the host's network, loopback included.
+        env: The shell's variables. It gets none of the host's.
+        guest_path: Where an isolated shell sees the root.
+        user: The SSH login name.
+        shell_uid: The user that commands run as. The server must be root.
+        shell_gid: Their group, which is `shell_uid` by default.
+        hand_over_root: Whether to give the root folder to `shell_uid`.
+        track_files: Whether a run's evaluation gets a diff of the agent's changes.
+        require_isolation: Whether to fail where bubblewrap can't run, and not only warn.
+
+    Raises:
+        TypeError: An option is unknown, or of the wrong type.
+        ValueError: An option's value is not allowed.
     """
 
     def __init__(
@@ -68,7 +86,7 @@ class Workspace:
         self._folders = Folders(root, self._settings)
         self.tracker: ChangeTracker | None = FileTracker(self.root) if track_files else None
         self._held: ManagedContext[Capability] | None = None
-        self._live: tuple[Sandbox, Capability] | None = None
+        self._live: tuple[WorkspaceSandbox, Capability] | None = None
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r}, name={self._settings.name!r})"
@@ -79,7 +97,13 @@ class Workspace:
         return self._folders.root
 
     async def start(self) -> None:
-        """`env.workspace()` does this for you. Starting twice is the same as once."""
+        """Make the folders, and start the sandbox and its SSH server. `env.workspace()` does this for you.
+
+        Starting twice is the same as once.
+
+        Raises:
+            DaemonError: It could not be started as its options ask.
+        """
         held = self._held = self._held or ManagedContext(self._serving())
         try:
             await held.value()
@@ -88,11 +112,17 @@ class Workspace:
             raise
 
     async def stop(self) -> None:
+        """End its processes, and remove its folders but for a fixed root."""
         if held := self._held:
             self._held = None
             await held.close()
 
     def capability(self, name: str | None = None) -> Capability:
+        """Give the SSH capability of the running workspace, under `name` if that is given.
+
+        Raises:
+            RuntimeError: It is not running.
+        """
         return replace(self._started()[1], name=name or self._settings.name)
 
     async def run(
@@ -104,10 +134,22 @@ class Workspace:
         cwd: str | os.PathLike[str] | None = None,
         max_wait: float | None = None,
     ) -> ProcessResult:
-        """Run a line of bash, or a list of arguments, with no more access than the agent has.
+        """Run a command with no more access than the agent has. This is how a grader runs the agent's code.
 
-        This is how a grader runs the agent's code. After `max_wait` seconds it is killed, with its children.
-        A `cwd` that can't be entered gives 126 and a warning if the agent may be the cause, and else raises.
+        Args:
+            command: A line of bash, or a program and its arguments.
+            input: All that it is given to read.
+            env: Variables to set over the shell's.
+            cwd: The folder to start in, absolute or relative to the root.
+            max_wait: The seconds after which it is killed, with its children.
+
+        Returns:
+            Its exit code and output. As in a shell, the code is 127 for a program that is not found, and
+            126 for one that can't be run or a `cwd` that the agent may have removed.
+
+        Raises:
+            NotADirectoryError: `cwd` can't be entered, and the agent can't be the cause.
+            DaemonError: The sandbox has died.
         """
         argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
@@ -115,18 +157,23 @@ class Workspace:
         data = input.encode() if isinstance(input, str) else input
         sandbox = self._started()[0]
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
-        result = await finish(await sandbox.spawn(argv, env=env, cwd=str(folder)), data, max_wait)
-        if result.returncode == 126:
+        try:
+            result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)
+        except NotRunError as error:
+            # The agent may be the cause, and must still get its grade.
+            sandbox.check()
+            result = _as_a_shell_reports(argv[0], error)
+        if result.returncode == CANNOT_RUN:
             await report_if_closed(folder, sandbox, self._settings)
-        sandbox.check()
         return result
 
     async def terminate_sessions(self) -> None:
         """End every process in the workspace, those in the background too. Files and connections stay."""
-        await self._started()[0].restart()
+        await self._started()[0].end_processes()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
+        """Keep it started for the length of the block."""
         await self.start()
         try:
             yield self.capability()
@@ -134,10 +181,11 @@ class Workspace:
             await self.stop()
 
     def check(self) -> None:
+        """Raise `DaemonError` if its sandbox has died."""
         if self._live:
             self._live[0].check()
 
-    def _started(self) -> tuple[Sandbox, Capability]:
+    def _started(self) -> tuple[WorkspaceSandbox, Capability]:
         if self._live is None:
             raise RuntimeError(
                 f"{self._settings.title} is not running; use it in a template, or after its start()"
@@ -146,13 +194,22 @@ class Workspace:
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Capability]:
-        sandbox = Sandbox(self._settings, self._folders)
+        sandbox = WorkspaceSandbox(self._settings, self._folders)
         async with self._folders.prepared():
             try:
                 await sandbox.start()
-                async with serving_ssh(sandbox, self._settings.name, self._settings.user) as capability:
+                name, user = self._settings.name, self._settings.user
+                async with serving_ssh(sandbox, name, user, isolation=sandbox.isolation) as capability:
                     self._live = sandbox, capability
                     yield capability
             finally:
                 self._live = None
                 await sandbox.stop()
+
+
+def _as_a_shell_reports(program: str, error: NotRunError) -> ProcessResult:
+    if error.exit_code == NOT_FOUND:
+        complaint = f"{program}: command not found\n"
+    else:
+        complaint = f"the command could not be run: {error}\n"
+    return ProcessResult(error.exit_code, b"", complaint.encode(errors="replace"))

@@ -2,39 +2,45 @@
 
 import asyncio
 import itertools
-import logging
 import socket
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from hud._async.tasks import cancel_and_join
+from hud._process import Tail
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.images.image import Image
-from hud.eval.docker.sandbox.command import Command
-from hud.eval.docker.sandbox.wire import Field, GuestAddress, RefusedError
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.relayed import RelayedCapability
+from hud.sandbox.guest import GuestSandbox
+from hud.sandbox.wire import Field, GuestAddress
 
-logger = logging.getLogger("hud.output")
-
-_TAIL_BYTES = 16 * 1024
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
 
 
 def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
+    """Make the error for something that is the image's fault, with the container's output."""
     return EnvironmentFailedError(Failure(kind, message), output)
 
 
 @dataclass
 class Status:
-    """`exit_code` is that of the image's own command, and `unstarted` says why that could not be run."""
+    """What the guest reports of a container.
+
+    Attributes:
+        ports: The TCP ports that are listened on.
+        processes: The names of its processes.
+        exit_code: That of the image's own command, once it has ended.
+        unstarted: Why that command could not be run.
+        unfenced: Why its servers could not be kept to its loopback.
+    """
 
     ports: set[int] = field(default_factory=set)
     processes: list[str] = field(default_factory=list)
@@ -44,6 +50,7 @@ class Status:
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
+        """Read the guest's answer to `status`."""
         pairs = [line.partition(" ")[::2] for line in lines]
         last = dict(pairs)
         return cls(
@@ -55,8 +62,12 @@ class Status:
         )
 
 
-class AttachedContainer:
-    """Made by `attached`. Whatever finds that the container has gone raises `ContainerLostError`."""
+class AttachedContainer(GuestSandbox):
+    """A container whose first process is the guest. `attached` makes one.
+
+    Commands run as the image's user, in its folder. Whatever finds that the container has gone raises
+    `ContainerLostError`.
+    """
 
     def __init__(
         self,
@@ -76,64 +87,58 @@ class AttachedContainer:
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
         )
         self.companions = itertools.count(1)
-        self._noted = bytearray()
+        self._noted = Tail()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
+
+    @property
+    def cwd(self) -> str:
+        return self.image.config.get("WorkingDir") or "/"
+
+    def check(self) -> None:
+        if self._lost.done():
+            raise self._lost.result()
+        if end := self.container.exit:
+            raise ContainerLostError(str(end))
+
+    async def connect(self, *request: Field) -> socket.socket:
+        return await self.guest.open(*request)
 
     def output(self) -> str:
         """The end of what the image's command has printed, and then of what was noted."""
-        return self.container.output() + self._noted.decode(errors="replace")
+        return self.container.output() + self._noted.text()
 
     def note_output(self, chunk: bytes) -> None:
-        logger.debug("%s", chunk.decode(errors="replace").rstrip())
-        self._noted += chunk
-        del self._noted[:-_TAIL_BYTES]
+        """Keep what another process printed, to show after the container's own output."""
+        self._noted.add(chunk)
 
     def publish(self, capability: Capability) -> Capability:
-        """For an `Environment`: a daemon at this URL in the container, whose bytes never reach Python."""
+        """Give an `Environment` the route to a daemon in the container, whose bytes never reach Python."""
         return RelayedCapability.of(capability, self.guest.route("dial", endpoint_of(capability.url)[1]))
 
-    async def dial(self, port: int) -> socket.socket:
-        """A non-blocking socket, which the caller closes. `OSError` if nothing listens there."""
-        return await self._open("dial", port)
-
-    async def spawn(
-        self,
-        argv: Sequence[str],
-        *,
-        env: Mapping[str, str] | None = None,
-        user: str | None = None,
-        cwd: str | None = None,
-        wiring: Literal["pipes", "terminal", "private"] = "pipes",
-        size: tuple[int, int] = (80, 24),
-    ) -> Command:
-        """By default as the image's user, in its folder. `OSError` if it can't be started."""
-        variables = [text for pair in (env or {}).items() for text in pair]
-        line = await self._open("spawn", wiring, *size, user or "", cwd or "", variables, argv)
-        return await Command.on(line, is_terminal=wiring == "terminal")
-
     async def which(self, names: Sequence[str]) -> list[str]:
-        """Those that are programs on its PATH."""
-        return await self._ask("which", names)
+        """Give those of the names that are programs on its PATH."""
+        return await self.ask("which", names)
 
     async def status(self) -> Status:
-        return Status.of(await self._ask("status"))
+        """Ask the guest for the container's ports and processes."""
+        return Status.of(await self.ask("status"))
 
     async def try_status(self) -> Status | None:
-        """For a guest that may not be listening yet."""
+        """Give the status, or None if the guest is not listening yet."""
         with suppress(OSError):
             return Status.of(await self.guest.ask("status"))
         return None
 
     async def listening(self) -> set[int]:
+        """Give the TCP ports that are listened on."""
         return (await self.status()).ports
 
-    async def settle(self, seconds: float = 5) -> None:
-        """Wait until its programs have handled the input sent so far, or for `seconds` at most."""
-        with suppress(RefusedError):  # The agent has used up the processes, and is graded as it stands.
-            await self._ask("settle", round(seconds * 1000))
-
     async def wait_for_ports(self, ports: Collection[int], seconds: float, any_will_do: bool = False) -> None:
-        """A port that is not listened on in time, or by the time all has ended, is the author's fault."""
+        """Wait until the ports are listened on.
+
+        Raises:
+            EnvironmentFailedError: `seconds` have passed, or all that could listen has ended.
+        """
         deadline = time.monotonic() + seconds
         while ports:
             status = await self.status()
@@ -163,22 +168,6 @@ class AttachedContainer:
         if not self._lost.done():
             self._lost.set_result(ContainerLostError(str(end or f"the container can't be reached: {error}")))
         return self._lost.result()
-
-    async def _open(self, *request: Field) -> socket.socket:
-        try:
-            return await self.guest.open(*request)
-        except RefusedError:
-            raise
-        except OSError as error:
-            raise await self.lose(error) from error
-
-    async def _ask(self, *request: Field) -> list[str]:
-        try:
-            return await self.guest.ask(*request)
-        except RefusedError:
-            raise
-        except OSError as error:
-            raise await self.lose(error) from error
 
     async def _never_listened(
         self, missing: Sequence[int], status: Status, seconds: float | None

@@ -9,17 +9,21 @@ from hud.protocol.gym import Call
 
 
 class Gym(Protocol):
+    """A started gym of any kind."""
+
     @property
-    def capabilities(self) -> Sequence[Capability]: ...
+    def capabilities(self) -> Sequence[Capability]:
+        """What the agent is given."""
 
     @property
     def containers(self) -> Sequence[AttachedContainer]:
-        """Errors show their output, and losing one is a fault of the infrastructure."""
+        """Its containers. Errors show their output, and losing one is a fault of the infrastructure."""
 
-    async def set_up(self, call: Call) -> None: ...
+    async def set_up(self, call: Call) -> None:
+        """Make one of the row's setup calls."""
 
     async def settle(self) -> None:
         """Wait, for a bounded time, until the agent's last input has had its effect."""
 
     async def evaluate(self, call: Call, answer: Any) -> object:
-        """A number, a bool, or a dict with `score`."""
+        """Make one of the row's evaluation calls, which gives a number, a bool, or a dict with `score`."""
