@@ -225,9 +225,9 @@ async def test_the_guest_is_out_of_sight_and_its_file_cannot_be_changed():
     async with served(require_isolation=True) as (workspace, shell), shell.conn.start_sftp_client():
         commands = (await shell.run(r"cat /proc/[0-9]*/cmdline | tr '\0' ' '")).stdout
         assert " sftp " in commands and "hud-guest" not in commands
-        folder = "$(dirname $(grep -l 'exe.sft[p]' /proc/[0-9]*/cmdline))"
+        folder = "$(dirname $(grep -lzx 'sft[p]' /proc/[0-9]*/cmdline))"
         result = await shell.run(f"exec 3<{folder}/exe && head -c 4 <&3 && ! echo x 1<>/dev/fd/3")
-        assert (result.returncode, result.stdout) == (0, "\x7fELF")
+        assert (result.returncode, result.stdout) == (0, "\x7fELF"), result.stderr
         await shell.run(f"chmod 000 {folder}/exe")
         await workspace.terminate_sessions()
         assert (await workspace.run("true")).returncode == 0
