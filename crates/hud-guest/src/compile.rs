@@ -4,8 +4,8 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-/// The folder of the guest's source.
-pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
+/// The guest's source, from a crate beside this one. An absolute path would outlast a checkout's move.
+pub const SOURCE: &str = "../hud-guest/src";
 
 /// Writes the guest for `architecture` to `program`, and says if the toolchain has a target for that.
 ///
@@ -44,7 +44,6 @@ fn compile_for(target: &str, program: &Path) -> Result<(), String> {
     command.args(["--edition=2024", "--crate-name=hud_guest", "-o"]).arg(program);
     command.args(["-Copt-level=s", "-Clto", "-Ccodegen-units=1", "-Cstrip=symbols"]);
     command.args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static"]);
-    command.arg(format!("--remap-path-prefix={SOURCE}=hud-guest"));
     if target.ends_with("musl") && target != variable("HOST") {
         command.arg("-Clinker=rust-lld");
     } else if let Some(linker) =
