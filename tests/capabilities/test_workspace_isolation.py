@@ -11,7 +11,7 @@ from hud import Environment, Runtime, connect
 from hud.environment import Mount, Workspace, load_environment
 from hud.protocol.errors import DaemonError
 from hud.sandbox.mounts import default_system_mounts
-from tests.capabilities.workspaces import client_of, isolated, no_guest, served  # noqa: F401
+from tests.capabilities.workspaces import BACKENDS, client_of, isolated, no_guest, served, use_backend  # noqa: F401
 from tests.support.programs import server_process
 
 pytestmark = pytest.mark.usefixtures("isolated")
@@ -134,7 +134,9 @@ async def test_a_mount_that_the_agent_redirects_is_not_followed(write, tmp_path)
             await workspace.run("cat /data/secret")
 
 
-async def test_shell_uid_owns_the_seed_and_not_what_the_author_adds(write):
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_shell_uid_owns_the_seed_and_not_what_the_author_adds(write, monkeypatch, backend):
+    use_backend(backend, monkeypatch)
     seed = write("seed/folder/mine", "").parent.parent
     if os.geteuid() != 0:
         with pytest.raises(DaemonError, match="only root"):

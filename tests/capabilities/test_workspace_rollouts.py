@@ -11,7 +11,7 @@ import pytest
 from hud import Environment, LocalRuntime, SubprocessRuntime, Taskset
 from hud.environment import Mount, Workspace
 from hud.protocol.errors import DaemonError
-from tests.capabilities.workspaces import Sleeper, client_of, descendants, isolated, served  # noqa: F401
+from tests.capabilities.workspaces import BACKENDS, Sleeper, client_of, descendants, isolated, served  # noqa: F401
 from tests.support.programs import HUD, ROOT, hud, require_program, succeed
 from tests.support.waiting import eventually, is_running
 
@@ -31,6 +31,10 @@ COUNTING = """
         yield {{"score": 1, "lines": LOG.read_text().split()}}
 
     tasks = [count()]
+"""
+NO_GUEST = """
+    import os, hud.sandbox.local
+    hud.sandbox.local.guest_file = lambda: os.open("/no/guest", os.O_RDONLY)
 """
 
 
@@ -178,10 +182,10 @@ async def test_a_workspace_that_cannot_start_leaves_the_run_ungraded(write):
 
 
 @pytest.mark.parametrize("runtime", ["local", "inline"])
-@pytest.mark.parametrize("path", [os.environ["PATH"], "/nowhere"], ids=["bwrap", "none"])
-async def test_nothing_is_left_after_sigkill_of_the_host(write, tmp_path, runtime, path):
-    sleeper = Sleeper()
-    write("env.py", COUNTING.format(options=""))
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_nothing_is_left_after_sigkill_of_the_host(write, tmp_path, runtime, backend):
+    sleeper, path = Sleeper(), os.environ["PATH"] if backend == "bwrap" else "/nowhere"
+    write("env.py", COUNTING.format(options="") + (NO_GUEST if backend == "portable" else ""))
     write(
         "agent.py",
         f"""

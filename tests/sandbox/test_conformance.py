@@ -56,7 +56,9 @@ def plan(cwd):
     return Plan("the sandbox", str(cwd), {"PATH": PATH, **VARIABLES})
 
 
-@pytest.fixture(params=["bubblewrap", "unisolated", "portable", pytest.param("docker", marks=pytest.mark.docker)])
+@pytest.fixture(
+    params=["bubblewrap", "unisolated", "portable", pytest.param("docker", marks=pytest.mark.docker)]
+)
 def started(request, tmp_path):
     """A context manager that gives the sandbox."""
     if request.param == "docker":
