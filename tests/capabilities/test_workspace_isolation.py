@@ -11,7 +11,7 @@ from hud import Environment, Runtime, connect
 from hud.environment import Mount, Workspace, load_environment
 from hud.protocol.errors import DaemonError
 from hud.sandbox.mounts import default_system_mounts
-from tests.capabilities.workspaces import client_of, isolated, no_guest, served  # noqa: F401
+from tests.capabilities.workspaces import BACKENDS, client_of, isolated, no_guest, served, use_backend  # noqa: F401
 from tests.support.programs import server_process
 
 pytestmark = pytest.mark.usefixtures("isolated")
@@ -134,7 +134,9 @@ async def test_a_mount_that_the_agent_redirects_is_not_followed(write, tmp_path)
             await workspace.run("cat /data/secret")
 
 
-async def test_shell_uid_owns_the_seed_and_not_what_the_author_adds(write):
+@pytest.mark.parametrize("backend", BACKENDS)
+async def test_shell_uid_owns_the_seed_and_not_what_the_author_adds(write, monkeypatch, backend):
+    use_backend(backend, monkeypatch)
     seed = write("seed/folder/mine", "").parent.parent
     if os.geteuid() != 0:
         with pytest.raises(DaemonError, match="only root"):
@@ -225,9 +227,9 @@ async def test_the_guest_is_out_of_sight_and_its_file_cannot_be_changed():
     async with served(require_isolation=True) as (workspace, shell), shell.conn.start_sftp_client():
         commands = (await shell.run(r"cat /proc/[0-9]*/cmdline | tr '\0' ' '")).stdout
         assert " sftp " in commands and "hud-guest" not in commands
-        folder = "$(dirname $(grep -l 'exe.sft[p]' /proc/[0-9]*/cmdline))"
+        folder = "$(dirname $(grep -lzx 'sft[p]' /proc/[0-9]*/cmdline))"
         result = await shell.run(f"exec 3<{folder}/exe && head -c 4 <&3 && ! echo x 1<>/dev/fd/3")
-        assert (result.returncode, result.stdout) == (0, "\x7fELF")
+        assert (result.returncode, result.stdout) == (0, "\x7fELF"), result.stderr
         await shell.run(f"chmod 000 {folder}/exe")
         await workspace.terminate_sessions()
         assert (await workspace.run("true")).returncode == 0
