@@ -1,1 +1,1 @@
-"""Sandboxes: where commands run. The shell, graders, browsers and desktops are written on this interface."""
+"""Sandboxes: where commands run. The shell, `Workspace.run` and gyms are written on `base.Sandbox`."""

@@ -18,13 +18,15 @@ _SCALARS = {"integer": int, "number": float, "boolean": bool}
 
 @dataclass(frozen=True, eq=False)
 class Signature:
+    """One template's environment, id and schema of arguments."""
+
     env: str
     id: str
     schema: Schema
 
     @classmethod
     def from_listing(cls, env: str, entry: Mapping[str, Any]) -> Self:
-        """`entry` is one of the result of `tasks.list`."""
+        """Read one entry of the result of `tasks.list`."""
         return cls(env, entry["id"], entry.get("args") or {})
 
     @property
@@ -77,7 +79,7 @@ def signatures_of(environments: Iterable[Environment]) -> list[Signature]:
 
 
 def find_signatures(signatures: Sequence[Signature], env: str | None, id: str | None) -> list[Signature]:
-    """Those with this environment and id, where given. A name that none has is refused."""
+    """Find those with this environment and id, where given. A name that none has is refused."""
     in_env = [signature for signature in signatures if env in (None, signature.env)]
     if env and signatures and not in_env:
         raise ValueError(f"unknown environment {env!r}; {suggest(env, {it.env for it in signatures})}")

@@ -55,7 +55,7 @@ class FolderArchive:
 
 
 class FileCopies:
-    """A worker's copy, in which each file has its path on the driver below `root`."""
+    """A worker's copy of what was sent, in which each file has its path on the driver below `root`."""
 
     def __init__(self) -> None:
         self._folder = temp_dir("hud-worker-", linger=_LINGER_SECONDS)
@@ -120,7 +120,7 @@ def _walk(
     for path in sorted(folder.iterdir()):
         is_link = _stays_a_link(path, top)
         is_folder = not is_link and path.is_dir()
-        if ignored.match_file(path.relative_to(top).as_posix() + "/" * is_folder):
+        if ignored.match_file(path.relative_to(top).as_posix() + ("/" if is_folder else "")):
             yield path, None
         elif is_link:
             yield path, 0
@@ -135,7 +135,7 @@ def _walk(
 
 
 def _stays_a_link(path: Path, top: Path) -> bool:
-    """A link to a file outside the folder would lead nowhere on a worker, so that file goes in its place."""
+    """Add one member. A link to a file outside the folder is replaced by that file, which a worker lacks."""
     if not path.is_symlink():
         return False
     return not path.exists() or (not path.readlink().is_absolute() and path.resolve().is_relative_to(top))

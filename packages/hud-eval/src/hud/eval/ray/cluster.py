@@ -51,7 +51,7 @@ class Cluster:
         ).remote()
 
     def start_inspector(self, node: Node) -> Any:
-        """An actor that holds nothing, so it starts even on a busy node."""
+        """Start an actor that holds nothing, so it starts even on a busy node."""
         selector = {_NODE_ID: node.id}
         return self._actor.options(
             num_cpus=0, label_selector=selector, scheduling_strategy="DEFAULT"
@@ -69,7 +69,7 @@ class Cluster:
 
 
 def _actor_class() -> type:
-    """Made here so that it travels by value, and works on a node with any version of this SDK, or none."""
+    """Make the actor's class here, so that it travels by value, to a node with any SDK or none."""
 
     class HudWorker:
         def hello(self) -> tuple[str, str, str | None]:

@@ -1,6 +1,6 @@
 """Every use of Ray's private parts. Check these before raising the upper bound on its version."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,24 @@ def connecting_quietly(address: str) -> Iterator[dict[str, Any]]:
         yield {} if "://" in address else {"_skip_env_hook": True}
     finally:
         constants.update(were)
+
+
+def start_node(parameters: dict[str, Any]) -> tuple[str, Callable[[], None]]:
+    """Start a node that contacts no other machine. Returns its cluster's address, and what stops it."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    class QuietNode(Node):
+        """A node that starts no API server."""
+
+        def start_api_server(self, **options: object) -> None:
+            """Even with reporting off and no dashboard, it would ask three clouds' metadata services."""
+
+    ensure_token_if_auth_enabled(create_token_if_missing=True)
+    is_first = parameters["gcs_address"] is None
+    node = QuietNode(RayParams(**parameters), head=is_first, shutdown_at_exit=False, spawn_reaper=False)
+    return node.gcs_address, lambda: node.kill_all_processes(check_alive=False, allow_graceful=True)
 
 
 def is_head(address: str, timeout: float) -> bool:

@@ -14,6 +14,7 @@ from hud._async.tasks import uninterrupted
 from hud._process import OutputTail, Program, supervised, temp_dir
 from hud._secrets import is_secret_name
 from hud.eval.common.errors import HostError
+from hud.eval.ray.internals import start_node
 from hud.protocol.errors import DaemonError
 
 # The second makes Ray listen on loopback, and not look for its address by a route to a public server.
@@ -66,22 +67,11 @@ async def _stop(node: Program) -> None:
 
 def serve_node(head: str | None = None, **parameters: Any) -> None:
     """Run a node, alone or joined to `head`, in a process that leads its group and has `QUIET` set."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    class QuietNode(Node):
-        """A node that starts no API server."""
-
-        def start_api_server(self, **options: object) -> None:
-            """Even with reporting off and no dashboard, it would ask three clouds' metadata services."""
-
     # The paths of Ray's sockets must be short, which TMPDIR may not be.
     parent = Path(os.environ.get("RAY_TMPDIR", "/tmp")).absolute()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     with temp_dir("hud-ray-", parent=parent) as folder:
-        ensure_token_if_auth_enabled(create_token_if_missing=True)
         defaults: dict[str, Any] = {
             "gcs_address": head,
             "temp_dir": str(parent / folder.name),
@@ -89,17 +79,16 @@ def serve_node(head: str | None = None, **parameters: Any) -> None:
             "resources": {"TPU": 0},  # Finding one would lead to a metadata service too.
             "object_store_memory": _store_bytes(),
         }
-        settings = RayParams(**defaults | parameters)
-        node = QuietNode(settings, head=head is None, shutdown_at_exit=False, spawn_reaper=False)
+        address, stop = start_node(defaults | parameters)
         with suppress(BrokenPipeError), answer:
-            print(node.gcs_address, file=answer)
+            print(address, file=answer)
         sys.stdin.read()
-        node.kill_all_processes(check_alive=False, allow_graceful=True)
+        stop()
     os.killpg(0, signal.SIGKILL)
 
 
 def _store_bytes() -> int:
-    """It holds only folders and reports in transit. Ray's default is a third of the memory."""
+    """Size the object store, which holds only folders and reports. Ray would take a third of the memory."""
     shared = Path("/dev/shm")
     room = shutil.disk_usage(shared).free // 2 if shared.is_dir() else _STORE_BYTES
     return max(80 * 1024**2, min(_STORE_BYTES, room))

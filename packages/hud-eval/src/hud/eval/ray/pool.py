@@ -107,7 +107,7 @@ class Pool:
         await cancel_and_join(*self._lives.values())
 
     def clear_node_failures(self) -> None:
-        """A new batch tries again the nodes that could not start the provider."""
+        """Try again the nodes that could not start the provider, as a new batch does."""
         self._refusals.clear()
 
     @asynccontextmanager
@@ -195,7 +195,7 @@ class Pool:
         return [it for it in self._nodes if it.id not in self._refusals and group.needs.workers_on(it, 1)]
 
     def _explain_stall(self, group: _WorkerGroup) -> None:
-        """Resources are to blame only once the nodes have shown that they can start a process."""
+        """Probe the nodes, and blame resources only once they have shown that they can start a process."""
         nodes = [node for node in self._nodes_for(group) if node.id not in group.avoided]
         for node in nodes:
             if node.id not in group.probed:
@@ -205,7 +205,7 @@ class Pool:
             warn_once(f"waiting for the Ray cluster to have {group.needs} free")
 
     def _avoid_stuck_nodes(self, group: _WorkerGroup) -> None:
-        """Ray never moves a worker off one. With no other node it stays, since that may only be slow."""
+        """Move waiting workers off stuck nodes, as Ray never does, unless there is no other node."""
         if stuck := {node.id for node in self.probes.stuck}:
             usable = {node.id for node in self._nodes_for(group)}
             stuck = stuck & usable if usable - stuck else set()

@@ -18,7 +18,7 @@ _Files: TypeAlias = tuple[frozenset[Path], frozenset[Path]]
 
 
 def read_by(project: ComposeProject) -> _Files:
-    """What it builds from and copies, wherever that lies. Apart from those, what may hold secrets."""
+    """Find what a project builds from and copies, and apart from those, the files that may hold secrets."""
     document = project.document
     folder = document.parent if isinstance(document, Path) else project.root
     if folder is None:
@@ -29,7 +29,7 @@ def read_by(project: ComposeProject) -> _Files:
 
 @lru_cache(maxsize=256)
 def _read_once(dumped: str, variables: Path, stamps: object) -> _Files:
-    """Thousands of rows may name one project."""
+    """Read a project once, however many rows name it."""
     project = ComposeProject.model_validate_json(dumped)
     try:
         services = read_document(project).services.values()
@@ -37,7 +37,9 @@ def _read_once(dumped: str, variables: Path, stamps: object) -> _Files:
     except ComposeError:  # The provider says so, in its own words.
         return frozenset(), frozenset()
     sources = {path for service in services for path in _sources_of(service) if path.exists()}
-    private = {*filter(is_private, sources), *[variables] * is_used}
+    private = set(filter(is_private, sources))
+    if is_used:
+        private.add(variables)
     private |= {path for service in services for path in service.env_files if path.exists()}
     return frozenset(sources - private), frozenset(private)
 
@@ -50,7 +52,7 @@ def _sources_of(service: Service) -> Iterator[Path]:
 
 
 def _uses(project: ComposeProject, variables: Path) -> bool:
-    """The file may as well be the user's own, with keys for other programs."""
+    """Whether the project uses its .env file, which may as well be the user's own, for other programs."""
     document = project.document
     text = read_file(document) if isinstance(document, Path) else json.dumps(document, default=str)
     words = {"COMPOSE_PROFILES", *re.findall(r"\w+", text)}

@@ -131,7 +131,7 @@ class Worker:
         self._loop.call_soon_threadsafe(self._execute_in_turn, *pickle.loads(commands))
 
     def events(self, commands: bytes) -> bytes:
-        """Wait for some. Steps are gathered a few times a second, which costs a quick rollout nothing."""
+        """Wait for some events. Steps are gathered a few times a second, which costs a quick rollout nothing."""
         self.execute(commands)
         events: list[WorkerEvent] = []
         give_up_at = time.monotonic() + _QUIET_SECONDS
@@ -152,7 +152,7 @@ class Worker:
         self._copies.remove()
 
     def _keep_looping(self) -> None:
-        """asyncio lets these out of any task or callback, and every rollout here would then hang."""
+        """Run the event loop, and again after an exit that asyncio lets out, or every rollout would hang."""
         while True:
             try:
                 self._loop.run_forever()
@@ -189,7 +189,7 @@ class Worker:
             await self._batch.close()
 
     def _execute_in_turn(self, sequence: int, commands: list[WorkerCommand]) -> None:
-        """Ray's threads may swap two calls, and a cancellation must not overtake its rollout."""
+        """Run commands in the order sent. Ray's threads may swap two calls, and so a start and its cancel."""
         self._early_commands[sequence] = commands
         while self._next_sequence in self._early_commands:
             for command in self._early_commands.pop(self._next_sequence):

@@ -61,7 +61,7 @@ class WorkerHandle:
             )
 
     async def open(self, opening: Opening, archives: Iterable[tuple[Path, Any]]) -> None:
-        """A provider may take long to start, as when it builds an image, but its worker must answer."""
+        """Send the files and start the provider. That may take long, but the worker must go on answering."""
         work = asyncio.create_task(self._open(opening, archives))
         try:
             while not (await asyncio.wait([work], timeout=_PING_SECONDS))[0]:
@@ -147,14 +147,14 @@ class WorkerHandle:
         self.check()
 
     async def _send_commands(self) -> None:
-        """Those that come while a call for events is out. One call at a time, which gathers them."""
+        """Send the commands that come while a call for events is out, in one call at a time."""
         while await self._has_commands.wait():
             self._has_commands.clear()
             if self._commands:
                 await self._reply(self._actor.execute, self._next_commands())
 
     def _next_commands(self) -> bytes:
-        """Ray passes bytes on as they are, and spends far longer than pickle on anything else."""
+        """Pickle the waiting commands, since Ray spends far longer than pickle on anything but bytes."""
         commands, self._commands = self._commands, []
         return pickle.dumps((next(self._sequence), commands))
 

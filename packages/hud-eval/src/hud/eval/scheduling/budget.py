@@ -12,7 +12,7 @@ from hud.eval.common.checks import check_count
 
 @dataclass
 class Spent:
-    """Over every attempt, whether or not it gave a result."""
+    """The dollars and tokens of every attempt, whether or not it gave a result."""
 
     usd: float = 0.0
     tokens: int = 0
@@ -31,6 +31,8 @@ class Spent:
 
 @dataclass(frozen=True)
 class Budget:
+    """A job's limits in dollars and tokens, with what it has spent."""
+
     usd: float | None = None
     tokens: int | None = None
     spent: Spent = field(default_factory=Spent)

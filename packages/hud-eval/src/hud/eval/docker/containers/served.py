@@ -40,10 +40,12 @@ _UNRUNNABLE = re.compile(r"executable file not found|exec: |exec format|unable t
 
 @dataclass(frozen=True)
 class Served(Runtime):
+    """The address of an environment in a container, which can tell what that printed and how it ended."""
+
     container: Container = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
-        """A peer that can't resume gives up before the engine has told why, so that is said here too."""
+        """Add how it ended to its output, since a peer that can't resume gives up before that is known."""
         exit = self.container.exit
         return self.container.output() + (f"\n[{exit}]" if exit and exit.is_out_of_memory else "")
 
@@ -98,7 +100,7 @@ async def served(
 
 
 def _expecting_token(config: Mapping[str, Any]) -> dict[str, Any]:
-    """As a variable, the token would stay readable in the init process, and go to every health check."""
+    """Hand the token over in a file. As a variable, it would stay readable, and go to every health check."""
     request = {**config, "Env": [*(config.get("Env") or ()), f"HUD_TOKEN_HANDOFF={_TOKEN_FILE}"]}
     if config.get("HostConfig", {}).get("ReadonlyRootfs"):
         request["Volumes"] = {**(config.get("Volumes") or {}), _TOKEN_FOLDER: {}}
@@ -183,7 +185,7 @@ def _ended_early(container: Container, exit: Exit, port: int) -> Exception:
     if exit.code == 0:
         return _fault("ContainerExited", f"{reason}; {_advice(port)}", output)
     cause = _cause_in(output)
-    return _fault("ContainerExited", reason + f": {cause}" * bool(cause), output)
+    return _fault("ContainerExited", f"{reason}: {cause}" if cause else reason, output)
 
 
 def _cause_in(output: str) -> str:

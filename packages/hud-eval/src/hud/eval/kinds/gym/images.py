@@ -52,10 +52,10 @@ async def running_gym(
     config = {**(limits_for(resources) if resources else {}), **(host_config or {})}
     async with shared_engine(_engine_host(gym)) as engine:
         image = await get_image(engine, Build(source) if isinstance(source, Path) else source)
-        async with attached(engine, image, env=_variables(gym), host_config=config, beside=beside) as box:
+        async with attached(engine, image, env=_variables(gym), host_config=config, beside=beside) as sandbox:
             if gym.ports is not None:
-                box.ports = gym.ports
-            yield box
+                sandbox.ports = gym.ports
+            yield sandbox
 
 
 @contextmanager

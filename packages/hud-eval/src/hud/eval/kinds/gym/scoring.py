@@ -12,7 +12,7 @@ _READ = ("score", "reward", "content", "info", "subscores", "done", "isError", "
 
 
 def grade_of(results: Sequence[tuple[str, object]]) -> dict[str, Any]:
-    """Each result comes with its function's name. Several give their mean, and each is a subscore."""
+    """Make a grade from each function's name and result. Several give their mean, and are subscores."""
     grades = [_grade(name, result) for name, result in results]
     if len(grades) == 1:
         return grades[0]

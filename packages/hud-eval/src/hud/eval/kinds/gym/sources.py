@@ -40,7 +40,7 @@ def inside_sources() -> bytes:
 
 
 async def package_in(gym: CustomGym, engine: Engine) -> PackageFiles | None:
-    """Its files are read once a batch, so that an edit can't mix two graders' rewards."""
+    """Read the build context's package, once a batch, so that an edit can't mix two graders' rewards."""
     if not isinstance(context := gym.image_or_build_context, Path):
         return None
     return await engine.once((package_in, context), lambda: engine.call(_read_package, context))

@@ -21,6 +21,8 @@ _LISTINGS = ("os.listdir", "os.scandir")
 
 
 class AbsentCode:
+    """Watches a call for looks at the files of modules that exist only in memory."""
+
     def __init__(self) -> None:
         self._modules: dict[str, str] = {}
         self._bare_folders: set[str] = set()

@@ -9,7 +9,7 @@ from hud.eval.kinds.gym.inside.imports import PACKAGE
 
 
 class Background:
-    """Libraries' tasks, and those that begin in the agent's turn, may fail as a matter of course."""
+    """Watches the tasks that the author's setups start. Libraries' may fail as a matter of course."""
 
     def __init__(self) -> None:
         self.is_setting_up = False

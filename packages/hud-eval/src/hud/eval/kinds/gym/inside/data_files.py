@@ -10,7 +10,7 @@ from typing import Any
 
 
 class DataFiles:
-    """A changed file is refused and not put back, since the controller's own server may have changed it."""
+    """The data files on disk. A changed one is refused and not put back, as its own app may change it."""
 
     def __init__(self, paths: Sequence[str] = ()) -> None:
         self._paths = paths

@@ -48,7 +48,7 @@ def main(line: BinaryIO) -> None:
 
 
 class _Service:
-    """Everything runs in the main thread, so that a setup may leave a database open for an evaluation."""
+    """Serves the host's calls, all in the main thread, so that a setup may leave a database open."""
 
     def __init__(self) -> None:
         self.seal = Seal()
