@@ -135,7 +135,7 @@ def _walk(
 
 
 def _stays_a_link(path: Path, top: Path) -> bool:
-    """Add one member. A link to a file outside the folder is replaced by that file, which a worker lacks."""
+    """Whether to send a link as one. One that leads out of the folder would lead nowhere on a worker."""
     if not path.is_symlink():
         return False
     return not path.exists() or (not path.readlink().is_absolute() and path.resolve().is_relative_to(top))

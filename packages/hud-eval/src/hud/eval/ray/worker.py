@@ -131,7 +131,7 @@ class Worker:
         self._loop.call_soon_threadsafe(self._execute_in_turn, *pickle.loads(commands))
 
     def events(self, commands: bytes) -> bytes:
-        """Wait for some events. Steps are gathered a few times a second, which costs a quick rollout nothing."""
+        """Wait for some events. Steps are gathered a few times a second, so a quick rollout pays nothing."""
         self.execute(commands)
         events: list[WorkerEvent] = []
         give_up_at = time.monotonic() + _QUIET_SECONDS

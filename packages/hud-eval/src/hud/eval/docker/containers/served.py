@@ -45,7 +45,7 @@ class Served(Runtime):
     container: Container = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
-        """Add how it ended to its output, since a peer that can't resume gives up before that is known."""
+        """Its output, and any lack of memory: a peer that can't resume gives up before that is known."""
         exit = self.container.exit
         return self.container.output() + (f"\n[{exit}]" if exit and exit.is_out_of_memory else "")
 
