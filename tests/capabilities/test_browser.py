@@ -221,10 +221,12 @@ async def test_a_death_in_a_rollout_is_an_error_and_not_a_zero(write, agent_noti
         page = await run.client.open("cdp")
         waiting = asyncio.create_task(value(page, "new Promise(() => {})"))
         await value(page, "1")
-        main_process().kill()
+        (browser := main_process()).kill()
         with pytest.raises(ConnectionError, match="browser 'browser' has ended"):
             await waiting
         if agent_notices:
+            # A dying process closes its sockets one by one, and the environment's may be the last.
+            await eventually(lambda: not psutil.pid_exists(browser.pid))
             await value(page, "1")
 
     run = await rollout(browser_env()[2], agent, runtime=SubprocessRuntime(write("env.py", SOURCE)))
