@@ -154,6 +154,8 @@ async def test_a_command_that_cannot_run_raises_and_the_sandbox_lives_on(started
             with pytest.raises(NotRunError) as caught:
                 await sandbox.spawn(argv, cwd=cwd)
             assert caught.value.exit_code == code, caught.value
+            if cwd:
+                assert cwd in str(caught.value) and "true" not in str(caught.value)
         with pytest.raises(OSError, match=r"one user|no-such-user"):
             await sandbox.spawn(["true"], user="no-such-user")
         assert (await sandbox.run(["true"])).returncode == 0

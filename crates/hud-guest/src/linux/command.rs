@@ -85,15 +85,17 @@ pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Resu
     let exit_report = Arc::new(exit_report);
     let (spawner, reported) = (guest.clone(), exit_report.clone());
     let on_exit = move |code| report_exit(&reported, code);
-    let name = argv[0].display();
+    let (name, folder) = (argv[0].display().to_string(), launch.folder());
     let started = guest
         .inside
         .call(move || spawner.children.spawn(&launch, on_exit))
         .map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))?;
     drop(theirs);
     let (pid, with_group) = (started.pid, wiring != Wiring::Private);
-    if let Some((code, error)) = started.failure(Some(EXEC_PATIENCE)) {
-        let _ = serve::grant(line, &[code.to_string(), format!("{name}: {error}")]);
+    if let Some(failure) = started.failure(Some(EXEC_PATIENCE)) {
+        let subject = if failure.is_of_folder { folder } else { name };
+        let reason = format!("{subject}: {}", wire::in_words(&failure.error));
+        let _ = serve::grant(line, &[failure.code.to_string(), reason]);
         return Ok(());
     }
 

@@ -76,7 +76,7 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         if !is_init {
             run_own_command(&guest, &launch, own_end);
         } else if sys::fork()?.is_some() {
-            return Err(launch.exec().1);
+            return Err(launch.exec().error);
         } else {
             sys::detach();
             sys::adopt_orphans()?;
@@ -92,7 +92,7 @@ fn run_own_command(guest: &Guest, launch: &Launch, own_end: Arc<OnceLock<String>
     let end = own_end.clone();
     let on_exit = move |code| drop(end.set(format!("exited {code}")));
     let failure = match guest.children.spawn(launch, on_exit) {
-        Ok(started) => started.failure(None).map(|(_, error)| error),
+        Ok(started) => started.failure(None).map(|failure| failure.error),
         Err(error) => Some(error),
     };
     // Nothing is reaped yet, so this comes before the exit of a child that failed.

@@ -45,6 +45,15 @@ pub struct Started {
     report: PipeReader,
 }
 
+/// Why a child did not become its program.
+pub struct Failure {
+    /// The exit code that a shell would give.
+    pub code: u8,
+    pub error: io::Error,
+    /// The error is about the folder to start in, and not about the program.
+    pub is_of_folder: bool,
+}
+
 impl Launch {
     /// `variables` are names and values in turn. They and `folder` are laid over the guest's own.
     pub fn new(
@@ -88,26 +97,38 @@ impl Launch {
         if let Some(pid) = sys::fork()? {
             return Ok(Started { pid, report });
         }
-        let (code, error) = self.exec();
+        let Failure { code, error, is_of_folder } = self.exec();
         let [a, b, c, d] = error.raw_os_error().unwrap_or(0).to_be_bytes();
         // The first is for a failure that comes after the guest has stopped waiting for one.
         sys::write_to(2, b"the command could not be run\n");
-        sys::write_to(reporter.as_raw_fd(), &[code, a, b, c, d]);
+        sys::write_to(reporter.as_raw_fd(), &[code, is_of_folder.into(), a, b, c, d]);
         sys::exit_at_once(code)
     }
 
-    /// Becomes the program, or gives the reason why not, with a shell's exit code for that.
-    pub fn exec(&self) -> (u8, io::Error) {
+    /// The folder that the program starts in.
+    pub fn folder(&self) -> String {
+        self.folder.to_string_lossy().into()
+    }
+
+    /// Becomes the program, or gives the reason why not.
+    pub fn exec(&self) -> Failure {
+        let failed = |code, error| Failure { code, error, is_of_folder: false };
         if let Err(error) = self.prepare() {
-            return (CANNOT_RUN, error);
+            return failed(CANNOT_RUN, error);
         }
-        let mut failure = (NOT_FOUND, io::Error::from_raw_os_error(sys::ENOENT));
+        // Last, so that it enters only a folder that its user may.
+        if !self.folder.is_empty() {
+            if let Err(error) = sys::enter_folder(&self.folder) {
+                return Failure { code: CANNOT_RUN, error, is_of_folder: true };
+            }
+        }
+        let mut failure = failed(NOT_FOUND, io::Error::from_raw_os_error(sys::ENOENT));
         for path in &self.paths {
             let error = sys::execute(path, &self.argv, &self.variables);
             match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotADirectory => {}
-                ErrorKind::PermissionDenied => failure = (CANNOT_RUN, error),
-                _ => return (CANNOT_RUN, error),
+                ErrorKind::PermissionDenied => failure = failed(CANNOT_RUN, error),
+                _ => return failed(CANNOT_RUN, error),
             }
         }
         failure
@@ -130,20 +151,19 @@ impl Launch {
             let _ = fs::write("/proc/self/oom_score_adj", "1000");
         }
         sys::limit_open_files(&self.open_files);
-        self.user.assume()?;
-        // Last, so that it enters only a folder that its user may.
-        if self.folder.is_empty() { Ok(()) } else { sys::enter_folder(&self.folder) }
+        self.user.assume()
     }
 }
 
 impl Started {
-    /// The exit code and the reason, if within `patience` it fails to become its program.
-    pub fn failure(mut self, patience: Option<Duration>) -> Option<(u8, io::Error)> {
-        let mut report = [0; 5];
+    /// The reason, if within `patience` it fails to become its program.
+    pub fn failure(mut self, patience: Option<Duration>) -> Option<Failure> {
+        let mut report = [0; 6];
         let [has_news] = sys::readable([self.report.as_raw_fd()], patience);
         (has_news && self.report.read_exact(&mut report).is_ok()).then(|| {
-            let [code, number @ ..] = report;
-            (code, io::Error::from_raw_os_error(i32::from_be_bytes(number)))
+            let [code, is_of_folder, number @ ..] = report;
+            let error = io::Error::from_raw_os_error(i32::from_be_bytes(number));
+            Failure { code, error, is_of_folder: is_of_folder != 0 }
         })
     }
 }

@@ -249,7 +249,7 @@ fn refusal(error: &io::Error) -> Reply {
         ErrorKind::Unsupported => 8,
         _ => 4,
     };
-    status(code, &error.to_string())
+    status(code, &wire::in_words(error))
 }
 
 fn status(code: u32, message: &str) -> Reply {

@@ -66,6 +66,11 @@ pub fn read_string(source: &mut impl Read, most_bytes: usize) -> io::Result<Vec<
     Ok(bytes)
 }
 
+/// An error as a shell words it, without the number that Rust adds. Agents read these.
+pub fn in_words(error: &io::Error) -> String {
+    error.to_string().split(" (os error ").take(1).collect()
+}
+
 pub fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "the message is malformed")
 }
