@@ -38,6 +38,14 @@ async def test_a_folder_that_the_agent_could_not_have_removed_raises():
 
 
 @pytest.mark.usefixtures("isolation")
+async def test_a_graders_path_is_for_its_command_and_not_for_finding_bash():
+    async with served() as (workspace, shell):
+        await shell.run("mkdir 'a b'; cd 'a b'; printf '#!/bin/sh\\necho $0' | tee bash > tool; chmod +x *")
+        for path in ("a b", "/absent:a b"):
+            result = await workspace.run("tool", env={"PATH": path})
+            assert (result.returncode, result.stdout) == (0, b"a b/tool\n")
+
+
 async def test_a_commands_own_126_is_only_its_exit_code(caplog):
     async with served() as (workspace, _):
         assert (await workspace.run("exit 126", cwd="/usr")).returncode == 126

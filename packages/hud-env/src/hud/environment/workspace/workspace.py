@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import shlex
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -151,6 +152,10 @@ class Workspace:
             NotADirectoryError: `cwd` can't be entered, and the agent can't be the cause.
             DaemonError: The sandbox has died.
         """
+        env = dict(env or {})
+        if isinstance(command, str) and "PATH" in env:
+            # It is the command's. Bash itself must still be found, and must not be one that the agent wrote.
+            command = f"export PATH={shlex.quote(env.pop('PATH'))}; {command}"
         argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
             raise ValueError("the command is empty")
