@@ -158,12 +158,27 @@ async def test_wrappers_pass_on_what_a_provider_declares(wrap, source, tmp_path)
     assert b"hunter2" not in everything_in(job.path)
 
 
+async def awaited(self, task):
+    raise ValueError("never")
+
+
+async def undecorated(self, task):
+    yield
+
+
 @pytest.mark.parametrize(
-    ("kinds", "problem"), [("gym", "is a list of names"), (["gyms"], "did you mean 'gym'")]
+    ("member", "value", "problem"),
+    [
+        ("task_kinds", "gym", "is a list of names"),
+        ("task_kinds", ["gyms"], "did you mean 'gym'"),
+        ("check_row", awaited, "check_row is never awaited"),
+        ("source_files", lambda self: "env.py", "must return a list of paths"),
+        ("secret_values", lambda self: ["hunter2"], "must return a dict"),
+        ("__call__", undecorated, "@asynccontextmanager"),
+    ],
 )
-async def test_a_mistaken_list_of_kinds_is_refused(kinds, problem, source):
-    provider = Subclass(source)
-    provider.task_kinds = kinds
+async def test_a_mistaken_member_is_refused(member, value, problem, source):
+    provider = type("Mistaken", (Subclass,), {member: value})(source)
     with pytest.raises((TypeError, ValueError), match=problem):
         await row("add", a=1).run(adds_odd_numbers, provider)
 

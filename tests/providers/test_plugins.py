@@ -46,6 +46,9 @@ PLUGIN = """
         def check_row(self, task):
             if self.room == "small" and task.args["reward"]:
                 raise ValueError("it does not fit")
+
+    async def later(request):
+        return Lab(request)
 """
 
 
@@ -93,12 +96,13 @@ def test_it_can_not_replace_a_built_in_name():
         ("lab://closed", "--runtime lab can't be used: that room is closed"),
         ("lab://small", r"env.py.*: it does not fit"),
         ("absent", "--runtime absent can't be used: ModuleNotFoundError: .*no_such_module"),
-        ("labs", "--runtime is local, .*, absent, lab, raylab, twice or ray, not 'labs'"),
+        ("later", "--runtime later can't be used: .* without `async`"),
+        ("labs", "--runtime is local, .*, absent, lab, later, raylab, twice or ray, not 'labs'"),
         ("twice", "registered as both lab:Lab and lab:Other"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_runs(runtime, problem, register, tmp_path):
-    register("one", twice="lab:Lab")
+    register("one", twice="lab:Lab", later="lab:later")
     register("two", twice="lab:Other")
     result = hud("eval", "env.py", "null", "--runtime", runtime)
     assert result.returncode == 2 and re.search(problem, " ".join(result.stderr.split())), result.stderr

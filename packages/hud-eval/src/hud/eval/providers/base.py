@@ -8,7 +8,7 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
 )
-from inspect import isclass
+from inspect import isasyncgenfunction, isclass, iscoroutinefunction
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from hud.protocol.task import Task
 
 # The attributes of a provider that a job records, unless it describes itself.
 _DESCRIBED = ("source", "env", "url", "image", "image_id", "config", "runtime_config")
+_PLAIN_METHODS = ("check_row", "open_batch", "describe", "source_files", "secret_values", "default_resources")
 
 
 class BaseProvider(ABC):
@@ -144,14 +145,27 @@ def as_provider(provider: Provider) -> BaseProvider:
     """Check what was given as `runtime=`, and adapt it to the contract if it is a plain callable."""
     if not callable(provider) or isclass(provider):
         raise TypeError(f"runtime= takes a provider, such as SubprocessRuntime('env.py'), not {provider!r}")
+    if isasyncgenfunction(provider) or isasyncgenfunction(type(provider).__call__):
+        raise TypeError(f"{name_of(provider)} yields, so it needs contextlib's @asynccontextmanager")
     if not isinstance(provider, BaseProvider):
         return _Adapted(provider)
+    _check_members(provider)
+    return provider
+
+
+def _check_members(provider: BaseProvider) -> None:
     name = type(provider).__name__
     if isinstance(provider.task_kinds, str):
         raise TypeError(f"{name}.task_kinds is a list of names, such as [{provider.task_kinds!r}]")
     for kind in set(provider.task_kinds) - KINDS.keys():
         raise ValueError(f"{name}.task_kinds has {kind!r}, which is no kind of row; {suggest(kind, KINDS)}")
-    return provider
+    for member in _PLAIN_METHODS:
+        if iscoroutinefunction(getattr(provider, member)):
+            raise TypeError(f"{name}.{member} is never awaited, so define it without `async`")
+    if not isinstance(provider.source_files(), list | tuple):
+        raise TypeError(f"{name}.source_files must return a list of paths")
+    if not isinstance(provider.secret_values(), Mapping):
+        raise TypeError(f"{name}.secret_values must return a dict of names with their values")
 
 
 def check_runtime(yielded: object) -> None:

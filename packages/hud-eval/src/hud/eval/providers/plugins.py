@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from inspect import iscoroutinefunction
 from pathlib import Path
 
 from hud.protocol.runtime import Provider
@@ -32,10 +33,12 @@ def load_factory(name: str) -> Callable[[ProviderRequest], Provider]:
     """Import the function that is registered under this name.
 
     Raises:
-        ValueError: Distributions have registered different functions under it.
+        ValueError: Distributions have registered different functions under it, or it is asynchronous.
     """
     found = {entry.value: entry for entry in entry_points(group=GROUP, name=name)}
     if len(found) > 1:
         raise ValueError(f"it is registered as both {' and '.join(sorted(found))}; uninstall one")
     factory: Callable[[ProviderRequest], Provider] = found.popitem()[1].load()
+    if iscoroutinefunction(factory):
+        raise ValueError("its function is never awaited, so define it without `async`")
     return factory
