@@ -85,8 +85,7 @@ async def test_a_shell_that_dies_is_not_the_models_failure(task):
     sleeper = Sleeper()
     playing = asyncio.create_task(play(FakeAgent([bash(str(sleeper)), "done"]), task))
     await eventually(sleeper.count)
-    for keeper in descendants(lambda argv: any("keeper" in word for word in argv))[:1]:
-        keeper.kill()
+    descendants(lambda argv: argv == ["hud-guest", "keep"])[0].kill()
     run = await playing
     assert run.reward is None
     assert run.error.fault != "agent"

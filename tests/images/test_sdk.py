@@ -16,6 +16,7 @@ from hud import DockerRuntime, Task
 from hud.eval import rollout
 from hud.eval.docker.images import wheels
 from hud.eval.docker.images.sdk import sdk_files, wants_sdk
+from hud.transport._native import guest_program
 from tests.support.engine import base_image
 from tests.support.images import apt, cached_image, sdk_image
 from tests.support.programs import ROOT, hud, run, succeed, unavailable, uv
@@ -136,9 +137,12 @@ async def test_a_new_project_builds_by_provider_and_by_docker_with_no_compiler(n
 
 @pytest.mark.slow
 def test_the_transport_is_compiled_from_the_commit_that_the_host_has(host_from_wheels, tmp_path):
-    rust = cached_image("rust", base_image(), apt("cargo-web", "gcc", "libc6-dev"))
+    # Debian's Rust is too old for the guest, so the image brings this host's.
+    steps = apt("cargo-web", "gcc", "libc6-dev") + "COPY guest /guest\nENV HUD_GUEST_DIR=/guest"
+    guest = {f"guest/hud-guest-{platform.machine()}": guest_program(platform.machine())}
+    rust = cached_image("rust", base_image(), steps, guest)
     repository = tmp_path / "repository"
-    for name in ("crates/hud-transport/src", "benchmarks/load/src"):
+    for name in ("crates/hud-transport/src", "crates/hud-guest/src", "benchmarks/load/src"):
         shutil.copytree(ROOT / name, repository / name)
         shutil.copy(ROOT / name / "../Cargo.toml", (repository / name).parent)
     for name in ("Cargo.toml", "Cargo.lock", "crates/hud-transport/build.rs"):
@@ -146,6 +150,7 @@ def test_the_transport_is_compiled_from_the_commit_that_the_host_has(host_from_w
     # Debian's Rust is older than we promise to need, and optimising would take minutes.
     for name, old, new in [
         ("crates/hud-transport/Cargo.toml", "rust-version", "# rust-version"),
+        ("crates/hud-guest/Cargo.toml", "rust-version", "# rust-version"),
         ("Cargo.toml", 'lto = "thin"', "opt-level = 0"),
     ]:
         (repository / name).write_text((repository / name).read_text().replace(old, new))
