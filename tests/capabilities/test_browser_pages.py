@@ -235,6 +235,13 @@ async def test_a_template_sees_each_tab(web, page, site):
     assert await web.browser.evaluate("document.title") == "Start"
 
 
+async def test_a_page_that_opens_a_window_goes_on(web, page, site):
+    script = f"window.open({site('<title>Help</title>')!r}); document.title = 'Done'"
+    await page.send("Runtime.evaluate", {"expression": script, "userGesture": True}, timeout=30)
+    await until_tabs(web, 2)
+    assert await web.browser.evaluate("document.title") == "Done"
+
+
 async def test_a_template_gets_values_and_clear_errors(web, client, site):
     await web.browser.goto(site(f"<script>location = {site('<title>Moved</title>')!r}</script>"))
     assert await web.browser.evaluate("Promise.resolve({at: [document.title]})") == {"at": ["Moved"]}

@@ -36,6 +36,8 @@ _ON_ATTACH: dict[str, dict[str, Any]] = {
         "waitForDebuggerOnStart": False,
         "filter": [{"type": "iframe"}, {"type": "worker"}],
     },
+    # Without it, `window.open` freezes its opener, though no debugger was to be waited for.
+    "Runtime.runIfWaitingForDebugger": {},
 }
 
 
