@@ -174,6 +174,7 @@ async def undecorated(self, task):
         ("check_row", awaited, "check_row is never awaited"),
         ("source_files", lambda self: "env.py", "must return a list of paths"),
         ("secret_values", lambda self: ["hunter2"], "must return a dict"),
+        ("secret_values", lambda self: {"KEY": None}, "values, as text"),
         ("__call__", undecorated, "@asynccontextmanager"),
     ],
 )

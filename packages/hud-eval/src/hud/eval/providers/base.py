@@ -164,8 +164,9 @@ def _check_members(provider: BaseProvider) -> None:
             raise TypeError(f"{name}.{member} is never awaited, so define it without `async`")
     if not isinstance(provider.source_files(), list | tuple):
         raise TypeError(f"{name}.source_files must return a list of paths")
-    if not isinstance(provider.secret_values(), Mapping):
-        raise TypeError(f"{name}.secret_values must return a dict of names with their values")
+    secrets = provider.secret_values()
+    if not isinstance(secrets, Mapping) or not all(isinstance(it, str) for it in secrets.values()):
+        raise TypeError(f"{name}.secret_values must return a dict of names with their values, as text")
 
 
 def check_runtime(yielded: object) -> None:
