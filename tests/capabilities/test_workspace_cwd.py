@@ -46,6 +46,33 @@ async def test_a_graders_path_is_for_its_command_and_not_for_finding_bash():
             assert (result.returncode, result.stdout) == (0, b"a b/tool\n")
 
 
+@pytest.mark.parametrize("env", [None, {"PATH": "/usr/bin:/bin"}])
+async def test_a_bash_that_the_agent_puts_on_the_workspaces_path_does_not_grade(env):
+    async with served(env={"PATH": "bin:/usr/bin:/bin"}) as (workspace, shell):
+        await shell.run("mkdir bin; cp /bin/true bin/bash; cp /bin/true bin/tool", check=True)
+        assert (await workspace.run("test -f done", env=env)).returncode == 1
+        assert (await workspace.run("tool", env=env)).returncode == (127 if env else 0)
+
+
+async def test_an_empty_entry_of_path_is_not_the_working_folder():
+    async with served() as (workspace, shell):
+        await shell.run("cp /bin/true tool", check=True)
+        assert (await workspace.run(["tool"], env={"PATH": "/usr/bin:"})).returncode == 127
+
+
+@pytest.mark.usefixtures("isolation")
+async def test_any_answer_may_be_passed_to_a_command_without_costing_the_grade():
+    async with served() as (workspace, _):
+        for env in ({"A": None}, {"A": 1}, {"A": "\ud83d"}, {"A=B": "1"}, {"PATH": "\0"}):
+            assert (await workspace.run("true", env=env)).returncode == 126
+        assert (await workspace.run(["echo", "\ud83d"])).returncode == 126
+        assert (await workspace.run("echo \ud83d")).returncode == 126
+        assert (await workspace.run("true", cwd="\ud83d")).returncode == 126
+        assert (await workspace.run("cat", input="\ud83d")).stdout == b"?"
+        assert (await workspace.run(["echo", b"\xff"])).stdout == b"\xff\n"
+        assert (await workspace.run("echo $A", env={"A": b"\xff"})).stdout == b"\xff\n"
+
+
 async def test_a_commands_own_126_is_only_its_exit_code(caplog):
     async with served() as (workspace, _):
         assert (await workspace.run("exit 126", cwd="/usr")).returncode == 126

@@ -72,7 +72,11 @@ impl Launch {
         } else {
             let path =
                 all.get(OsStr::new("PATH")).map_or(DEFAULT_PATH.as_ref(), |it| it.as_os_str());
-            env::split_paths(path).map(|it| it.join(program)).collect()
+            // An empty entry would mean the working folder, where an agent can write.
+            env::split_paths(path)
+                .filter(|it| !it.as_os_str().is_empty())
+                .map(|it| it.join(program))
+                .collect()
         };
         let entries =
             all.iter().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));

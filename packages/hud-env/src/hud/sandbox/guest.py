@@ -1,6 +1,7 @@
 """The sandbox whose work is done by the guest, the static program of crates/hud-guest."""
 
 import asyncio
+import os
 import socket
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -76,12 +77,16 @@ class GuestSandbox(Sandbox):
         terminal: tuple[int, int] | None = None,
     ) -> Process:
         size = terminal_size(*terminal or (0, 0))
-        variables = [text for pair in (env or {}).items() for text in pair]
-        request = "spawn", wiring, *size, user or "", cwd or "", variables, argv
-        if any("\0" in text for text in (*argv, *variables, cwd or "")):
-            raise NotRunError(CANNOT_RUN, "embedded null byte")
-        if len(encode(*request)) > _MOST_REQUEST_BYTES:
-            raise NotRunError(CANNOT_RUN, "Argument list too long")
+        try:
+            variables = [_passable(text) for pair in (env or {}).items() for text in pair]
+            if any(not name or "=" in name for name in variables[::2]):
+                raise ValueError("illegal environment variable name")
+            arguments = list(map(_passable, argv))
+            request = "spawn", wiring, *size, user or "", _passable(cwd or ""), variables, arguments
+            if len(encode(*request)) > _MOST_REQUEST_BYTES:
+                raise ValueError("Argument list too long")
+        except (TypeError, ValueError) as error:  # Any of them may be made of an agent's answer.
+            raise NotRunError(CANNOT_RUN, str(error)) from error
         line = await self._open(*request)
         try:
             if failure := await self._answer(line):
@@ -105,3 +110,12 @@ class GuestSandbox(Sandbox):
             raise
         except OSError as error:
             raise await self.lose(error) from error
+
+
+def _passable(value: str | bytes | os.PathLike[str]) -> str:
+    """Give an argument or a variable as text, or raise `TypeError` or `ValueError` as `os.execve` would."""
+    given = os.fspath(value)
+    text = given if isinstance(given, str) else given.decode(errors="surrogateescape")
+    if "\0" in text:
+        raise ValueError("embedded null byte")
+    return text

@@ -18,6 +18,7 @@ from hud.environment.workspace.settings import Settings, declaring_files, refuse
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
+from hud.sandbox.local import PATH
 from hud.sandbox.mounts import Mount
 
 
@@ -153,13 +154,13 @@ class Workspace:
             DaemonError: The sandbox has died.
         """
         env = dict(env or {})
-        if isinstance(command, str) and "PATH" in env:
-            # It is the command's. Bash itself must still be found, and must not be one that the agent wrote.
-            command = f"export PATH={shlex.quote(env.pop('PATH'))}; {command}"
+        if isinstance(command, str) and isinstance(path := {**self._settings.env, **env}.get("PATH"), str):
+            # That is for the command. Bash itself must still be found, and not be one that the agent wrote.
+            command, env["PATH"] = f"export PATH={shlex.quote(path)}; {command}", f"{PATH}:{path}"
         argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
             raise ValueError("the command is empty")
-        data = input.encode() if isinstance(input, str) else input
+        data = input.encode(errors="replace") if isinstance(input, str) else input
         sandbox = self._started()[0]
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
         try:

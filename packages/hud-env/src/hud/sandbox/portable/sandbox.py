@@ -168,7 +168,7 @@ def _start(
                 extra_groups=[] if identity else None,
                 preexec_fn=prepare,
             )
-        except (OSError, ValueError, subprocess.SubprocessError) as error:
+        except (OSError, TypeError, ValueError, subprocess.SubprocessError) as error:
             if isinstance(error, OSError) and error.filename is None:  # The fork failed.
                 raise
             is_missing = isinstance(error, FileNotFoundError) and error.filename == argv[0]
