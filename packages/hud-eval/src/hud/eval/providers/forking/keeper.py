@@ -62,9 +62,10 @@ def _become_child(status: socket.socket, *, must_exec: bool) -> NoReturn:
 
 def _watch(pid: int, lifeline: socket.socket, grace: float) -> tuple[int, bool]:
     """Wait for the child to end, and end it when the host says so or goes. Say if that took SIGKILL."""
-    wake_up, waker = socket.socketpair()
-    waker.setblocking(False)
-    signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
+    # It stays open until this process ends, since signals go on arriving while it cleans up.
+    wake_up, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     events = select.poll()
@@ -78,7 +79,7 @@ def _watch(pid: int, lifeline: socket.socket, grace: float) -> tuple[int, bool]:
             os.kill(pid, signal.SIGKILL)
             return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), True
         allowed: float | None = None
-        if wake_up.fileno() in ready and signal.SIGTERM in wake_up.recv(4096):
+        if wake_up in ready and signal.SIGTERM in os.read(wake_up, 4096):
             allowed = HURRIED_SECONDS
         elif lifeline.fileno() in ready:
             allowed = grace
