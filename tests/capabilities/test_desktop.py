@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -148,6 +149,16 @@ async def test_settle_waits_for_work_and_gives_up_on_endless_work():
         assert program.output == "done\n"
         await it.desktop.launch("sh", "-c", "while :; do :; done", window=False)
         assert not await it.desktop.settle(0.1)
+
+
+async def test_the_end_of_the_server_is_seen_by_a_grader_that_blocks():
+    async with served() as it:
+        (server,) = descendants("vnc")
+        server.kill()
+        deadline = time.monotonic() + 30
+        with pytest.raises(DaemonError, match=r"of desktop 'screen' (was killed|exited)"):
+            while time.monotonic() < deadline:
+                it.desktop.check()
 
 
 async def test_the_window_manager_has_no_menu_but_closes_windows():

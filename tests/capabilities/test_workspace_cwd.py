@@ -2,6 +2,7 @@
 
 import pytest
 
+from hud.protocol.errors import DaemonError
 from tests.capabilities.workspaces import isolated, isolation, served  # noqa: F401
 
 
@@ -52,6 +53,23 @@ async def test_a_bash_that_the_agent_puts_on_the_workspaces_path_does_not_grade(
         await shell.run("mkdir bin; cp /bin/true bin/bash; cp /bin/true bin/tool", check=True)
         assert (await workspace.run("test -f done", env=env)).returncode == 1
         assert (await workspace.run("tool", env=env)).returncode == (127 if env else 0)
+
+
+@pytest.mark.usefixtures("isolation")
+async def test_a_broken_bash_of_the_agents_costs_no_grade():
+    async with served(env={"PATH": "/workspace/bin:bin:/usr/bin:/bin"}) as (workspace, shell):
+        await shell.run("mkdir bin; printf '#!/bin/sh\\nexit 66' > bin/bash; chmod +x bin/bash", check=True)
+        await workspace.terminate_sessions()
+        result = await workspace.run("absent")
+        assert (result.returncode, result.stderr[:6]) == (127, b"bash: ")
+        assert (await workspace.run("exit 126", cwd="/usr")).returncode == 126
+
+
+@pytest.mark.usefixtures("isolation")
+async def test_a_path_without_bash_is_refused_at_the_start():
+    with pytest.raises(DaemonError, match="bash is not on its PATH, /absent; add the folder"):
+        async with served(env={"PATH": "/absent"}):
+            pass
 
 
 async def test_an_empty_entry_of_path_is_not_the_working_folder():

@@ -166,6 +166,15 @@ async def test_the_guides_row_is_passed_by_a_click_and_not_by_closing_the_window
     assert [(job.runs[0].error, job.reward) for job in jobs] == [(None, 1), (None, 0)]
 
 
+async def test_a_browser_that_is_lost_with_its_container_gives_no_score(scope):
+    async def lose_it(run):
+        await run.client.open("browser")
+        await asyncio.to_thread(lambda: scope.docker("kill", *scope.list("container")))
+
+    [run] = (await web(evaluate=("page_contains", "anything")).run(lose_it, retries=0)).runs
+    assert (run.reward, run.error.fault) == (None, "infrastructure")
+
+
 async def test_what_is_broken_is_an_error_before_the_agent_starts():
     found, soon = ("page_contains", "visit"), {"limits": {"startup_timeout_s": 3}}
     rows = {

@@ -1,33 +1,29 @@
 """What every sandbox does, whichever backend starts it."""
 
+# ruff: noqa: F811
+
 import asyncio
 import os
 import signal
 import struct
+import time
+import uuid
 from contextlib import asynccontextmanager, closing
+from pathlib import Path
 
 import pytest
 
 from hud._async.tasks import cancel_and_join
 from hud.eval.docker.api.errors import ContainerLostError
-from hud.eval.docker.engine.engine import shared_engine
-from hud.eval.docker.images.image import get_image
-from hud.eval.docker.sandbox import attached
 from hud.protocol.errors import DaemonError
-from hud.sandbox import bubblewrap
 from hud.sandbox.base import NotRunError
-from hud.sandbox.local import INIT, PATH, Plan, local_sandbox
-from hud.sandbox.mounts import Mount, default_system_mounts
-from hud.sandbox.portable import portable_sandbox
-from tests.capabilities.workspaces import require_bubblewrap
+from hud.sandbox.files import first_line, write_files
 from tests.containers.engines import scope  # noqa: F401
-from tests.gyms.boxes import plain_image
-from tests.support.programs import unavailable
+from tests.sandbox.backends import started  # noqa: F401
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(600)
 
-VARIABLES = {"GIVEN": "by the backend"}
 ECHO = """
 import socket
 listener = socket.create_server(("127.0.0.1", 0))
@@ -35,40 +31,6 @@ print(listener.getsockname()[1], flush=True)
 with listener.accept()[0] as peer:
     peer.sendall(peer.makefile("rb").read())
 """
-
-
-@asynccontextmanager
-async def in_docker():
-    async with (
-        shared_engine() as engine,
-        attached(engine, await get_image(engine, plain_image()), env=VARIABLES) as container,
-    ):
-        yield container
-
-
-def in_bubblewrap(folder):
-    own = [Mount("rw", folder, "/workspace"), Mount("tmpfs", dst="/tmp")]
-    layout = bubblewrap.Layout(default_system_mounts(), own, has_guest=True)
-    return local_sandbox(plan("/workspace"), bubblewrap.command(require_bubblewrap(), layout, INIT))
-
-
-def plan(cwd):
-    return Plan("the sandbox", str(cwd), {"PATH": PATH, **VARIABLES})
-
-
-@pytest.fixture(
-    params=["bubblewrap", "unisolated", "portable", pytest.param("docker", marks=pytest.mark.docker)]
-)
-def started(request, tmp_path):
-    """A context manager that gives the sandbox."""
-    if request.param == "docker":
-        request.getfixturevalue("scope")
-        return in_docker()
-    if request.param == "portable":
-        return portable_sandbox(plan(tmp_path.resolve()))
-    if os.uname().sysname != "Linux":
-        unavailable("the guest needs Linux")
-    return in_bubblewrap(tmp_path) if request.param == "bubblewrap" else local_sandbox(plan(tmp_path))
 
 
 def bash(text):
@@ -132,6 +94,7 @@ async def test_a_command_has_the_sandboxs_folder_and_variables_and_not_the_hosts
     monkeypatch.setenv("OF_THE_HOST", "secret")
     show = bash('echo "$(pwd -P), $GIVEN, $ASKED, $OF_THE_HOST"')
     async with started as sandbox:
+        assert (await sandbox.run(bash("echo $HOME"), env={"HOME": "/asked"})).stdout == b"/asked\n"
         assert (await sandbox.run(show)).stdout.decode() == f"{sandbox.cwd}, by the backend, , \n"
         await sandbox.run(["mkdir", "below"])
         result = await sandbox.run(show, cwd="below", env={"GIVEN": "a", "ASKED": "b"})
@@ -233,6 +196,84 @@ async def test_a_port_on_its_loopback_is_dialled(started):
         with pytest.raises(OSError):
             await sandbox.dial(port)
         sandbox.check()
+
+
+async def test_an_abstract_socket_is_dialled(started):
+    name = uuid.uuid4().hex
+    script = ECHO.replace('("127.0.0.1", 0)', f'"\\x00{name}", family=socket.AF_UNIX')
+    async with started as sandbox:
+        with pytest.raises(OSError):
+            await sandbox.dial(name)
+        async with watching(sandbox.spawn(["python3", "-c", script])) as server:
+            await server.says(b"\n")
+            reader, writer = await asyncio.open_connection(sock=await sandbox.dial(name))
+            with closing(writer):
+                writer.write(b"hello")
+                writer.write_eof()
+                assert await reader.read() == b"hello"
+
+
+async def test_programs_are_found_on_its_path_or_on_another(started):
+    async with started as sandbox:
+        await sandbox.run(bash("mkdir bin; touch bin/tool bin/text; chmod +x bin/tool"))
+        found = await sandbox.which(["tool", "sh", "cat"])
+        assert list(found) == ["sh", "cat"] and found["sh"].endswith("/bin/sh")
+        folder = f"{sandbox.cwd}/bin"
+        assert await sandbox.which(["tool", "text", "sh"], f"/absent:{folder}") == {"tool": f"{folder}/tool"}
+        with pytest.raises(DaemonError, match="tool is not installed; install it with: make"):
+            await sandbox.find_program("tool", "text", install="make")
+
+
+async def test_small_files_are_written_whatever_they_hold(started):
+    async with started as sandbox:
+        path = Path(sandbox.cwd, "-a 'b'", "$c\né")
+        assert await first_line(sandbox, path) is None
+        await write_files(sandbox, {path: b"\\ %s\n" + bytes(range(256))})
+        assert await first_line(sandbox, path) == "\\ %s"
+        assert (await sandbox.run(["cat", str(path)])).stdout.endswith(bytes(range(256)))
+        assert (await sandbox.run(["ls", "-ld", str(path.parent)])).stdout.startswith(b"drwx------")
+        with pytest.raises(DaemonError, match="could not be filled"):
+            await write_files(sandbox, {path / "below": b""})
+
+
+async def test_a_supervised_programs_end_and_output_are_known_while_the_loop_is_blocked(started):
+    last_words = bash("cat; echo $ASKED; pwd >&2; exit 3")
+    async with started as sandbox:
+        async with sandbox.supervised("it", last_words, env={"ASKED": "a"}, cwd="/usr") as program:
+            deadline = time.monotonic() + 30
+            while program.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.01)
+            with pytest.raises(DaemonError, match=r"it exited with code 3\. Its last output:\na\n/usr$"):
+                program.check()
+        async with sandbox.supervised("it", ["seq", "500000"]) as program:
+            assert await program.wait(60) == 0
+            assert program.output.text().endswith("\n499999\n500000\n")
+        with pytest.raises(DaemonError, match=r"it could not be started: .*no-such-program"):
+            await sandbox.supervised("it", ["no-such-program"]).__aenter__()
+
+
+async def test_a_supervised_program_is_asked_to_end_and_then_its_group_is_killed(started):
+    script = "trap 'touch asked; exit' TERM; (trap '' TERM; echo $BASHPID; exec sleep 600) & wait"
+    async with started as sandbox:
+        async with sandbox.supervised("it", bash(script), grace=60) as program:
+            deaf = int(await eventually(program.output.text))
+            assert await is_alive(sandbox, deaf)
+        assert program.poll() is not None
+        assert (await sandbox.run(["test", "-e", "asked"])).returncode == 0
+        await wait_for_end(sandbox, deaf)
+        async with sandbox.supervised("it", ["sleep", "600"], grace=0) as program:
+            pass
+        assert program.poll() == -signal.SIGKILL
+
+
+async def test_a_supervised_programs_daemon_outlives_it(started):
+    script = "(setsid sh -c 'echo $$; exec sleep 600' &); sleep 600"
+    async with started as sandbox:
+        async with sandbox.supervised("it", bash(script)) as program:
+            daemon = int(await eventually(program.output.text))
+        assert await is_alive(sandbox, daemon)
+        await sandbox.end_processes()
+        await wait_for_end(sandbox, daemon)
 
 
 async def test_settling_gives_up_on_a_program_that_is_always_busy(started):

@@ -20,6 +20,7 @@ _BY_ID = {
         "capabilities/test_browser_settling.py",
         "capabilities/test_screen_guides.py",
         "gyms/test_browser_steps.py",
+        "sandbox/test_screens.py",
         "viewer/test_live.py",
         "viewer/test_pages.py",
     ],
@@ -30,6 +31,7 @@ _BY_ID = {
         "capabilities/test_desktop.py",
         "capabilities/test_rfb.py",
         "capabilities/test_screen_guides.py",
+        "sandbox/test_screens.py",
         "viewer/test_live.py",
     ],
     "ray": [

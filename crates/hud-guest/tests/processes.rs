@@ -119,5 +119,6 @@ fn a_bad_request_is_refused_and_the_guest_serves_on() {
     for request in [vec![], vec![string("dance")], vec![string("spawn"), string("pipes")]] {
         assert_eq!(guest.request(&request).unwrap_err(), "the message is malformed");
     }
-    assert_eq!(guest.ask(&[string("which"), list(&["no-such-program", "sh"])]), "sh");
+    let names = list(&["no-such-program", "sh"]);
+    assert_eq!(guest.ask(&[string("which"), names, string("/nowhere:/bin")]), "/bin/sh");
 }

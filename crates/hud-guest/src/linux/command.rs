@@ -37,6 +37,9 @@ enum Wiring {
     /// Input and `o` are a socket at descriptor 3, and all that it prints is `e`. Unlike a pipe,
     /// a socket can't be opened through /proc.
     Private,
+    /// For a program that is kept running, such as a browser. It has no input, all that it prints
+    /// is `o`, and its process group ends with the connection.
+    Supervised,
 }
 
 struct Streams {
@@ -61,6 +64,7 @@ pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Resu
     let wiring = match request.text()? {
         "terminal" => Wiring::Terminal,
         "private" => Wiring::Private,
+        "supervised" => Wiring::Supervised,
         _ => Wiring::Pipes,
     };
     let (columns, rows) = (request.number()?, request.number()?);
@@ -74,9 +78,10 @@ pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Resu
     let mut launch = Launch::new(guest, user.clone(), &argv, &variables, folder.as_ref())?;
     launch.streams = theirs.iter().map(AsRawFd::as_raw_fd).zip(0..).collect();
     launch.takes_terminal = wiring == Wiring::Terminal;
-    launch.is_killed_first = guest.container.is_some() && wiring != Wiring::Private;
-    // Or /dev/stdout could not be opened. The input of a private command is /dev/null.
-    theirs.iter().skip((wiring == Wiring::Private).into()).for_each(|it| user.give(it));
+    let is_ours = matches!(wiring, Wiring::Private | Wiring::Supervised);
+    launch.is_killed_first = guest.container.is_some() && !is_ours;
+    // Or /dev/stdout could not be opened. The input of our own programs is /dev/null.
+    theirs.iter().skip(is_ours.into()).for_each(|it| user.give(it));
     let terminal = (wiring == Wiring::Terminal).then(|| input.try_clone()).transpose()?;
     terminal.iter().for_each(|it| sys::resize(it, columns, rows));
 
@@ -100,7 +105,7 @@ pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Resu
     }
 
     let attend = || -> io::Result<()> {
-        serve::grant(line, &[])?;
+        serve::grant(line, &["0".into(), pid.to_string()])?;
         let (feeder, queue) = channel();
         let (mut feeder, fed, pumped) = (Some(feeder), host.clone(), host.clone());
         let helpers =
@@ -127,6 +132,9 @@ pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Resu
     let _ = attend();
     let ending = if terminal.is_some() { sys::SIGHUP } else { sys::SIGKILL };
     guest.children.signal(pid, ending, with_group);
+    if wiring == Wiring::Supervised {
+        guest.children.kill_group(pid);
+    }
     // So that the pump lets go of a terminal, even if the command ignores the signal.
     report_exit(&exit_report, -ending);
     Ok(())
@@ -162,6 +170,13 @@ fn open_streams(guest: &Guest, wiring: Wiring) -> io::Result<Streams> {
             let theirs =
                 vec![nothing.into(), stdout.try_clone()?.into(), stdout.into(), theirs.into()];
             Streams { input: file(ours), outputs, theirs }
+        }
+        Wiring::Supervised => {
+            let (printed, stdout) = io::pipe()?;
+            let nothing = guest.inside.call(|| File::open("/dev/null"))?;
+            let input = nothing.try_clone()?;
+            let theirs = vec![nothing.into(), stdout.try_clone()?.into(), stdout.into()];
+            Streams { input, outputs: [Some(file(printed)), None], theirs }
         }
     })
 }

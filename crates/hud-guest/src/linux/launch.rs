@@ -64,8 +64,8 @@ impl Launch {
         folder: &Path,
     ) -> io::Result<Self> {
         let mut all = guest.variables.clone();
-        all.extend(variables.chunks_exact(2).map(|pair| (pair[0].into(), pair[1].into())));
         all.extend(user.home.iter().map(|home| ("HOME".into(), home.into())));
+        all.extend(variables.chunks_exact(2).map(|pair| (pair[0].into(), pair[1].into())));
         let program = argv.first().ok_or_else(wire::malformed)?;
         let paths = if program.as_bytes().contains(&b'/') {
             vec![program.into()]

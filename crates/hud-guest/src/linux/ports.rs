@@ -1,8 +1,10 @@
-//! The sandbox's TCP ports: which are listened on, and tunnels to them.
+//! The sandbox's ports: which are listened on, and tunnels to them.
 
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix;
 use std::{fs, thread};
 
 use super::wire::Line;
@@ -44,6 +46,11 @@ pub fn dial(port: u16) -> io::Result<Line> {
     })?;
     stream.set_nodelay(true)?;
     Ok(OwnedFd::from(stream).into())
+}
+
+/// Such a Unix socket has no file. Like a port, it belongs to the network namespace.
+pub fn dial_abstract(name: &[u8]) -> io::Result<Line> {
+    Line::connect_addr(&unix::net::SocketAddr::from_abstract_name(name)?)
 }
 
 pub fn relay(one: &Line, other: &Line) -> io::Result<()> {

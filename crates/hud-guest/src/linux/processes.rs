@@ -1,6 +1,7 @@
 //! The sandbox's processes: reaping ours, and looking at all.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, io, process, thread};
@@ -47,6 +48,15 @@ impl Children {
             } else if !(with_group && sys::signal(-pid, number)) {
                 sys::signal(pid, number);
             }
+        }
+    }
+
+    /// Kills what is left of the group of a child that may have ended.
+    pub fn kill_group(&self, pid: i32) {
+        let running = self.running();
+        // Its id is given to another process only once its group is empty.
+        if running.contains_key(&pid) || !sys::signal(pid, 0) {
+            sys::signal(-pid, sys::SIGKILL);
         }
     }
 
@@ -101,6 +111,12 @@ fn listed_in(folder: &str) -> impl Iterator<Item = Process> + use<> {
     })
 }
 
+fn children_of(pid: i32) -> Vec<i32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+    lists.collect::<String>().split_whitespace().filter_map(|it| it.parse().ok()).collect()
+}
+
 /// Which of the processes in /proc are the sandbox's.
 pub enum Members {
     /// All but the guest, as in a container.
@@ -119,17 +135,36 @@ impl Members {
         }
     }
 
-    /// Waits until no thread has work to do. One that has been sent an event is runnable until it is done.
-    pub fn settle(&self, patience: Duration) {
-        let is_busy = |process: &Process| {
-            listed_in(&format!("/proc/{}/task", process.pid))
-                .any(|it| matches!(it.state, 'R' | 'D'))
+    /// Waits until no thread has work to do, and says if that came in time.
+    ///
+    /// A thread that has been sent an event is runnable until it is done.
+    pub fn settle(&self, patience: Duration) -> bool {
+        let is_busy = |pid: &i32| {
+            listed_in(&format!("/proc/{pid}/task")).any(|it| matches!(it.state, 'R' | 'D'))
         };
         let (began, mut looks) = (Instant::now(), 0);
         while looks < IDLE_LOOKS && began.elapsed() < patience {
             thread::sleep(LOOK_INTERVAL);
-            looks = if self.list().iter().any(is_busy) { 0 } else { looks + 1 };
+            looks = if self.glance().iter().any(is_busy) { 0 } else { looks + 1 };
         }
+        looks == IDLE_LOOKS
+    }
+
+    /// Their ids, without reading about all the host's processes. It may miss one that is moving.
+    fn glance(&self) -> Vec<i32> {
+        let lists_children = || Path::new("/proc/thread-self/children").exists();
+        let mut found: Vec<i32> = match self {
+            Self::Descendants { init } if lists_children() => {
+                init.iter().chain(&[process::id() as i32]).flat_map(|it| children_of(*it)).collect()
+            }
+            _ => return self.list().iter().map(|it| it.pid).collect(),
+        };
+        let mut next = 0;
+        while let Some(&parent) = found.get(next) {
+            found.extend(children_of(parent));
+            next += 1;
+        }
+        found
     }
 
     /// Kills them, and waits until they have gone. Process 1, which may be an image's init, can't be.

@@ -45,17 +45,14 @@ impl Guest {
         let request = wire::read_string(&mut line, MOST_REQUEST_BYTES)?;
         let mut fields = Fields::new(&request);
         let lines: Vec<String> = match fields.text()? {
-            "dial" => {
-                let daemon = ports::dial(fields.number()? as u16)?;
-                let _ = line.write_all(b"\n").and_then(|()| ports::relay(line, &daemon));
-                return Ok(());
-            }
+            "dial" => return tunnel(line, &ports::dial(fields.number()? as u16)?),
+            "dial-abstract" => return tunnel(line, &ports::dial_abstract(fields.bytes()?)?),
             "spawn" => return command::run(self, fields, line),
             "status" => self.status(),
-            "which" => self.which(fields.list()?.into_iter().map(OsStr::to_owned).collect())?,
+            "which" => self.which(&fields.list()?, fields.name()?)?,
             "settle" => {
-                self.members.settle(Duration::from_millis(fields.number()?.into()));
-                Vec::new()
+                let is_idle = self.members.settle(Duration::from_millis(fields.number()?.into()));
+                Vec::from_iter((!is_idle).then(|| "busy".into()))
             }
             "end" => {
                 self.members.end();
@@ -78,17 +75,23 @@ impl Guest {
         lines
     }
 
-    fn which(&self, names: Vec<OsString>) -> io::Result<Vec<String>> {
-        let path = self.variables.get(OsStr::new("PATH")).cloned().unwrap_or_default();
-        let is_on_path = move |name: &OsString| {
-            env::split_paths(&path)
-                .filter_map(|folder| folder.join(name).metadata().ok())
-                .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    fn which(&self, names: &[&OsStr], path: &OsStr) -> io::Result<Vec<String>> {
+        let own = self.variables.get(OsStr::new("PATH")).filter(|_| path.is_empty());
+        let folders: Vec<_> = env::split_paths(own.map_or(path, |it| it.as_os_str())).collect();
+        let names: Vec<_> = names.iter().map(PathBuf::from).collect();
+        let is_program = |path: &PathBuf| {
+            path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
         };
+        let find = move |name| folders.iter().map(|it| it.join(&name)).find(is_program);
         self.inside.call(move || {
-            Ok(names.into_iter().filter(is_on_path).map(|it| it.display().to_string()).collect())
+            Ok(names.into_iter().filter_map(find).map(|it| it.display().to_string()).collect())
         })
     }
+}
+
+fn tunnel(mut line: &Line, daemon: &Line) -> io::Result<()> {
+    let _ = line.write_all(b"\n").and_then(|()| ports::relay(line, daemon));
+    Ok(())
 }
 
 /// Grants a request, and answers it with these lines.

@@ -112,7 +112,7 @@ impl Guest {
             [string("spawn"), string(wiring), size, user, string(folder), list(&[]), list(argv)];
         let mut line = self.request(&request).unwrap();
         match String::from_utf8(read_string(&mut line)).unwrap() {
-            failure if failure.is_empty() => Ok(Running(line)),
+            answer if answer.starts_with("0\n") => Ok(Running(line)),
             failure => Err(failure),
         }
     }

@@ -5,11 +5,12 @@ import signal
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractAsyncContextManager, closing
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from hud._async.tasks import cancel_and_join
+from hud._process import Program, not_installed
 
 # Takes a chunk of output, and whether it is from standard error. The process waits while this does.
 Sink: TypeAlias = Callable[[bytes, bool], Awaitable[None]]
@@ -104,7 +105,7 @@ class Sandbox(ABC):
         """Start a command.
 
         Args:
-            argv: The program, which is looked for on the sandbox's PATH, and its arguments.
+            argv: The program, which is looked for on the PATH that it gets, and its arguments.
             env: Variables to set over the sandbox's own.
             cwd: The folder to start in, absolute or relative to `self.cwd`.
             user: Whom to run it as, if not the sandbox's own user.
@@ -116,6 +117,33 @@ class Sandbox(ABC):
         """
 
     @abstractmethod
+    def supervised(
+        self,
+        name: str,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        grace: float = 1,
+    ) -> AbstractAsyncContextManager[Program]:
+        """Keep a program such as a browser running for a block. The other arguments are those of `spawn`.
+
+        It has no input, and the end of its output is kept. Its process group ends with the block, and any
+        daemon that it has started ends with the sandbox.
+
+        Args:
+            name: What errors call it.
+            grace: The seconds between SIGTERM and SIGKILL. With 0 there is no SIGTERM.
+
+        Raises:
+            DaemonError: It could not be started.
+        """
+
+    @abstractmethod
+    async def which(self, names: Sequence[str], path: str | None = None) -> dict[str, str]:
+        """Find programs on the sandbox's PATH, or on `path`. Give the path of each that is there, by name."""
+
+    @abstractmethod
     async def spawn_sftp(self, client_version: str) -> Process:
         """Start an SFTP server on a process's input and output, with the access that a command has.
 
@@ -124,16 +152,19 @@ class Sandbox(ABC):
         """
 
     @abstractmethod
-    async def dial(self, port: int) -> socket.socket:
-        """Connect to a port on the sandbox's loopback. The socket does not block, and the caller closes it.
+    async def dial(self, address: int | str) -> socket.socket:
+        """Connect to a server in the sandbox. The socket does not block, and the caller closes it.
+
+        Args:
+            address: A port on its loopback, or the name of an abstract Unix socket, such as X's.
 
         Raises:
             OSError: Nothing listens there.
         """
 
     @abstractmethod
-    async def settle(self, seconds: float = 5) -> None:
-        """Wait until its programs have handled the input sent so far, or for `seconds` at most."""
+    async def settle(self, seconds: float = 5) -> bool:
+        """Wait until its programs have handled the input sent so far. False if that takes over `seconds`."""
 
     @abstractmethod
     async def end_processes(self) -> None:
@@ -142,6 +173,16 @@ class Sandbox(ABC):
     @abstractmethod
     def check(self) -> None:
         """Raise the error that says why the sandbox has gone, if it has."""
+
+    async def find_program(self, *names: str, install: str) -> str:
+        """Give the path of the first of these that is on its PATH.
+
+        Raises:
+            DaemonError: None is. The message gives `install` as the command that installs one.
+        """
+        for path in (await self.which(names)).values():
+            return path
+        raise not_installed(names[0], install)
 
     async def run(
         self,

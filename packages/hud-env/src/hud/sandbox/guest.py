@@ -4,16 +4,22 @@ import asyncio
 import os
 import socket
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import PurePosixPath
 from typing import Literal
 
+from hud._async.tasks import uninterrupted
+from hud._process import Program
+from hud.protocol.errors import DaemonError
 from hud.sandbox.base import CANNOT_RUN, NotRunError, Process, Sandbox, terminal_size
 from hud.sandbox.guest_process import CHUNK_BYTES, GuestProcess
+from hud.sandbox.guest_program import GuestProgram
 from hud.sandbox.wire import Field, RefusedError, encode, receive_lines
 
 # The guest reads no longer request, and Linux would run no longer command.
 _MOST_REQUEST_BYTES = 4 * 1024 * 1024
+_MOST_NUMBER = 2**32 - 1
 
 
 class GuestSandbox(Sandbox):
@@ -40,24 +46,51 @@ class GuestSandbox(Sandbox):
         user: str | None = None,
         terminal: tuple[int, int] | None = None,
     ) -> Process:
-        return await self._spawn("terminal" if terminal else "pipes", argv, env, cwd, user, terminal)
+        line, _ = await self._spawn("terminal" if terminal else "pipes", argv, env, cwd, user, terminal)
+        return await self._process(line, is_terminal=bool(terminal))
+
+    @asynccontextmanager
+    async def supervised(
+        self,
+        name: str,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        grace: float = 1,
+    ) -> AsyncIterator[Program]:
+        try:
+            line, pid = await self._spawn("supervised", argv, env, cwd)
+        except (NotRunError, RefusedError) as error:
+            raise DaemonError(f"{name} could not be started: {error}") from error
+        program = GuestProgram(name, pid, line, self.check)
+        try:
+            yield program
+        finally:
+            await uninterrupted(program.stop(grace))
+
+    async def which(self, names: Sequence[str], path: str | None = None) -> dict[str, str]:
+        return {PurePosixPath(found).name: found for found in await self.ask("which", names, path or "")}
 
     async def spawn_private(self, argv: Sequence[str]) -> Process:
         """Start a command whose input and first output are a socket, at its descriptor 3.
 
         No other process can open that through /proc. All that the command prints is its second output.
         """
-        return await self._spawn("private", argv)
+        line, _ = await self._spawn("private", argv)
+        return await self._process(line, is_terminal=False)
 
     async def spawn_sftp(self, client_version: str) -> Process:
         return await self.spawn(["/proc/self/exe", "sftp", client_version])
 
-    async def dial(self, port: int) -> socket.socket:
-        return await self._open("dial", port)
+    async def dial(self, address: int | str) -> socket.socket:
+        return await self._open("dial" if isinstance(address, int) else "dial-abstract", address)
 
-    async def settle(self, seconds: float = 5) -> None:
+    async def settle(self, seconds: float = 5) -> bool:
+        milliseconds = round(min(max(seconds * 1000, 0), _MOST_NUMBER))
         with suppress(RefusedError):  # The agent has used up the processes, and is graded as it stands.
-            await self.ask("settle", round(seconds * 1000))
+            return "busy" not in await self.ask("settle", milliseconds)
+        return False
 
     async def end_processes(self) -> None:
         await self.ask("end")
@@ -69,13 +102,14 @@ class GuestSandbox(Sandbox):
 
     async def _spawn(
         self,
-        wiring: Literal["pipes", "terminal", "private"],
+        wiring: Literal["pipes", "terminal", "private", "supervised"],
         argv: Sequence[str],
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         user: str | None = None,
         terminal: tuple[int, int] | None = None,
-    ) -> Process:
+    ) -> tuple[socket.socket, int]:
+        """Give the connection that carries the command's frames, and its process id."""
         size = terminal_size(*terminal or (0, 0))
         try:
             variables = [_passable(text) for pair in (env or {}).items() for text in pair]
@@ -89,13 +123,21 @@ class GuestSandbox(Sandbox):
             raise NotRunError(CANNOT_RUN, str(error)) from error
         line = await self._open(*request)
         try:
-            if failure := await self._answer(line):
-                raise NotRunError(int(failure[0]), " ".join(failure[1:]))
+            code, *rest = await self._answer(line)
+            if int(code):
+                raise NotRunError(int(code), " ".join(rest))
+        except BaseException:
+            line.close()
+            raise
+        return line, int(rest[0])
+
+    async def _process(self, line: socket.socket, *, is_terminal: bool) -> Process:
+        try:
             reader, writer = await asyncio.open_connection(sock=line, limit=CHUNK_BYTES)
         except BaseException:
             line.close()
             raise
-        return GuestProcess(reader, writer, self.lose, is_terminal=wiring == "terminal")
+        return GuestProcess(reader, writer, self.lose, is_terminal=is_terminal)
 
     async def _answer(self, line: socket.socket) -> list[str]:
         try:

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 
 from hud._async.tasks import uninterrupted
-from hud._process import OutputTail, Program, kill_tree
+from hud._process import ChildProgram, OutputTail, kill_tree
 from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NotRunError
@@ -68,9 +68,8 @@ async def local_sandbox(plan: Plan, isolation: Sequence[str] = ()) -> AsyncItera
     """
     control, far_end = socket.socketpair()
     with control, far_end, closing(OutputTail()) as output:
-        sandbox = LocalSandbox(
-            plan, Program(plan.name, _start_keeper(plan, far_end, output), output), control
-        )
+        keeper = ChildProgram(plan.name, _start_keeper(plan, far_end, output), output, {})
+        sandbox = LocalSandbox(plan, keeper, control)
         try:
             far_end.close()
             with suppress(ConnectionError):
@@ -84,7 +83,7 @@ async def local_sandbox(plan: Plan, isolation: Sequence[str] = ()) -> AsyncItera
 class LocalSandbox(GuestSandbox):
     """The host's end of a guest that `local_sandbox` has started. If that dies, it raises `DaemonError`."""
 
-    def __init__(self, plan: Plan, keeper: Program, control: socket.socket) -> None:
+    def __init__(self, plan: Plan, keeper: ChildProgram, control: socket.socket) -> None:
         self._plan = plan
         self._keeper = keeper
         self._control = control

@@ -3,26 +3,24 @@
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from websockets.exceptions import WebSocketException
-
-from hud._cdp import Debugger
-from hud._process import Program, find_program, supervised, temp_dir
-from hud.environment.browser.chromium import Chromium, connected
+from hud._process import find_program, temp_dir
 from hud.environment.browser.confinement import confined, find_bubblewrap
 from hud.environment.browser.devtools import PageError
 from hud.environment.browser.folder import BrowserFolder
+from hud.environment.browser.session import SCREEN_VARIABLES, BrowserOptions, BrowserSession, running_browser
 from hud.environment.browser.settling import SCREEN_PACE
-from hud.environment.browser.switches import check_args, switches
+from hud.environment.browser.switches import check_args
 from hud.environment.browser.tab import DEFAULT_TIMEOUT, Tab
 from hud.environment.desktop import Desktop
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
+from hud.sandbox.host import host_sandbox, plan_for_programs
 
 _PROGRAMS = (
     "chromium",
@@ -32,15 +30,6 @@ _PROGRAMS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
 _KEY_GAP_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class _Running:
-    """What a browser has while it runs."""
-
-    folder: BrowserFolder
-    program: Program
-    chromium: Chromium
 
 
 class Browser:
@@ -95,7 +84,7 @@ class Browser:
         self._isolate = isolate
         self._require_isolation = require_isolation
         self._desktop: Desktop | None = None
-        self._running: _Running | None = None
+        self._running: BrowserSession | None = None
 
     @property
     def downloads(self) -> Path:
@@ -131,9 +120,8 @@ class Browser:
 
     def check(self) -> None:
         """Raise `DaemonError` if Chromium has ended, or all its tabs have crashed."""
-        if running := self._running:
-            running.program.check()
-            running.chromium.check()
+        if self._running:
+            self._running.check()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
@@ -142,30 +130,26 @@ class Browser:
             raise RuntimeError(f"the browser {self.name!r} is running already")
         async with AsyncExitStack() as stack:
             folder = BrowserFolder(await stack.enter_async_context(temp_dir("hud-browser-")))
-            folder.make_profile(self._readable)
-            command, variables, is_isolated = await self._plan(folder)
             screen = self._desktop._live if self._desktop else None  # noqa: SLF001 (not for authors)
-            windows = await screen.windows() if screen else {}
-            program = await stack.enter_async_context(
-                supervised(f"Chromium (capability {self.name!r})", command, env=variables, cwd=folder.path)
-            )
-            chromium = await program.until(lambda: self._try_to_connect(stack, folder, program))
-            self._running = _Running(folder, program, chromium)
+            options, is_isolated = await self._options(folder)
+            if screen:  # So that the desktop settles only once the browser has.
+                sandbox = screen.sandbox
+            else:
+                plan = plan_for_programs(f"the guest of browser {self.name!r}")
+                sandbox = await stack.enter_async_context(host_sandbox(plan))
+            session = await stack.enter_async_context(running_browser(sandbox, folder, options, screen))
+            self._running = session
             stack.callback(setattr, self, "_running", None)
-            if screen:
-                screen.visitors.append(program)
-                await screen.await_window(program, "", windows, DEFAULT_TIMEOUT)
             if self._url:
                 try:
                     await self.goto(self._url)
                 except (PageError, TimeoutError) as error:
-                    raise DaemonError(f"{program.name} could not open its start page: {error}") from error
-            # Chromium builds debugger URLs from the request's Host, so they suit either end of a tunnel.
-            isolation = "bwrap" if is_isolated else "none"
-            yield Capability(self.name, "cdp/1.3", folder.debugging_url() or "", {"isolation": isolation})
+                    name = session.program.name
+                    raise DaemonError(f"{name} could not open its start page: {error}") from error
+            yield replace(session.capability, params={"isolation": "bwrap" if is_isolated else "none"})
 
     @property
-    def _live(self) -> _Running:
+    def _live(self) -> BrowserSession:
         if self._running is None:
             raise RuntimeError(f"the browser {self.name!r} is not running; use it in a template or a hook")
         return self._running
@@ -176,18 +160,18 @@ class Browser:
             if self._desktop:
                 self._desktop._pace = SCREEN_PACE  # noqa: SLF001 (not for authors)
 
-    async def _plan(self, folder: BrowserFolder) -> tuple[list[str], dict[str, str], bool]:
-        """The command, its variables, and whether it is isolated."""
+    async def _options(self, folder: BrowserFolder) -> tuple[BrowserOptions, bool]:
+        """How to start it on this machine, and whether that isolates it."""
         names = [self._executable] if self._executable else _PROGRAMS
         executable = Path(find_program(*names, install="apt-get install chromium")).absolute()
         if missing := [path for path in self._readable if not path.exists()]:
             raise DaemonError(
                 f"the browser {self.name!r} lists {missing[0]} as readable, which doesn't exist"
             )
-        variables, readable = folder.variables() | self._env, list(self._readable)
+        variables, readable = self._env, list(self._readable)
         if not self._headless:
             screen = self._desktop.env if self._desktop else os.environ
-            variables = {k: v for k, v in screen.items() if k in ("DISPLAY", "XAUTHORITY")} | variables
+            variables = {k: v for k, v in screen.items() if k in SCREEN_VARIABLES} | variables
             if "DISPLAY" not in variables:
                 raise DaemonError(
                     f"the browser {self.name!r} has headless=False, and no screen to show it on; "
@@ -197,29 +181,17 @@ class Browser:
             readable += filter(Path.exists, map(Path, display))
         bwrap = await find_bubblewrap(required=self._require_isolation) if self._isolate else None
         command = confined(bwrap, executable.resolve(), folder.path, readable) if bwrap else [str(executable)]
-        command += switches(folder.profile, self._size, headless=self._headless, args=self._args)
-        return command, variables, bwrap is not None
-
-    async def _try_to_connect(
-        self, stack: AsyncExitStack, folder: BrowserFolder, program: Program
-    ) -> Chromium | None:
-        """None if it doesn't listen yet, or is on its way out and about to say why."""
-        if not (url := folder.debugging_url()):
-            return None
-        connecting = connected(
-            Debugger(url),
-            graded="oldest",
-            has_window=not self._headless,
-            death=program.error,
+        options = BrowserOptions(
+            self.name,
+            command,
+            self._size,
+            self._headless,
+            args=self._args,
+            env=variables,
+            readable=self._readable,
             downloads=folder.downloads,
         )
-        try:
-            chromium = await stack.enter_async_context(connecting)
-        except (OSError, WebSocketException):
-            return None
-        if self._headless:
-            await chromium.resize_page(*self._size)
-        return chromium
+        return options, bwrap is not None
 
 
 def _is_size(size: object) -> bool:

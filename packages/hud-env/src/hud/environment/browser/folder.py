@@ -3,8 +3,10 @@
 import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
+
+from hud.sandbox.base import Sandbox
+from hud.sandbox.files import first_line, write_files
 
 # Chromium adds up to 50 bytes to name a Unix socket, whose path may have 103.
 _MAX_TMPDIR_BYTES = 53
@@ -12,7 +14,7 @@ _NO_SEARCH = {"keyword": "none", "short_name": "nothing", "url": "about:blank#{s
 
 
 class BrowserFolder:
-    """Chromium's profile, downloads and temporary files. It is also its home folder."""
+    """Chromium's profile, downloads and temporary files, in its sandbox. It is also its home folder."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -29,7 +31,7 @@ class BrowserFolder:
             "LANG": "C.UTF-8",
         }
 
-    def make_profile(self, readable: Sequence[Path]) -> None:
+    async def make_profile(self, sandbox: Sandbox, readable: Sequence[Path]) -> None:
         """Make the profile, in which only the `readable` files can be opened."""
         preferences = {
             "policy": {"url_blocklist": ["file://*"], "url_allowlist": [path.as_uri() for path in readable]},
@@ -48,14 +50,14 @@ class BrowserFolder:
             "spellcheck": {"dictionaries": [], "dictionary": ""},
             "translate": {"enabled": False},
         }
-        self.downloads.mkdir()
-        (self.profile / "Default").mkdir(parents=True)
-        (self.profile / "Default" / "Preferences").write_text(json.dumps(preferences))
-        (self.profile / "Local State").write_text(json.dumps({"dns_over_https": {"mode": "off"}}))
+        state = {"dns_over_https": {"mode": "off"}}
+        files = {
+            self.profile / "Default" / "Preferences": json.dumps(preferences).encode(),
+            self.profile / "Local State": json.dumps(state).encode(),
+        }
+        await write_files(sandbox, files, folders=[self.downloads])
 
-    def debugging_url(self) -> str | None:
-        """The address of the port that Chromium has picked, once it has written that down."""
-        with suppress(FileNotFoundError, ValueError):
-            port, _ = (self.profile / "DevToolsActivePort").read_text().split()
-            return f"http://127.0.0.1:{port}"
-        return None
+    async def debugging_port(self, sandbox: Sandbox) -> int | None:
+        """The port that Chromium has picked, once it has written that down."""
+        line = await first_line(sandbox, self.profile / "DevToolsActivePort")
+        return int(line) if line else None

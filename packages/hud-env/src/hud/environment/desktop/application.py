@@ -16,12 +16,12 @@ class Application:
     @property
     def pid(self) -> int:
         """Its process id."""
-        return self._program.process.pid
+        return self._program.pid
 
     @property
     def returncode(self) -> int | None:
         """Its exit code, or None while it runs."""
-        return self._program.process.poll()
+        return self._program.poll()
 
     @property
     def output(self) -> str:

@@ -1,18 +1,19 @@
 """The daemon behind `env.desktop()`."""
 
 import os
+import socket
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
+from hud._process import temp_dir
 from hud.environment.desktop.application import Application
-from hud.environment.desktop.session import DesktopSession, running_session
-from hud.environment.desktop.spare_keys import tending_spare_keys
+from hud.environment.desktop.options import DesktopOptions
+from hud.environment.desktop.session import DesktopSession, running_desktop
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
-from hud.protocol.vnc import SPARE_KEYS
+from hud.sandbox.host import host_sandbox, plan_for_programs
 
 _SIDES = range(32, 8193)
 
@@ -90,7 +91,8 @@ class Desktop:
         name = f"{words[0]} on desktop {self.name!r}"
         title = None if window is False else "" if window is True else window
         variables = self.env | _variables(env)
-        return await session.launch(name, words, variables, cwd or session.home, title, timeout)
+        folder = str(Path(cwd or session.home).absolute())
+        return await session.launch(name, words, variables, folder, title, timeout)
 
     async def windows(self) -> list[str]:
         """The titles of the visible windows, oldest first."""
@@ -115,16 +117,14 @@ class Desktop:
         if sys.platform != "linux":
             raise DaemonError(f"desktop {self.name!r} needs Linux; serve this environment in a container")
         async with AsyncExitStack() as stack:
-            session = self._session = await stack.enter_async_context(
-                running_session(self.name, self.size, cursor=self._cursor)
-            )
+            folder = await stack.enter_async_context(temp_dir("hud-desktop-"))
+            port = stack.enter_context(_reserved_port())
+            plan = plan_for_programs(f"the guest of desktop {self.name!r}")
+            sandbox = await stack.enter_async_context(host_sandbox(plan))
+            options = DesktopOptions(self.name, self.size, port, cursor=self._cursor, pace=self._pace)
+            self._session = await stack.enter_async_context(running_desktop(sandbox, folder, options))
             stack.callback(setattr, self, "_session", None)
-            xvnc = session.xvnc
-            spare_keys = await stack.enter_async_context(tending_spare_keys(xvnc.display, session.until_idle))
-            capability = Capability.rfb(
-                name=self.name, url=f"127.0.0.1:{xvnc.port}", password=xvnc.password, display=xvnc.port
-            )
-            yield replace(capability, params={**capability.params, **self._pace, SPARE_KEYS: spare_keys})
+            yield self._session.capability
 
     def check(self) -> None:
         """Raise `DaemonError` if Xvnc or the window manager has ended."""
@@ -138,6 +138,15 @@ class Desktop:
                 f"desktop {self.name!r} is not running; use it in a template, or in a hook declared after it"
             )
         return self._session
+
+
+@contextmanager
+def _reserved_port() -> Iterator[int]:
+    """While it is bound the kernel gives the port to nobody, yet Xvnc may listen on it."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        yield reservation.getsockname()[1]
 
 
 def _variables(env: Mapping[str, str] | None) -> dict[str, str]:

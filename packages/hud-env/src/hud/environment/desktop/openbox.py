@@ -4,16 +4,21 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from hud._process import Program, find_program, supervised
+from hud._process import Program
+from hud.environment.desktop.options import DesktopOptions
 from hud.environment.desktop.x11 import Display
+from hud.sandbox.base import Sandbox
+from hud.sandbox.files import write_files
 
 _MENU = '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>'
+_FILLING = '<application type="normal"><decor>no</decor><maximized>yes</maximized></application>'
 # Nothing minimises a window either, since there is no panel to bring it back.
 _SETTINGS = """\
 <openbox_config xmlns="http://openbox.org/3.4/rc">
   <theme><name>Clearlooks</name><titleLayout>LMC</titleLayout></theme>
   <desktops><number>1</number></desktops>
   <menu><file>{menu}</file></menu>
+  <applications>{rules}</applications>
   <keyboard>
     <keybind key="A-F4"><action name="Close"/></keybind>
     <keybind key="A-Tab">
@@ -46,12 +51,13 @@ _SETTINGS = """\
 
 @asynccontextmanager
 async def running_openbox(
-    name: str, folder: Path, display: Display, env: Mapping[str, str]
+    sandbox: Sandbox, folder: Path, options: DesktopOptions, display: Display, env: Mapping[str, str]
 ) -> AsyncIterator[Program]:
     """Start openbox, with its settings in `folder`, and wait until it manages the display."""
-    path = find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
-    (menu := folder / "menu.xml").write_text(_MENU)
-    (settings := folder / "rc.xml").write_text(_SETTINGS.format(menu=menu))
+    path = await sandbox.find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
+    menu, settings = folder / "menu.xml", folder / "rc.xml"
+    text = _SETTINGS.format(menu=menu, rules=_FILLING if options.fills_screen else "")
+    await write_files(sandbox, {menu: _MENU.encode(), settings: text.encode()})
 
     # Otherwise it parses the locale's compose table again for each new character that is typed.
     env = {**env, "XCOMPOSEFILE": "/dev/null", "HOME": str(folder)}
@@ -61,6 +67,9 @@ async def running_openbox(
             return await display.has_window_manager() or None
         return None
 
-    async with supervised(name, [path, "--sm-disable", "--config-file", str(settings)], env=env) as openbox:
-        await openbox.until(is_managing)
+    command = [path, "--sm-disable", "--config-file", str(settings)]
+    async with sandbox.supervised(
+        f"openbox of desktop {options.name!r}", command, env=env, grace=0
+    ) as openbox:
+        await openbox.until(is_managing, options.timeout)
         yield openbox

@@ -1,65 +1,80 @@
-"""A desktop while it runs: its server, its window manager and the programs on it."""
+"""A desktop while it runs in a sandbox: its server, its window manager and the programs on it."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from hud._async.tasks import ManagedContext
-from hud._process import Program, supervised, temp_dir
-from hud.environment.desktop.activity import is_any_busy
+from hud._process import Program
 from hud.environment.desktop.application import Application
 from hud.environment.desktop.openbox import running_openbox
-from hud.environment.desktop.spare_keys import settle_held_keys
+from hud.environment.desktop.options import DesktopOptions
+from hud.environment.desktop.spare_keys import settle_held_keys, tending_spare_keys
 from hud.environment.desktop.xvnc import Xvnc, running_xvnc
+from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
+from hud.protocol.vnc import SPARE_KEYS
+from hud.sandbox.base import Sandbox
+from hud.sandbox.files import write_files
 
 _BASE_ENV = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
-# Programs pass work to each other, so one look at them all could miss it.
-_IDLE_LOOKS = 3
-_LOOK_SECONDS = 0.003
+_FOLDERS = {"HOME": "home", "TMPDIR": "tmp", "XDG_RUNTIME_DIR": "run"}
 
 
 class DesktopSession:
-    """One run of a `Desktop`. `visitors` are the programs that have a window here, and another owner."""
+    """A desktop that `running_desktop` has started. Its paths and its address are those inside `sandbox`.
 
-    def __init__(self, xvnc: Xvnc, window_manager: Program, home: Path, env: dict[str, str]) -> None:
-        self.xvnc = xvnc
-        self.home = home
+    Attributes:
+        sandbox: Where its programs run.
+        capability: Its screen.
+        env: The variables that a program needs in order to show a window on it.
+    """
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        capability: Capability,
+        env: dict[str, str],
+        xvnc: Xvnc,
+        window_manager: Program,
+    ) -> None:
+        self.sandbox = sandbox
+        self.capability = capability
         self.env = env
-        self.visitors: list[Program] = []
+        self._xvnc = xvnc
         self._window_manager = window_manager
-        self._launched: dict[ManagedContext[Program], Program | None] = {}
+        self._launched: list[ManagedContext[Program]] = []
         # A new window is credited to the program being launched, so there is one at a time.
         self._launching = asyncio.Lock()
+
+    @property
+    def home(self) -> Path:
+        """The programs' home folder."""
+        return Path(self.env["HOME"])
 
     async def launch(
         self,
         name: str,
         command: Sequence[str],
         env: Mapping[str, str],
-        cwd: str | os.PathLike[str],
+        cwd: str,
         title: str | None,
         timeout: float,
     ) -> Application:
         """Start a program, and unless `title` is None wait for a new window that has it in its title."""
-        # A daemon that it starts, such as a message bus, may serve other programs, so it ends with Xvnc.
-        env = {**env, **self.xvnc.program.marker}
         async with self._launching:
             known = await self.windows()
-            held = ManagedContext(supervised(name, command, env=env, cwd=cwd, kill_daemons=False))
-            self._launched[held] = None
+            held = ManagedContext(self.sandbox.supervised(name, command, env=env, cwd=cwd))
+            self._launched = [*(other for other in self._launched if not other.has_ended), held]
             try:
-                program = self._launched[held] = await held.value()
+                program = await held.value()
                 if title is not None:
                     await self.await_window(program, title, known, timeout)
             except BaseException:
                 await held.close()
                 raise
-            finally:
-                for ended in [other for other in self._launched if other.has_ended]:
-                    del self._launched[ended]
         return Application(program, held)
 
     async def close_launched(self) -> None:
@@ -71,7 +86,7 @@ class DesktopSession:
     async def windows(self) -> dict[int, str]:
         """The title of each visible window, by its id, oldest first."""
         try:
-            return await self.xvnc.display.windows()
+            return await self._xvnc.display.windows()
         except ConnectionError:
             self.check()
             raise
@@ -94,48 +109,46 @@ class DesktopSession:
         await self.settle(1)
 
     async def settle(self, timeout: float) -> bool:
-        """As `until_idle`, but only once no key is being held back."""
-        return await settle_held_keys(self.xvnc.display, lambda: self.until_idle(timeout))
-
-    async def until_idle(self, timeout: float) -> bool:
-        """Wait until no program has work to do. False if one still has after `timeout`."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                looks = 0
-                while looks < _IDLE_LOOKS:
-                    await asyncio.sleep(_LOOK_SECONDS)
-                    programs = [self.xvnc.program, self._window_manager, *self._launched.values()]
-                    programs += self.visitors
-                    pids = [one.process.pid for one in programs if one and one.process.poll() is None]
-                    looks = 0 if is_any_busy(pids) else looks + 1
-                return True
-        return False
+        """Wait until no program is busy and no key is held back. False if that takes over `timeout`."""
+        return await settle_held_keys(self._xvnc.display, lambda: self.sandbox.settle(timeout))
 
     def check(self) -> None:
         """Raise `DaemonError` if the server or the window manager has ended."""
-        server = self.xvnc.program
+        server = self._xvnc.program
         server.check()
-        if self.xvnc.display.reading.done():  # It is on its way out.
+        if self._xvnc.display.reading.done():  # It is on its way out.
             raise DaemonError(f"{server.name} stopped serving. Its last output:\n{server.output.text()}")
         self._window_manager.check()
 
 
 @asynccontextmanager
-async def running_session(name: str, size: tuple[int, int], *, cursor: bool) -> AsyncIterator[DesktopSession]:
-    """Start Xvnc and openbox, with a new folder for their credentials and the programs' files."""
+async def running_desktop(
+    sandbox: Sandbox, folder: Path, options: DesktopOptions
+) -> AsyncIterator[DesktopSession]:
+    """Start Xvnc and openbox in a sandbox, and end them with the block.
+
+    Args:
+        sandbox: Where they run. All its processes count as the desktop's when that settles.
+        folder: Where to keep their credentials and the programs' files, inside the sandbox.
+        options: What the desktop is to be.
+
+    Raises:
+        DaemonError: One of them is missing, or did not start.
+    """
+    own = {variable: folder / child for variable, child in _FOLDERS.items()}
+    await write_files(sandbox, {}, folders=own.values())
+    env = _BASE_ENV | {variable: str(path) for variable, path in own.items()}
     async with AsyncExitStack() as stack:
-        folder = await stack.enter_async_context(temp_dir("hud-desktop-"))
-        env = dict(_BASE_ENV)
-        for variable, child in {"HOME": "home", "TMPDIR": "tmp", "XDG_RUNTIME_DIR": "run"}.items():
-            (folder / child).mkdir(mode=0o700)
-            env[variable] = str(folder / child)
-        xvnc = await stack.enter_async_context(
-            running_xvnc(f"Xvnc of desktop {name!r}", folder, size, cursor=cursor, env=env)
+        xvnc = await stack.enter_async_context(running_xvnc(sandbox, folder, options, env))
+        env |= {"DISPLAY": f":{options.port}", "XAUTHORITY": str(xvnc.authority)}
+        openbox = await stack.enter_async_context(
+            running_openbox(sandbox, folder, options, xvnc.display, env)
         )
-        env |= {"DISPLAY": f":{xvnc.port}", "XAUTHORITY": str(xvnc.authority)}
-        window_manager = await stack.enter_async_context(
-            running_openbox(f"openbox of desktop {name!r}", folder, xvnc.display, env)
+        spare_keys = await stack.enter_async_context(tending_spare_keys(xvnc.display, sandbox.settle))
+        screen = Capability.rfb(
+            name=options.name, url=f"127.0.0.1:{options.port}", password=xvnc.password, display=options.port
         )
-        session = DesktopSession(xvnc, window_manager, folder / "home", env)
+        screen = replace(screen, params={**screen.params, **options.pace, SPARE_KEYS: spare_keys})
+        session = DesktopSession(sandbox, screen, env, xvnc, openbox)
         stack.push_async_callback(session.close_launched)
         yield session

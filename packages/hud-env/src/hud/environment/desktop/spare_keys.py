@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from hud._async.tasks import cancel_and_join
 from hud.environment.desktop.x11 import Display
+from hud.protocol.errors import DaemonError, InfrastructureError
 from hud.protocol.vnc import FREE_SPARE_KEYS
 
 _SETTLE_SECONDS = 1
@@ -46,7 +47,8 @@ async def tending_spare_keys(
 
     async def tend() -> None:
         known: set[int] = set()
-        with suppress(ConnectionError):
+        # The desktop's `check` reports the loss of its server or its sandbox.
+        with suppress(OSError, DaemonError, InfrastructureError):
             while await display.keymap_changed.wait():
                 display.keymap_changed.clear()
                 keymap = await display.keymap()

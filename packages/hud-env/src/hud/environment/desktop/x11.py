@@ -23,13 +23,15 @@ def authority_file(cookie: bytes) -> bytes:
     return b"\xff\xff" + b"".join(len(field).to_bytes(2) + field for field in (b"", b"", _SCHEME, cookie))
 
 
+def socket_name(display: int) -> str:
+    """The name of the abstract Unix socket that serves this display."""
+    return f"/tmp/.X11-unix/X{display}"
+
+
 @asynccontextmanager
-async def connect_display(server: int | socket.socket, cookie: bytes) -> AsyncIterator["Display"]:
-    """Connect to an X server. `server` is a display's number on this machine, or a socket to one."""
-    if isinstance(server, int):
-        reader, writer = await asyncio.open_unix_connection(f"\0/tmp/.X11-unix/X{server}")
-    else:
-        reader, writer = await asyncio.open_connection(sock=server)
+async def connect_display(server: socket.socket, cookie: bytes) -> AsyncIterator["Display"]:
+    """Greet the X server at the other end of a socket, which is closed with the block."""
+    reader, writer = await asyncio.open_connection(sock=server)
     try:
         writer.write(struct.pack("<cxHHHH2x", b"l", 11, 0, len(_SCHEME), len(cookie)))
         writer.write(_padded(_SCHEME) + _padded(cookie))

@@ -1,22 +1,25 @@
-"""Starting Xvnc on a display and a port that nothing else has."""
+"""Starting Xvnc in a sandbox, and connecting to it."""
 
-import os
 import secrets
-import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hud._process import Program, find_program, supervised
-from hud.environment.desktop.x11 import Display, authority_file, connect_display
+from hud._process import Program
+from hud.environment.desktop.options import DesktopOptions
+from hud.environment.desktop.x11 import Display, authority_file, connect_display, socket_name
 from hud.protocol.vnc import password_file
+from hud.sandbox.base import Sandbox
+from hud.sandbox.files import write_files
 
+# A server that announces its display makes no lock file, which would outlive it if it were killed.
+_WITHOUT_LOCK = ["/bin/sh", "-c", 'exec "$@" -displayfd 3 3>/dev/null', "sh"]
 _OPTIONS = [
     *("-depth", "24", "-dpi", "96", "-desktop", "desktop", "-noreset"),
     # This leaves X's abstract socket, which has no file to outlive a killed server.
     *("-nolisten", "tcp", "-nolisten", "unix"),
-    *("-interface", "127.0.0.1", "-UseIPv6=0", "-SecurityTypes=VncAuth", "-AlwaysShared"),
+    *("-interface", "127.0.0.1", "-UseIPv6=0", "-AlwaysShared"),
     # Every client comes from loopback, so one with a wrong password would lock out all.
     "-UseBlacklist=0",
     # Watching in a viewer must not change the task.
@@ -34,51 +37,42 @@ class Xvnc:
 
     program: Program
     display: Display
-    # Also the display's number, so that one reservation settles both.
-    port: int
     authority: Path
-    password: str = field(repr=False)
-
-
-def xvnc_options(size: tuple[int, int], port: int, *, cursor: bool) -> list[str]:
-    """Give the options of a screen that serves VNC on `port`, on this machine or in a container."""
-    options = [*_OPTIONS, "-geometry", f"{size[0]}x{size[1]}", "-rfbport", str(port)]
-    if not cursor:
-        options.append("-nocursor")
-    return options
+    password: str | None = field(repr=False)
 
 
 @asynccontextmanager
 async def running_xvnc(
-    name: str, folder: Path, size: tuple[int, int], *, cursor: bool, env: Mapping[str, str]
+    sandbox: Sandbox, folder: Path, options: DesktopOptions, env: Mapping[str, str]
 ) -> AsyncIterator[Xvnc]:
     """Start Xvnc with new credentials, which are kept in `folder`, and connect to it once it is ready."""
-    path = find_program("Xtigervnc", "Xvnc", install="apt-get install tigervnc-standalone-server")
+    path = await sandbox.find_program(
+        "Xtigervnc", "Xvnc", install="apt-get install tigervnc-standalone-server"
+    )
     cookie, password = secrets.token_bytes(16), secrets.token_urlsafe(6)
-    (authority := folder / "Xauthority").write_bytes(authority_file(cookie))
-    (passwords := folder / "passwd").write_bytes(password_file(password))
+    authority, passwords = folder / "Xauthority", folder / "passwd"
+    await write_files(sandbox, {authority: authority_file(cookie), passwords: password_file(password)})
+
+    width, height = options.size
+    command = [*_WITHOUT_LOCK, path, f":{options.port}", "-rfbport", str(options.port), *_OPTIONS]
+    command += ["-geometry", f"{width}x{height}", "-auth", str(authority)]
+    if options.has_password:
+        command += ["-SecurityTypes=VncAuth", "-PasswordFile", str(passwords)]
+    else:
+        command.append("-SecurityTypes=None")
+    if not options.cursor:
+        command.append("-nocursor")
 
     async with AsyncExitStack() as stack:
-        # While this is bound the kernel gives the port to nobody, yet Xvnc may listen on it.
-        reservation = stack.enter_context(socket.socket())
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        port = reservation.getsockname()[1]
-        ready, far_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        stack.callback(os.close, ready)
-        stack.callback(os.close, far_end)
 
-        async def announcement() -> bytes | None:
-            with suppress(BlockingIOError):
-                return os.read(ready, 16)
+        async def connect() -> Display | None:
+            # It listens early, and answers only once it is ready.
+            with suppress(OSError, EOFError):
+                line = await sandbox.dial(socket_name(options.port))
+                return await stack.enter_async_context(connect_display(line, cookie))
             return None
 
-        command = [
-            *(path, f":{port}", "-displayfd", str(far_end)),
-            *("-auth", str(authority), "-PasswordFile", str(passwords)),
-            *xvnc_options(size, port, cursor=cursor),
-        ]
-        program = await stack.enter_async_context(supervised(name, command, env=env, pass_fds=[far_end]))
-        await program.until(announcement)
-        display = await stack.enter_async_context(connect_display(port, cookie))
-        yield Xvnc(program, display, port, authority, password)
+        running = sandbox.supervised(f"Xvnc of desktop {options.name!r}", command, env=env, grace=0)
+        program = await stack.enter_async_context(running)
+        display = await program.until(connect, options.timeout)
+        yield Xvnc(program, display, authority, password if options.has_password else None)

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from hud._advice import warn_once
-from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
+from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
 from hud.sandbox.base import NotRunError
 
@@ -33,7 +33,7 @@ async def report_if_closed(folder: Path, sandbox: WorkspaceSandbox, settings: Se
     It raises only if the agent can't be the cause, or it could delete a folder to escape its grade.
     """
     # The command's own exit code and output prove nothing, since they may be the agent's.
-    probe = shell(f"cd -P {shlex.quote(str(folder))} || exit {_REFUSED}")
+    probe = sandbox.shell(f"cd -P {shlex.quote(str(folder))} || exit {_REFUSED}")
     try:
         if (await sandbox.run(probe, cwd="/", timeout=_PROBE_SECONDS)).returncode != _REFUSED:
             return

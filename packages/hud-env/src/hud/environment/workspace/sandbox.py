@@ -4,23 +4,24 @@ import asyncio
 import shlex
 import socket
 import stat
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
+from hud._process import Program
 from hud.environment import isolation
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
-from hud.sandbox.base import NOT_FOUND, NotRunError, Process, Sandbox
+from hud.sandbox.base import NotRunError, Process, Sandbox
+from hud.sandbox.host import host_sandbox
 from hud.sandbox.local import INIT, PATH, Plan, UnsupportedHostError, local_sandbox
 from hud.sandbox.mounts import Mount, default_system_mounts, is_bind
-from hud.sandbox.portable import portable_sandbox
 
 _START_SECONDS = 60
 
@@ -36,6 +37,7 @@ class WorkspaceSandbox(Sandbox):
         self._folders = folders
         self._bubblewrap: list[str] = []
         self._backend: Sandbox | None = None
+        self._bash = ""
         self._running = AsyncExitStack()
         self._failure: DaemonError | None = None
         self._mounted: list[tuple[int, int] | None] = []
@@ -85,14 +87,35 @@ class WorkspaceSandbox(Sandbox):
     ) -> Process:
         return await (await self._current()).spawn(argv, env=env, cwd=cwd, user=user, terminal=terminal)
 
+    @asynccontextmanager
+    async def supervised(
+        self,
+        name: str,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        grace: float = 1,
+    ) -> AsyncIterator[Program]:
+        async with (await self._current()).supervised(name, argv, env=env, cwd=cwd, grace=grace) as program:
+            yield program
+
+    async def which(self, names: Sequence[str], path: str | None = None) -> dict[str, str]:
+        return await (await self._current()).which(names, path)
+
+    def shell(self, command: str) -> list[str]:
+        """Give the arguments that run a line of bash, in a bash that the agent did not write."""
+        # The last is the name that its errors begin with.
+        return [self._bash, "-c", command, "bash"]
+
     async def spawn_sftp(self, client_version: str) -> Process:
         return await (await self._current()).spawn_sftp(client_version)
 
-    async def dial(self, port: int) -> socket.socket:
-        return await (await self._current()).dial(port)
+    async def dial(self, address: int | str) -> socket.socket:
+        return await (await self._current()).dial(address)
 
-    async def settle(self, seconds: float = 5) -> None:
-        await (await self._current()).settle(seconds)
+    async def settle(self, seconds: float = 5) -> bool:
+        return await (await self._current()).settle(seconds)
 
     async def end_processes(self) -> None:
         self.check()
@@ -191,8 +214,11 @@ class WorkspaceSandbox(Sandbox):
             self._folders.root.mkdir(parents=True, exist_ok=True)
             self._folders.hand_over()
             self._mounted = self._folder_identities()
-            self._backend = await self._start_backend()
+            plan = self._plan()
+            starting = local_sandbox(plan, self._bubblewrap) if self._bubblewrap else host_sandbox(plan)
+            self._backend = await self._running.enter_async_context(starting)
             async with asyncio.timeout(_START_SECONDS):
+                self._bash = self._bash or await self._find_bash(self._backend, plan.env["PATH"])
                 await self._try_the_shell(self._backend)
         except BaseException as error:
             await self._close()
@@ -200,31 +226,27 @@ class WorkspaceSandbox(Sandbox):
                 raise DaemonError(f"{self._settings.title} could not be started: {error!r}") from error
             raise
 
-    async def _start_backend(self) -> Sandbox:
-        try:
-            return await self._running.enter_async_context(local_sandbox(self._plan(), self._bubblewrap))
-        except UnsupportedHostError:
-            if self._bubblewrap:
-                raise
-        return await self._running.enter_async_context(portable_sandbox(self._plan()))
+    async def _find_bash(self, backend: Sandbox, path: str) -> str:
+        """Find the system's bash before the agent has acted, since it may write to a folder on `path`."""
+        system, agents = await backend.which(["bash"], PATH), await backend.which(["bash"])
+        if not agents:
+            advice = "add the folder that has it" if system else "install it with: apt-get install bash"
+            raise DaemonError(
+                f"{self._settings.title} can't run its shell: bash is not on its PATH, {path}; {advice}"
+            )
+        return (system or agents)["bash"]
 
     async def _try_the_shell(self, backend: Sandbox) -> None:
         title = self._settings.title
         try:
             # Not in the root, or an agent that locks itself out of that would escape its grade.
-            trial = await backend.run(shell(f"test -w {shlex.quote(self.cwd)}"), cwd="/")
+            trial = await backend.run(self.shell(f"test -w {shlex.quote(self.cwd)}"), cwd="/")
         except NotRunError as error:
-            hint = "; install it with: apt-get install bash" if error.exit_code == NOT_FOUND else ""
-            raise DaemonError(f"{title} can't run its shell: {error}{hint}") from None
+            raise DaemonError(f"{title} can't run its shell: {error}") from None
         if trial.returncode == 1:
             warn_once(f"the shell of {title} can't write to its root; check its owner, or set shell_uid")
         elif trial.returncode:
             raise DaemonError(f"{title} can't run its shell: {trial.stderr.decode().strip()}")
-
-
-def shell(command: str) -> list[str]:
-    """Give the arguments that run a line of bash."""
-    return ["bash", "-c", command]
 
 
 def _identity(folder: Path) -> tuple[int, int] | None:

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import shlex
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -13,12 +12,11 @@ from hud.environment.daemon import ChangeTracker
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
-from hud.environment.workspace.sandbox import WorkspaceSandbox, shell
+from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings, declaring_files, refuse
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
-from hud.sandbox.local import PATH
 from hud.sandbox.mounts import Mount
 
 
@@ -153,15 +151,11 @@ class Workspace:
             NotADirectoryError: `cwd` can't be entered, and the agent can't be the cause.
             DaemonError: The sandbox has died.
         """
-        env = dict(env or {})
-        if isinstance(command, str) and isinstance(path := {**self._settings.env, **env}.get("PATH"), str):
-            # That is for the command. Bash itself must still be found, and not be one that the agent wrote.
-            command, env["PATH"] = f"export PATH={shlex.quote(path)}; {command}", f"{PATH}:{path}"
-        argv = shell(command) if isinstance(command, str) else list(map(os.fspath, command))
+        sandbox = self._started()[0]
+        argv = sandbox.shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
             raise ValueError("the command is empty")
         data = input.encode(errors="replace") if isinstance(input, str) else input
-        sandbox = self._started()[0]
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
         try:
             result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)

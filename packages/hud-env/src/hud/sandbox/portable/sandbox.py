@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,9 +12,10 @@ import termios
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from hud._async.tasks import cancel_and_join, uninterrupted
-from hud._process import supervised
+from hud._process import Program, supervised
 from hud._process.tree import send_signal
 from hud.protocol.errors import DaemonError
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, Process, Sandbox, terminal_size
@@ -63,6 +65,34 @@ class _PortableSandbox(Sandbox):
             raise OSError("this sandbox runs every command as one user")
         return await self._spawn(argv, env or {}, cwd or "", terminal, self._plan.identity)
 
+    @asynccontextmanager
+    async def supervised(
+        self,
+        name: str,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        grace: float = 1,
+    ) -> AsyncIterator[Program]:
+        async with AsyncExitStack() as stack:
+            async with self._turn:
+                running = supervised(
+                    name,
+                    argv,
+                    env=await self._variables(env or {}),
+                    grace=grace,
+                    kill_daemons=False,
+                    cwd=Path(self.cwd, cwd or ""),
+                    **_as_user(self._plan.identity),
+                )
+                program = await stack.enter_async_context(running)
+            yield program
+
+    async def which(self, names: Sequence[str], path: str | None = None) -> dict[str, str]:
+        path = path or self._plan.env.get("PATH", "")
+        return {name: found for name in names if (found := shutil.which(name, path=path))}
+
     async def spawn_sftp(self, client_version: str) -> Process:
         # It changes user itself, since that user may be unable to read this Python.
         identity = map(str, self._plan.identity or ())
@@ -71,12 +101,20 @@ class _PortableSandbox(Sandbox):
         env = {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))}
         return await self._spawn(argv, env, "", None, None)
 
-    async def dial(self, port: int) -> socket.socket:
-        return await dial("localhost", port)
+    async def dial(self, address: int | str) -> socket.socket:
+        if isinstance(address, int):
+            return await dial("localhost", address)
+        with ExitStack() as closed_on_failure:
+            line = closed_on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            line.setblocking(False)
+            await asyncio.get_running_loop().sock_connect(line, f"\0{address}")
+            closed_on_failure.pop_all()
+            return line
 
-    async def settle(self, seconds: float = 5) -> None:
+    async def settle(self, seconds: float = 5) -> bool:
         # Without /proc there is no cheap way to see whether they are busy.
         await asyncio.sleep(min(seconds, _SETTLE_SECONDS))
+        return True
 
     async def end_processes(self) -> None:
         async with self._turn:
@@ -106,20 +144,27 @@ class _PortableSandbox(Sandbox):
         identity: tuple[int, int] | None,
     ) -> Process:
         async with self._turn:
-            self.check()
-            if not self._marker:
-                held = [] if self._plan.lock is None else [self._plan.lock]
-                idle = supervised(self._plan.name, _FOR_EVER, env={"PATH": PATH}, grace=0, pass_fds=held)
-                self._marker = (await self._tree.enter_async_context(idle)).marker
-            variables = {**self._plan.env, **env, **self._marker}
-            child = _start(argv, variables, str(Path(self.cwd, cwd)), terminal, identity)
+            child = _start(argv, await self._variables(env), str(Path(self.cwd, cwd)), terminal, identity)
             self._children[child] = asyncio.create_task(child.tend())
             self._children[child].add_done_callback(lambda _: self._forget(child))
             return child
 
+    async def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Give all the variables of a new command, with the marker. The caller holds the turn."""
+        self.check()
+        if not self._marker:
+            held = [] if self._plan.lock is None else [self._plan.lock]
+            idle = supervised(self._plan.name, _FOR_EVER, env={"PATH": PATH}, grace=0, pass_fds=held)
+            self._marker = (await self._tree.enter_async_context(idle)).marker
+        return {**self._plan.env, **env, **self._marker}
+
     def _forget(self, child: ChildProcess) -> None:
         del self._children[child]
         child.abandon()
+
+
+def _as_user(identity: tuple[int, int] | None) -> dict[str, Any]:
+    return {"user": identity[0], "group": identity[1], "extra_groups": []} if identity else {}
 
 
 def _start(
@@ -163,10 +208,8 @@ def _start(
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,
-                user=identity[0] if identity else None,
-                group=identity[1] if identity else None,
-                extra_groups=[] if identity else None,
                 preexec_fn=prepare,
+                **_as_user(identity),
             )
         except (OSError, TypeError, ValueError, subprocess.SubprocessError) as error:
             if isinstance(error, OSError) and error.filename is None:  # The fork failed.

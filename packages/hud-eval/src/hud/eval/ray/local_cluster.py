@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hud._async.tasks import uninterrupted
-from hud._process import OutputTail, Program, supervised, temp_dir
+from hud._process import ChildProgram, OutputTail, supervised, temp_dir
 from hud._secrets import is_secret_name
 from hud.eval.common.errors import HostError
 from hud.eval.ray.internals import start_node
@@ -59,7 +59,7 @@ async def local_cluster() -> AsyncIterator[str]:
         yield address
 
 
-async def _stop(node: Program) -> None:
+async def _stop(node: ChildProgram) -> None:
     assert node.process.stdin is not None
     node.process.stdin.close()
     await node.wait(_STOP_SECONDS)

@@ -115,10 +115,6 @@ class AttachedContainer(GuestSandbox):
         """Give an `Environment` the route to a daemon in the container, whose bytes never reach Python."""
         return RelayedCapability.of(capability, self.guest.route("dial", endpoint_of(capability.url)[1]))
 
-    async def which(self, names: Sequence[str]) -> list[str]:
-        """Give those of the names that are programs on its PATH."""
-        return await self.ask("which", names)
-
     async def status(self) -> Status:
         """Ask the guest for the container's ports and processes."""
         return Status.of(await self.ask("status"))

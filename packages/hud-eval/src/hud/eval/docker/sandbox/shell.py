@@ -11,7 +11,7 @@ from hud.protocol.capability import Capability
 @asynccontextmanager
 async def serving_shell(container: AttachedContainer) -> AsyncIterator[Capability | None]:
     """Serve bash or sh over SSH, or give None for an image that has neither."""
-    if not (shells := await container.which(["bash", "sh"])):
+    if not (shells := list(await container.which(["bash", "sh"]))):
         yield None
         return
     async with serving_ssh(container, "shell", "agent", shell=shells[0]) as capability:

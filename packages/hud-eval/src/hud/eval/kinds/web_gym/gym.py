@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from hud._async.tasks import cancel_and_join
+from hud._async.tasks import ManagedContext, cancel_and_join
 from hud.environment.browser.devtools import PageError
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
@@ -34,7 +34,7 @@ class _WebGym:
         self.capabilities: Sequence[Capability] = browser.capabilities
         self.containers: Sequence[AttachedContainer] = [browser.container, *services]
         self._browser = browser
-        self._page = Page(browser.chromium)
+        self._page = Page(browser.session.chromium)
         self._services = services
         self._controllers = controllers
 
@@ -83,7 +83,7 @@ class _WebGym:
     async def _check(self) -> None:
         for service in self._services:
             await check_alive(service)
-        self._browser.chromium.check()
+        self._browser.check()
 
     def _controller_for(self, call: Call, steps: Mapping[str, type[Step]]) -> tuple[Controller, Call]:
         name = call.function.removeprefix(CONTROLLER_PREFIX)
@@ -105,13 +105,16 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_WebGym]:
     seconds, visited = startup_seconds(task), ports_in(row.setup)
     async with AsyncExitStack() as stack:
         allowed = {*visited, *(port for service in row.services for port in service.ports or ())}
-        first = await stack.enter_async_context(running_gym(browser_gym(row.services, allowed), task))
+        first = await stack.enter_async_context(running_gym(browser_gym(row.services), task))
+        # The browser starts while the services do.
+        starting = ManagedContext(browser_in(first, allowed, seconds))
+        stack.push_async_callback(starting.close)
         services = [
             await stack.enter_async_context(running_gym(it, task, beside=first)) for it in row.services
         ]
         assign_ports(services, visited)
         await _until_listening(services, seconds)
-        browser = await stack.enter_async_context(browser_in(first, seconds))
+        browser = await starting.value()
         controllers = []
         if any(it.function not in SETUPS for it in row.setup) or any(
             it.function not in EVALUATIONS for it in row.evaluate

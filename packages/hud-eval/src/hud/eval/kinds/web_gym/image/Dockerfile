@@ -7,5 +7,5 @@ RUN apt-get update \
         openbox tigervnc-standalone-server \
     && rm -rf /var/lib/apt/lists/*
 
-COPY start openbox.xml policy.json /opt/hud-browser/
-CMD ["bash", "/opt/hud-browser/start"]
+USER nobody:nogroup
+CMD []

@@ -1,0 +1,27 @@
+"""The sandbox that isolates nothing: the host itself, with an owner for every process."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from hud.sandbox.base import Sandbox
+from hud.sandbox.local import Plan, UnsupportedHostError, local_sandbox
+from hud.sandbox.portable import portable_sandbox
+
+
+@asynccontextmanager
+async def host_sandbox(plan: Plan) -> AsyncIterator[Sandbox]:
+    """Give a sandbox that the guest serves, or the portable one where there is no guest."""
+    async with AsyncExitStack() as stack:
+        sandbox: Sandbox
+        try:
+            sandbox = await stack.enter_async_context(local_sandbox(plan))
+        except UnsupportedHostError:
+            sandbox = await stack.enter_async_context(portable_sandbox(plan))
+        yield sandbox
+
+
+def plan_for_programs(name: str) -> Plan:
+    """Give the plan of a sandbox for the host's installed programs. Of its variables, they get only PATH."""
+    folders = map(os.path.abspath, os.get_exec_path())
+    return Plan(name, "/", {"PATH": os.pathsep.join(folders)})
