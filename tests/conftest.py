@@ -1,3 +1,4 @@
+import gc
 import os
 import textwrap
 
@@ -10,6 +11,17 @@ from tests.support.markers import markers_of
 
 # OpenBLAS replaces its threads after any fork, and the new ones would pass for a leak.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector away from what the tests import, which lives to the end anyway."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
