@@ -47,15 +47,29 @@ def _environment_of(gym: Gym, row: GymRow) -> Environment:
 
     @env.template(id=GYM_TEMPLATE)
     async def play(**args: Any) -> AsyncGenerator[Any, Any]:
-        for call in row.setup:
-            await gym.set_up(call)
+        async with _unless_lost(gym):
+            for call in row.setup:
+                await gym.set_up(call)
         answer = yield row.prompt
         if not row.evaluate:
             raise ValueError(_NO_EVALUATE)
-        await gym.settle()
-        yield grade_of([(call.function, await gym.evaluate(call, answer)) for call in row.evaluate])
+        async with _unless_lost(gym):
+            await gym.settle()
+            scores = [(call.function, await gym.evaluate(call, answer)) for call in row.evaluate]
+        yield grade_of(scores)
 
     return env
+
+
+@asynccontextmanager
+async def _unless_lost(gym: Gym) -> AsyncIterator[None]:
+    """Replace an error with the loss of a container, if one has gone. Its programs are missed first."""
+    try:
+        yield
+    except Exception:
+        for container in gym.containers:
+            await container.status()
+        raise
 
 
 @dataclass(frozen=True)
