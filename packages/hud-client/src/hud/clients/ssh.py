@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from hud._async.tasks import cancel_and_join
 from hud.clients.connecting import Connecting
 from hud.clients.errors import ConnectionLostError
+from hud.clients.output import StartAndEnd
 from hud.clients.tunnels import Tunnels
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
@@ -117,7 +118,7 @@ class SSHClient:
         if max_output < 2:
             raise ValueError(f"max_output must be at least 2 bytes, not {max_output}")
         data = input.encode(encoding or "utf-8") if isinstance(input, str) else input or b""
-        outputs = _Output(max_output), _Output(max_output)
+        outputs = StartAndEnd(max_output), StartAndEnd(max_output)
         if len(command.encode()) > _MAX_COMMAND_BYTES:
             # Sent, it could break the connection, and the agent's mistake would pass for an outage.
             outputs[1].add(b"the command is too long: the limit is %d bytes\n" % _MAX_COMMAND_BYTES)
@@ -139,7 +140,7 @@ class SSHClient:
 
     async def create_process(self, command: str) -> asyncssh.SSHClientProcess[bytes]:
         """Start a command, and return its process, whose byte streams the caller reads and closes."""
-        return await (await self._connection()).create_process(command, encoding=None)
+        return await self._start(await self._connection(), command, {})
 
     async def read_bytes(self, path: str, *, timeout_s: float | None = None) -> bytes:
         """Return a file's content. One of over 256 MiB raises `ValueError`."""
@@ -207,21 +208,12 @@ class SSHClient:
         self,
         command: str,
         data: bytes,
-        outputs: tuple["_Output", "_Output"],
+        outputs: tuple[StartAndEnd, StartAndEnd],
         timeout: float | None,
         options: dict[str, Any],
     ) -> tuple[_Outcome, bool]:
         conn = await self._connection()
-        lost = f"the SSH connection to {self.capability.name!r} was lost during a command"
-        try:
-            process: asyncssh.SSHClientProcess[bytes] = await conn.create_process(
-                command, encoding=None, **options
-            )
-        except (asyncssh.Error, OSError, AttributeError) as error:
-            # asyncssh raises the last when the cut comes right behind the server's reply.
-            if conn.is_closed():
-                raise ConnectionLostError(lost) from error
-            raise
+        process = await self._start(conn, command, options)
         feeding = asyncio.create_task(_feed(process.stdin, data))
         ending = asyncio.create_task(_collect(process, outputs))
         try:
@@ -236,39 +228,24 @@ class SSHClient:
         if not is_late:
             ending.result()
             if process.returncode is None and conn.is_closed():
-                raise ConnectionLostError(lost)
+                raise self._lost()
         return _outcome(process), is_late
 
+    async def _start(
+        self, conn: asyncssh.SSHClientConnection, command: str, options: dict[str, Any]
+    ) -> asyncssh.SSHClientProcess[bytes]:
+        try:
+            return await conn.create_process(command, encoding=None, **options)
+        except (asyncssh.Error, OSError, AttributeError) as error:
+            # asyncssh raises the last when the cut comes right behind the server's reply.
+            if conn.is_closed():
+                raise self._lost() from error
+            raise
 
-class _Output:
-    """The start and the end of a stream, which is where errors and summaries are."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._head, self._tail = bytearray(), bytearray()
-        self._size = 0
-
-    async def fill(self, stream: asyncssh.SSHReader[bytes]) -> None:
-        with suppress(asyncssh.Error, OSError):  # A lost connection shows as a missing exit status.
-            while chunk := await stream.read(_CHUNK_BYTES):
-                self.add(chunk)
-
-    def add(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        room = self._limit // 2 - len(self._head)
-        self._head += chunk[:room]
-        self._tail += chunk[room:]
-        del self._tail[: -(self._limit - self._limit // 2)]
-
-    def text(self, encoding: str | None, errors: str) -> str | bytes:
-        if (omitted := self._size - self._limit) <= 0:
-            whole = b"".join([self._head, self._tail])
-            return whole.decode(encoding, errors) if encoding else whole
-        mark = f"\n[... truncated: {omitted} bytes omitted ...]\n"
-        if encoding is None:
-            return b"".join([self._head, mark.encode(), self._tail])
-        # The cut may have split a character.
-        return self._head.decode(encoding, "replace") + mark + self._tail.decode(encoding, "replace")
+    def _lost(self) -> ConnectionLostError:
+        return ConnectionLostError(
+            f"the SSH connection to {self.capability.name!r} was lost during a command"
+        )
 
 
 async def _log_in(capability: Capability, tunnels: Tunnels | None) -> asyncssh.SSHClientConnection:
@@ -322,8 +299,16 @@ async def _feed(stdin: asyncssh.SSHWriter[bytes], data: bytes) -> None:
         stdin.write_eof()
 
 
-async def _collect(process: asyncssh.SSHClientProcess[bytes], outputs: tuple[_Output, _Output]) -> None:
-    await asyncio.gather(outputs[0].fill(process.stdout), outputs[1].fill(process.stderr))
+async def _fill(output: StartAndEnd, stream: asyncssh.SSHReader[bytes]) -> None:
+    with suppress(asyncssh.Error, OSError):  # A lost connection shows as a missing exit status.
+        while chunk := await stream.read(_CHUNK_BYTES):
+            output.add(chunk)
+
+
+async def _collect(
+    process: asyncssh.SSHClientProcess[bytes], outputs: tuple[StartAndEnd, StartAndEnd]
+) -> None:
+    await asyncio.gather(_fill(outputs[0], process.stdout), _fill(outputs[1], process.stderr))
     await process.wait_closed()
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
+from hud._async.tasks import uninterrupted
 from hud.agents.base import Agent
 from hud.agents.loop.conversation import Conversation, Turn
 from hud.agents.loop.tool_loop import Loop
@@ -97,7 +98,13 @@ class ToolAgent(Agent, Generic[Config]):
             native = self._native_tools(config, conversation) if config.native_tools else {}
             tools = await _open_tools(run, config, native)
             request = Request(run, config, conversation, tools)
-            run.trace.stop_reason = await Loop(run, config, conversation, tools).play(lambda: ask(request))
+            try:
+                run.trace.stop_reason = await Loop(run, config, conversation, tools).play(
+                    lambda: ask(request)
+                )
+            finally:
+                with live_state(run).off_the_clock():
+                    await uninterrupted(tools.close())
 
 
 async def _open_tools(run: Run, config: ToolAgentConfig, native: NativeTools) -> Toolbox:

@@ -62,6 +62,7 @@ class Tool:
 
     `native` declares it to a provider that knows it already, and several tools may share one declaration.
     Tools with the same `sequence` act on one screen, so once one fails the turn's later ones are not run.
+    `close` ends what the tool keeps running between calls.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Tool:
     run: Callable[[dict[str, Any]], Awaitable[Output]]
     native: dict[str, Any] | None = None
     sequence: str | None = None
+    close: Callable[[], Awaitable[None]] | None = None
 
 
 def tool(name: str, kind: type[A], run: Callable[[A], Awaitable[Output]], **fields: Any) -> Tool:

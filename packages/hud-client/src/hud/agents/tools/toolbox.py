@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
@@ -56,6 +57,13 @@ class Toolbox:
                 for tool in await make(client, name, config):
                     made.append((name, tool if is_alone or family == "mcp" else _one_of_several(name, tool)))
         return cls(_with_unique_names(made), config)
+
+    async def close(self) -> None:
+        """End what the tools keep running."""
+        async with AsyncExitStack() as stack:
+            for tool in self._tools.values():
+                if tool.close:
+                    stack.push_async_callback(tool.close)
 
     @property
     def functions(self) -> list[dict[str, Any]]:
