@@ -1,8 +1,14 @@
 """What every adapter does alike, through its real SDK."""
 
-import pytest
+import base64
+import io
 
+import pytest
+from PIL import Image
+
+from hud.agents.blocks import acceptable, image_of
 from hud.agents.types import Price
+from hud.eval.training import transcripts
 from tests.agents.providers import (
     CHAT,
     CLAUDE,
@@ -14,6 +20,7 @@ from tests.agents.providers import (
     every_adapter,
     every_adapter_in_full,
     image_block,
+    play,
     tool_steps,
     turns,
     with_tools,
@@ -167,3 +174,47 @@ async def test_old_images_go_in_batches_so_that_most_requests_extend_the_last(pr
     ]
     assert "removed" in requests[-1].results[0]
     assert [step.result.content[0].type for step in tool_steps(run)] == ["image"] * 8
+
+
+async def test_claudes_effort_is_sent():
+    _, (request,) = await CLAUDE.play(["done"], effort="low")
+    assert request.body["output_config"] == {"effort": "low"}
+
+
+async def test_thinking_that_the_api_may_not_drop_is_left_out_after_a_dropped_image():
+    config = {
+        "model": "claude-sonnet-5-5",
+        "thinking": {"type": "between_tools"},
+        "max_tool_result_images": 2,
+    }
+    run, requests = await CLAUDE.play([*[Call("photo")] * 6, "done"], with_tools(), **config)
+    assert run.reward == 1
+    assert {it.body["thinking"]["type"] for it in requests} == {"between_tools"}
+    kinds = [it["content"][0]["type"] for it in requests[-1].body["messages"] if it["role"] == "assistant"]
+    assert kinds == ["thinking", *["tool_use"] * 4, "thinking"]
+
+
+async def test_the_trace_and_transcripts_have_what_a_wrapper_sent():
+    async def wrapper(run):
+        run.prompt = f"Plan first. {run.prompt}"
+        await agent(run)
+        run.prompt = f"Your plan: {run.trace.content}"
+        await agent(run)
+
+    with CHAT.serving(server={"first": ["Be quick."]}, system_prompt="Rules.") as (server, agent):
+        run = await play(wrapper)
+    sent = [request.body["messages"] for request in server.requests]
+    assert [it["messages"][:-1] for it in transcripts([run])] == sent
+    asked = [step.messages[0].content.text for step in run.trace.steps if step.source == "user"]
+    assert asked == ["Say done.", "Plan first. Say done.", "Your plan: Be quick."]
+
+
+def test_a_picture_with_too_many_pixels_is_refused_undecoded_and_a_large_photograph_is_shrunk():
+    def block(mode, size, kind):
+        Image.new(mode, size).save(file := io.BytesIO(), kind)
+        return image_of(file.getvalue(), "")
+
+    with pytest.raises(ValueError, match="over 50,000,000 pixels"):
+        acceptable(block("1", (8000, 8000), "PNG"))
+    shrunk = acceptable(block("L", (8000, 8000), "JPEG"))
+    assert Image.open(io.BytesIO(base64.b64decode(shrunk.data))).size == (2000, 2000)

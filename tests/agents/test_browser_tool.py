@@ -4,14 +4,16 @@ import base64
 import io
 import re
 
+import anthropic
 import pytest
 from PIL import Image
 
-from hud.agents import FakeAgent
+from hud.agents import ClaudeAgent, FakeAgent
 from hud.agents.fake import call
 from tests.agents.providers import CLAUDE_TOOLSETS, act, asking, play, results, tool_steps, turns
 from tests.capabilities.browsers import browser_env, chromium, echo_site, main_process, served
-from tests.support.models import Call
+from tests.support.models import KEY, Call
+from tests.support.models.messages import MessagesServer
 
 
 @pytest.fixture
@@ -134,6 +136,26 @@ async def test_claudes_toolset_gets_the_browsers_state(page):
     ]
     (state,) = opened["content"]
     assert [tab["active"] for tab in state["tabs"]] == [False, True]
+    assert state["state_changes"] == [{"type": "tab_opened", "tab_id": "2"}]
+
+
+async def test_claude_hears_of_a_tab_that_its_click_opened(page):
+    url = page('<a href="about:blank" target="_blank" style="position: fixed; inset: 0">Open</a>')
+    click = Call("left_click", {"target": {"type": "coordinate", "x": 50, "y": 50}}, "browser")
+    script = [[Call("navigate", {"url": url}, "browser"), click, Call("list_tabs", {}, "browser")], "done"]
+    async with served() as place:
+        with CLAUDE_TOOLSETS.serving(script) as (server, agent):
+            await act(agent, place)
+    states = [result["content"][-1] for result in server.requests[1].body["messages"][-1]["content"]]
+    assert [it.get("state_changes") for it in states] == [None, [{"type": "tab_opened", "tab_id": "2"}], None]
+
+
+async def test_claude_on_foundry_gets_the_browser_as_a_function():
+    async with served() as place:
+        with MessagesServer() as server:
+            async with anthropic.AsyncAnthropicFoundry(api_key=KEY, base_url=server.url) as client:
+                await act(ClaudeAgent(model=CLAUDE_TOOLSETS.model, model_client=client), place)
+    assert [tool.get("type") for tool in server.requests[0].body["tools"]] == [None]
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from tests.agents.providers import (
     run_many,
     turns,
 )
-from tests.support.models import CUT, EMPTY, HANG, Call, Fail, Raw
+from tests.support.models import CUT, EMPTY, HANG, Fail, Raw
 from tests.support.models.messages import stream
 
 
@@ -178,6 +178,8 @@ async def test_a_bad_key_or_model_stops_the_job_at_once(provider, server, config
         (CLAUDE, stream([{"type": "message_start", "message": {"content": [], "usage": {}}}]), "retried"),
         (GEMINI, Raw({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}), "refusal"),
         (GEMINI, Raw({"candidates": [{"finishReason": "OTHER"}]}), "retried"),
+        (GEMINI, Raw({"candidates": [{"finishReason": "STOP", "content": {"role": "model"}}]}), "retried"),
+        (CHAT, completion(None, "stop"), "retried"),
     ],
     ids=lambda value: getattr(value, "name", value if isinstance(value, str) else ""),
 )
@@ -210,28 +212,3 @@ async def test_a_server_that_never_answers_within_the_agents_time_gives_a_warnin
     run, _ = await provider.play([HANG], timeout_seconds=1)
     assert (run.reward, run.trace.stop_reason) == (0, "timeout")
     assert "before its model's first reply" in caplog.text
-
-
-LIMIT = "This model's maximum context length is 4096 tokens"
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        f"{LIMIT}. However, you requested 5000 tokens (900 in the messages, 4100 in the completion).",
-        f"'max_tokens' is too large: 16384. {LIMIT} and your request has 90 input tokens.",
-        "input length and `max_tokens` exceed context limit: 190000 + 16384 > 200000",
-    ],
-)
-async def test_a_max_tokens_that_leaves_no_room_for_the_first_prompt_is_not_graded(message):
-    run, _ = await CHAT.play([Fail(400, message=message)])
-    assert_ungraded(run, "lower max_tokens")
-
-    later, _ = await CHAT.play([Call("anything"), Fail(400, message=message)])
-    assert (later.reward, later.trace.stop_reason) == (0, "context_full")
-
-
-async def test_a_prompt_that_is_too_long_by_itself_is_graded():
-    message = f"{LIMIT}. However, you requested 5100 tokens (5000 in the messages, 100 in the completion)."
-    run, _ = await CHAT.play([Fail(400, message=message)])
-    assert (run.reward, run.trace.stop_reason) == (0, "context_full")

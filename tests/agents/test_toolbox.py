@@ -93,7 +93,24 @@ def test_a_schema_that_providers_refuse_is_made_a_plain_object():
             "tags": {"type": "array", "items": {}},
         },
     }
+    odata = {"properties": {"$filter": {}, "ids[]": {}, LONG: {}}}
+    assert mcp._with_legal_names(odata)[1] == {"_filter": "$filter", "ids__": "ids[]", LONG[:64]: LONG}
     assert mcp._parameters({"type": "object"}) == {"type": "object", "properties": {}}
+
+
+@every_adapter
+async def test_an_argument_that_providers_refuse_is_renamed_and_back(provider):
+    env = Environment("odata")
+
+    @env.tool
+    def query(größe: int, gr__e: int, **others: int) -> str:
+        """Repeat the arguments."""
+        return f"{größe} {gr__e} {others}"
+
+    script = [Call("query", {"gr__e_2": 1, "gr__e": 2, "other": 3}), "done"]
+    run, requests = await provider.play(script, asking(env))
+    assert requests[0].tools["query"]["required"] == ["gr__e_2", "gr__e"]
+    assert results(run) == ["1 2 {'other': 3}"]
 
 
 @every_adapter

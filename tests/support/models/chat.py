@@ -1,4 +1,4 @@
-"""Chat Completions, with vLLM's or llama.cpp's way of returning token ids."""
+"""Chat Completions, with the ways in which vLLM, SGLang and llama.cpp return token ids."""
 
 import json
 import re
@@ -98,6 +98,9 @@ class ChatServer(ModelServer):
         if seen.body.get("return_token_ids") and self.flavour == "vllm":
             reply["prompt_token_ids"] = list(_template(seen.body))
             choice["token_ids"] = list(_tokens(message))
+        if seen.body.get("return_token_ids") and self.flavour == "sglang":
+            choice["prompt_token_ids"] = list(_template(seen.body))
+            choice["response_token_ids"] = list(_tokens(message))
         return Raw(reply | {"choices": [choice]})
 
 

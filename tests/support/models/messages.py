@@ -32,7 +32,8 @@ _COMPUTERS = {
     "claude-sonnet-4-6": ("computer_20251124", "computer-use-2025-11-24"),
     "claude-opus-5-5": ("computer_toolset_20260801", ""),
 }
-_BINDS_THINKING = "claude-opus-5-5"
+_BIND_THINKING = ("claude-opus-5-5", "claude-sonnet-5-5")
+_TAB_MEMBERS = ("list_tabs", "new_tab", "switch_tab", "close_tab")
 _ERRORS = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error", 500: "api_error"}
 _STOPS = {"length": "max_tokens", "refusal": "refusal"}
 
@@ -44,7 +45,8 @@ class MessagesServer(ModelServer):
         body, betas = seen.body, seen.headers.get("anthropic-beta", "").split(",")
         need(path == "/v1/messages", f"no route {path}", 404)
         need("anthropic-version" in seen.headers, "the anthropic-version header is required")
-        only(body, "model max_tokens messages stream system tools thinking", "the request")
+        only(body, "model max_tokens messages stream system tools thinking output_config", "the request")
+        conforms(body.get("output_config", {}), types.OutputConfigParam, "output_config")
         need(body["stream"] and body["max_tokens"] > 0, "this server only streams")
         need(json.dumps(body).count('"cache_control"') <= 4, "at most 4 blocks may have cache_control")
         seen.model, seen.system = body["model"], "".join(it["text"] for it in body.get("system", ()))
@@ -72,6 +74,9 @@ class MessagesServer(ModelServer):
             )
             for block in blocks:
                 self._read_block(block, seen.texts, seen)
+                if block.get("toolset_name") == "browser" and block["type"] == "tool_result":
+                    calls = body["messages"][position - 1]["content"]
+                    _check_tabs(next(it for it in calls if it.get("id") == block["tool_use_id"]), block)
             unanswered = {it["id"]: it.get("toolset_name") for it in blocks if it["type"] == "tool_use"}
             if unanswered:
                 self._check_thinking(blocks[0], body, position)
@@ -96,13 +101,15 @@ class MessagesServer(ModelServer):
             seen.results.append("\n".join(result))
 
     def _check_thinking(self, block, body, position):
+        if block["type"] != "thinking" and body.get("thinking", {}).get("type") == "between_tools":
+            return
         need(block["type"] == "thinking", "a turn with a call must begin with its thinking block")
         own, prefix = block["signature"].split(".")
         need(own == _digest(block["thinking"]), "Invalid `signature` in `thinking` block")
         may_drop = (
             body.get("thinking", {}).get("block_binding", {}).get("prefix_mismatch_behavior") == "drop_block"
         )
-        if body["model"] == _BINDS_THINKING and not may_drop:
+        if body["model"] in _BIND_THINKING and not may_drop:
             need(
                 prefix == _digest(body["messages"][:position]),
                 "The block is bound to a different conversation",
@@ -150,6 +157,18 @@ class MessagesServer(ModelServer):
 
     def context_full(self):
         return self.error(400, "prompt is too long: 1000042 tokens > 1000000 maximum")
+
+
+def _check_tabs(call, result):
+    if result.get("is_error"):
+        return
+    *others, state = result["content"]
+    need(not (others and call["name"] in _TAB_MEMBERS), "a tab member's result is only the browser's state")
+    need(state.get("state_changes") != [], "state_changes must not be empty")
+    opened = [it["tab_id"] for it in state.get("state_changes", ())]
+    need(set(opened) <= {tab["tab_id"] for tab in state["tabs"]}, "an opened tab is not among the tabs")
+    active = [tab["tab_id"] for tab in state["tabs"] if tab["active"]]
+    need(call["name"] != "new_tab" or opened == active, "new_tab needs one tab_opened, for the active tab")
 
 
 def stream(events):

@@ -130,6 +130,8 @@ def declare(seen, name, schema):
     if schema is not None:
         need(schema.get("type") == "object" and "properties" in schema, f"{name}: the schema is no object")
         need(not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}, f"{name}: a top-level union")
+        for key in schema["properties"]:
+            need(re.fullmatch(r"[\w.-]{1,64}", key, re.ASCII), f"{name}: the property key {key!r} is invalid")
         arrays = [it for it in schema["properties"].values() if it.get("type") == "array"]
         need(all("items" in it for it in arrays), f"{name}: an array's schema has no items")
     seen.tools[name] = schema

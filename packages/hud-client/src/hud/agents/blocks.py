@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import threading
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,6 +13,9 @@ from hud.protocol.errors import InfrastructureError
 # Anthropic's limits are the tightest: 5 MB of base64, and 2000 pixels once a request has over 20 images.
 _MAX_BASE64 = 5_000_000
 _MAX_SIDE = 2000
+# A small file can hold a huge picture, and decoding takes up to 8 bytes for each pixel.
+_MAX_PIXELS = 50_000_000
+_decoding = threading.Lock()
 _MIME_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,(.*)", re.DOTALL)
 
@@ -48,20 +52,38 @@ def cut(text: str, limit: int) -> str:
 
 
 def acceptable(image: ImageContent) -> ImageContent:
-    """Return an image that every provider takes, shrunk if need be. Raise `ValueError` if it is no image."""
+    """Return an image that every provider takes, shrunk if need be.
+
+    Raises:
+        ValueError: It is no image, or has too many pixels to decode.
+    """
+    with _decoding:  # One at a time, so that many rollouts need no more memory than one.
+        return _acceptable(image)
+
+
+def _acceptable(image: ImageContent) -> ImageContent:
     from PIL import Image, ImageOps  # An extra, which the fake model does without until it meets an image.
 
+    too_many = f"it has over {_MAX_PIXELS:,} pixels"
     try:
         file = base64.b64decode(image.data)
         picture: Image.Image = Image.open(io.BytesIO(file))
-        mime_type = _MIME_TYPES.get(picture.format or "")
+        mime_type, is_small = _MIME_TYPES.get(picture.format or ""), max(picture.size) <= _MAX_SIDE
+        picture.draft(None, (_MAX_SIDE, _MAX_SIDE))  # A JPEG can be decoded at a fraction of its size.
+        if picture.width * picture.height > _MAX_PIXELS:
+            raise Image.DecompressionBombError(too_many)
         picture.load()
-        if mime_type and max(picture.size) <= _MAX_SIDE and len(image.data) <= _MAX_BASE64:
+        if mime_type and is_small and len(image.data) <= _MAX_BASE64:
             return image_of(file, mime_type)
-        picture = (ImageOps.exif_transpose(picture) or picture).convert("RGBA")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode not in ("L", "RGB", "RGBA") or "transparency" in picture.info:
+            picture = picture.convert("RGBA")
+    except Image.DecompressionBombError as error:
+        raise ValueError(too_many) from error
+    except (OSError, ValueError, SyntaxError) as error:
         raise ValueError(f"its data is no readable image ({type(error).__name__})") from error
     picture.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    picture = picture.convert("RGBA")
     picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
     for kind, quality in (("PNG", 0), ("JPEG", 90), ("JPEG", 50)):
         picture.save(smaller := io.BytesIO(), kind, quality=quality)

@@ -9,7 +9,7 @@ import httpx2
 
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
 from hud.agents.blocks import Block, LinkedImage, encodable
-from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
+from hud.agents.loop.conversation import DROPPED_IMAGE, Conversation, Message, Outcome, Turn
 from hud.agents.loop.failures import TransientError, broken_connection, failure_of, failure_within
 from hud.agents.loop.tool_agent import Request, parse_arguments
 from hud.agents.prompt import TextContent
@@ -50,7 +50,13 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
     _URL_VARIABLE = "ANTHROPIC_BASE_URL"
 
     def _native_tools(self, config: ClaudeConfig, conversation: Conversation) -> NativeTools:
-        return native_tools(config)
+        is_on_foundry = isinstance(config.model_client, anthropic.AsyncAnthropicFoundry) or (
+            ".services.ai.azure.com" in (self._base_url or "")
+        )
+        return native_tools(config, is_on_foundry=is_on_foundry)
+
+    def _with_reply_limit(self, config: ClaudeConfig, tokens: int | None) -> ClaudeConfig:
+        return config.model_copy(update={"max_tokens": tokens}) if tokens else config
 
     def _connect(self, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
         key, is_token = self._key(), not (self.config.api_key or os.environ.get("ANTHROPIC_API_KEY"))
@@ -128,7 +134,12 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
 
 def _body(request: Request[ClaudeConfig]) -> tuple[dict[str, Any], list[str]]:
     config, conversation, natives = request.config, request.conversation, request.tools.natives
-    body: dict[str, Any] = {"messages": list(_messages(conversation))}
+    # These models refuse a thinking block if anything before it has changed. Some kinds of thinking let the
+    # API drop such blocks, and with the others we must.
+    is_bound = bool(conversation.edited_at) and version_of(config.model) >= (5, 1)
+    thinking = config.thinking or {"type": "adaptive"}
+    api_may_drop = thinking.get("type") in ("adaptive", "enabled")
+    body: dict[str, Any] = {"messages": list(_messages(conversation, is_bound and not api_may_drop))}
     betas = [BETAS[it["type"]] for it in natives if it["type"] in BETAS]
     functions = [
         {"name": it["name"], "description": it["description"], "input_schema": it["parameters"]}
@@ -145,9 +156,9 @@ def _body(request: Request[ClaudeConfig]) -> tuple[dict[str, Any], list[str]]:
         ]
     if config.thinking:
         body["thinking"] = config.thinking
-    # These models refuse a thinking block if anything before it has changed, unless they may drop it.
-    is_bound = conversation.was_edited and version_of(config.model) >= (5, 1)
-    if is_bound and (thinking := config.thinking or {"type": "adaptive"}).get("type") != "disabled":
+    if config.effort:
+        body["output_config"] = {"effort": config.effort}
+    if is_bound and api_may_drop:
         body["thinking"] = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}, **thinking}
     if "block_binding" in body.get("thinking", ()):
         betas.append(_BINDING_BETA)
@@ -195,12 +206,16 @@ def _call(block: dict[str, Any]) -> ToolCall:
     return ToolCall(id=block["id"], name=name, arguments=arguments)
 
 
-def _messages(conversation: Conversation) -> Iterator[dict[str, Any]]:
-    for entry in conversation.entries:
+def _messages(conversation: Conversation, drops_stale_thinking: bool) -> Iterator[dict[str, Any]]:
+    follows_an_edit = False
+    for position, entry in enumerate(conversation.entries):
         if isinstance(entry, Message):
             yield {"role": entry.role, "content": [_block(block) for block in entry.blocks]}
             continue
-        yield {"role": "assistant", "content": entry.wire}
+        is_stale = drops_stale_thinking and follows_an_edit and position < conversation.edited_at
+        if blocks := [it for it in entry.wire or () if not (is_stale and it["type"].endswith("thinking"))]:
+            yield {"role": "assistant", "content": blocks}
+        follows_an_edit = follows_an_edit or any(DROPPED_IMAGE in it.text for it in entry.outcomes)
         if entry.outcomes:
             calls = {block["id"]: block for block in entry.wire if block["type"] == "tool_use"}
             results = [_result(calls[outcome.call.id], outcome) for outcome in entry.outcomes]
@@ -218,10 +233,12 @@ def _result(call: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
     content = [_block(block) for block in outcome.blocks]
     if toolset == "browser":
         tabs = [tab | {key: _one_line(tab[key]) for key in ("title", "url")} for tab in outcome.data["tabs"]]
-        content = [
-            *(() if call["name"] in _TAB_MEMBERS else content),
-            {"type": "browser_state", "tabs": tabs},
-        ]
+        state: dict[str, Any] = {"type": "browser_state", "tabs": tabs}
+        # For `new_tab` the API wants just that tab, and it refuses an empty list.
+        active = [tab["tab_id"] for tab in tabs if tab["active"]]
+        if opened := active if call["name"] == "new_tab" else outcome.data["opened"]:
+            state["state_changes"] = [{"type": "tab_opened", "tab_id": tab_id} for tab_id in opened]
+        content = [*(() if call["name"] in _TAB_MEMBERS else content), state]
     return result | {"content": content}
 
 

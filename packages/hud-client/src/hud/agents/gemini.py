@@ -108,6 +108,9 @@ class GeminiAgent(Adapter[GeminiConfig, genai.Client]):
         if reason is None or reason not in _STOP_REASONS:
             raise TransientError(f"the model's server did not finish its reply ({reason})")
         parts = (candidate.content and candidate.content.parts) or []
+        has_tokens = reply.usage_metadata and reply.usage_metadata.candidates_token_count
+        if reason == "STOP" and not (parts or has_tokens):
+            raise TransientError("the model's server sent an empty reply")
         step.stop_reason = _STOP_REASONS[reason]
         step.content = encodable("".join(it.text for it in parts if it.text and not it.thought)) or None
         step.reasoning = "\n\n".join(it.text for it in parts if it.text and it.thought) or None

@@ -9,6 +9,7 @@ import openai.resources.responses  # The SDK would import it during a run, and h
 from pydantic_core import to_jsonable_python
 
 from hud.agents.adapters.openai_client import OpenAIAdapter, body_of
+from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
 from hud.agents.blocks import Block, encodable, url_of
 from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
 from hud.agents.loop.failures import TransientError
@@ -67,6 +68,9 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
         create = client.responses.with_raw_response.create
         return await body_of(create(model=config.model, store=False, extra_body=body))
 
+    def _with_reply_limit(self, config: OpenAIConfig, tokens: int | None) -> OpenAIConfig:
+        return config.model_copy(update={"max_output_tokens": tokens})
+
     def _read(self, reply: Any, request: Request[OpenAIConfig]) -> Turn:
         items, status = reply["output"], reply.get("status")
         reason = (reply.get("incomplete_details") or {}).get("reason")
@@ -101,6 +105,11 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
             model=reply.get("model"),
             usage=_usage(reply.get("usage") or {}),
         )
+        if self._base_url:  # It may be the server of an open model.
+            if not request.config.keep_think_tags:
+                separate_thoughts(step)
+            if request.tools.functions:
+                flag_unparsed_call(step)
         return Turn(step, _replay(items))
 
 
@@ -143,7 +152,7 @@ def _items(conversation: Conversation) -> Iterator[dict[str, Any]]:
             yield {"role": "assistant", "content": "\n\n".join(texts)}
         elif isinstance(entry, Message):
             yield {"role": "user", "content": _parts(entry.blocks)}
-        else:
+        elif entry.wire:
             yield from entry.wire
             calls = {item["call_id"]: item for item in entry.wire if "call_id" in item}
             yield from (_result(calls[outcome.call.id], outcome) for outcome in entry.outcomes)

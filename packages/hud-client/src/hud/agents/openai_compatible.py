@@ -10,19 +10,23 @@ import openai.resources.chat  # The SDK would import it during a run, and hold u
 from hud._advice import warn_once
 from hud.agents.adapters.adapter import reading_a_reply
 from hud.agents.adapters.openai_client import OpenAIAdapter, body_of
+from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
 from hud.agents.adapters.token_ids import add_prompt_ids, sample_in
+from hud.agents.adapters.truncation import check_prompt_was_read
 from hud.agents.blocks import Block, encodable, url_of
 from hud.agents.loop.conversation import Conversation, Message, Turn
-from hud.agents.loop.failures import TransientError, failure_within
+from hud.agents.loop.failures import ContextFull, TransientError, failure_within
 from hud.agents.loop.tool_agent import Request, parse_arguments
 from hud.agents.prompt import TextContent
 from hud.agents.steps import AgentStep, ToolCall, Usage
 from hud.agents.tools.toolbox import legal_name
 from hud.agents.types import OpenAIChatConfig
+from hud.protocol.errors import InfrastructureError
 
 __all__ = ["OpenAIChatAgent", "OpenAIChatConfig"]
 
 _REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
+_REPLY_LIMITS = ("max_completion_tokens", "max_tokens")
 _STOP_REASONS = {"length": "length", "model_length": "context_full", "content_filter": "refusal"}
 _BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
 # Each server gets its reasoning back in the field that it came in.
@@ -57,11 +61,27 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         body["messages"] = list(_messages(request.conversation))
         create = client.chat.completions.with_raw_response.create
         body["model"] = request.config.model
-        reply = await body_of(create(model=body["model"], messages=[], extra_body=body, **options))
+        try:
+            reply = await body_of(create(model=body["model"], messages=[], extra_body=body, **options))
+        except ContextFull as error:
+            # vLLM refuses such a limit in the same words as a prompt that leaves no room.
+            if any(isinstance(limit := body.get(key), int) and limit < 1 for key in _REPLY_LIMITS):
+                raise InfrastructureError(str(error)) from None
+            raise
         if body.get("return_token_ids"):
             with reading_a_reply():
                 await add_prompt_ids(client, body, reply)
         return reply
+
+    def _with_reply_limit(self, config: OpenAIChatConfig, tokens: int | None) -> OpenAIChatConfig:
+        given = _settings(config)
+        keys = [key for key in _REPLY_LIMITS if key in given]
+        if not (keys or tokens):
+            return config
+        kwargs = {key: value for key, value in given.items() if key not in keys}
+        if tokens:
+            kwargs |= dict.fromkeys(keys or ["max_tokens"], tokens)
+        return config.model_copy(update={"completion_kwargs": kwargs})
 
     def _read(self, reply: Any, request: Request[OpenAIChatConfig]) -> Turn:
         choice = reply["choices"][0]
@@ -81,11 +101,21 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
             usage=_usage(reply.get("usage") or {}),
             sample=sample_in(reply),
         )
-        if _settings(request.config).get("return_token_ids") and not (
-            step.sample and step.sample.prompt_token_ids
-        ):
+        if finish_reason == "stop" and _is_empty(message, step):
+            raise TransientError("the model's server sent an empty reply")
+        config, tools = request.config, request.tools.schemas()
+        step.model = step.model or config.model
+        if config.check_prompt_tokens:
+            check_prompt_was_read(reply, step, request.conversation, tools)
+        has_ids = step.sample and step.sample.prompt_token_ids and step.sample.output_token_ids
+        if _settings(config).get("return_token_ids") and not has_ids:
             warn_once("return_token_ids is set, but the model's server gave none, or not all, for some turns")
-        return Turn(step, _replay(message, step))
+        turn = Turn(step, _replay(message, step))
+        if not config.keep_think_tags:
+            separate_thoughts(step)
+        if tools:
+            flag_unparsed_call(step)
+        return turn
 
     def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:
         """Raise `TransientError` for a reply that the server cut short, which would otherwise be graded."""
@@ -105,6 +135,14 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         warn_once("the model's server gave no finish_reason, so an answer that it cut short would be graded")
 
 
+def _is_empty(message: dict[str, Any], step: AgentStep) -> bool:
+    """Whether the model produced nothing at all. One that chose to say nothing has a token that ends it."""
+    if step.content or step.reasoning or step.tool_calls or step.refusal:
+        return False
+    tokens = step.usage and step.usage.completion_tokens
+    return tokens == 0 or (tokens is None and message.get("content") is None)
+
+
 def _settings(config: OpenAIChatConfig) -> dict[str, Any]:
     body = dict(config.completion_kwargs)
     body |= body.pop("extra_body", None) or {}
@@ -120,7 +158,7 @@ def _messages(conversation: Conversation) -> Iterator[dict[str, Any]]:
         if isinstance(entry, Message):
             yield {"role": entry.role, "content": _content(entry.blocks)}
             continue
-        yield entry.wire
+        yield entry.wire or {"role": "assistant", "content": ""}  # Some templates want roles to alternate.
         images: list[Block] = []
         for outcome in entry.outcomes:
             text = ("Error: " if outcome.is_error else "") + (outcome.text or "The image follows.")

@@ -157,11 +157,16 @@ class OpenAIChatConfig(ToolAgentConfig):
     Attributes:
         completion_kwargs: Fields for every request, whether or not OpenAI's own API knows them. They can't
             set `messages`, `model`, `stream` or `tools`, or ask for several completions.
+        keep_think_tags: Whether a `<think>` block stays in the answer. Otherwise it is the turn's reasoning.
+        check_prompt_tokens: Whether a count of prompt tokens that is too low ends the run. It shows that the
+            server dropped a part of the conversation.
     """
 
     model: _Model = "gpt-5.4-mini"
     model_name: str = "OpenAI Chat"
     completion_kwargs: dict[str, Any] = Field(default_factory=dict)
+    keep_think_tags: bool = False
+    check_prompt_tokens: bool = True
 
     @field_validator("completion_kwargs")
     @classmethod
@@ -178,7 +183,11 @@ class OpenAIChatConfig(ToolAgentConfig):
 
 
 class OpenAIConfig(ToolAgentConfig):
-    """The settings of `OpenAIAgent`. Those that `ToolAgentConfig` lacks are as in the Responses API."""
+    """The settings of `OpenAIAgent`, beside those of `ToolAgentConfig`. Most are as in the Responses API.
+
+    Attributes:
+        keep_think_tags: Whether a `<think>` block from a model at `base_url` stays in the answer.
+    """
 
     model: _Model = "gpt-5.6"
     model_name: str = "OpenAI"
@@ -190,6 +199,7 @@ class OpenAIConfig(ToolAgentConfig):
     truncation: Literal["auto", "disabled"] | None = None
     parallel_tool_calls: bool | None = None
     prompt_cache_key: str | None = None
+    keep_think_tags: bool = False
 
 
 class ClaudeConfig(ToolAgentConfig):
@@ -198,6 +208,7 @@ class ClaudeConfig(ToolAgentConfig):
     Attributes:
         max_tokens: The longest reply, in tokens.
         thinking: The `thinking` field of the Messages API.
+        effort: How much effort the model puts into a reply. By default, the model's own level.
         use_computer_beta: Whether to use Claude's computer tool on a model for which it is a beta.
     """
 
@@ -207,6 +218,7 @@ class ClaudeConfig(ToolAgentConfig):
     max_tokens: PositiveInt = 16384
     thinking: dict[str, Any] | None = None
     use_computer_beta: bool = True
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
 
 
 class GeminiConfig(ToolAgentConfig):

@@ -5,6 +5,7 @@ import os
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Generic
 
@@ -13,11 +14,11 @@ import httpx2
 from hud.agents.adapters.backoff import Backoff
 from hud.agents.adapters.connections import Client, Connections
 from hud.agents.loop.conversation import Turn
-from hud.agents.loop.failures import RunEnded, TransientError
+from hud.agents.loop.failures import ContextFull, MalformedCallError, RunEnded, TransientError
 from hud.agents.loop.tool_agent import Ask, Config, Request, ToolAgent
 from hud.agents.prices import cost_of
 from hud.agents.run import live_state
-from hud.agents.steps import Usage
+from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import timestamp
 from hud.protocol.errors import Failure, InfrastructureError, UnusableAgentError
 
@@ -65,6 +66,13 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
     @abstractmethod
     def _read(self, reply: Any, request: Request[Config]) -> Turn: ...
 
+    def _with_reply_limit(self, config: Config, tokens: int | None) -> Config:
+        """Return `config` with this limit on a reply, or `config` itself if that can't be asked for.
+
+        None leaves the limit to the server, which then allows whatever fits its context.
+        """
+        return config
+
     @property
     def _base_url(self) -> str | None:
         return self.config.base_url or self._url_from_environment
@@ -90,7 +98,7 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
         if self.config.model_client is not None:
             yield partial(self._ask, self._borrow(self.config.model_client))
             return
-        async with self._connections.client(self._connect) as client:
+        async with self._connections.client(self._connect, self._base_url) as client:
             yield partial(self._ask, client)
 
     async def _ask(self, client: Client, request: Request[Config]) -> Turn:
@@ -118,17 +126,38 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
         return turn
 
     async def _attempt(self, client: Client, request: Request[Config]) -> Turn:
+        """Ask for a turn. If the prompt fits the context but its longest reply doesn't, ask for what fits."""
+        try:
+            return await self._request(client, request)
+        except ContextFull as error:
+            full, shorter = error, self._with_reply_limit(request.config, error.room)
+            if not full.shorter_reply_may_fit or shorter == request.config:
+                raise
+        try:
+            turn = await self._request(client, replace(request, config=shorter))
+        except UnusableAgentError:
+            raise
+        except (ContextFull, InfrastructureError) as error:
+            # Where the first refusal didn't count the whole prompt, the second tells whether it fits.
+            raise error if full.room is None and isinstance(error, ContextFull) else full from None
+        if turn.step.stop_reason == "length":
+            turn.step.stop_reason = "context_full"
+        return turn
+
+    async def _request(self, client: Client, request: Request[Config]) -> Turn:
         started_at, seconds = timestamp(), request.config.request_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
                 with live_state(request.run).asking_the_model():
                     reply = await self._fetch(client, request)
+            with reading_a_reply():
+                turn = self._read(reply, request)
+        except MalformedCallError as error:
+            turn = Turn(AgentStep(stop_reason="malformed_tool_call", extra={"detail": str(error)}))
         except TimeoutError:
             raise TransientError(
                 f"the model did not answer in {seconds:g} s (request_timeout_seconds)"
             ) from None
-        with reading_a_reply():
-            turn = self._read(reply, request)
         turn.step.started_at = started_at
         return turn
 

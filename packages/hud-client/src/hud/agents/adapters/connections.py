@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 import httpx2
 
 from hud._async.tasks import uninterrupted
+from hud.protocol.address import is_on_this_machine
 
 Client = TypeVar("Client")
 
@@ -46,7 +47,10 @@ class Connections(Generic[Client]):
         return Connections, ()
 
     @asynccontextmanager
-    async def client(self, make: Callable[[httpx2.AsyncClient], Client]) -> AsyncIterator[Client]:
+    async def client(
+        self, make: Callable[[httpx2.AsyncClient], Client], url: str | None
+    ) -> AsyncIterator[Client]:
+        """Lend a client for the server at `url`, which is None for the provider's own."""
         loop = asyncio.get_running_loop()
         pool = next((it for it in self._pools[:] if it.loop is loop and it.runs < _RUNS_PER_POOL), None)
         if pool is None:
@@ -55,6 +59,7 @@ class Connections(Generic[Client]):
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
                 follow_redirects=True,
                 verify=tls_context(),
+                trust_env=not (url and is_on_this_machine(url)),  # A proxy would dial its own machine.
             )
             self._pools.append(pool := _Pool(http, make(http), loop))
         pool.runs += 1

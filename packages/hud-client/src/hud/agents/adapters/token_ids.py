@@ -11,10 +11,11 @@ from hud.agents.steps import Sample
 def sample_in(reply: dict[str, Any]) -> Sample | None:
     """Read a turn's tokens from a Chat Completions reply, or return None if they aren't all there.
 
-    vLLM has lists of ids, or `token_id:N` as each token's text. llama.cpp has an `id` for each token.
+    vLLM and SGLang have lists of ids. vLLM may have `token_id:N` as each token's text instead, and llama.cpp
+    has an `id` for each token.
     """
     choice = reply["choices"][0]
-    tokens, output = _tokens(reply), choice.get("token_ids")
+    tokens, output = _tokens(reply), choice.get("token_ids") or choice.get("response_token_ids")
     if not output and tokens:
         # llama.cpp leaves out a token that ends inside a character, and ids with a gap are wrong ones.
         if len(tokens) != (reply.get("usage") or {}).get("completion_tokens", len(tokens)):

@@ -46,7 +46,8 @@ class Outcome:
 class Turn:
     """One reply of the model, with the outcomes of its calls.
 
-    `wire` is the reply in its provider's format, so that reasoning goes back exactly as it came.
+    `wire` is the reply in its provider's format, so that reasoning goes back exactly as it came. It is None
+    if the server kept the reply to itself.
     """
 
     step: AgentStep
@@ -60,7 +61,10 @@ Entry: TypeAlias = Message | Turn
 
 
 class Conversation:
-    """One run's system prompt, messages and turns."""
+    """One run's system prompt, messages and turns.
+
+    `edited_at` is how many entries it had when one of them was last changed, or 0 if none ever was.
+    """
 
     def __init__(self, system_prompt: str | None, prompt: list[PromptMessage]) -> None:
         """Begin with the prompt. System turns are joined, since most providers take only one."""
@@ -85,7 +89,7 @@ class Conversation:
             messages.append(Message("user", [TextContent(text=system.pop())]))
         self.system = "\n\n".join(system)
         self.entries: list[Entry] = [*messages]
-        self.was_edited = False
+        self.edited_at = 0
 
     @property
     def prompt_has_images(self) -> bool:
@@ -113,5 +117,5 @@ class Conversation:
             if count <= (limit + 1) // 2 and size <= _MAX_IMAGE_BYTES // 2:
                 break
             blocks[position] = TextContent(text=DROPPED_IMAGE)
-            self.was_edited = True
+            self.edited_at = len(self.entries)
             count, size = count - 1, size - freed

@@ -1,4 +1,4 @@
-"""What a provider's error means. Statuses differ between servers, so its words count too."""
+"""What a provider's error means for the run."""
 
 import json
 import math
@@ -9,38 +9,11 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from hud.agents.blocks import cut
+from hud.agents.loop.wordings import find
 from hud.protocol.errors import InfrastructureError, UnusableAgentError
 
 _MAX_MESSAGE = 2000
 _OVERLOADED = (429, 503, 529)
-_CONTEXT_FULL = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
-    r"|exceeds? (the )?(model's |available )?context (limit|window|size|length)"
-    r"|context size has been exceeded"
-    r"|longer than the (maximum model|model's context) length|input token count.{0,20} exceeds the maximum"
-    r"|input is too long",
-    re.IGNORECASE,
-)
-# How vLLM, OpenAI and Anthropic give the sizes when they refuse a prompt and its longest reply together.
-_COUNTS_THE_REPLY = re.compile(r"max_tokens|in the completion|output tokens")
-_CONTEXT_SIZE = re.compile(r"(?:context length is|context limit: \d+ \+ \d+ >) (\d+)")
-_PROMPT_SIZE = re.compile(r"\d+(?= in the messages| input tokens| \+ \d+ >)")
-_REFUSED = re.compile(
-    r"content_policy_violation|content_filter|content filtering policy|(bio|cyber)_policy"
-    r"|misalignment_policy_violation|flagged as potentially violating|requires moderation",
-    re.IGNORECASE,
-)
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_hard_limit", re.IGNORECASE)
-_BAD_SETUP = re.compile(
-    r"API_KEY_INVALID|API key (not valid|expired)|(invalid|incorrect)[ _]api[ _]key|model_not_found"
-    r"|invalid model|not a valid model|unknown model|model \S+ (does not exist|not found)"
-    r""
-    r"|unexpected model name|does not support tools|--enable-auto-tool-choice|requires --jinja",
-    re.IGNORECASE,
-)
-_LACKS_TOOL = re.compile(
-    r"tool '\w+' is not supported with|does not support tool types|computer use is not enabled", re.IGNORECASE
-)
 _RETRY_DELAY = re.compile(r'"retryDelay": "([\d.]+)s"')
 
 
@@ -61,23 +34,52 @@ class RunEnded(Exception):
         self.stop_reason = stop_reason
 
 
+class ContextFull(RunEnded):
+    """The conversation doesn't fit the model's context. `counts` are those that the server's words give.
+
+    Attributes:
+        shorter_reply_may_fit: Whether the room kept for the reply was counted, and the prompt alone may fit.
+        room: The longest reply that fits, if the server said enough to tell.
+    """
+
+    def __init__(self, message: str, counts: Mapping[str, int] | None = None) -> None:
+        super().__init__("context_full", message)
+        counts = counts or {}
+        reply, context = counts.get("reply", 0), counts.get("context")
+        prompt = counts["total"] - reply if "total" in counts else counts.get("prompt")
+        # Some servers refuse a request that would fill the context exactly.
+        room = None if context is None or prompt is None else context - prompt - 1
+        self.shorter_reply_may_fit = reply > 0 and (room is None or room > 0)
+        # vLLM stops counting at one token too many, so such a prompt may be of any length.
+        self.room = None if room == reply - 2 else room
+
+
+class MalformedCallError(Exception):
+    """The server refused to pass on the model's reply, since it could not parse a tool call in it."""
+
+
 def failure_of(status: int, body: object, headers: Mapping[str, str]) -> Exception:
     """Return the exception for an error with this HTTP status and body."""
     text = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False, default=str)
     message = f"the model's server answered {status}: {cut(text, _MAX_MESSAGE)}"
-    if status == 401 or (status < 500 and _NO_CREDIT.search(text)):
+    # This comes first since it quotes the model, which could write any of the other wordings.
+    if status in (400, 500) and find("malformed_call", text):
+        return MalformedCallError(message)
+    if status == 401 or (status < 500 and find("no_credit", text)):
         return UnusableAgentError(message)
-    if status != 429 and _CONTEXT_FULL.search(text):
+    if status in (413, 429) and find("too_large", text):  # It exceeds a whole minute's allowance.
+        return InfrastructureError(message)
+    if status != 429 and (full := find("context_full", text)):
         # A 5xx from a server whose requests share one context says nothing of this conversation's length.
         if status < 500 or "exceed_context_size" in text:
-            return RunEnded("context_full", message)
-    elif status in (400, 403) and _REFUSED.search(text):
+            return ContextFull(message, {name: int(it) for name, it in full.groupdict().items() if it})
+    elif status in (400, 403) and find("refusal", text):
         return RunEnded("refusal", message)
-    if status == 400 and _LACKS_TOOL.search(text):
+    if status == 400 and find("lacks_tool", text):
         return UnusableAgentError(f"{message}; with native_tools=false the model gets function tools instead")
-    if status in (402, 403, 404, 405) or (status in (400, 422) and _BAD_SETUP.search(text)):
+    if status in (402, 403, 404, 405) or (status in (400, 422) and find("bad_setup", text)):
         return UnusableAgentError(message)
-    if "image input is not supported" in text:  # llama.cpp says so with a 500.
+    if find("lacks_images", text):  # llama.cpp says so with a 500.
         return InfrastructureError(message)
     hint = headers.get("x-should-retry")
     if hint == "true" or (hint != "false" and (status in (408, 409, 425, 429, 499) or status >= 500)):
@@ -91,17 +93,11 @@ def failure_within(error: object) -> Exception:
     if isinstance(code, int) and 400 <= code < 600:
         return failure_of(code, error, {})
     failure = failure_of(400, error, {})
-    if isinstance(failure, RunEnded | UnusableAgentError):
+    if isinstance(failure, RunEnded | MalformedCallError | UnusableAgentError):
         return failure
     text = cut(str(error), _MAX_MESSAGE)
     is_overloaded = "overloaded" in text or "rate_limit" in text
     return TransientError(f"the model's server reported an error: {text}", is_overloaded=is_overloaded)
-
-
-def prompt_alone_fits(message: str) -> bool:
-    """Whether a context is full only of the room that the request keeps for the reply."""
-    context, prompt = _CONTEXT_SIZE.search(message), _PROMPT_SIZE.search(message)
-    return bool(context and prompt and _COUNTS_THE_REPLY.search(message) and int(prompt[0]) < int(context[1]))
 
 
 def broken_connection(error: BaseException) -> TransientError:

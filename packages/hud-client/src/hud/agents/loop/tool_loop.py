@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from hud._advice import warn_once
 from hud.agents.loop.conversation import Conversation, Message, Turn
-from hud.agents.loop.failures import RunEnded, prompt_alone_fits
+from hud.agents.loop.failures import ContextFull, RunEnded
 from hud.agents.prompt import PromptMessage, TextContent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolStep
@@ -34,15 +34,14 @@ class Loop:
     async def play(self, ask: Callable[[], Awaitable[Turn]]) -> str:
         """Take turns until the model or a limit ends the run, and return the stop reason."""
         config, run = self._config, self._run
-        system = [_message("system", config.system_prompt)] if config.system_prompt else []
-        run.record(Step(source="system", messages=system, extra={"tools": self._tools.schemas()}))
+        self._record_opening()
         for number in itertools.count(1) if config.max_steps < 0 else range(1, config.max_steps + 1):
             self._conversation.drop_old_images(config.max_tool_result_images)
             try:
                 turn = await ask()
             except RunEnded as end:
-                if number == 1 and end.stop_reason == "context_full":
-                    if prompt_alone_fits(str(end)):
+                if number == 1 and isinstance(end, ContextFull):
+                    if end.shorter_reply_may_fit:
                         raise InfrastructureError(f"{_NO_ROOM}: {end}") from end
                     warn_once("a task's prompt and tools don't fit the model's context, so it took no turn")
                 run.record(Step(source="system", extra={"stop_reason": end.stop_reason, "detail": str(end)}))
@@ -53,6 +52,18 @@ class Loop:
                 return "token_limit"
         return "max_steps"
 
+    def _record_opening(self) -> None:
+        """Record what the model is sent first, with the prompt unless that is all that came before."""
+        config, run, prompt = self._config, self._run, self._run.prompt_messages
+        system = [_message("system", config.system_prompt)] if config.system_prompt else []
+        opening = Step(source="system", messages=system, extra={"tools": self._tools.schemas()})
+        if [step.messages for step in run.trace.steps if step.source != "task"] == [prompt]:
+            run.record(opening)
+        else:
+            opening.extra["starts_conversation"] = True
+            run.record(opening)
+            run.record(Step(source="user", messages=prompt))
+
     async def _take(self, turn: Turn) -> str | None:
         step = turn.step
         if step.stop_reason is None and any(isinstance(call.arguments, str) for call in step.tool_calls):
@@ -61,13 +72,14 @@ class Loop:
         step.done = reason is not None
         self._run.record(step)
         self._count(step)
-        if step.content and step.content.strip():
+        is_unreadable = step.stop_reason == "malformed_tool_call" and not step.tool_calls
+        if step.content and step.content.strip() and not is_unreadable:
             self._run.trace.content = step.content
         if reason:
             return reason
         self._conversation.entries.append(turn)
         await self._call_tools(turn)
-        if step.stop_reason == "malformed_tool_call" and not step.tool_calls:
+        if is_unreadable:
             self._conversation.entries.append(Message("user", [TextContent(text=_UNREADABLE)]))
             self._run.record(Step(source="user", messages=[_message("user", _UNREADABLE)]))
         return None

@@ -84,7 +84,8 @@ class Action(Arguments):
 class Browser:
     """The browser tool of one run.
 
-    With a `grid`, coordinates run from 0 to it along both sides. An output's `data` has the `tabs`.
+    With a `grid`, coordinates run from 0 to it along both sides. An output's `data` has the `tabs`, and
+    the ids of those that the action `opened`.
     """
 
     def __init__(self, tabs: Tabs, config: ToolAgentConfig, view: View, grid: int | None) -> None:
@@ -240,7 +241,8 @@ class Browser:
             for tab in (tabs if self._view == "read_page" else ())
         ]
         output.text = "\n".join(filter(None, [*self._tabs.notes, *headings, output.text]))
-        output.data = {"tabs": tabs}
+        opened = [tab["tab_id"] for tab in tabs if self._tabs.is_new(tab["tab_id"])]
+        output.data = {"tabs": tabs, "opened": opened}
         return output
 
     async def _screenshot(self) -> ImageContent:

@@ -26,14 +26,16 @@ def version_of(model: str) -> tuple[int, int]:
     return (int(found[1]), int(found[2] or 0)) if found else (0, 0)
 
 
-def native_tools(config: ClaudeConfig) -> NativeTools:
+def native_tools(config: ClaudeConfig, *, is_on_foundry: bool) -> NativeTools:
     """Choose the versions of Claude's tools that this model accepts. An unknown model gets none."""
     version, is_on_bedrock = version_of(config.model), "anthropic." in config.model
     if version < (4, 0):
         return {}
     makers: dict[str, Maker] = {"ssh": _shell_tools}
     if version >= (4, 8) and not is_on_bedrock:
-        makers |= {"rfb": _computer_toolset, "cdp": _browser_toolset}
+        makers["rfb"] = _computer_toolset
+        if not is_on_foundry:
+            makers["cdp"] = _browser_toolset
     elif config.use_computer_beta:
         is_recent = version >= (4, 6) or (version == (4, 5) and "opus" in config.model)
         makers["rfb"] = partial(_computer_tool, "computer_20251124" if is_recent else "computer_20250124")

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -15,23 +17,26 @@ from hud.clients.mcp import MCPClient
 # Providers refuse these at the top of a schema.
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 _REFUSED = (*_COMBINERS, "not", "enum", "const", "$schema")
+# Anthropic's rule for an argument's name is the tightest.
+_ILLEGAL = re.compile(r"[^A-Za-z0-9_.-]")
+_MAX_NAME = 64
 
 
 async def server_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:
     """Make a tool for each that an MCP capability lists."""
     server: MCPClient = await client.open(name)
-    return [
-        Tool(
-            listed.name,
-            listed.description or listed.title or listed.name,
-            _parameters(listed.input_schema),
-            partial(_call, server, listed.name, config.tool_timeout_seconds),
-        )
-        for listed in await server.list_tools()
-    ]
+    tools = []
+    for listed in await server.list_tools():
+        parameters, own_names = _with_legal_names(_parameters(listed.input_schema))
+        run = partial(_call, server, listed.name, own_names, config.tool_timeout_seconds)
+        tools.append(Tool(listed.name, listed.description or listed.title or listed.name, parameters, run))
+    return tools
 
 
-async def _call(server: MCPClient, name: str, timeout: float | None, arguments: dict[str, Any]) -> Output:
+async def _call(
+    server: MCPClient, name: str, own_names: Mapping[str, str], timeout: float | None, given: dict[str, Any]
+) -> Output:
+    arguments = {own_names.get(key, key): value for key, value in given.items()}
     try:
         async with asyncio.timeout(timeout) as limit:
             result = await server.call_tool(name, arguments)
@@ -78,6 +83,23 @@ def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
     rest = {key: value for key, value in schema.items() if key not in _REFUSED}
     plain: dict[str, Any] = _with_items(rest | {"type": "object", "properties": properties})
     return plain
+
+
+def _with_legal_names(schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Rename the arguments that a provider would refuse. Also return the server's name for each new one."""
+    properties, renamed = schema["properties"], dict[str, str]()
+    for own in properties:
+        name, number = _ILLEGAL.sub("_", own)[:_MAX_NAME] or "_", 1
+        if name == own:
+            continue
+        while name in properties or name in renamed.values():
+            number += 1
+            name = _ILLEGAL.sub("_", own)[: _MAX_NAME - len(f"_{number}")] + f"_{number}"
+        renamed[own] = name
+    schema = schema | {"properties": {renamed.get(name, name): it for name, it in properties.items()}}
+    if isinstance(required := schema.get("required"), list):
+        schema["required"] = [renamed.get(name, name) for name in required]
+    return schema, {name: own for own, name in renamed.items()}
 
 
 def _dereferenced(schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:

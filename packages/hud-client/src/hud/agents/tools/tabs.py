@@ -42,6 +42,7 @@ class Tabs:
         self._cdp: CDPClient | None = None
         self._sessions: dict[str, str | None] = {}
         self._ids: dict[str, str] = {}
+        self._ids_before_action = 0
         # When to stop waiting for each frame and request that is in progress.
         self._pending: dict[str, float] = {}
         self._last_event = 0.0
@@ -84,6 +85,10 @@ class Tabs:
             for it in live
         ]
 
+    def is_new(self, tab_id: str) -> bool:
+        """Whether the action that is being watched opened this tab."""
+        return int(tab_id) > self._ids_before_action
+
     async def switch(self, tab_id: str) -> None:
         await self._activate(await self._target(tab_id))
 
@@ -108,6 +113,7 @@ class Tabs:
             watcher = asyncio.create_task(self._watch(self._cdp, events))
             try:
                 await self.inventory()
+                self._ids_before_action = len(self._ids)
                 if self.active not in self._sessions:
                     await self._activate(self.active)
                 with suppress(CDPError):  # One may have opened since the last action.

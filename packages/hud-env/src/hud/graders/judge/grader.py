@@ -16,6 +16,7 @@ from hud.graders.judge.providers import provider_for
 from hud.graders.judge.service import Service
 from hud.graders.judge.verdict import question_about
 from hud.graders.text import text_of
+from hud.protocol.address import is_on_this_machine
 from hud.protocol.results import SubScore
 
 _AT_ONCE = 8
@@ -78,7 +79,8 @@ class LLMJudgeGrader(Grader):
                 verdict = await service.ask(question_about(text, criterion, question))
             return SubScore(name=criterion, value=verdict.met, weight=weight, info={"reason": verdict.reason})
 
-        async with httpx2.AsyncClient(timeout=None, verify=_tls()) as client:
+        may_use_proxy = not is_on_this_machine(provider.base_url)
+        async with httpx2.AsyncClient(timeout=None, verify=_tls(), trust_env=may_use_proxy) as client:
             service = Service(client, provider, max_retries, timeout_seconds)
             tasks = [asyncio.create_task(judge(*criterion)) for criterion in weighted]
             try:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from hud.agents.prompt import Content, ImageContent, PromptMessage, TextContent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
+from hud.agents.trace import Step
 from hud.eval.analysis.statistics import ROUNDING
 from hud.eval.training.groups import listed, usable_reward
 from hud.eval.training.steps import steps_of
@@ -30,7 +31,8 @@ def transcripts(
         include_taken_over: Whether to keep the runs that a person took over.
 
     Returns:
-        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids.
+        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids. A run that
+        called a model agent several times has one for each of those conversations.
 
     Raises:
         TypeError: `runs` is not a list of runs.
@@ -51,21 +53,35 @@ def transcripts(
             **conversation,
         }
         for run in listed(runs)
-        if (reward := usable_reward(run, include_taken_over)) is not None
-        and reward >= least
-        and (conversation := _conversation(run))
+        if (reward := usable_reward(run, include_taken_over)) is not None and reward >= least
+        for conversation in _conversations(run)
     ]
 
 
-def _conversation(run: Run) -> dict[str, Any] | None:
-    """Lay a run out as `OpenAIChatAgent` sends it, so that a tuned model meets what it was trained on."""
+def _conversations(run: Run) -> Iterator[dict[str, Any]]:
+    """Yield the conversations of a run in which the agent said something."""
+    parts: list[list[Step]] = [[]]
+    for step in steps_of(run):
+        if step.source == "system" and step.extra.get("starts_conversation"):
+            parts.append([])
+        parts[-1].append(step)
+    for steps in parts:
+        if conversation := _conversation(steps, run.trace.content if len(parts) == 1 else None):
+            yield conversation
+
+
+def _conversation(steps: Iterable[Step], answer: Any) -> dict[str, Any] | None:
+    """Lay steps out as `OpenAIChatAgent` sends them, so that a tuned model meets what it was trained on.
+
+    `answer` stands in for the turns of an agent that recorded none.
+    """
     own_rules: list[Content] = []
     tasks_rules: list[Content] = []
     messages: list[_Message] = []
     tools: list[Any] = []
     pictures: list[Content] = []
     end = 0  # What follows the agent's last turn teaches nothing, and some trainers refuse it.
-    for step in steps_of(run):
+    for step in steps:
         if isinstance(step, ToolStep):
             if step.call and step.result and end:
                 messages.append(_result(step.call, step.result))
@@ -76,7 +92,7 @@ def _conversation(run: Run) -> dict[str, Any] | None:
         if pictures and (step.messages or isinstance(step, AgentStep)):
             messages.append({"role": "user", "content": _content(pictures)})
             pictures = []
-        if isinstance(step, AgentStep) and (step.content or step.tool_calls or step.refusal):
+        if isinstance(step, AgentStep) and _said_something(step):
             messages.append(_turn(step))
             end = len(messages)
         elif step.source == "agent" and step.messages:
@@ -89,9 +105,9 @@ def _conversation(run: Run) -> dict[str, Any] | None:
             tasks_rules += (message.content for message in step.messages if message.role in _SYSTEM)
             messages += _given([message for message in step.messages if message.role not in _SYSTEM])
     if not end:
-        if run.trace.content in (None, ""):
+        if answer in (None, ""):
             return None
-        messages.append({"role": "assistant", "content": _text(run.trace.content)})
+        messages.append({"role": "assistant", "content": _text(answer)})
         end = len(messages)
     if tasks_rules and messages[0]["role"] == "assistant":  # A prompt of system turns alone.
         messages.insert(0, {"role": "user", "content": _content([tasks_rules.pop()])})
@@ -126,10 +142,16 @@ def _part(block: Content) -> dict[str, Any]:
     return {"type": "text", "text": block.text} if isinstance(block, TextContent) else block.model_dump()
 
 
+def _said_something(step: AgentStep) -> bool:
+    return bool(step.content or step.tool_calls or step.refusal) or step.stop_reason == "malformed_tool_call"
+
+
 def _turn(step: AgentStep) -> _Message:
     message: _Message = {"role": "assistant", "content": step.content or step.refusal or ""}
     if step.reasoning:
         message["reasoning_content"] = step.reasoning
+    if step.stop_reason == "malformed_tool_call":
+        message["weight"] = 0
     for call in step.tool_calls:
         arguments = call.arguments or {}
         if isinstance(call.arguments, str):  # Chat templates parse these, and it is nothing to imitate.
