@@ -5,6 +5,7 @@ FUZZ_SECONDS ?= 600
 UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/uv/bin/uv)
 ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/actionlint/bin/actionlint)
 LLAMA_SERVER := $(or $(shell command -v llama-server 2>/dev/null),$(CURDIR)/.tools/llama/bin/llama-server)
+OLLAMA := $(or $(shell command -v ollama 2>/dev/null),$(CURDIR)/.tools/ollama/bin/ollama)
 RUN := $(UV) run --no-sync
 
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
@@ -27,8 +28,8 @@ test-full: install programs ## Run the tests, the slowest too
 	cargo test --locked
 	$(RUN) pytest -n 4
 
-test-model: install $(LLAMA_SERVER) ## Run SmolLM2-135M behind llama.cpp, and print its rewards. Downloads 270 MB of weights.
-	LLAMA_SERVER="$(LLAMA_SERVER)" $(RUN) pytest -s tests/real_model/smollm.py
+test-model: install $(LLAMA_SERVER) $(OLLAMA) ## Run SmolLM2-135M behind llama.cpp and Ollama, and print its rewards. Downloads 270 MB of weights.
+	LLAMA_SERVER="$(LLAMA_SERVER)" OLLAMA="$(OLLAMA)" $(RUN) pytest -s tests/real_model/smollm.py tests/real_model/ollama.py
 
 bench: install programs ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
 	@scripts/debian-packages haproxy
@@ -88,6 +89,10 @@ $(CURDIR)/.tools/actionlint/bin/actionlint:
 $(CURDIR)/.tools/llama/bin/llama-server:
 	@command -v micromamba >/dev/null || { echo "llama.cpp's llama-server is needed, or micromamba to install it"; exit 1; }
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/llama --channel conda-forge 'llama.cpp=9222=cpu*'
+
+$(CURDIR)/.tools/ollama/bin/ollama:
+	@command -v micromamba >/dev/null || { echo "Ollama is needed, or micromamba to install it"; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/ollama --channel conda-forge 'ollama=0.24.0=cpu*'
 
 clean:
 	rm -rf .tools .venv dist target

@@ -9,18 +9,15 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import httpx2
 import pytest
 
 from hud import Job
 from hud.agents.steps import AgentStep, ToolStep
-from tests.support.programs import ROOT, hud, peer_python, succeed
+from tests.real_model.weights import HERE, MODEL, weights
+from tests.support.programs import ROOT, hud
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-HERE = Path(__file__).parent
-WEIGHTS = ROOT / ".tools/smollm/model.gguf"
 CONTEXT = 2048
 
 pytestmark = pytest.mark.timeout(1800)
@@ -29,14 +26,10 @@ pytestmark = pytest.mark.timeout(1800)
 @pytest.fixture
 def llama(tmp_path):
     """An HTTP client of the server."""
-    if not WEIGHTS.exists():
-        succeed(
-            peer_python("gguf", "gguf==0.19.0", "huggingface-hub>=1"), HERE / "convert.py", MODEL, WEIGHTS
-        )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [
-        *(os.environ.get("LLAMA_SERVER", "llama-server"), "--model", WEIGHTS, "--alias", MODEL),
+        *(os.environ.get("LLAMA_SERVER", "llama-server"), "--model", weights(), "--alias", MODEL),
         *("--host", "127.0.0.1", "--port", port, "--threads", 1, "--parallel", 1, "--ctx-size", CONTEXT),
         *("--jinja", "--chat-template-file", HERE / "tools.jinja"),
     ]
