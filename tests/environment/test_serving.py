@@ -1,6 +1,7 @@
 """Loading a source, and the process conventions of `hud serve`."""
 
 import asyncio
+import runpy
 import signal
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 
+from hud import LocalRuntime
 from hud.environment import load_environment
 from hud.environment.server import bind
 from tests.support.programs import hud, server_process
@@ -33,6 +35,8 @@ def test_a_target_names_one_environment(write, monkeypatch):
     assert load_environment(path, name="two").name == "two"
     assert load_environment(f"{path}:first").name == "one"
     assert load_environment(f"{path}:make", args={"name": "x"}).name == "x"
+    assert load_environment(path, name="first").name == "one"
+    assert load_environment(path, name="make", args={"name": "x"}).name == "x"
     monkeypatch.chdir(path.parent)
     assert load_environment("pair:second").name == "two"
     with pytest.raises(ValueError, match=r"several environments \(one, two\)"):
@@ -72,6 +76,58 @@ def test_a_source_named_like_a_standard_module_does_not_replace_it(write):
 
     assert load_environment(write("json.py", "import hud\nenv = hud.Environment('e')")).name == "e"
     assert sys.modules["json"] is json
+
+
+@pytest.mark.parametrize("sniffio", ["import sniffio", "import sys; sys.modules['sniffio'] = None"])
+async def test_a_parked_session_expires_with_or_without_sniffio(write, sniffio):
+    """In a process of its own, since the tests' runner tells sniffio which loop is running."""
+    source = write(
+        "env.py",
+        f"""
+        {sniffio}
+        from hud import Environment
+        env = Environment()
+
+        @env.template()
+        async def task():
+            try:
+                yield "prompt"
+            finally:
+                print("finally", flush=True)
+        """,
+    )
+    async with server_process(source, env={"HUD_PARKED_TIMEOUT": "0.1"}) as server:
+        async with Port(server.port) as port:
+            await (await port.dial()).call("tasks.start", id="task")
+        assert await asyncio.wait_for(server.stdout.readline(), 20) == b"finally\n"
+        server.terminate()
+        assert await server.wait() == 0
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="earlier versions evaluate annotations at once")
+async def test_an_annotation_may_name_what_only_type_checkers_import(write):
+    source = """
+        from typing import TYPE_CHECKING
+        from hud import Environment
+        if TYPE_CHECKING:
+            from absent import Kind
+        env = Environment("typed")
+
+        @env.tool
+        def double(number: int, other: Kind = None) -> Kind:
+            return 2 * number
+
+        @env.template()
+        async def task(number: int, other: Kind = None) -> Kind:
+            yield (yield number) == str(2 * number)
+
+        async def agent(run: Kind):
+            tools = await run.client.open("mcp")
+            run.trace.content = (await tools.call_tool("double", {"number": "2"})).text
+    """
+    names = runpy.run_path(write("typed.py", source))
+    job = await names["task"]("2").run(names["agent"], runtime=LocalRuntime(names["env"]))
+    assert (job.errors, job.reward) == ([], 1)
 
 
 async def test_bind_has_the_shape_of_an_asyncio_server():

@@ -1,8 +1,11 @@
 """Preloading must save time and change nothing else."""
 
+import asyncio
 import json
 import os
+import shutil
 import site
+import subprocess
 import sys
 
 import psutil
@@ -145,10 +148,53 @@ async def test_an_environment_that_is_killed_leaves_no_folder_and_no_watchdog(wr
     await eventually(lambda: not list(tmp_path.glob("owned-*")) and not is_running(json.loads(run.prompt)[1]))
 
 
+async def test_a_folder_that_takes_long_to_remove_is_still_removed(write, tmp_path, monkeypatch):
+    write("bin/rm", f'#!/bin/sh\nsleep 6; exec {shutil.which("rm")} "$@"\n').chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    imports = "from hud._process import temp_dir\nfolder = temp_dir('owned-', parent='.')"
+
+    async def kill(run):
+        os.kill(json.loads(run.prompt), 9)
+
+    await ROW.run(kill, runtime=SubprocessRuntime(write("env.py", source(imports, "os.getpid()"))))
+    await eventually(lambda: not list(tmp_path.glob("owned-*")))
+
+
+@pytest.mark.parametrize("generation", [0, 1], ids=["keeper", "server"])
+async def test_a_keeper_or_server_that_is_stopped_holds_nothing_up(write, generation):
+    async def stop(run):
+        psutil.Process(json.loads(run.prompt)).parents()[generation].suspend()
+
+    runtime = SubprocessRuntime(write("env.py", source("", "os.getpid()")), ready_timeout=30)
+    job = await ROW.run(stop, runtime=runtime, group=2, max_concurrent=1)
+    assert [(run.reward, run.teardown_error) for run in job.runs] == [(1, None)] * 2
+
+
+def test_a_stopped_keeper_and_server_do_not_outlive_a_host_that_is_killed(write):
+    script = """
+        import asyncio, json, os, psutil, hud
+
+        async def agent(run):
+            own = psutil.Process(json.loads(run.prompt))
+            print(*(it.pid for it in (own, *own.parents()[:2])), flush=True)
+            for parent in own.parents()[:2]:
+                parent.suspend()
+            os.kill(os.getpid(), 9)
+
+        asyncio.run(hud.Task(env="e", id="task").run(agent, runtime=hud.SubprocessRuntime("env.py")))
+    """
+    folder = write("env.py", source("", "os.getpid()")).parent
+    command = [sys.executable, write("host.py", script)]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as host:
+        pids = list(map(int, host.stdout.readline().split()))
+    assert len(pids) == 3
+    asyncio.run(eventually(lambda: not any(map(is_running, pids))))
+
+
 async def test_an_entered_provider_sees_edits_and_survives_its_fork_server(write, monkeypatch):
     async with SubprocessRuntime(write("env.py", source("", "1"))) as runtime:
         assert await prompts(runtime, 1) == [1]
-        (server,) = psutil.Process().children()
+        (server,) = (it for it in psutil.Process().children() if "-m" in it.cmdline())
         write("env.py", source("", "os.environ['LATER']"))
         monkeypatch.setenv("LATER", "yes")
         assert await prompts(runtime, 1) == ["yes"] and is_running(server.pid)

@@ -105,6 +105,15 @@ async def test_each_provider_gets_its_own_key_and_its_thoughts_are_not_the_verdi
     assert "The capital of France?" in str(body)
 
 
+async def test_a_judge_on_this_machine_is_not_sent_to_a_proxy(judge, monkeypatch):
+    for name in ("HTTP_PROXY", "http_proxy"):
+        monkeypatch.setenv(name, judge.url)
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    await grade(model="gpt-5")
+    assert judge.requests[0][0] == "/v1/chat/completions"  # A proxy is sent the whole URL.
+
+
 @pytest.mark.slow
 async def test_requests_fit_the_types_of_the_providers_sdks(judge):
     from anthropic.types.message_create_params import MessageCreateParamsNonStreaming

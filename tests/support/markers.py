@@ -68,6 +68,8 @@ _BY_ID = {
         "interop/",
         "test_packaging.py",
         # These wait out a timeout, or make a heavy load.
+        "agents/test_bash.py::test_a_shell_that_",
+        "agents/test_bash.py::test_earlier_background",
         "agents/test_failures.py::test_waiting_out_a_rate_limit",
         "agents/test_setup.py::test_500_requests",
         "agents/test_toolbox.py::test_a_tool_that_hangs",
@@ -79,6 +81,7 @@ _BY_ID = {
         "client/test_client.py::test_a_connection_broken_*silence",
         "eval/test_combinators.py::test_shared_replaces_",
         "eval/test_combinators.py::test_waiting_for_a_seat",
+        "eval/test_fork_server.py::test_a_folder_that_takes_long",
         "eval/test_outcomes.py::test_a_busy_grader",
         "eval/test_outcomes.py::test_a_grader_that_blocks",
         "eval/test_outcomes.py::test_a_process_stopped_or_killed",

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 from hud._async.tasks import uninterrupted
-from hud._process.watchdog import Watchdog
+from hud._process.tree import REMOVER
+from hud._process.watchdog import Watchdog, basic_variables
 
 # `rm` and `chmod` cope with any depth and follow no links. A program that is dying may spoil the first try.
 _REMOVE = """
@@ -62,7 +63,7 @@ def temp_dir(prefix: str, *, parent: str | Path | None = None, linger: int = 1) 
 def remove_at_end(path: Path, linger: int = 1) -> TempDir:
     """Treat an empty folder that the caller has just made as `temp_dir` does its own."""
     try:
-        return TempDir(path, Watchdog(_REMOVE, path, str(linger)))
+        return TempDir(path, Watchdog(_REMOVE, path, str(linger), env=basic_variables() | {REMOVER: "1"}))
     except BaseException:
         path.rmdir()
         raise

@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 # The variable by which a watchdog, and what it runs, is known.
 WATCHDOG = "HUD_WATCHDOG"
+# One that removes a folder has this too. It always ends by itself, but a large folder takes long.
+REMOVER = "HUD_WATCHDOG_REMOVES"
 
 _PROC = Path("/proc")
 # Another user's process can't be stopped, and may fork for ever.
@@ -50,7 +52,7 @@ def kill_tree(
     marker: str | None = None,
     *,
     known: Collection[Member] = (),
-    spare_watchdogs: bool = True,
+    spare: str = WATCHDOG,
 ) -> set[Member]:
     """Kill the process group of `leader`, and all that `find_tree` finds.
 
@@ -61,7 +63,7 @@ def kill_tree(
     stopped: set[Member] = set()
     try:
         for _ in range(_MOST_SEARCHES):
-            new = find_tree(leader, marker, known=known, spare_watchdogs=spare_watchdogs) - stopped
+            new = find_tree(leader, marker, known=known, spare=spare) - stopped
             if not new:
                 break
             stopped |= new
@@ -79,7 +81,7 @@ def find_tree(
     marker: str | None = None,
     *,
     known: Collection[Member] = (),
-    spare_watchdogs: bool = True,
+    spare: str = WATCHDOG,
 ) -> set[Member]:
     """Find `leader`, the rest of its session, and all that descend from those. The caller is left out.
 
@@ -88,7 +90,7 @@ def find_tree(
         marker: The name of a variable that only this tree has. It gives away a daemon, which has neither
             its session nor its parent.
         known: What an earlier search found, and may have lost its parent since.
-        spare_watchdogs: Leave out the watchdogs, which clean up after their owners and then end.
+        spare: Leave out those with this variable. Watchdogs clean up after their owners, and then end.
     """
     children = defaultdict(list)
     found = []
@@ -100,8 +102,7 @@ def find_tree(
             children[entry.parent].append(entry)
     for entry in found:
         found += children.pop(entry.member.pid, [])
-    if spare_watchdogs:
-        found = [entry for entry in found if entry.session == leader or not entry.has(WATCHDOG)]
+    found = [entry for entry in found if entry.session == leader or not entry.has(spare)]
     return {entry.member for entry in found if entry.member.pid != os.getpid()}
 
 

@@ -9,6 +9,11 @@ from signal import SIGKILL
 from hud._process.tree import WATCHDOG, send_signal
 
 
+def basic_variables() -> dict[str, str]:
+    """Return the variables that a watchdog gets by default. Some builds of Python need the second."""
+    return {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+
+
 class Watchdog:
     """Runs a shell script whose input ends when this process does, however that happens.
 
@@ -20,8 +25,7 @@ class Watchdog:
         self, script: str, *arguments: str | os.PathLike[str], env: Mapping[str, str] | None = None
     ) -> None:
         if env is None:
-            # Some builds of Python need the second to start.
-            env = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+            env = basic_variables()
         path = os.pathsep.join(filter(None, [env.get("PATH"), os.defpath]))
         self.process = subprocess.Popen(
             ["/bin/sh", "-c", script, *arguments],

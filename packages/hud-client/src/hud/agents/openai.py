@@ -8,7 +8,7 @@ import openai
 import openai.resources.responses  # The SDK would import it during a run, and hold up all the others.
 from pydantic_core import to_jsonable_python
 
-from hud.agents.adapters.openai_client import OpenAIAdapter, body_of
+from hud.agents.adapters.openai_client import OpenAIAdapter, body_of, is_look_alike
 from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
 from hud.agents.blocks import Block, encodable, url_of
 from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
@@ -46,6 +46,7 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
     """
 
     config_cls = OpenAIConfig
+    _CREATE = "responses.create"
 
     def _native_tools(self, config: OpenAIConfig, conversation: Conversation) -> NativeTools:
         return native_tools(config.model, prompt_has_images=conversation.prompt_has_images)
@@ -65,6 +66,8 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
             "input": list(_items(conversation)),
         }
         body = {key: value for key, value in body.items() if value is not None}
+        if is_look_alike(client):
+            return await body_of(client.responses.create(model=config.model, store=False, **body))
         create = client.responses.with_raw_response.create
         return await body_of(create(model=config.model, store=False, extra_body=body))
 

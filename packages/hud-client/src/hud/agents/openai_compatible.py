@@ -9,7 +9,7 @@ import openai.resources.chat  # The SDK would import it during a run, and hold u
 
 from hud._advice import warn_once
 from hud.agents.adapters.adapter import reading_a_reply
-from hud.agents.adapters.openai_client import OpenAIAdapter, body_of
+from hud.agents.adapters.openai_client import OpenAIAdapter, body_of, is_look_alike
 from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
 from hud.agents.adapters.token_ids import add_prompt_ids, sample_in
 from hud.agents.adapters.truncation import check_prompt_was_read
@@ -46,6 +46,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
     """
 
     config_cls = OpenAIChatConfig
+    _CREATE = "chat.completions.create"
     _models_that_said_stop: frozenset[str] = frozenset()
 
     async def _fetch(self, client: openai.AsyncOpenAI, request: Request[OpenAIChatConfig]) -> Any:
@@ -59,9 +60,14 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
             }
         # As `extra_body`, the history skips the SDK's slow walk through its types.
         body["messages"] = list(_messages(request.conversation))
-        create = client.chat.completions.with_raw_response.create
         body["model"] = request.config.model
         try:
+            if is_look_alike(client):
+                ours = {key: body[key] for key in ("model", "messages", "tools") if key in body}
+                return await body_of(
+                    client.chat.completions.create(**request.config.completion_kwargs | ours)
+                )
+            create = client.chat.completions.with_raw_response.create
             reply = await body_of(create(model=body["model"], messages=[], extra_body=body, **options))
         except ContextFull as error:
             # vLLM refuses such a limit in the same words as a prompt that leaves no room.
@@ -74,13 +80,15 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         return reply
 
     def _with_reply_limit(self, config: OpenAIChatConfig, tokens: int | None) -> OpenAIChatConfig:
-        given = _settings(config)
-        keys = [key for key in _REPLY_LIMITS if key in given]
+        kwargs = dict(config.completion_kwargs)
+        extra = dict(kwargs.pop("extra_body", None) or {})
+        keys = [key for key in _REPLY_LIMITS if (kwargs.pop(key, None), extra.pop(key, None)) != (None, None)]
         if not (keys or tokens):
             return config
-        kwargs = {key: value for key, value in given.items() if key not in keys}
         if tokens:
             kwargs |= dict.fromkeys(keys or ["max_tokens"], tokens)
+        if extra:
+            kwargs["extra_body"] = extra
         return config.model_copy(update={"completion_kwargs": kwargs})
 
     def _read(self, reply: Any, request: Request[OpenAIChatConfig]) -> Turn:

@@ -53,10 +53,16 @@ def messages_of(prompt: Any) -> list[PromptMessage]:
     ]
 
 
+def _plain(value: Any) -> Any:
+    """Turn a message or block that an agent set, of ours or of the `mcp` package's, into plain data."""
+    return value.model_dump(mode="json", by_alias=True) if isinstance(value, BaseModel) else value
+
+
 def _split(turn: Any) -> Iterator[PromptMessage]:
+    turn = _plain(turn)
     is_message = isinstance(turn, dict) and "content" in turn
     role, content = (turn.get("role") or "user", turn["content"]) if is_message else ("user", turn)
-    for block in content if isinstance(content, list) else [content]:
+    for block in map(_plain, content if isinstance(content, list) else [content]):
         if isinstance(block, dict) and isinstance(block.get("type"), str):
             fields = {key: value for key, value in block.items() if value is not None}
         else:

@@ -1,5 +1,6 @@
 """One attempt at one task: the agent's handle while it lasts, and the record afterwards."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -86,14 +87,19 @@ class Run(RunRecord):
     @property
     def prompt_messages(self) -> list[PromptMessage]:
         """The prompt as a list of messages, whatever form the template gave it."""
-        return messages_of(self.prompt)
+        messages = messages_of(self.prompt)
+        if "mcp" not in sys.modules:  # It is slow to import, and nobody can be testing for its classes.
+            return messages
+        from hud.agents.mcp_prompt import with_mcp_classes
+
+        return [with_mcp_classes(message) for message in messages]
 
     @property
     def prompt_text(self) -> str:
         """The prompt's text, without its images."""
         if isinstance(self.prompt, str):
             return self.prompt
-        blocks = (message.content for message in self.prompt_messages)
+        blocks = (message.content for message in messages_of(self.prompt))
         return "\n\n".join(block.text for block in blocks if isinstance(block, TextContent))
 
     async def __aenter__(self) -> Self:

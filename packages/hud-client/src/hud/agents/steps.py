@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from hud.agents.prompt import Content, TextContent
-from hud.agents.trace import Record, Step
+from hud.agents.trace import Record, Step, Trace
 
 
 class Usage(Record):
@@ -102,6 +102,17 @@ class ToolResult(_Exchange):
         return "\n".join(block.text for block in self.content if isinstance(block, TextContent))
 
 
+class Citation(Record):
+    """A source that a model's turn cites, and where in its content, for a custom agent to fill in."""
+
+    type: str = "citation"
+    text: str = ""
+    source: str = ""
+    title: str | None = None
+    start_index: int | None = None
+    end_index: int | None = None
+
+
 class AgentStep(Step):
     """A step that records one turn of a model.
 
@@ -117,6 +128,7 @@ class AgentStep(Step):
         model: The model that answered.
         usage: Its tokens and cost.
         sample: Its token ids, for training.
+        citations: The sources that it cites, for a custom agent to fill in.
     """
 
     source: Literal["agent"] = "agent"
@@ -131,6 +143,15 @@ class AgentStep(Step):
     model: str | None = None
     usage: Usage | None = None
     sample: Sample | None = None
+    # Left out of a dump while it is empty, so that earlier releases can read the step.
+    citations: list[Citation] = Field(default_factory=list, exclude_if=lambda given: not given)
+
+
+class SubagentStep(Step):
+    """A step that records the work of another agent, whose own trace is `subagent`."""
+
+    source: Literal["subagent"] = "subagent"
+    subagent: Trace
 
 
 class ToolStep(Step):

@@ -14,18 +14,20 @@ from pydantic import (
 )
 
 from hud.agents.prices import Price
-from hud.agents.steps import AgentStep, Sample, ToolCall, ToolResult, ToolStep, Usage
+from hud.agents.steps import AgentStep, Citation, Sample, SubagentStep, ToolCall, ToolResult, ToolStep, Usage
 from hud.protocol.errors import suggest
 
 __all__ = [
     "AgentConfig",
     "AgentStep",
+    "Citation",
     "ClaudeConfig",
     "GeminiConfig",
     "OpenAIChatConfig",
     "OpenAIConfig",
     "Price",
     "Sample",
+    "SubagentStep",
     "ToolAgentConfig",
     "ToolCall",
     "ToolResult",
@@ -103,7 +105,8 @@ class ToolAgentConfig(AgentConfig):
         screenshot_encoding: Their file format.
         api_key: The key, by default from the provider's usual variable.
         base_url: The address of the model's server, by default from the provider's usual variable.
-        model_client: Your own client of the provider's SDK, in place of `api_key` and `base_url`.
+        model_client: Your own client of the provider's SDK, in place of `api_key` and `base_url`. For
+            OpenAI's APIs, any object with the same async `create` will do.
         max_retries: How often to repeat a request after a failure that may pass.
         request_timeout_seconds: The limit for one request to the model.
         price: The model's prices, in place of its list prices.

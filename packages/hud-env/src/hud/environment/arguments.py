@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from hud._signature import signature_of
 from hud.protocol.errors import suggest
 
 _PLAIN_TYPES = (Any, bool, dict, float, int, list, str)
@@ -36,7 +37,7 @@ class Parameters:
     # Each rollout declares every template anew, and runs one.
     @cached_property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self._function)
+        return signature_of(self._function)
 
     @cached_property
     def _named(self) -> dict[str, Parameter]:

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Awaitable
-from typing import Any
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any, ClassVar, cast
 
 import httpx2
 import openai
+from pydantic_core import to_jsonable_python
 
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
 from hud.agents.loop.failures import broken_connection, failure_of, failure_within
@@ -18,6 +21,7 @@ class OpenAIAdapter(Adapter[Config, openai.AsyncOpenAI]):
 
     _KEY_VARIABLES = ("OPENAI_API_KEY",)
     _URL_VARIABLE = "OPENAI_BASE_URL"
+    _CREATE: ClassVar[str]  # The method that it calls, as a path from the client.
 
     def _key_by_default(self) -> str | None:
         """Give a stand-in key for the user's own server, which often wants none. The SDK insists on one."""
@@ -33,12 +37,22 @@ class OpenAIAdapter(Adapter[Config, openai.AsyncOpenAI]):
         )
 
     def _borrow(self, client: Any) -> openai.AsyncOpenAI:
-        if not isinstance(client, openai.AsyncOpenAI):
-            raise UnusableAgentError(f"model_client is an openai.AsyncOpenAI, not a {type(client).__name__}")
-        return client.with_options(max_retries=0)
+        if isinstance(client, openai.AsyncOpenAI):
+            return client.with_options(max_retries=0)
+        with suppress(AttributeError):
+            if callable(attrgetter(self._CREATE)(client)) and not isinstance(client, openai.OpenAI):
+                return cast(openai.AsyncOpenAI, client)
+        raise UnusableAgentError(
+            f"model_client is an openai.AsyncOpenAI or has its {self._CREATE}, not a {type(client).__name__}"
+        )
 
     def _address(self, client: openai.AsyncOpenAI) -> str:
-        return str(client.base_url)
+        return str(getattr(client, "base_url", ""))
+
+
+def is_look_alike(client: object) -> bool:
+    """Whether a user's `model_client` only has the SDK's `create`, as a wrapper or a test's double does."""
+    return not isinstance(client, openai.AsyncOpenAI)
 
 
 async def body_of(raw_response: Awaitable[Any]) -> dict[str, Any]:
@@ -50,7 +64,10 @@ async def body_of(raw_response: Awaitable[Any]) -> dict[str, Any]:
     except openai.APIConnectionError as error:
         raise broken_connection(error) from error
     with reading_a_reply():
-        body: dict[str, Any] = json.loads(response.content)
+        is_raw = isinstance(getattr(response, "content", None), bytes)
+        body: dict[str, Any] = (
+            json.loads(response.content) if is_raw else to_jsonable_python(response, fallback=vars)
+        )
         if body.get("error"):
             raise failure_within(body["error"])
     return body

@@ -14,6 +14,7 @@ from hud._async.tasks import uninterrupted
 from hud.agents.base import Agent
 from hud.agents.loop.conversation import Conversation, Turn
 from hud.agents.loop.tool_loop import Loop
+from hud.agents.prompt import messages_of
 from hud.agents.run import Run, live_state
 from hud.agents.tools.toolbox import NativeTools, Toolbox
 from hud.agents.types import ToolAgentConfig, problem_in
@@ -90,10 +91,11 @@ class ToolAgent(Agent, Generic[Config]):
         config = self._config_for(run.agent_config)
         if run.trace.content is None:
             run.trace.content = ""  # A grader that expects text must give a silent model 0, and not raise.
+        prompt = messages_of(run.prompt)
         if isinstance(run.prompt, str):
-            conversation = Conversation(config.system_prompt, run.prompt_messages)
+            conversation = Conversation(config.system_prompt, prompt)
         else:  # Its images are decoded.
-            conversation = await asyncio.to_thread(Conversation, config.system_prompt, run.prompt_messages)
+            conversation = await asyncio.to_thread(Conversation, config.system_prompt, prompt)
         async with self._model() as ask:
             native = self._native_tools(config, conversation) if config.native_tools else {}
             tools = await _open_tools(run, config, native)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from hud._advice import warn_once
 from hud.agents.loop.conversation import Conversation, Message, Turn
 from hud.agents.loop.failures import ContextFull, RunEnded
-from hud.agents.prompt import PromptMessage, TextContent
+from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolStep
 from hud.agents.tools.tool import failed
@@ -54,7 +54,7 @@ class Loop:
 
     def _record_opening(self) -> None:
         """Record what the model is sent first, with the prompt unless that is all that came before."""
-        config, run, prompt = self._config, self._run, self._run.prompt_messages
+        config, run, prompt = self._config, self._run, messages_of(self._run.prompt)
         system = [_message("system", config.system_prompt)] if config.system_prompt else []
         opening = Step(source="system", messages=system, extra={"tools": self._tools.schemas()})
         if [step.messages for step in run.trace.steps if step.source != "task"] == [prompt]:

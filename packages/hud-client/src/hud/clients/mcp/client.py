@@ -91,7 +91,7 @@ class MCPClient:
                 transport = open_transport(capability, tunnels, self._break)
                 async with transport as streams, ClientSession(*streams) as session:
                     with self._use:
-                        await session.initialize()
+                        await _greet(session)
                         handshake.deadline = math.inf
                         self._session = session
                         try:
@@ -196,6 +196,23 @@ class MCPClient:
         except OSError:  # A timeout, or a direct dial's refusal, says no more than the cause does.
             pass
         return ConnectionLostError(f"the MCP server {self._capability.name!r} failed: {Failure.of(cause)}")
+
+
+async def _greet(session: ClientSession) -> None:
+    """Begin a session. A server of only the 2026-07-28 revision has no handshake, and refuses one."""
+    try:
+        await session.initialize()
+    except MCPError as refusal:
+        if not _is_a_refusal(refusal):
+            raise
+        try:
+            await session.discover()
+        except MCPError:
+            raise refusal from None
+        # From its own listing, the session learns which arguments must go in headers too.
+        page = await session.list_tools()
+        while page.next_cursor:
+            page = await session.list_tools(params=types.PaginatedRequestParams(cursor=page.next_cursor))
 
 
 def _is_a_refusal(error: Exception) -> bool:

@@ -3,6 +3,7 @@
 Requests name the server as the environment does, so that its Host checks, redirects and certificate hold.
 """
 
+import secrets
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -134,9 +135,24 @@ class _Tunnelled(httpx2.AsyncHTTPTransport):
         except httpx2.TransportError as error:
             self._on_failure(error)
             raise
-        may_be_the_calls_fault = response.status_code in (400, 413, 422) and not self._is_sse
-        if response.is_error and not may_be_the_calls_fault:
+        if response.is_error and not await self._is_the_requests_fault(forwarded, response.status_code):
             self._on_failure(
                 ConnectionError(f"it answered HTTP {response.status_code} {response.reason_phrase}")
             )
         return response
+
+    async def _is_the_requests_fault(self, request: httpx2.Request, status: int) -> bool:
+        """Some servers answer 400 for a session that they have lost too, and then a ping fails as well."""
+        if status not in (400, 413, 422) or self._is_sse:
+            return False
+        if status != 400 or "mcp-session-id" not in request.headers:
+            return True
+        headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+        ping = {"jsonrpc": "2.0", "id": f"ping-{secrets.token_hex(4)}", "method": "ping"}
+        probe = httpx2.Request("POST", request.url, headers=headers, json=ping, extensions=request.extensions)
+        try:
+            response = await super().handle_async_request(probe)
+        except httpx2.TransportError:
+            return False
+        await response.aclose()
+        return not response.is_error

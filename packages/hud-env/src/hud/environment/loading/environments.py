@@ -24,7 +24,7 @@ def load_environment(
     Args:
         target: A file, a folder or a module's name. It may end in `:ATTRIBUTE`, to name an environment or a
             function that returns one.
-        name: The environment's name, to choose among several.
+        name: The environment's name, to choose among several. If none has it, it is taken as the attribute.
         args: The keyword arguments for that function.
 
     Returns:
@@ -38,11 +38,13 @@ def load_environment(
     if not Path(source).exists() and source.rpartition(":")[2].isidentifier() and ":" in source:
         source, _, attribute = source.rpartition(":")
     modules = _import(source)
+    names = {key: value for module in modules for key, value in vars(module).items()}
+    if not attribute and name in names and all(env.name != name for env in environments_in(modules)):
+        attribute, name = str(name), None
     if not attribute:
         if args:
             raise SourceError(f"arguments need a function to call, as in {source}:make_env")
         return choose_environment(environments_in(modules), name, source)
-    names = {key: value for module in modules for key, value in vars(module).items()}
     if attribute not in names:
         return choose_environment(environments_in(modules), attribute, source)
     found = names[attribute]

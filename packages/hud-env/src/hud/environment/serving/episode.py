@@ -65,7 +65,8 @@ class Episode:
         if self._is_stopping or self.ended.done():
             return
         self._is_stopping = True
-        self._last_resort.deadline = anyio.current_time() + self._grace
+        # A timer may call this, and outside a task anyio can't find the loop's clock.
+        self._last_resort.deadline = self.ended.get_loop().time() + self._grace
         self._mail.set()
         if self._is_working:
             # Unlike a cancel scope, this interrupts once, so the author's `finally: await …` runs.

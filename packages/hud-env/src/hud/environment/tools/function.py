@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from mcp import types
 
+from hud._signature import signature_of
 from hud.environment.arguments import ArgumentError, Parameters
 from hud.environment.tools.content import error_result, has_media, result_of
 
@@ -33,7 +34,7 @@ class FunctionTool:
             )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"the tool {self.name} must return its result, not yield it")
-        for parameter in inspect.signature(function).parameters.values():
+        for parameter in signature_of(function).parameters.values():
             if parameter.kind is parameter.VAR_POSITIONAL:
                 raise TypeError(f"the tool {self.name} can't take *{parameter.name}: arguments have names")
         documented = function.func if isinstance(function, partial) else function

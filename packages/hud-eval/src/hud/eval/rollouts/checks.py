@@ -3,6 +3,7 @@
 import difflib
 import inspect
 
+from hud._signature import signature_of
 from hud.agents.base import Agent
 from hud.eval.common.checks import check_seconds
 from hud.eval.kinds.rows import check_environments
@@ -38,7 +39,7 @@ def check_agent(agent: object) -> None:
         if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
             raise TypeError(f"the agent {agent!r} must not yield; its answer goes in run.trace.content")
     try:
-        inspect.signature(agent).bind("run")
+        signature_of(agent).bind("run")
     except TypeError:
         raise TypeError(f"the agent {agent!r} must take exactly one argument, the run") from None
     except ValueError:  # A built-in has no signature to check.

@@ -14,7 +14,7 @@ import traceback
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from hud._process.tree import kill_tree, send_signal
+from hud._process.tree import REMOVER, WATCHDOG, kill_tree, send_signal
 from hud.eval.providers.forking import child
 from hud.eval.providers.forking.messages import HURRIED_SECONDS, STOP, tell
 
@@ -42,7 +42,7 @@ def keep(lifeline: socket.socket, status: socket.socket, output: int, orders: di
             exit_code, was_forced = _watch(pid, lifeline, orders["grace"])
         finally:
             send_signal(-pid, signal.SIGKILL)
-            _end_descendants(spare_watchdogs=True)
+            _end_descendants(spare=WATCHDOG)
         tell(lifeline, exit_code=exit_code, was_forced=was_forced)
         lifeline.close()
         _outlast_watchdogs()
@@ -119,20 +119,22 @@ def _has_children() -> bool:
     return True
 
 
-def _end_descendants(*, spare_watchdogs: bool) -> None:
+def _end_descendants(*, spare: str) -> None:
     """Each one that dies leaves its own children to this process, until none is left that it may kill."""
     has_collected = True
     while has_collected and _has_children():
         has_collected = False
-        for member in kill_tree(os.getpid(), spare_watchdogs=spare_watchdogs):
+        for member in kill_tree(os.getpid(), spare=spare):
             with suppress(ChildProcessError):  # It is not this process's child yet.
                 os.waitpid(member.pid, 0)
                 has_collected = True
 
 
 def _outlast_watchdogs() -> None:
-    """Those of an environment that was killed have yet to remove its folders."""
+    """Those of an environment that was killed have yet to clean up. Only removing a folder may take long."""
     give_up_at = time.monotonic() + _WATCHDOG_SECONDS
     while _has_children() and time.monotonic() < give_up_at:
         time.sleep(_POLL_SECONDS)
-    _end_descendants(spare_watchdogs=False)
+    _end_descendants(spare=REMOVER)
+    while _has_children():
+        time.sleep(_POLL_SECONDS)

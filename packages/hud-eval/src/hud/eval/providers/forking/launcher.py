@@ -2,20 +2,83 @@
 
 import asyncio
 import os
+import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 from hud._async.deadline import deadlines_paused
 from hud._async.tasks import uninterrupted
+from hud._process import Watchdog
+from hud._process.tree import send_signal
 from hud.eval.providers.forking import child
 from hud.eval.providers.forking.process import EnvProcess
 from hud.transport.limits import Limits
 
 _EXIT_SECONDS = 10
+_WAKE_SECONDS = 1
+_WAKE_AT_THE_END = 'read -r _ || kill -s CONT -- "-$0"'
+
+
+class _Server:
+    """A fork server's process, and the socket that takes its requests.
+
+    Its keepers share its process group. One of them that was stopped would hold up rollouts and never see the
+    host go, so the group is sent SIGCONT now and then, and once more if the host dies.
+    """
+
+    def __init__(self) -> None:
+        self.control, far_end = socket.socketpair()
+        with far_end, ExitStack() as on_failure:
+            on_failure.callback(self.control.close)
+            self.process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-u",
+                    "-m",
+                    "hud.eval.providers.forking.server",
+                    str(far_end.fileno()),
+                ],
+                pass_fds=[far_end.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env=_environ(),
+                # Ctrl-C is for the host, which then ends its rollouts in order.
+                start_new_session=True,
+            )
+            on_failure.callback(self.process.wait)
+            on_failure.callback(self.process.kill)
+            self._watchdog = Watchdog(_WAKE_AT_THE_END, str(self.process.pid))
+            on_failure.pop_all()
+        self.control.setblocking(False)
+        self._wake()
+
+    async def stop(self) -> None:
+        """Let it end once its keepers have, or else kill it."""
+        with suppress(OSError):
+            self.control.shutdown(socket.SHUT_WR)
+            async with asyncio.timeout(_EXIT_SECONDS):
+                await asyncio.get_running_loop().sock_recv(self.control, 1)
+                while self.process.poll() is None:
+                    await asyncio.sleep(0.001)
+        self.kill()
+
+    def kill(self) -> None:
+        self._next_wake.cancel()
+        self._watchdog.dismiss()
+        self.control.close()
+        self.process.kill()
+        self.process.wait()
+
+    def _wake(self) -> None:
+        send_signal(-self.process.pid, signal.SIGCONT)
+        self._next_wake: asyncio.TimerHandle = asyncio.get_running_loop().call_later(
+            _WAKE_SECONDS, self._wake
+        )
 
 
 class Launcher:
@@ -24,7 +87,7 @@ class Launcher:
     def __init__(self, source: Path) -> None:
         self._source = source
         self._must_exec = _start_method() == "exec"
-        self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._server: _Server | None = None
         # The first child finds out what is worth preloading, and the rest wait to gain from that.
         self._first: EnvProcess | None = None
         self._preload: list[str] | None = [] if self._must_exec else None
@@ -72,49 +135,23 @@ class Launcher:
     async def _hand_over(self, descriptors: list[int]) -> None:
         may_restart = True
         while True:
-            self._server = server, control = self._server or _start_server()
+            self._server = server = self._server or _Server()
             try:
-                socket.send_fds(control, [b"."], descriptors)
+                socket.send_fds(server.control, [b"."], descriptors)
                 return
             except BlockingIOError:
                 await asyncio.sleep(0.01)
             except (BrokenPipeError, ConnectionResetError):
                 self._server = None
-                control.close()
                 server.kill()
-                server.wait()
                 if not may_restart:
                     raise
                 may_restart = False
 
     async def _stop_server(self) -> None:
-        if self._server is None:
-            return
-        (server, control), self._server = self._server, None
-        with control, suppress(OSError):
-            control.shutdown(socket.SHUT_WR)
-            async with asyncio.timeout(_EXIT_SECONDS):
-                await asyncio.get_running_loop().sock_recv(control, 1)
-                while server.poll() is None:
-                    await asyncio.sleep(0.001)
-        server.kill()
-        server.wait()
-
-
-def _start_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
-    control, far_end = socket.socketpair()
-    with far_end:
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-m", "hud.eval.providers.forking.server", str(far_end.fileno())],
-            pass_fds=[far_end.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            env=_environ(),
-            # Ctrl-C is for the host, which then ends its rollouts in order.
-            start_new_session=True,
-        )
-    control.setblocking(False)
-    return server, control
+        server, self._server = self._server, None
+        if server:
+            await server.stop()
 
 
 def _environ() -> dict[str, str]:

@@ -53,12 +53,21 @@ def names_in(sources: Sources) -> list[str]:
     return sorted(name for name in names if not name.rpartition(".")[2].startswith("_"))
 
 
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """An annotation may name what only type checkers import. The SDK's own helper is not in the image."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def bind(
     name: str, function: Callable[..., Any], args: list[Any], is_evaluation: bool, answer: Any = None
 ) -> Callable[[], Any]:
     """An evaluation's parameter `answer`, wherever it stands, gets the agent's, and `args` fill the rest."""
     try:
-        signature = inspect.signature(function)
+        signature = _signature_of(function)
     except ValueError:  # A built-in has none.
         return partial(function, *args)
     wanted = signature.parameters.get(_ANSWER) if is_evaluation else None
