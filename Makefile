@@ -6,19 +6,21 @@ UV := $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/uv/bin/uv)
 ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/actionlint/bin/actionlint)
 LLAMA_SERVER := $(or $(shell command -v llama-server 2>/dev/null),$(CURDIR)/.tools/llama/bin/llama-server)
 OLLAMA := $(or $(shell command -v ollama 2>/dev/null),$(CURDIR)/.tools/ollama/bin/ollama)
+QUICK := not (docker or browser or desktop or ray or long or slow)
 RUN := $(UV) run --no-sync
+on_python = UV_PROJECT_ENVIRONMENT=.tools/python$(1) $(UV) run --locked --quiet --python $(1) pytest -n 4
 
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test-quick test test-full test-model bench fuzz lint lint-workflows format wheels install programs toolchain clean
+.PHONY: demo test-quick test test-full test-pythons test-model bench fuzz lint lint-workflows format wheels install programs toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
 	$(RUN) hud eval examples/vault/env.py null
 
 test-quick: install ## Run the short Python tests that need no Docker, browser, desktop or Ray
-	$(RUN) pytest -n 4 -m "not (docker or browser or desktop or ray or long or slow)"
+	$(RUN) pytest -n 4 -m "$(QUICK)"
 
 test: install programs ## Run the tests
 	cargo test --locked
@@ -27,6 +29,11 @@ test: install programs ## Run the tests
 test-full: install programs ## Run the tests, the slowest too
 	cargo test --locked
 	$(RUN) pytest -n 4
+
+test-pythons: toolchain $(UV) ## Run the quick tests on Python 3.14, and a smoke test on 3.12 and 3.13
+	$(call on_python,3.12) tests/test_examples.py tests/environment tests/sandbox -m "not (docker or browser or slow)"
+	$(call on_python,3.13) tests/test_examples.py tests/environment tests/sandbox -m "not (docker or browser or slow)"
+	$(call on_python,3.14) -m "$(QUICK)"
 
 test-model: install $(LLAMA_SERVER) $(OLLAMA) ## Run SmolLM2-135M behind llama.cpp and Ollama, and print its rewards. Downloads 270 MB of weights.
 	LLAMA_SERVER="$(LLAMA_SERVER)" OLLAMA="$(OLLAMA)" $(RUN) pytest -s tests/real_model/smollm.py tests/real_model/ollama.py

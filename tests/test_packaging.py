@@ -65,7 +65,7 @@ def test_the_example_runs_from_wheels_with_plain_pip(wheels, install, tmp_path):
 
 
 def test_the_example_runs_on_the_lowest_versions_that_we_allow(wheels, install, tmp_path):
-    lowest = ["anyio==4.10.0", "click==8.2.0", "pydantic==2.11.0", "rich==13.9.0"]
+    lowest = ["anyio==4.10.0", "click==8.2.0", "pydantic==2.12.0", "rich==13.9.0"]
     assert example_reward(install(*wheels.values(), *lowest), tmp_path) == 1
 
 

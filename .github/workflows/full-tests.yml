@@ -29,3 +29,4 @@ jobs:
             openssh-server python3-tk tigervnc-standalone-server x11-apps x11-xserver-utils xterm
           sudo scripts/base-image
       - run: make test-full
+      - run: make test-pythons

@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import socket
+import sys
 import time
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from hud.agents import Agent, InfrastructureError
 from hud.agents.types import AgentConfig
 from hud.environment import Capability
 from hud.eval import rollout
+from tests.support.programs import succeed
 from tests.support.sums import adder, idle, sums
 from tests.support.waiting import eventually, is_running
 from tests.support.wire import FRAME_LIMIT, echo, served, tcp_server
@@ -435,3 +437,29 @@ async def test_a_refused_token_is_a_connect_error():
     async with LocalRuntime(sums())(Task(env="sums", id="add")) as runtime:
         run = await rollout(Task(env="sums", id="add"), idle, runtime=Runtime(runtime.url))
     assert verdict(run) == (None, ("connect", "infrastructure")) and "token" in run.error.message
+
+
+def test_a_host_that_runs_out_of_descriptors_grades_nobody_for_it(write):
+    script = """
+        import asyncio, contextlib, os, resource, hud.eval
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        env = hud.Environment("e")
+
+        @env.template()
+        async def task():
+            yield (yield "go") == "done"
+
+        async def agent(run):
+            with contextlib.suppress(OSError):  # As its neighbours would have.
+                while True:
+                    held.append(os.open(os.devnull, os.O_RDONLY))
+            os.close(held.pop())
+            raise ValueError("a library failed in its own way")
+
+        held = []
+        run = asyncio.run(hud.eval.rollout(task(), agent, runtime=hud.LocalRuntime(env)))
+        print(run.reward, run.error)
+    """
+    output = succeed(sys.executable, write("host.py", script))
+    assert output.startswith("None ValueError in agent (infrastructure)")
+    assert "limit of 256 open files; raise that with ulimit -n" in output

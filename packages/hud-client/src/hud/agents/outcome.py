@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
+from hud.agents.open_files import shortage
 from hud.protocol.errors import (
     DaemonError,
     EnvironmentFailedError,
@@ -44,7 +45,10 @@ class RunError:
         output = error.output if isinstance(error, EnvironmentFailedError) else ""
         is_fatal = BaseExceptionGroup("", [error]).subgroup(UnusableAgentError) is not None
         fault = fault or _fault_of(error, phase)
-        return cls(phase, fault, failure.type, failure.message, failure.traceback, output, is_fatal)
+        message = failure.message
+        if fault == "infrastructure" and (short := shortage()):
+            message += f" ({short})"
+        return cls(phase, fault, failure.type, message, failure.traceback, output, is_fatal)
 
     def __str__(self) -> str:
         return f"{self.type} in {self.phase} ({self.fault}): {self.message}"

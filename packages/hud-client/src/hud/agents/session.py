@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from hud._async.tasks import cancel_and_join, uninterrupted
+from hud.agents.open_files import shortage
 from hud.agents.outcome import RunError
 from hud.agents.prompt import messages_of
 from hud.agents.record import RunRecord, has_failed, record_error, record_teardown_error
@@ -52,12 +53,15 @@ class TaskSession:
 
     async def end_turn(self, error: BaseException | None) -> None:
         """Note how the agent's turn ended. Afterwards, `has_failed` says whether a grade would be unfair."""
-        run = self.run
+        run, is_short_of_files = self.run, error and shortage()
         if error or run.trace.stop_reason == "timeout":
             # A daemon that dies under an open tunnel looks, to the agent, like an ordinary close.
             await self._tunnels.probe()
         tunnel = self._tunnels.take_failure()
-        if error and BaseExceptionGroup("", [error]).subgroup((InfrastructureError, ConnectionLostError)):
+        outages = error and BaseExceptionGroup("", [error]).subgroup(
+            (InfrastructureError, ConnectionLostError)
+        )
+        if error and (outages or is_short_of_files):
             record_error(run, error, "agent", "infrastructure")
         elif tunnel:  # Even if the agent carried on, it did so without what it was promised.
             record_error(

@@ -286,7 +286,7 @@ async def _log_in(capability: Capability, tunnels: Tunnels | None) -> asyncssh.S
     except BaseException as error:
         if tunnel:
             tunnel.close()
-        if isinstance(error, asyncssh.Error | OSError):
+        if isinstance(error, Exception):
             raise InfrastructureError(f"could not log in to {title}: {error}") from error
         raise
 
