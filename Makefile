@@ -7,6 +7,7 @@ ACTIONLINT := $(or $(shell command -v actionlint 2>/dev/null),$(CURDIR)/.tools/a
 LLAMA_SERVER := $(or $(shell command -v llama-server 2>/dev/null),$(CURDIR)/.tools/llama/bin/llama-server)
 OLLAMA := $(or $(shell command -v ollama 2>/dev/null),$(CURDIR)/.tools/ollama/bin/ollama)
 QUICK := not (docker or browser or desktop or ray or long or slow)
+BUILDX := $(CURDIR)/.tools/buildx/bin/docker-buildx
 RUN := $(UV) run --no-sync
 on_python = UV_PROJECT_ENVIRONMENT=.tools/python$(1) $(UV) run --locked --quiet --python $(1) pytest -n 4
 
@@ -75,6 +76,8 @@ programs:
 	@# Installing these starts servers, which is not for a test run to do on someone's own machine.
 	@[ "$$CI" != true ] || scripts/debian-packages docker-registry openssh-server
 	@! docker version >/dev/null 2>&1 || scripts/base-image || true
+	@docker buildx version >/dev/null 2>&1 || ! command -v micromamba >/dev/null || test -x $(BUILDX) || \
+		micromamba create --yes --quiet --prefix $(CURDIR)/.tools/buildx --channel conda-forge docker-buildx=0.34.1
 
 toolchain:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || \

@@ -20,7 +20,7 @@ from hud.eval.docker.engine.engine import shared_engine
 from hud.eval.docker.engine.network import own_network
 from hud.eval.runtime import DockerBindMount
 from hud.eval.store.errors import JobChangedError
-from tests.containers.engines import scope, sshd  # noqa: F401
+from tests.containers.engines import Gateway, scope, sshd  # noqa: F401
 from tests.support.engine import base_image
 from tests.support.images import env_image
 from tests.support.programs import HUD, ROOT, hud, succeed
@@ -156,6 +156,25 @@ async def test_a_remote_engine_is_sent_the_projects_files(stack, sshd, monkeypat
     [run] = (await stack.run(idle)).runs
     assert (run.error, run.reward) == (None, 1)
     assert run.prompt_text.split() == STACK_PRINTS.format("document").split()
+
+
+async def test_a_missing_source_is_an_empty_folder_and_a_platform_is_passed_on(
+    row, tmp_path, scope, monkeypatch
+):
+    architecture = scope.docker("version", "--format", "{{.Server.Arch}}").strip()
+    document = f"""
+        services:
+          main:
+            image: $ENV
+            platform: linux/{architecture}
+            volumes: ["./absent:/one:ro", "{tmp_path}/made:/two"]
+    """
+    with Gateway() as gateway:
+        monkeypatch.setenv("DOCKER_HOST", gateway.host)
+        run = await rollout(row(document, setup="find /one /two"), idle, runtime=DockerRuntime())
+        assert gateway.count(rf"POST \S*/containers/create\S*platform=linux%2F{architecture}") == 1
+    assert (run.error, run.prompt) == (None, "/one\n/two")
+    assert ((tmp_path / "made").is_dir(), (tmp_path / "absent").exists()) == (True, False)
 
 
 async def test_a_mount_of_the_projects_folder_leaves_out_its_stored_jobs(row, write):

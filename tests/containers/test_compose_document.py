@@ -65,16 +65,17 @@ def test_variables_come_from_the_project_and_never_from_the_host(read, write, mo
         "QUOTED": "3\n$x",
         "HASH": "a#b",
     }
-    for use in ("environment: [API_KEY]", "command: echo $API_KEY"):
-        with pytest.raises(ComposeError, match=r"API_KEY is not set in the project's \.env"):
-            read(main(use))
+    assert read(main("environment: [API_KEY]")).services["main"].environment == {}
+    with pytest.raises(ComposeError, match=r"API_KEY is not set in the project's \.env"):
+        read(main("command: echo $API_KEY"))
 
 
 def test_settings_reach_the_engines_request(read):
     service = read("""
         x-limits: &limits
           shm_size: 1.5gb
-          deploy: {resources: {limits: {cpus: 0.5, memory: 64M}, reservations: {devices: [{count: 2}]}}}
+          deploy:
+            resources: {limits: {cpus: 0.5, memory: 64M}, reservations: {cpus: 0.25, devices: [{count: 2}]}}
         services:
           main:
             <<: *limits
@@ -154,7 +155,7 @@ def test_a_name_may_begin_as_an_extension_does(read, write):
         (main("") + "networks: {default: {ipam: {}}}", "networks.default.ipam: this key is not supported"),
         (main("") + "volumes: {data: {external: true}}", "volumes.data.external: it would be shared"),
         (main("volumes: ['data:/data']"), "the volume 'data' is not declared"),
-        (main("volumes: ['./absent:/data:ro']"), "absent doesn't exist"),
+        (main("volumes: [{type: bind, source: ./absent, target: /data}]"), "absent doesn't exist"),
         (main("depends_on: [mian]"), "no service 'mian'; did you mean 'main'"),
         (
             main("links: ['new:db']") + "\n  new: {image: a}\n  db: {image: a}",

@@ -144,6 +144,33 @@ async def test_an_image_is_pulled_once_with_progress(registry, scope):
     assert lines.count("1 of 1 layers, 0 MB") == 1
 
 
+async def test_a_local_image_of_another_platform_is_replaced_by_the_right_one(registry, scope):
+    name = f"{registry}/tiny:2"
+    async with shared_engine() as engine:
+        for platform in ("linux/arm64", "linux/s390x"):
+            files = {"a": secrets.token_bytes(9)}
+            build = Build(None, text="FROM scratch\nCOPY a /", files=files, tag=name, platform=platform)
+            built = await get_image(engine, build)
+            if platform == "linux/arm64":
+                scope.docker("push", name)
+                scope.docker("rmi", name)
+        assert (await get_image(engine, name, platform="linux/s390x")).id == built.id
+        pulled = await get_image(engine, name, platform="linux/aarch64")
+        with pytest.raises(ImageNotFoundError, match="linux/ppc64le"):
+            await get_image(engine, name, platform="linux/ppc64le")
+    scope.docker("rmi", name, built.id)
+    assert pulled.architecture == "arm64"
+
+
+async def test_a_broken_credential_helper_for_another_registry_stops_no_build(write, monkeypatch, scope):
+    config = write("docker/config.json", json.dumps({"credHelpers": {"registry.invalid": "absent"}}))
+    monkeypatch.setenv("DOCKER_CONFIG", str(config.parent))
+    async with shared_engine() as engine:
+        build = Build(None, text="FROM scratch\nCOPY a /", files={"a": secrets.token_bytes(9)})
+        with pytest.warns(UserWarning, match="docker-credential-absent"):
+            scope.docker("rmi", (await get_image(engine, build)).name)
+
+
 async def test_a_missing_image_is_refused_before_any_rollout(registry):
     with pytest.raises(ImageNotFoundError, match=f"no image {registry}/absent, and pulling it failed"):
         await row("add", a=1).run(adder, runtime=DockerRuntime(f"{registry}/absent"))

@@ -1,14 +1,16 @@
 """A connection to an engine, whose calls are awaited."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-from docker import APIClient
+from docker import APIClient, auth
 from docker.constants import MINIMUM_DOCKER_API_VERSION
+from docker.credentials.errors import StoreError
 from docker.errors import APIError, DockerException
 from docker.transport.unixconn import UnixHTTPConnection, UnixHTTPConnectionPool
 from requests import RequestException
@@ -18,6 +20,8 @@ from hud.eval.docker.api.endpoint import Endpoint
 from hud.eval.docker.api.errors import EngineUnreachableError, translated
 from hud.eval.docker.api.ssh import SshLink, socket_folder, ssh_link
 from hud.eval.docker.api.threads import Call, note_response, own_streams
+
+logger = logging.getLogger("hud.eval")
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,6 +88,22 @@ async def connection_to(endpoint: Endpoint, name: str) -> AsyncIterator[Connecti
         yield Connection(endpoint, api, ssh)
 
 
+class _Client(APIClient):
+    """The `docker` package's client, whose builds go on if one registry's credential helper is broken."""
+
+    def _set_auth_headers(self, headers: dict[str, Any]) -> None:
+        try:
+            super()._set_auth_headers(headers)  # type: ignore[misc]
+        except (DockerException, StoreError):
+            config, found = auth.load_config(), {}
+            for registry in {*config.auths, *config.cred_helpers}:
+                try:
+                    found[registry] = config.resolve_authconfig(registry) or {}
+                except (DockerException, StoreError):
+                    logger.warning("the credential helper for %s failed, so the build does without", registry)
+            headers["X-Registry-Config"] = auth.encode_header(found)
+
+
 class _UnixConnection(UnixHTTPConnection):
     """An HTTP connection over an engine's Unix socket."""
 
@@ -117,7 +137,7 @@ def _greet(url: str, endpoint: Endpoint) -> APIClient:
 
 
 def _client(url: str, endpoint: Endpoint, version: str) -> APIClient:
-    api = APIClient(url, version, _CALL_SECONDS, tls=endpoint.tls or False)
+    api = _Client(url, version, _CALL_SECONDS, tls=endpoint.tls or False)
     api.trust_env = False  # A proxy for the web is not the way to an engine, and looking for one is slow.
     api.hooks["response"].append(note_response)
     if url.startswith("unix:"):

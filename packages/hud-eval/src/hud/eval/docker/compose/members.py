@@ -117,7 +117,10 @@ class Members:
     async def _run(self, member: Member, ports: list[int]) -> None:
         try:
             request = await self.request_for(member.service)
-            async with created(self._engine, member.image, request, ports=ports) as container:
+            creating = created(
+                self._engine, member.image, request, ports=ports, platform=member.service.platform
+            )
+            async with creating as container:
                 await self._prepare(member, container)
                 await container.start()
                 await member.follow(container)

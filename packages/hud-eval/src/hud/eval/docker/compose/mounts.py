@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
+from hud._advice import warn_once
 from hud.eval.docker.compose.variables import lookup
 from hud.eval.docker.options import values
 from hud.eval.docker.options.values import ComposeError, under
@@ -26,6 +27,7 @@ class Mount:
     is_read_only: bool = False
     starts_empty: bool = False
     size: int = 0
+    may_be_created: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,16 @@ def read_mount(entry: object, folder: Path | None, volumes: Collection[str]) -> 
         if source and source not in volumes:
             raise ComposeError(f"the volume {source!r} is not declared under the document's `volumes`")
         return Mount("volume", source, target, is_read_only, values.flag(options.get("nocopy", "false")))
+    may_be_created = values.flag(options.get("create_host_path", "false"))
     if source.startswith(("/", "~")):
-        return Mount("bind", str(Path(source).expanduser()), target, is_read_only)
+        return Mount(
+            "bind", str(Path(source).expanduser()), target, is_read_only, may_be_created=may_be_created
+        )
     path = project_path(values.required(given, "source"), folder)
-    if not path.exists() and not values.flag(options.get("create_host_path", "false")):
+    if not path.exists() and not may_be_created:
         raise ComposeError(f"{path} doesn't exist")
     if not path.exists() and is_read_only:
-        raise ComposeError(f"{path} doesn't exist, and nothing could fill it, being read-only")
+        warn_once(f"{path} doesn't exist, so a Compose service gets an empty folder at {target}")
     return Mount("copy", str(path), target, is_read_only)
 
 

@@ -61,6 +61,7 @@ async def served_project(
                 port=port,
                 startup_timeout=max(round(ends - time.monotonic(), 1), 0.1),
                 runtime_config=runtime_config,
+                platform=document.services[MAIN].platform,
                 prepare=members.prepare_main,
                 through=members.gateway,
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hud.eval.docker.compose.mounts import File, Mount, project_path, read_grant, read_mount
-from hud.eval.docker.compose.variables import lookup, read_variables
+from hud.eval.docker.compose.variables import read_variables
 from hud.eval.docker.images.context import Build
 from hud.eval.docker.options import values
 from hud.eval.docker.options.flags import Fields
@@ -128,6 +128,8 @@ def _options(service: Fields) -> tuple[Fields, Fields]:
         with under("resources"):
             for kind, given in values.mapping(deploy.get("resources"), ["limits", "reservations"]).items():
                 known = [key.partition(".")[2] for key in BY_KEY if key.startswith(f"{kind}.")]
+                if kind == "reservations":
+                    known.append("cpus")  # It is for a swarm's scheduler, and Compose itself ignores it.
                 with under(kind):
                     fields |= _fields(values.mapping(given, known), f"{kind}.")
     host = {path[1:]: fields.pop(path) for path in list(fields) if path.startswith(".")}
@@ -144,8 +146,11 @@ def _fields(given: Fields, prefix: str = "") -> Fields:
 
 
 def _variables(value: object, declared: Declarations) -> dict[str, str]:
-    given = values.pairs(value).items()
-    return {name: lookup(name, declared.variables) if item is None else item for name, item in given}
+    """A name with no value takes that of the project's .env file, or else is left out."""
+    given = {
+        name: declared.variables.get(name) if it is None else it for name, it in values.pairs(value).items()
+    }
+    return {name: it for name, it in given.items() if it is not None}
 
 
 def _env_file(entry: object, declared: Declarations) -> tuple[Path, dict[str, str]]:

@@ -43,6 +43,10 @@ class Storage:
     @asynccontextmanager
     async def made(self, images: Mapping[str, Image]) -> AsyncIterator[None]:
         engine = self._engine
+        for mount in self._users:
+            if mount.may_be_created and engine.is_local:  # Engines before version 23 don't create it.
+                with suppress(OSError):
+                    Path(mount.source).mkdir(parents=True)
         try:
             for name in self._volumes.values():
                 await engine.create(engine.api.create_volume, name, labels=engine.labels)
@@ -89,7 +93,7 @@ class Storage:
     def _is_bound(self, mount: Mount) -> bool:
         """Whether this is a real bind mount. Local files that no service can change need no copy."""
         is_constant = mount.kind == "copy" and mount.source not in self._written
-        return mount.kind == "bind" or (is_constant and self._engine.is_local)
+        return mount.kind == "bind" or (is_constant and self._engine.is_local and Path(mount.source).exists())
 
     def _is_copied_file(self, mount: Mount) -> bool:
         return mount.kind == "copy" and not self._is_bound(mount) and Path(mount.source).is_file()
@@ -102,7 +106,8 @@ class Storage:
         if mount.kind == "tmpfs":
             return request | {"Type": "tmpfs", "TmpfsOptions": {"SizeBytes": mount.size}}
         if self._is_bound(mount):
-            return request | {"Type": "bind", "Source": mount.source}
+            creation = {"BindOptions": {"CreateMountpoint": True}} if mount.may_be_created else {}
+            return request | {"Type": "bind", "Source": mount.source} | creation
         options = {"NoCopy": mount.starts_empty or mount.kind == "copy", "Labels": self._engine.labels}
         source = self._volumes.get(mount.source, "")
         return request | {"Type": "volume", "Source": source, "VolumeOptions": options}

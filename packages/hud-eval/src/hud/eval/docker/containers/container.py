@@ -3,6 +3,7 @@
 import asyncio
 import re
 import signal
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from hud.eval.docker.images.image import Image
 PROCESS_LIMIT = 4096
 
 _LAST_WORDS_SECONDS = 2
+_PUBLISHING_SECONDS = 5
 _REMOVAL_SECONDS = 60
 
 
@@ -111,12 +113,18 @@ class Container:
     async def _route_to(self, port: int) -> AbstractAsyncContextManager[int]:
         if self.engine.endpoint.scheme not in ("unix", "ssh"):
             return relayed(self.engine, self.name, port)
-        published = ((await self.inspect())["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp") or ()
-        bound = next((int(it["HostPort"]) for it in published if it["HostIp"] == "127.0.0.1"), None)
-        if bound is None:
-            reason = await self.wait(_LAST_WORDS_SECONDS) or "its network publishes none"
-            raise EngineError(f"port {port} can't be reached: {reason}\n{self.output()}".rstrip())
+        give_up_at = time.monotonic() + _PUBLISHING_SECONDS
+        # Docker Desktop publishes a port a moment after the start.
+        while (bound := await self._published(port)) is None:
+            if (exit := await self.wait(0.05)) or time.monotonic() > give_up_at:
+                reason = exit or "its network publishes none"
+                raise EngineError(f"port {port} can't be reached: {reason}\n{self.output()}".rstrip())
         return self.engine.ssh.forward(bound) if self.engine.ssh else nullcontext(bound)
+
+    async def _published(self, port: int) -> int | None:
+        bindings = ((await self.inspect())["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp") or ()
+        numbers = (int(it["HostPort"] or 0) for it in bindings if it["HostIp"] == "127.0.0.1")
+        return next(filter(None, numbers), None)
 
     def _watch_over(
         self, on_attached: Callable[[], object], on_output: Callable[[bytes], None] | None

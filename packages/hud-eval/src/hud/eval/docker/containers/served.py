@@ -147,14 +147,20 @@ async def _until_it_serves(
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_PROBE_PAUSE_SECONDS):
                         await announced.wait()
+                has_announced = announced.is_set()
                 announced.clear()
                 if container.exit:
                     break
-                if await _answers(local_port, image):
+                # The port of a container that has just ended may be another's by now.
+                if await _answers(local_port, image) and (has_announced or await _is_running(container)):
                     return
     if container.exit:
         raise _ended_early(container, container.exit, port)
     raise _never_served(container, port, seconds)
+
+
+async def _is_running(container: Container) -> bool:
+    return bool((await container.inspect())["State"]["Running"])
 
 
 async def _answers(port: int, image: Image) -> bool:
