@@ -122,3 +122,55 @@ def test_an_amount_matches_in_english_and_continental_form(amount):
 @given(st.text() | st.text("0123456789.,/^e-+ x*½²"), st.integers(-9, 9))
 def test_any_text_matches_at_most_one_number(text, number):
     assert numeric_match(text, number) + numeric_match(text, number + 1) in (0, 1)
+
+
+FORMULAS = r"""
+    2\sqrt{3} ; \sqrt{2} ; 2\pi ; 2 \pi ; 2π ; 2pi ; √2 ; 2√3 ; \sqrt2 ; sqrt(2) ; 2*sqrt(3) ; \sqrt[2]{5}
+    2+\sqrt{3} ; 2 - 3\sqrt{5} ; 2\cdot\pi ; 2/\pi ; \pi/2 ; \frac{\pi}{2} ; \frac{2}{x} ; \frac{\sqrt{x}}{2}
+    \frac{4}{2}\pi ; \sqrt{\frac{4}{2}} ; \sqrt{x + 2} ; \ln 2 ; \log_3 2 ; \sin(2) ; 2\ln 3 ; \binom{2}{1}
+    e^2 ; e^{2x} ; 2e^x ; 2^n ; 2^{1/3} ; 2i ; 2-3i ; 2+3 ; 2 \times 3 ; 2x + 1 ; x+2 ; 2(x+1) ; 2\,\sqrt{3}
+    The side is $2\sqrt{3}$ cm ; \boxed{2\pi}
+"""
+
+
+@pytest.mark.parametrize("text", FORMULAS.strip().replace("\n    ", " ; ").split(" ; "))
+def test_a_part_of_a_formula_is_not_the_answers_number(text):
+    assert numeric_match(text, 2) == 0
+    with pytest.raises(ValueError, match="expected must be a finite number"):
+        numeric_match("2", text)
+
+
+PLAIN = r"""
+    2^\circ ; 2^{\circ} ; 2\% ; 2\text{ cm} ; 2 m^2 ; 2 pies ; 2 logs ; 2 sec ; $2/hour ; 2 \pm 0.1
+    2x faster
+    **2** (two) ; It is 2! ; 2+ years ; 2 in all ; \sqrt{x} = 2 ; \frac{a}{b} = 2 ; \pi \approx 2 ; 2^{nd}
+"""
+
+
+@pytest.mark.parametrize("text", PLAIN.strip().replace("\n    ", " ; ").split(" ; "))
+def test_a_unit_or_a_formula_nearby_leaves_a_number_alone(text):
+    assert numeric_match(text, 2) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "matches"),
+    [
+        (r"Add 3 and 4 to get \boxed{7}", [7]),
+        (r"Step 3: $\boxed{\frac{14}{2}}$, and not 4", [7]),
+        (r"3 + 4 = \boxed{7}, so \boxed{7.0}", [7]),
+        (r"I put 3 + 4 in \boxed{}: \fbox{\boxed{7}}", [7]),
+        (r"3 + 4 is $\boxed 7$", [7]),
+        (r"3 + 4 is \\boxed{7}", [7]),
+        (r"\boxed{3} or \boxed{7}", []),
+        (r"\boxed{7} or \boxed{3", []),
+        (r"\boxed{7} or \boxed{none}", []),
+        (r"7, so \boxed{x}", []),
+    ],
+)
+def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches):
+    assert [number for number in (3, 4, 7) if numeric_match(text, number)] == matches
+
+
+@pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed "])
+def test_an_enormous_formula_is_graded(piece):
+    assert numeric_match(piece * 50_000 + "1", 42) == 0

@@ -211,3 +211,14 @@ def test_a_star_import_has_the_judge_only_when_its_extra_is_installed():
         "1.0 True\n",
         "1.0 False\n",
     ]
+
+
+@pytest.mark.parametrize("answer", [r"\boxed{B}", r" $\boxed{ b }$.", r"\[\boxed{\text{(B)}}\]"])
+def test_an_answer_that_is_wholly_a_box_is_what_it_holds(answer):
+    assert exact_match(answer, "B") == exact_match("B", answer) == f1_score(answer, "B") == 1
+    assert exact_match(answer, "C") == exact_match(answer, "B", normalize_text=False) == 0
+
+
+@pytest.mark.parametrize("answer", [r"Not \boxed{B}", r"\boxed{B} or \boxed{C}", r"\boxed{C} \boxed{B}"])
+def test_a_box_among_other_text_is_not_taken_out(answer):
+    assert exact_match(answer, "B") == 0

@@ -7,6 +7,8 @@ from decimal import Context, Decimal, localcontext
 from numbers import Integral
 from typing import SupportsFloat
 
+from hud.graders.boxes import boxed_answers
+from hud.graders.formulas import is_in_formula
 from hud.graders.number_words import SCALES, number_in_words
 from hud.graders.text import plain_signs, text_of
 
@@ -66,7 +68,7 @@ _NUMBER = re.compile(
 
 
 def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: float = 0.0) -> float:
-    """Score the first number in an answer against the right one.
+    r"""Score the first number in an answer, or in its `\boxed{…}`, against the right one.
 
     Args:
         answer: The agent's answer. Its number may be in digits, LaTeX or English words.
@@ -74,7 +76,8 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
         tolerance: The greatest absolute difference that still counts as right.
 
     Returns:
-        1.0 if it is close enough, and 0.0 if it is not or there is no number.
+        1.0 if it is close enough, and 0.0 if it is not. An answer also scores 0.0 if it has no number,
+        if the number is a part of a formula, or if it has boxes that disagree.
 
     Raises:
         TypeError: `expected` or `tolerance` is neither a number nor text.
@@ -86,14 +89,14 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
             raise ValueError(f"tolerance must not be negative, but is {tolerance!r}")
         if not isinstance(expected, Integral | Decimal | str) and wanted != wanted.to_integral_value():
             allowed += _NOISE_ULPS * Decimal(math.ulp(float(wanted)))
-        given = _first_number(text_of(answer) or "")
+        given = _stated_number(text_of(answer) or "")
         return float(given is not None and given.is_finite() and abs(given - wanted) <= allowed)
 
 
 def _exactly(value: object, name: str) -> Decimal:
     """Return the number that the author wrote: 0.1 is a tenth, and not the float that is nearest to it."""
     if isinstance(value, str):
-        number = _first_number(value)
+        number = _stated_number(value)
     elif isinstance(value, Integral | Decimal):
         number = value if isinstance(value, Decimal) else Decimal(int(value))
     elif isinstance(value, SupportsFloat):
@@ -105,10 +108,18 @@ def _exactly(value: object, name: str) -> Decimal:
     return number
 
 
+def _stated_number(text: str) -> Decimal | None:
+    first, *others = boxed_answers(text) or [text]
+    number = _first_number(first)
+    return number if all(_first_number(other) == number for other in others) else None
+
+
 def _first_number(text: str) -> Decimal | None:
     text = _in_ascii(text)
     if (found := _NUMBER.search(text)) is None:
         return number_in_words(text)
+    if is_in_formula(text, *found.span()):
+        return None
     scales = re.findall("[a-z]+", found["scales"] or "")
     number = _magnitude(found) * math.prod(SCALES[word] for word in scales)
     return -number if found["minus"] else number

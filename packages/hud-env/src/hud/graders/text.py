@@ -8,6 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
+from hud.graders.boxes import unboxed
 from hud.graders.notation import PROTECTED, protected, restored, tightened
 
 _LETTER = r"[^\s.+#$\-]"  # Once `_simplified` has run, all else belongs to a word.
@@ -29,8 +30,8 @@ _FULLWIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") 
 def normalize(text: object) -> str:
     """Return the text as `exact_match` and `f1_score` compare it. None gives an empty string.
 
-    It drops case, punctuation, articles and extra spaces, but keeps what tells `-5` from `5`, or `1/2` from
-    `1-2`.
+    It drops case, punctuation, articles, extra spaces and a LaTeX box around the whole, but keeps what tells
+    `-5` from `5`, or `1/2` from `1-2`.
     """
     return " ".join(_tokens(text_of(text) or ""))
 
@@ -148,7 +149,7 @@ def _folded(text: str) -> str:
 
 
 def _tokens(text: str) -> list[str]:
-    text = _folded(plain_signs(text))
+    text = _folded(plain_signs(unboxed(text)))
     marked = protected(text)
     simple = marked.translate({ord(character): _simplified(character) for character in set(marked)})
     kept: list[str] = []

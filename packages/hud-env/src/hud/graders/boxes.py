@@ -1,0 +1,38 @@
+r"""Finding the final answers that a text marks with LaTeX's `\boxed`."""
+
+import re
+
+_TOKEN = re.compile(
+    r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]+)|\\[\\{}](?![a-z]{4})|[{}]"
+)
+_WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
+_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
+
+
+def boxed_answers(text: str) -> list[str]:
+    """Return what each box holds, in order and without repeats.
+
+    Of nested boxes the innermost count. An empty box is none, and one that is never closed runs to the end.
+    """
+    found: list[str] = []
+    start, depth = None, 0
+    for token in _TOKEN.finditer(text):
+        if token["box"]:
+            start, depth = token.end(), 1
+        elif token["bare"]:
+            found.append(token["bare"])
+        elif start is not None and token[0] in "{}":
+            depth += 1 if token[0] == "{" else -1
+            if not depth:
+                found.append(text[start : token.start()])
+                start = None
+    if start is not None:
+        found.append(text[start:])
+    return list(dict.fromkeys(filter(None, map(str.strip, found))))
+
+
+def unboxed(text: str) -> str:
+    """Return what the box holds if the text is one box and nothing more, and otherwise the text."""
+    if (whole := _WHOLE.fullmatch(text)) and boxed_answers(text) == [whole[1].strip()]:
+        return _TEXT.sub(r"\1", whole[1])
+    return text

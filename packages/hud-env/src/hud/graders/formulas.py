@@ -1,0 +1,44 @@
+r"""Telling a number that stands alone from a part of a formula, such as the 2 of `2\sqrt{3}`.
+
+The text is in lower case, and `numeric.py` has rewritten its plain fractions, its powers and its times signs.
+"""
+
+import re
+
+_FUNCTIONS = "sqrt|cbrt|exp|ln|log|(?:arc)?(?:sin|cos|tan|cot)h?"
+_COMMAND = rf"\\(?:{_FUNCTIONS}|sec|csc|[dtc]?frac|[dt]?binom)(?![a-z])"
+_ROOT = "[√∛∜]"
+_CONSTANT = r"(?:(?<![a-z])\\?pi(?![a-z])|π|\\infty|∞)"
+_SYMBOL = rf"(?:{_COMMAND}|{_ROOT}|{_CONSTANT}|(?:{_FUNCTIONS})\ ?\(|e\^)"
+_OPERATOR = r"(?:[-+*/÷]|\\div|\\pm|±)"
+
+_AFTER = re.compile(
+    rf"""
+      \ * {_OPERATOR}? \ * (?:\\left)? [({{]? [\d.]* \ ? {_SYMBOL}      # 2\pi, 2 - 3\sqrt{{5}}
+    | \ * (?: [+*÷] | \\div ) \ * \(? \d                                 # 2 + 3
+    | \ ? [-+*/] \ ? [ixyz] \b                                           # 2/x
+    | \ ? - \ ? [\d.]+ [ixyz] \b                                         # 2 - 3i
+    | i \b | [xyz] (?: \^ | \ ?[-+]\ ?\d ) | \( [a-z\d] \ ? [-+]         # 2i, 2x + 1, 2(x + 1)
+    | \^ (?! \{{? (?: \\(?:circ|text|mathrm|prime) | (?:o|st|nd|rd|th)\b ) )  # 2^n, but not 2^\circ
+    """,
+    re.VERBOSE,
+)
+_BEFORE = re.compile(
+    rf"""
+    (?: (?: {_COMMAND} | {_ROOT} | \^ | \\name\}}? ) \ ? [(\[]?          # \sqrt 2, e^2, \log_3 2
+      | (?: {_COMMAND} | {_ROOT} | \^ ) (?: \{{ (?:[^{{}}]|\{{[^{{}}]*\}})* \}} )?
+        \ ? \{{ [^}}]*                                                   # \frac{{x}}{{2}}
+      | \b (?:{_FUNCTIONS}) \( [^)]*                                     # sqrt(x + 2)
+      | (?: {_CONSTANT} | \b[xyz] ) \ ? [+*/] \ ?                        # \pi/2
+      | {_CONSTANT} \ ? - \ ?
+    ) \Z
+    """,
+    re.VERBOSE,
+)
+_REACH = 100
+
+
+def is_in_formula(text: str, start: int, end: int) -> bool:
+    """Whether the number at `text[start:end]` is an operand, so that the value of the whole is another."""
+    before, after = text[max(0, start - _REACH) : start], text[end : end + _REACH]
+    return bool(_BEFORE.search(before) or _AFTER.match(after))
