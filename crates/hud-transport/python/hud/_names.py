@@ -32,6 +32,7 @@ _EXTRAS = {
     "environment.workspace": "hud-env[workspace]",
     "eval.ray": "hud-eval[ray]",
     "graders.judge": "hud-env[judge]",
+    "graders.math": "hud-env[math]",
     "eval.viewer": "hud-eval[viewer]",
 }
 

@@ -11,6 +11,7 @@ __all__ = [
     "EvaluationResult",
     "Grader",
     "LLMJudgeGrader",
+    "MathGrader",
     "SubScore",
     "combine",
     "combine_all",
@@ -29,11 +30,14 @@ if TYPE_CHECKING:
     from hud.graders.bash import BashGrader
     from hud.graders.combining import combine, combine_all, combine_any
     from hud.graders.judge import LLMJudgeGrader
+    from hud.graders.math import MathGrader
     from hud.graders.numeric import numeric_match
     from hud.graders.text import contains, contains_all, contains_any, exact_match, f1_score, normalize
 else:
-    if not find_spec("httpx2"):  # `import *` must work without the judge's extra.
+    if not find_spec("httpx2"):  # `import *` must work without the extras.
         __all__.remove("LLMJudgeGrader")
+    if not find_spec("math_verify"):
+        __all__.remove("MathGrader")
     # Every server imports this package, and most use few of its graders.
     __getattr__ = lazy_names(
         globals(),
@@ -42,6 +46,7 @@ else:
             "hud.graders.bash": ["BashGrader"],
             "hud.graders.combining": ["combine", "combine_all", "combine_any"],
             "hud.graders.judge": ["LLMJudgeGrader"],
+            "hud.graders.math": ["MathGrader"],
             "hud.graders.numeric": ["numeric_match"],
             "hud.graders.text": [
                 "contains",

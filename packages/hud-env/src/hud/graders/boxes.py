@@ -2,9 +2,7 @@ r"""Finding the final answers that a text marks with LaTeX's `\boxed`."""
 
 import re
 
-_TOKEN = re.compile(
-    r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]+)|\\[\\{}](?![a-z]{4})|[{}]"
-)
+_TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]+)|\\[\\{}](?![a-z]{4})|[{}]")
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
 _TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
 

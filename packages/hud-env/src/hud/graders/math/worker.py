@@ -1,0 +1,145 @@
+"""The program that compares an answer with a reference. It imports nothing of `hud`.
+
+Its arguments are the seconds that the answer may take and the folders of the libraries, and its input is
+JSON. Before each step that may never end, it prints the verdict that holds if it is killed there.
+"""
+
+import json
+import logging
+import re
+import resource
+import signal
+import sys
+from contextlib import suppress
+from typing import Any
+
+_MEMORY_BYTES = 1024**3
+_REFERENCE_SECONDS = 30
+# math-verify rounds decimals to six places, and takes any tiny difference for none.
+_DECIMAL_TOLERANCE, _EXACT_TOLERANCE = 1e-5, 1e-30
+
+# SymPy itself evaluates numerals and lone names, which can call nothing.
+_INERT = re.compile(r"[-+]?[\d./]+(?:[eE][-+]?\d+)?|\w+")
+_NOT_UNITS = "hundred|thousand|[a-z]+illion|dozen|half|percent|squared|cubed|factorial|pi"
+_UNIT = rf"\\(?:text|mbox)\{{\s*(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/]+\s*\}}(?:\^\d)?"
+_SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
+_INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
+_FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
+_REWRITES = [
+    (r"\A[\s*]+|[\s*.]+\Z", ""),
+    (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
+    (r"\*\*", "^"),
+    (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
+    (r"√ ?(\d+|[a-z])", r"\\sqrt{\1}"),
+    (r"(?<=\d)(?: |\\,)(?=\d{3}(?!\d))", ""),
+    (rf"(?<=[\d}}]){_SPACE}*+{_UNIT}\Z", ""),
+    # The parser adds numbers that stand side by side. That is right for 1 1/2, but not for 2(3) or 2 3.
+    (rf"({_INTEGER}) (\d+/\d+)", r"(\1+\2)"),
+    (rf"({_INTEGER}|{_FRACTION}|\)){_SPACE}*+(?=(?:\\left)?\(\s*(?:\d|{_FRACTION}))", r"\1\\cdot "),
+    (rf"({_FRACTION}|\)){_SPACE}*+(?=\d|{_FRACTION})", r"\1\\cdot "),
+    (rf"({_INTEGER}){_SPACE}++(?=\d)", r"\1, "),
+]
+
+
+def main() -> None:
+    """Print the verdict on the request that is on standard input."""
+    seconds, *folders = sys.argv[1:]
+    sys.path += folders
+    request = json.load(sys.stdin)
+    _confine()
+
+    _allow(_REFERENCE_SECONDS, "bad reference")
+    reference = _parsed(request["expected"])
+    if reference is None or not _is_equivalent(reference, reference):
+        return
+
+    _allow(float(seconds), "too costly")
+    print(_verdict(reference, request["answers"]), flush=True)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _verdict(reference: Any, texts: list[str]) -> str:
+    for text in texts:
+        if (answer := _parsed(text)) is None:
+            return "unreadable"
+        if not _is_equivalent(reference, answer):
+            return "different"
+    return "equivalent"
+
+
+def _confine() -> None:
+    """Load the libraries, bound this process's memory, and stop SymPy from evaluating text as Python."""
+    import math_verify  # noqa: F401
+    from sympy.parsing import sympy_parser
+
+    logging.disable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError, OSError):  # The limit is already lower, or this is a Mac.
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
+    to_python = sympy_parser.stringify_expr
+
+    def inert_only(text: str, *options: Any) -> Any:
+        if not _INERT.fullmatch(text):
+            raise ValueError("text may not be evaluated")
+        return to_python(text, *options)
+
+    sympy_parser.stringify_expr = inert_only
+
+
+def _allow(seconds: float, verdict: str) -> None:
+    """Have the kernel kill this process after that much processor time, which a busy machine doesn't use."""
+    print(verdict, flush=True)
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+def _parsed(text: str) -> Any:
+    """The whole text as one formula, or None. math-verify's `parse` would settle for any part of it."""
+    from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationConfig, latex2sympy
+
+    for pattern, replacement in _REWRITES:
+        text = re.sub(pattern, replacement, text, flags=re.DOTALL).strip()
+    try:
+        return latex2sympy(
+            text,
+            # Its list of units would drop the variable of 2m or 3t.
+            normalization_config=NormalizationConfig(malformed_operators=True, nits=True, boxed="none"),
+            conversion_config=ConversionConfig(lowercase_symbols=False),
+            is_real=True,
+        )
+    except Exception:
+        return None
+
+
+def _is_equivalent(reference: Any, answer: Any) -> bool:
+    from math_verify import verify
+
+    try:
+        return bool(verify(reference, answer, timeout_seconds=None)) and not _differ(reference, answer)
+    except Exception:
+        return False
+
+
+def _differ(reference: Any, answer: Any) -> bool:
+    """Whether these are two numbers that are too far apart for their size."""
+    from sympy import Equality, Expr, Float, UnevaluatedExpr
+
+    values = [it.rhs if isinstance(it, Equality) else it for it in (reference, answer)]
+    # An unevaluated part is a percent sign, which the library lets an answer leave out.
+    if not all(isinstance(it, Expr) and it.is_number and not it.has(UnevaluatedExpr) for it in values):
+        return False
+    if values[0] == values[1]:
+        return False
+    tolerance = _DECIMAL_TOLERANCE if any(it.has(Float) for it in values) else _EXACT_TOLERANCE
+    wanted, given = (it.doit().evalf(50) for it in values)
+    if not (wanted.is_finite and given.is_finite):
+        return False
+    # What cancels to 0 may evaluate to a tiny number that has no correct digit.
+    if not (wanted and given):
+        return not all(it.doit().equals(0) for it in values)
+    return bool(abs(wanted - given) > tolerance * abs(wanted))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,148 @@
+import asyncio
+import json
+import signal
+import sys
+from fractions import Fraction
+
+import pytest
+
+from hud import Environment, LocalRuntime
+from hud.eval import rollout
+from hud.graders import MathGrader, combine
+from hud.protocol.errors import DaemonError
+from tests.capabilities.workspaces import descendants
+from tests.support.programs import run
+from tests.support.waiting import eventually
+
+TOWER = r"9^{9^{9^9}}"
+
+
+def workers():
+    return descendants(lambda argv: any(it.endswith("math/worker.py") for it in argv))
+
+
+async def verdict(answer, expected, **options):
+    score = await MathGrader.grade(1, answer=answer, expected=expected, **options)
+    assert score.value == (score.info["reason"] == "equivalent")
+    return score.info["reason"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("expected", "forms"),
+    [
+        (
+            r"2\sqrt{3}",
+            [r"\sqrt{12}", "2*sqrt(3)", "2√3", r"x = 2\sqrt3", r"2\sqrt{3}\text{ cm}", "3.464102"],
+        ),
+        (Fraction(3, 2), ["1.5", r"\dfrac32", r"1\frac{1}{2}", "1 1/2", r"3\left(\frac12\right)", r"150\%"]),
+        (r"It is $\boxed{(x+1)^2}$.", ["x^2+2x+1", "x**2 + 1 + 2*x", "$(1+x)(x+1)$."]),
+        (1e-07, ["10^{-7}", "0.0000001"]),
+        (1000, ["1,000", r"1\,000", r"\$1{,}000", "1000.0"]),
+        (0, [r"\sin \pi", r"\sqrt{8} - 2\sqrt{2}", "0.0"]),
+        (r"\{1, 2\}", ["2, 1"]),
+        (r"(-\infty, \pi]", [r"\left(-\infty, pi\right]"]),
+    ],
+)
+async def test_every_form_of_the_right_answer_is_equivalent(expected, forms):
+    assert await verdict(" ".join(rf"\boxed{{{form}}}" for form in forms), expected) == "equivalent"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (r"\boxed{3} or \boxed{7}", 7),
+        (r"\boxed{7} or \boxed{3}", 7),
+        (r"\boxed{3 \text{ or } 7}", 7),
+        (r"\boxed{\pm 7}", 7),
+        ("It is 3 or 7", 7),
+        (r"7 \text{ million}", 7),
+        ("7m", 7),
+        ("2(3)", 5),
+        ("3 4", 7),
+        ("0", 1e-07),
+        (r"\frac{1}{2^{99}}", r"\frac{1}{2^{100}}"),
+        ("3.14", r"\pi"),
+        ("(2, 1)", "(1, 2)"),
+        (None, 0),
+    ],
+)
+async def test_a_hedge_or_a_near_miss_is_wrong(answer, expected):
+    assert await verdict(answer, expected) in ("different", "unreadable")
+
+
+@pytest.mark.long
+async def test_a_costly_answer_is_a_zero_that_blocks_nothing_and_leaves_nothing():
+    grading = asyncio.create_task(verdict(TOWER, 7, timeout_seconds=0.5))
+    await eventually(workers)
+    assert await grading == "too costly" and not workers()
+
+
+async def test_cancelling_ends_the_comparison():
+    grading = asyncio.create_task(verdict(TOWER, 7, timeout_seconds=600))
+    await eventually(workers)
+    grading.cancel()
+    await asyncio.wait([grading])
+    assert not workers()
+
+
+async def test_a_worker_that_is_killed_from_outside_gives_no_score():
+    grading = asyncio.create_task(verdict(TOWER, 7, timeout_seconds=600))
+    (await eventually(workers))[0].send_signal(signal.SIGKILL)
+    with pytest.raises(DaemonError, match="killed by signal 9"):
+        await grading
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("form", ["{}", r"\boxed{{\text{{{}}}}}"])
+async def test_an_answer_is_never_run(form, tmp_path):
+    code = f"open({json.dumps(str(tmp_path / 'ran'))}, 'w') and 7"
+    assert await verdict(form.format(code), 7) != "equivalent"
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.long
+async def test_it_works_in_any_thread_and_imports_nothing_from_the_agents_folder(write, monkeypatch):
+    folder = write("sympy.py", "raise SystemExit('planted')").parent
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    assert await asyncio.to_thread(asyncio.run, verdict(r"$\frac{14}{2}$.", 7)) == "equivalent"
+
+
+@pytest.mark.long
+async def test_a_reference_that_cannot_be_parsed_leaves_the_run_ungraded():
+    env = Environment("sums")
+
+    @env.template()
+    async def ask(expected: str):
+        answer = yield "What is 3 + 4?"
+        yield await combine(MathGrader.grade(1, answer=answer, expected=expected))
+
+    async def agent(run):
+        run.trace.content = r"Add 3 and 4 to get \boxed{7}."
+
+    assert (await rollout(ask("7"), agent, runtime=LocalRuntime(env))).reward == 1
+    broken = await rollout(ask(r"\frac{7}{"), agent, runtime=LocalRuntime(env))
+    assert broken.reward is None and "can't be read as mathematics" in broken.error.message
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"expected": None}, "must be text or a number"),
+        ({"expected": float("nan")}, "must be a finite number"),
+        ({"expected": r"\boxed{1} \boxed{2}"}, "several boxes"),
+        ({"expected": 1, "timeout_seconds": 0}, "must be a positive number"),
+        pytest.param({"expected": " "}, "can't be read", marks=pytest.mark.long),
+    ],
+)
+async def test_a_call_that_cannot_be_meant_raises(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        await MathGrader.grade(1, answer=None, **options)
+
+
+def test_without_the_extra_the_error_names_it():
+    script = "import sys; sys.modules['math_verify'] = None\nfrom hud.graders import *\n"
+    result = run(sys.executable, "-c", f"{script}print('ok')\nfrom hud.graders import MathGrader")
+    assert result.stdout == "ok\n" and "pip install 'hud-env[math]'" in result.stderr
