@@ -239,3 +239,33 @@ async def test_a_host_with_no_guest_has_no_isolation(monkeypatch):
     monkeypatch.setattr("hud.sandbox.local.guest_file", no_guest)
     with pytest.raises(DaemonError, match=r"requires isolation, but .* it needs Linux"):
         await Workspace(require_isolation=True).start()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+@pytest.mark.parametrize("given", [".", "out", "out/deep"])
+async def test_a_root_servers_shell_can_write_what_is_given_to_another_user(given, write, caplog):
+    file = write("root/out/deep/file", "old ")
+    root, outside = file.parents[2], write("outside", "")
+    env = Environment()
+    workspace = env.workspace(root, name=f"shell-{secrets.token_hex(4)}")
+    async with client_of(env) as client:
+        (file.parent / "link").symlink_to(outside)
+        for path in (outside, root / given, *(root / given).rglob("*")):
+            os.chown(path, 1000, 1000)
+        before = outside.stat().st_mode
+        shell = await client.open("ssh")
+        await shell.run("cd out/deep && echo new >> file && touch made ../../top", check=True)
+        assert (await workspace.run("rm out/deep/made")).returncode == 0
+    assert (file.read_text(), file.stat().st_uid, outside.stat().st_mode) == ("old new\n", 1000, before)
+    assert "pass shell_uid=1000" in caplog.text
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+async def test_another_users_private_file_stays_private_unless_the_root_is_theirs(write):
+    (file := write("root/answer", "42")).chmod(0o600)
+    os.chown(file, 1000, 1000)
+    async with served(file.parent) as (workspace, shell):
+        assert (await shell.run("cat answer")).returncode == 1
+        os.chown(workspace.root, 1000, 1000)
+        workspace.root.chmod(0o700)
+        assert (await workspace.run("cat answer")).stdout == b"42"

@@ -1,6 +1,7 @@
 """The sandbox of a workspace: isolated if that is possible here, and built again whenever it must be."""
 
 import asyncio
+import os
 import shlex
 import socket
 import stat
@@ -14,6 +15,7 @@ from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
 from hud._process import Program
 from hud.environment import isolation
+from hud.environment.workspace.access import share_with_root
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
@@ -75,6 +77,19 @@ class WorkspaceSandbox(Sandbox):
         self._failure = self._failure or DaemonError(f"{self._settings.title} has stopped")
         # A launch in progress must finish first, or its backend would be left running.
         await uninterrupted(self._close_in_turn())
+
+    async def share_files(self, *, is_thorough: bool = False) -> None:
+        """Let a shell that is root without capabilities use other users' files in the root."""
+        if not self._bubblewrap or self._settings.identity or os.geteuid() != 0:
+            return
+        root = self._folders.root
+        shared = await uninterrupted(asyncio.to_thread(share_with_root, root, is_thorough=is_thorough))
+        if shared.owner is not None:
+            limit = f"can't write to them ({shared.refusal})" if shared.refusal else "is not their owner"
+            warn_once(
+                f"{self._settings.title} has files of user {shared.owner}, and its shell {limit}, so chmod "
+                f"and git may refuse it. To run it as that user, pass shell_uid={shared.owner}"
+            )
 
     async def spawn(
         self,
@@ -213,6 +228,7 @@ class WorkspaceSandbox(Sandbox):
         try:
             self._folders.root.mkdir(parents=True, exist_ok=True)
             self._folders.hand_over()
+            await self.share_files()
             self._mounted = self._folder_identities()
             plan = self._plan()
             starting = local_sandbox(plan, self._bubblewrap) if self._bubblewrap else host_sandbox(plan)

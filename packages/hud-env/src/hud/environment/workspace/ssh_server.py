@@ -1,7 +1,7 @@
 """An SSH server for one sandbox and one key. It forwards no ports, agents or displays."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -22,6 +22,7 @@ class _Service:
     shell: str
     user: str
     client_key: asyncssh.SSHKey
+    on_login: Callable[[], Awaitable[None]] | None
     connections: set[asyncssh.SSHServerConnection] = field(default_factory=set)
     sessions: set["asyncio.Task[None]"] = field(default_factory=set)
     is_closed: bool = False
@@ -35,6 +36,7 @@ async def serving_ssh(
     *,
     shell: str = "bash",
     isolation: Literal["bwrap", "none"] | None = None,
+    on_login: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncIterator[Capability]:
     """Serve the sandbox on a loopback port, and give the capability that holds the keys.
 
@@ -44,9 +46,10 @@ async def serving_ssh(
         user: The login name.
         shell: The program that runs each command.
         isolation: What the capability says of the sandbox.
+        on_login: What to wait for before a client with the right key is let in.
     """
     host_key, client_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
-    service = _Service(sandbox, shell, user, client_key)
+    service = _Service(sandbox, shell, user, client_key, on_login)
     listener = await asyncssh.listen(
         "127.0.0.1",
         0,
@@ -88,6 +91,7 @@ class _Connection(asyncssh.SSHServer):
 
     def __init__(self, service: _Service) -> None:
         self._service = service
+        self._is_prepared = False
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
@@ -101,8 +105,14 @@ class _Connection(asyncssh.SSHServer):
     def public_key_auth_supported(self) -> bool:
         return True
 
-    def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
-        return username == self._service.user and key.public_data == self._service.client_key.public_data
+    async def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
+        service = self._service
+        if username != service.user or key.public_data != service.client_key.public_data:
+            return False
+        if service.on_login and not self._is_prepared:  # A client may offer its key before it signs.
+            await service.on_login()
+            self._is_prepared = True
+        return True
 
     def session_requested(self) -> Session:
         return Session(self._service.sandbox, self._service.shell, self._service.sessions)

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hud._async.tasks import ManagedContext
@@ -157,6 +158,7 @@ class Workspace:
             raise ValueError("the command is empty")
         data = input.encode(errors="replace") if isinstance(input, str) else input
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
+        await sandbox.share_files()
         try:
             result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)
         except NotRunError as error:
@@ -199,7 +201,10 @@ class Workspace:
             try:
                 await sandbox.start()
                 name, user = self._settings.name, self._settings.user
-                async with serving_ssh(sandbox, name, user, isolation=sandbox.isolation) as capability:
+                # By then the template has made its files.
+                share = partial(sandbox.share_files, is_thorough=True)
+                serving = serving_ssh(sandbox, name, user, isolation=sandbox.isolation, on_login=share)
+                async with serving as capability:
                     self._live = sandbox, capability
                     yield capability
             finally:
