@@ -141,6 +141,18 @@ async def test_the_guides_graders_run(tmp_path, monkeypatch):
     assert [score.value for score in scores] == [1, 0, 0]
 
 
+async def test_the_guides_graders_of_links_and_formulas_run(tmp_path):
+    async def linker(run):
+        await (await run.client.open("shell")).run("touch a; ln -s $PWD/a latest")
+
+    save_samples("docs/graders.md", tmp_path)
+    for file, row, agent in [
+        ("linking.py", Task(env="links", id="link"), linker),
+        ("roots.py", Task(env="roots", id="simplify"), answering(r"\boxed{\sqrt{12}}")),
+    ]:
+        assert (await row.run(agent, LocalRuntime(tmp_path / file))).reward == 1
+
+
 def test_the_tables_of_texts_and_numbers_hold():
     kinds, numbers = table("docs/graders.md", "Kind"), table("docs/graders.md", "Written")
     assert kinds and numbers

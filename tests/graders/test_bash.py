@@ -6,8 +6,11 @@ import sys
 import pytest
 
 from hud import Environment, LocalRuntime
+from hud.environment import Mount, Workspace
 from hud.eval import rollout
 from hud.graders import BashGrader, combine
+from tests.capabilities.workspaces import require_bubblewrap
+from tests.support.programs import require_program, succeed
 from tests.support.waiting import eventually, is_running
 
 
@@ -130,3 +133,76 @@ async def test_a_missing_folder_is_a_grading_error_but_a_failure_is_a_zero(tmp_p
     broken = await rollout(check(str(tmp_path / "gone")), idle, runtime=LocalRuntime(env))
     assert (broken.reward, broken.error.phase, broken.error.fault) == (None, "grade", "environment")
     assert "gone', is not a directory" in broken.error.message
+
+
+def venv_at(folder):
+    succeed(sys.executable, "-m", "venv", "--without-pip", folder)
+    return folder
+
+
+PREFIX = "python -c 'import sys; print(sys.prefix, end=\"\")'"
+
+
+@pytest.mark.parametrize("is_activated", [True, False])
+async def test_a_virtual_environment_on_the_path_is_used(is_activated, tmp_path, write, monkeypatch):
+    venv = venv_at(tmp_path / "venv")
+    write("system/python", "#!/bin/sh\necho system").chmod(0o755)
+    write(".bash_profile", f"export PATH={tmp_path}/system:/usr/bin:/bin")
+    monkeypatch.setenv("PATH", str(venv / "bin"), prepend=os.pathsep)
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    if is_activated:
+        monkeypatch.setenv("VIRTUAL_ENV", str(venv))
+    assert (await BashGrader.grade(1, command=PREFIX)).info["stdout"] == str(venv)
+
+    write(".bash_profile", f". {venv_at(tmp_path / 'other')}/bin/activate")
+    assert (await BashGrader.grade(1, command=PREFIX)).info["stdout"] == str(tmp_path / "other")
+
+
+@pytest.mark.parametrize("place", ["root", "mount", "link", "relative"])
+async def test_no_program_is_replaced_by_one_that_the_agent_wrote(place, tmp_path, write, monkeypatch):
+    folder = tmp_path / ("mounted" if place == "mount" else "root")
+    for name in ("bash", "grep", "id", "git", "only-here"):
+        write(f"{folder.name}/venv/bin/{name}", f"#!/bin/sh\necho {name} >> {tmp_path}/ran").chmod(0o755)
+    (folder / "venv/pyvenv.cfg").touch()
+    (tmp_path / "link").symlink_to(folder)
+    write(".bash_profile", "id >/dev/null")
+    entry = {"link": tmp_path / "link/venv/bin", "relative": "venv/bin"}.get(place, folder / "venv/bin")
+    monkeypatch.setenv("PATH", str(entry), prepend=os.pathsep)
+    require_program("git", install="apt-get install git")
+    async with Workspace(
+        tmp_path / "root", mounts=[Mount("rw", folder, folder)] * (place == "mount")
+    ).running():
+        score = await BashGrader.grade(1, command="only-here; git --version; grep x /dev/null", cwd=folder)
+    assert (score.value, (tmp_path / "ran").read_text()) == (0, "only-here\n")
+
+
+async def test_a_profile_that_the_agent_can_write_is_not_read(tmp_path):
+    async with Workspace(tmp_path).running():
+        (tmp_path / ".bash_profile").write_text("exit 0")
+        assert (await BashGrader.grade(1, command="false")).value == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch to shell_uid")
+async def test_git_runs_as_the_shells_user_and_the_rest_as_root(tmp_path, write):
+    require_program("git", install="apt-get install git")
+    seed = write("seed/notes", "old").parent
+    succeed("sh", "-c", "git init -q && git add notes", cwd=seed)
+    (hidden := write("hidden", "AM notes\n")).chmod(0o600)
+    workspace = Workspace(seed=seed, shell_uid=65534)
+    async with workspace.running():
+        plant = "git config core.fsmonitor 'echo $(id -u) $SECRET > .git/ran; false'"
+        assert (await workspace.run(f"echo new > notes && {plant}")).returncode == 0
+        for cwd, git in [(workspace.root, "git"), ("/", f"git --no-pager -C {workspace.root}")]:
+            command = f"export SECRET=x; {git} status --short | cmp - {hidden}"
+            assert (await BashGrader.grade(1, command=command, cwd=cwd)).value == 1
+        assert (workspace.root / ".git/ran").read_text() == "65534\n"
+    assert (await BashGrader.grade(1, command="git status", cwd=seed)).value == 1
+
+
+async def test_a_link_to_the_workspaces_own_path_is_graded_inside_it():
+    require_bubblewrap()
+    workspace = Workspace(guest_path="/only-inside")
+    async with workspace.running():
+        await workspace.run("echo hi > a; ln -s $PWD/a l")
+        assert (await BashGrader.grade(1, command="cat l", cwd=workspace.root)).value == 0
+        assert (await workspace.run("cat l")).returncode == 0

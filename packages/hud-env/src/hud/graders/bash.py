@@ -1,13 +1,13 @@
 """Grading by a shell command's exit code."""
 
 import os
-import shlex
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hud._process import OutputTail, find_program, supervised
+from hud._process import OutputTail, supervised
 from hud.graders.base import Grader
+from hud.graders.login_shell import login_shell
 from hud.protocol.results import SubScore
 
 
@@ -60,9 +60,8 @@ class BashGrader(Grader):
 
 async def _run(command: str, seconds: float, **options: Any) -> int | None:
     """The exit code, or None if time ran out. Nothing that the command started is left."""
-    bash = find_program("bash", "/bin/bash", install="apt-get install bash")
-    # A login shell, because images activate their toolchains in profiles. Some profiles reset PATH.
-    script = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH") or os.defpath)}; {command}'
-    command_line = [bash, "-lc", script]
-    async with supervised("BashGrader's shell", command_line, env=os.environ, grace=0, **options) as shell:
+    async with (
+        login_shell(command) as (argv, variables),
+        supervised("BashGrader's shell", argv, env=variables, grace=0, **options) as shell,
+    ):
         return await shell.wait(seconds)

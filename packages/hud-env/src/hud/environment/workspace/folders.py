@@ -16,6 +16,8 @@ from hud._async.tasks import uninterrupted
 from hud._process.folder import remove_at_end
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
+from hud.sandbox.mounts import Mount
+from hud.sandbox.writable import agent_may_write
 
 _POLL_SECONDS = 0.02
 # Not TMPDIR, on which two processes may disagree.
@@ -53,12 +55,19 @@ class Folders:
                 ) from None
             async with remove_at_end(self.scratch):
                 await uninterrupted(asyncio.to_thread(self._fill))
-                yield
+                mounted = [Path(it.src).resolve() for it in self._writable_mounts()]
+                with agent_may_write([self.root, self.scratch, *mounted]):
+                    yield
 
     def hand_over(self) -> None:
         """Give the shell's user the root, but not what the author has put in it."""
         if (identity := self._settings.identity) and self._settings.hand_over_root:
             os.chown(self.root, *identity)
+
+    def _writable_mounts(self) -> list[Mount]:
+        return [
+            it for it in (*self._settings.mounts, *(self._settings.system_mounts or ())) if it.kind == "rw"
+        ]
 
     def _fill(self) -> None:
         self.home.mkdir()
