@@ -66,6 +66,8 @@ async def test_every_form_of_the_right_answer_is_equivalent(expected, forms):
         ("3.14", r"\pi"),
         ("(2, 1)", "(1, 2)"),
         (None, 0),
+        pytest.param("7" * 200_000, 7, id="enormous"),
+        pytest.param("7\0\ud800", 7, id="not text"),
     ],
 )
 async def test_a_hedge_or_a_near_miss_is_wrong(answer, expected):

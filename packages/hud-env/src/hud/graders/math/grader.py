@@ -8,14 +8,14 @@ import math
 import os
 import signal
 import sys
-import tempfile
+from contextlib import closing
 from decimal import Decimal
 from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hud._process import supervised
+from hud._process import OutputTail, supervised
 from hud.graders.base import Grader
 from hud.graders.boxes import boxed_answers
 from hud.graders.text import text_of
@@ -27,6 +27,8 @@ _WORKER = Path(__file__).with_name("worker.py")
 _OUT_OF_RESOURCES = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)
 # How long a busy machine may keep the worker waiting for a processor.
 _STALL_SECONDS = 600
+# Half of what a variable can hold.
+_MAX_ANSWER_BYTES = 64 * 1024
 
 
 def _folder_with(library: str) -> str:
@@ -68,8 +70,10 @@ class MathGrader(Grader):
         if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
             raise ValueError(f"timeout_seconds must be a positive number, not {seconds!r}")
         text = text_of(answer) or ""
-        request = {"expected": _reference(expected), "answers": boxed_answers(text) or [text]}
-        reason = await _compare(request, seconds)
+        answers = boxed_answers(text) or [text]
+        if len(json.dumps(answers)) > _MAX_ANSWER_BYTES:
+            answers = [""]  # It is unreadable, but the reference is still checked.
+        reason = await _compare({"expected": _reference(expected), "answers": answers}, seconds)
         if reason == "bad reference":
             raise ValueError(
                 f"expected={expected!r:.200} can't be read as mathematics; write it as one formula in LaTeX"
@@ -98,9 +102,9 @@ async def _compare(request: dict[str, Any], seconds: float) -> str:
     # Isolated, since the working directory and PYTHONPATH may be the agent's to write.
     command = [sys.executable, "-I", str(_WORKER), str(seconds), *_FOLDERS]
     variables = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-    with tempfile.TemporaryFile("w+") as asked, tempfile.TemporaryFile("w+") as replied:
-        json.dump(request, asked)
-        asked.seek(0)
+    # Not in a file, or an agent that fills the disk would escape its grade.
+    variables["REQUEST"] = json.dumps(request)
+    with closing(OutputTail()) as printed, open(printed.far_end, "wb") as far_end:  # noqa: PTH123
         async with supervised(
             "MathGrader's worker",
             command,
@@ -108,13 +112,11 @@ async def _compare(request: dict[str, Any], seconds: float) -> str:
             grace=0,
             kill_daemons=False,
             cwd="/",
-            stdin=asked,
-            stdout=replied,
+            stdout=far_end,
         ) as worker:
             if (code := await worker.wait(_STALL_SECONDS + seconds)) is None:
                 raise worker.error(f"did not finish within {_STALL_SECONDS + seconds:g} s")
-            replied.seek(0)
-            verdicts = replied.read().splitlines()
+            verdicts = printed.text().splitlines()
             if not verdicts or code not in (0, *_OUT_OF_RESOURCES):
                 worker.check()
             return verdicts[-1]

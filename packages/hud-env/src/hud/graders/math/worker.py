@@ -1,11 +1,12 @@
 """The program that compares an answer with a reference. It imports nothing of `hud`.
 
-Its arguments are the seconds that the answer may take and the folders of the libraries, and its input is
-JSON. Before each step that may never end, it prints the verdict that holds if it is killed there.
+Its arguments are the seconds that the answer may take and the folders of the libraries, and its variable
+`REQUEST` is JSON. Before each step that may never end, it prints the verdict that holds if it dies there.
 """
 
 import json
 import logging
+import os
 import re
 import resource
 import signal
@@ -42,10 +43,10 @@ _REWRITES = [
 
 
 def main() -> None:
-    """Print the verdict on the request that is on standard input."""
+    """Print the verdict on the request that it was given."""
     seconds, *folders = sys.argv[1:]
     sys.path += folders
-    request = json.load(sys.stdin)
+    request = json.loads(os.environ["REQUEST"])
     _confine()
 
     _allow(_REFERENCE_SECONDS, "bad reference")
