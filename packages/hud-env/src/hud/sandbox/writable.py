@@ -22,7 +22,7 @@ def is_agent_writable(path: str) -> bool:
     """Whether the path is in such a folder or leads through one. A relative path may, and so counts."""
     if not Path(path).is_absolute():
         return True
-    steps = [Path(os.path.realpath(step)) for step in (path, *Path(path).parents)]
+    steps = [Path(os.path.realpath(step)) for step in (Path(path), *Path(path).parents)]
     return any(
         step.is_relative_to(it) for group in _folders.copy().values() for it in group for step in steps
     )

@@ -18,6 +18,7 @@ from hud.environment import isolation
 from hud.environment.workspace.access import share_with_root
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.settings import Settings
+from hud.environment.workspace.standalone import standalone_argv
 from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import NotRunError, Process, Sandbox
@@ -123,6 +124,20 @@ class WorkspaceSandbox(Sandbox):
         # The last is the name that its errors begin with.
         return [self._bash, "-c", command, "bash"]
 
+    def standalone_shell(
+        self, command: str | None, cwd: str, env: Mapping[str, str], has_terminal: bool
+    ) -> list[str]:
+        """Give the host's command line for a shell that sees the same files, in a sandbox of its own."""
+        self._check_sources()
+        return standalone_argv(
+            [self._bash] if command is None else self.shell(command),
+            cwd=cwd,
+            env={**self._plan().env, **env},
+            identity=self._settings.identity,
+            isolation=(self._bubblewrap[0], self._layout()) if self._bubblewrap else None,
+            has_terminal=has_terminal,
+        )
+
     async def spawn_sftp(self, client_version: str) -> Process:
         return await (await self._current()).spawn_sftp(client_version)
 
@@ -191,6 +206,11 @@ class WorkspaceSandbox(Sandbox):
     def _resolve_sources(self) -> list[Path]:
         return [Path(mount.src).resolve() for mount in self._settings.mounts if is_bind(mount)]
 
+    def _check_sources(self) -> None:
+        """An earlier command may have put a link in the way, to have something else mounted."""
+        if self._resolve_sources() != self._sources:
+            raise DaemonError(f"a folder that {self._settings.title} mounts was replaced by a link")
+
     def _forgo_isolation(self, reason: str) -> None:
         if self._settings.require_isolation:
             raise DaemonError(f"{self._settings.title} requires isolation, but {reason}")
@@ -216,9 +236,7 @@ class WorkspaceSandbox(Sandbox):
     async def _relaunch(self) -> None:
         await self._close()
         try:
-            # An earlier command may have put a link in the way, to have something else mounted.
-            if self._resolve_sources() != self._sources:
-                raise DaemonError(f"a folder that {self._settings.title} mounts was replaced by a link")
+            self._check_sources()
             await self._launch()
         except DaemonError as error:
             self._failure = error

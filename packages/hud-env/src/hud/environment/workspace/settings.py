@@ -82,11 +82,13 @@ class Settings:
         return self.shell_uid, self.shell_uid if self.shell_gid is None else self.shell_gid
 
 
-def refuse(option: str, known: Sequence[str]) -> TypeError:
-    """Make the error for an option that a workspace doesn't have."""
+def check_other_option(option: str, value: object, known: Sequence[str]) -> None:
+    """Raise `TypeError` for an option that a workspace doesn't have, unless it asks for what is so anyway."""
+    if (option, value) in [("host", "127.0.0.1"), ("port", 0)]:
+        return
     if option in _NOT_PROVIDED:
-        return TypeError(f"the workspace option {option!r} is not provided: {_NOT_PROVIDED[option]}")
-    return TypeError(f"unknown workspace option {option!r}; {suggest(option, known)}")
+        raise TypeError(f"the workspace option {option!r} is not provided: {_NOT_PROVIDED[option]}")
+    raise TypeError(f"unknown workspace option {option!r}; {suggest(option, known)}")
 
 
 def declaring_files() -> list[Path]:

@@ -7,18 +7,27 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
+from hud._advice import warn_once
 from hud._async.tasks import ManagedContext
 from hud.environment.daemon import ChangeTracker
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.sandbox import WorkspaceSandbox
-from hud.environment.workspace.settings import Settings, declaring_files, refuse
+from hud.environment.workspace.settings import Settings, check_other_option, declaring_files
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
+from hud.protocol.errors import DaemonError
+from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
 from hud.sandbox.mounts import Mount
+
+_MEMBERS_NOT_PROVIDED = {
+    **dict.fromkeys(["bwrap_argv", "session_argv", "launch"], "use run() or shell_argv()"),
+    "ssh_client_key_path": 'the key is in no file; capability().params["client_key"] has its text',
+}
 
 
 class Workspace:
@@ -65,8 +74,8 @@ class Workspace:
         require_isolation: bool = False,
         **unknown: object,
     ) -> None:
-        for option in unknown:
-            raise refuse(option, list(inspect.signature(Workspace).parameters)[:-1])
+        for option, value in unknown.items():
+            check_other_option(option, value, list(inspect.signature(Workspace).parameters)[:-1])
         if root is not None and seed is not None:
             raise ValueError("give root or seed, not both: a root is used in place, and a seed is copied")
         self._settings = Settings(
@@ -97,6 +106,29 @@ class Workspace:
         """The folder on the host. The path never changes, but a fresh one exists only while it is served."""
         return self._folders.root
 
+    @property
+    def bwrap_available(self) -> bool:
+        """Whether its shell is isolated, or before it starts, whether bubblewrap can run here."""
+        if self._live:
+            return self._live[0].isolation == "bwrap"
+        program, layout = bubblewrap.find(), bubblewrap.Layout([], has_guest=True)
+        return program is not None and bubblewrap.obstacle(program, layout) is None
+
+    @property
+    def ssh_url(self) -> str:
+        """The address of the running workspace's SSH server."""
+        return self.capability().url
+
+    @property
+    def ssh_host_pubkey(self) -> str:
+        """The public host key of the running workspace's SSH server."""
+        return str(self.capability().params["host_pubkey"])
+
+    @property
+    def tracks_files(self) -> bool:
+        """Whether it was declared with `track_files`."""
+        return self.tracker is not None
+
     async def start(self) -> None:
         """Make the folders, and start the sandbox and its SSH server. `env.workspace()` does this for you.
 
@@ -125,6 +157,41 @@ class Workspace:
             RuntimeError: It is not running.
         """
         return replace(self._started()[1], name=name or self._settings.name)
+
+    def file_tracking_capability(self, name: str = "filetracking") -> Capability:
+        """Give a capability that says that the root's files are tracked. There is nothing to open.
+
+        The diff is in a run's evaluation, if `env.workspace()` declared the workspace.
+
+        Raises:
+            RuntimeError: It is not running, or doesn't track files.
+        """
+        if not self.tracks_files:
+            raise RuntimeError(f"{self._settings.title} doesn't track files; pass track_files=True")
+        # Not the original's protocol, which its client would dial.
+        return Capability(name, "file-changes", self.ssh_url, {"root": str(self.root)})
+
+    def shell_argv(
+        self,
+        command: str | None = None,
+        *,
+        cwd: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        tty: bool = False,
+    ) -> list[str]:
+        """Give a command line that runs bash with the running workspace's files, user and isolation.
+
+        The caller starts it and ends it. It doesn't share the agent's processes or loopback, as `run` does.
+
+        Args:
+            command: A line of bash. Without one, bash reads its input.
+            cwd: The folder to start in, as `run` takes it.
+            env: Variables to set over the shell's. All of them show in the command line.
+            tty: Whether it may use the caller's terminal.
+        """
+        sandbox = self._started()[0]
+        folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
+        return sandbox.standalone_shell(command, str(folder), env or {}, tty)
 
     async def run(
         self,
@@ -173,6 +240,11 @@ class Workspace:
         """End every process in the workspace, those in the background too. Files and connections stay."""
         await self._started()[0].end_processes()
 
+    async def discard_sandbox(self) -> None:
+        """Do as `terminate_sessions` does, if it is running. The next command gets a new sandbox."""
+        if self._live:
+            await self.terminate_sessions()
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:
         """Keep it started for the length of the block."""
@@ -187,6 +259,24 @@ class Workspace:
         if self._live:
             self._live[0].check()
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in _MEMBERS_NOT_PROVIDED:
+                raise AttributeError(f"Workspace.{name} is not provided: {_MEMBERS_NOT_PROVIDED[name]}")
+            raise AttributeError(f"'Workspace' object has no attribute {name!r}", name=name, obj=self)
+
+    def _check_override(self, sandbox: WorkspaceSandbox) -> None:
+        """Warn or raise if a subclass overrides `shell_argv`, which is usually meant to confine the agent."""
+        if type(self).shell_argv is Workspace.shell_argv:
+            return
+        problem = (
+            f"{type(self).__name__} overrides shell_argv, but the agent's shell is not started with that"
+        )
+        if sandbox.isolation == "none" and not self._settings.identity:
+            raise DaemonError(f"{problem}, and is not isolated; pass shell_uid to run it as another user")
+        warn_once(f"{problem}; shell_uid, env and mounts configure it")
+
     def _started(self) -> tuple[WorkspaceSandbox, Capability]:
         if self._live is None:
             raise RuntimeError(
@@ -200,6 +290,7 @@ class Workspace:
         async with self._folders.prepared():
             try:
                 await sandbox.start()
+                self._check_override(sandbox)
                 name, user = self._settings.name, self._settings.user
                 # By then the template has made its files.
                 share = partial(sandbox.share_files, is_thorough=True)
