@@ -29,6 +29,7 @@ async def pid_in(file):
 async def test_success_is_one(tmp_path):
     score = await BashGrader.grade(0.5, command="[[ -d . ]] && pwd; cat", cwd=tmp_path)
     assert (score.name, score.value, score.weight) == ("BashGrader", 1, 0.5)
+    assert score.info.pop("_parameters")["cwd"] == str(tmp_path)
     assert score.info == {"exit_code": 0, "stdout": f"{tmp_path}\n", "stderr": ""}
 
 
@@ -58,6 +59,7 @@ async def test_a_timeout_is_zero_and_ends_the_children(tmp_path):
         "stderr": "",
         "timed_out": True,
         "timeout": 2,
+        "_parameters": {"command": command, "cwd": str(tmp_path), "timeout_seconds": 2},
     }
     await eventually(lambda: not is_running(child))
 

@@ -107,12 +107,49 @@ def test_any_is_the_best_and_all_is_the_worst():
 
 
 async def test_a_grader_gives_a_number_a_pair_or_a_subscore():
-    assert await Echo.grade(2, result=True, api_key="secret") == part(1, 2, "Echo")
-    assert (await Echo.grade(1, result=(0.5, {"why": "half"}))).info == {"why": "half"}
+    async def graded(*leading, result):
+        score = await Echo.grade(*leading, result=result)
+        del score.info["_parameters"]
+        return score
+
+    assert await graded(2, result=True) == SubScore("Echo", 1, 2, info={})
+    assert (await graded(1, result=(0.5, {"why": "half"}))).info == {"why": "half"}
     inner = SubScore(name="inner", value=0.5, weight=9, children=[part(1)], info={"a": 1})
-    assert await Echo.grade(2, "outer", result=inner) == inner.model_copy(
-        update={"name": "outer", "weight": 2}
-    )
+    assert await graded(2, "outer", result=inner) == inner.model_copy(update={"name": "outer", "weight": 2})
+
+
+async def test_a_graders_arguments_are_recorded_without_secrets_or_bulk(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "from-a-variable")
+    given = {
+        "pair": (1, None),
+        "api_key": "x",
+        "options": {"headers": {"Authorization": "Bearer abcdefgh"}},
+        "urls": ["https://me:hunter22@shop.example"],
+        "command": "login from-a-variable",
+        "client": object(),
+        "answer": "a" * 100_000,
+        "number": 10**5000,
+    }
+    assert (await Echo.grade(1, result=1, **given)).info["_parameters"] == {
+        "result": 1,
+        "pair": [1, None],
+        "api_key": "[redacted:api_key]",
+        "options": {"headers": {"Authorization": "[redacted:options.headers.Authorization]"}},
+        "urls": ["https://me:[redacted:parameters.urls.0]@shop.example"],
+        "command": "login [redacted:SHOP_TOKEN]",
+        "client": "<object>",
+        "answer": "<long str>",
+        "number": "<long int>",
+    }
+
+
+def test_metadata_is_a_subscores_info_and_a_summary_leaves_that_out():
+    score = SubScore(name="a", value=0.5, metadata={"x": 1}, children=[SubScore("b", 1, info={"y": 2})])
+    assert score.info == score.metadata == score.model_dump()["info"] == {"x": 1}
+    child = {"name": "b", "weight": 1, "value": 1, "children": None}
+    assert score.to_summary() == {"name": "a", "weight": 1, "value": 0.5, "children": [child]}
+    with pytest.raises(ValueError, match="give one"):
+        SubScore(name="a", value=1, info={"x": 1}, metadata={"y": 2})
 
 
 @pytest.mark.parametrize("result", [None, 2, float("nan"), "1", (1, "why")])

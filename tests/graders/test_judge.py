@@ -99,7 +99,7 @@ async def test_each_provider_gets_its_own_key_and_its_thoughts_are_not_the_verdi
     judge, model, path, header, key
 ):
     result = await grade(model=model, question="The capital of France?")
-    assert (result.value, result.info, result.children[0].info) == (1, {"model": model}, {"reason": "Since."})
+    assert (result.value, result.info["model"], result.children[0].info) == (1, model, {"reason": "Since."})
     ((asked_at, headers, body, _),) = judge.requests
     assert (asked_at, headers[header], str(headers).count("key-of")) == (path, key, 1)
     assert "The capital of France?" in str(body)

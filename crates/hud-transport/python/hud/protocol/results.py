@@ -33,7 +33,7 @@ class SubScore(BaseModel):
         value: The score, from 0 to 1. `score` reads it too.
         weight: Its weight in `combine`. A negative weight makes it a penalty.
         children: The subscores that it was made from.
-        info: Any other data from the grader.
+        info: Any other data from the grader. `metadata` is another name for it.
 
     Raises:
         ValueError: `value` is outside [0, 1], a number is not finite, or a field is unknown.
@@ -53,6 +53,26 @@ class SubScore(BaseModel):
     @property
     def score(self) -> float:
         return self.value
+
+    @property
+    def metadata(self) -> dict[str, Any] | None:
+        return self.info
+
+    def to_summary(self) -> dict[str, Any]:
+        """Return it and its children as plain data, without their `info`."""
+        children = None if self.children is None else [child.to_summary() for child in self.children]
+        return {"name": self.name, "weight": self.weight, "value": self.value, "children": children}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _metadata_is_info(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or "metadata" not in given:
+            return given
+        fields = dict(given)
+        if fields.get("info") is not None:
+            raise ValueError("metadata is another name for info; give one")
+        fields["info"] = fields.pop("metadata")
+        return fields
 
 
 class EvaluationResult(BaseModel):
