@@ -116,7 +116,6 @@ async def test_a_function_that_fails_is_an_error_with_its_traceback_and_output()
         "none": {"evaluate": "remember"},
         "leaves": {"evaluate": "leaves"},
         "yields": {"setup": "yields"},
-        "nothing": {"evaluate": None},
     }
     rows = [
         Task(**{"slug": slug, "prompt": "", "gym": gym(), "evaluate": "recall"} | calls)
@@ -135,7 +134,6 @@ async def test_a_function_that_fails_is_an_error_with_its_traceback_and_output()
     assert "remember returned None" in error_of(runs["none"], "grade").message
     assert "exited with code 7 during leaves" in error_of(runs["leaves"], "grade").message
     assert "yields yields" in error_of(runs["yields"], "setup").message
-    assert "no evaluate" in error_of(runs["nothing"], "grade").message
 
 
 @pytest.mark.parametrize(("phase", "function"), [("setup", "hangs_async"), ("grade", "hangs")])
@@ -150,10 +148,19 @@ async def test_an_image_that_lacks_a_controller_is_an_error():
     assert "has no package hud_controller" in error_of(await play(on=gym(base_image())), "placement").message
 
 
-async def test_an_image_that_lacks_python_has_a_shell_but_no_controller():
+@pytest.mark.parametrize("has_controller", [False, True])
+async def test_a_browsers_step_on_a_custom_gym_shows_the_form_of_a_web_app(has_controller):
+    run = await play(on=gym(None if has_controller else base_image()), setup=("goto", "http://localhost"))
+    assert 'write gym="hud-browser", services=[CustomGym(' in error_of(run, "placement").message
+
+
+async def test_an_image_that_lacks_python_is_an_error():
     bare = gym(image('RUN rm /usr/bin/python* /bin/bash\nCMD ["sh"]'))
     assert "no Python on its PATH" in error_of(await play(on=bare), "placement").message
-    assert (await play(typing("test $0 = sh"), bare, evaluate=None)).error.phase == "grade"
+
+
+async def test_an_image_that_lacks_bash_has_sh():
+    assert (await play(typing("test $0 = sh"), gym(image('RUN rm /bin/bash\nCMD ["sh"]')))).reward == 1
 
 
 @pytest.fixture

@@ -71,6 +71,7 @@ def test_a_copy_takes_an_update_of_a_gyms_fields():
         (lambda: task(evalute="a"), "unknown key 'evalute'; did you mean 'evaluate'"),
         (lambda: Task(promt="Go.", gym=IMAGE), "did you mean 'prompt'"),
         (lambda: Task(env="e", id="t", arg={}), "did you mean 'args'"),
+        (lambda: Task(env="e", id="t", metadata={}), "unknown key 'metadata'"),
         (lambda: CustomGym("shop:1"), "takes the location first"),
         (lambda: CustomGym("local", "docker://shop:1"), "without docker://"),
     ],
@@ -134,7 +135,9 @@ def test_a_folder_is_relative_to_its_task_file_wherever_that_goes(name, text, wr
         ({"setup": [["goto", "x"]]}, "a list means several calls"),
         ({"setup": {"function": "a", "args": "b"}}, "setup.0.args: Input should be a valid list"),
         ({"prompt": None}, "prompt: it is text"),
-        ({"id": "7"}, "named by slug"),
+        ({"env": "shop"}, "a row has one set or the other"),
+        ({"metadata": "easy"}, "metadata must map names to values"),
+        ({"description": "a", "columns": {"description": "b"}}, "'description' is given twice"),
     ],
 )
 def test_a_mistake_in_a_file_is_named_with_its_line(fields, message, write):
@@ -204,3 +207,26 @@ def test_a_tuple_of_calls_is_told_to_be_a_list():
 def test_a_sheet_of_gyms_that_lacks_a_column_is_told_which_it_needs(write):
     with pytest.raises(ValueError, match="must have the columns prompt, gym and evaluate"):
         Taskset.from_file(write("tasks.csv", "prompt,gym,evaluation\nGo.,hud-browser,done\n"))
+
+
+def test_a_row_takes_the_originals_labels(write, tmp_path):
+    labels = {"id": "first", "system_prompt": "Be brief.", "metadata": {"level": 1}, "description": "Easy."}
+    row = task(**labels, agent_config={"max_steps": 3})
+    assert row == task(
+        slug="first",
+        agent_config={"max_steps": 3, "system_prompt": "Be brief."},
+        columns={"level": 1, "description": "Easy."},
+    )
+    assert list(Taskset.from_file(Taskset("t", [row]).to_file(tmp_path / "saved.json"))) == [row]
+    assert task(**dict.fromkeys(labels)) == task()
+    assert task(id=7, slug="mine") == task(slug="mine", columns={"id": 7})
+    (read,) = Taskset.from_file(
+        write("tasks.jsonl", json.dumps({"prompt": "", "gym": "hud-browser"} | labels))
+    )
+    assert (read.slug, read.agent_config) == ("first", {"system_prompt": "Be brief."})
+
+
+@pytest.mark.parametrize(("gym", "example"), [(IMAGE, "check"), ("hud-browser", "page_contains")])
+async def test_a_row_that_nothing_could_grade_is_refused_before_it_runs(gym, example):
+    with pytest.raises(ValueError, match=f'has no evaluate.* evaluate=."{example}"'):
+        await task(gym=gym, evaluate=None).run(idle)

@@ -205,6 +205,36 @@ class GymFormat(RowFormat):
         return changed
 
 
+def with_gym_labels_moved(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Put a gym row's `id`, `system_prompt`, `metadata` and `description` in the fields that every row has.
+
+    Raises:
+        ValueError: `metadata` is not a mapping, or one of them is also in its field, with another value.
+    """
+    row = dict(given)
+    id, prompt, metadata, description = (
+        row.pop(name, None) for name in ("id", "system_prompt", "metadata", "description")
+    )
+    if not isinstance(metadata, Mapping | None):
+        raise ValueError(f"metadata must map names to values, not {metadata!r:.80}")
+    moves = [("columns", key, value) for key, value in (metadata or {}).items()]
+    if description is not None:
+        moves.append(("columns", "description", description))
+    if prompt is not None:
+        moves.append(("agent_config", "system_prompt", prompt))
+    if id is not None and not row.get("slug"):
+        row["slug"] = str(id) if type(id) is int else id
+    elif id is not None:
+        moves.append(("columns", "id", id))
+    for field, key, value in moves:
+        if not isinstance(entries := row.get(field) or {}, Mapping):
+            continue  # The field's own check refuses it.
+        if key in entries and entries[key] != value:
+            raise ValueError(f"{key!r} is given twice for the row's {field}, with different values")
+        row[field] = {**entries, key: value}
+    return row
+
+
 def variables_in(args: Mapping[str, Any]) -> list[tuple[str, str | None]]:
     """The `env` of a gym's row, and of each of its services."""
     return [pair for gym in _gyms_in(args) for pair in gym.get("env", {}).items()]

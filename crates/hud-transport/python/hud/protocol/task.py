@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from hud._names import importing_for
-from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymFormat
+from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymFormat, with_gym_labels_moved
 from hud.protocol.keys import check_keys
 from hud.protocol.paths import anchored
 from hud.protocol.row_format import RowFormat
@@ -70,7 +70,9 @@ def _gym_field(name: str) -> Any:
 class Task(BaseModel):
     """One task, as a row of data. Calling a template gives one. `model_dump` gives it as plain data.
 
-    `Task(prompt=, gym=, services=, setup=, evaluate=)` is a gym's row: those five become its `args`.
+    `Task(prompt=, gym=, services=, setup=, evaluate=)` is a gym's row: those five become its `args`. It
+    also takes `id` as its slug, `system_prompt` for its `agent_config`, and `metadata` and `description` for
+    its `columns`.
 
     Args:
         env: The name of the environment.
@@ -133,13 +135,15 @@ class Task(BaseModel):
     def _gather_gym_fields(cls, given: Any) -> Any:
         if not isinstance(given, dict) or given.keys() <= cls.__pydantic_fields__.keys():
             return given
+        if not given.keys().isdisjoint(GymFormat.fields):
+            given = with_gym_labels_moved(given)
         if cls.model_config["extra"] == "forbid":
             check_keys(given, {*cls.__pydantic_fields__, *GymFormat.fields})
         if given.keys().isdisjoint(GymFormat.fields):
             return given
         args = {name: given[name] for name in GymFormat.fields if name in given}
-        for name in given.keys() & {"env", "id", "args"}:
-            advice = "a gym's row is named by slug" if name == "id" else "a row has one set or the other"
+        for name in given.keys() & {"env", "args"}:
+            advice = "a row has one set or the other"
             raise ValueError(f"{name!r} (of a template's row) doesn't go with {next(iter(args))!r}; {advice}")
         rest = {name: value for name, value in given.items() if name not in args}
         return {"env": GYM_ENV, "id": GYM_TEMPLATE, "args": args, **rest}

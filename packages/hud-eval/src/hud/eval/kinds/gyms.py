@@ -6,7 +6,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hud._advice import warn_once
 from hud._secrets import secrets_in_variables
 from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.kinds.base import TaskKind
@@ -26,6 +25,7 @@ class GymKind(TaskKind):
     name = "gym"
     title = "the gym"
     is_self_contained = True
+    example = 'evaluate=("check", 3), which calls check(3) in its hud_controller'
 
     def check(self, task: Task) -> None:
         from hud.eval.kinds.gym.images import check_gym
@@ -43,7 +43,9 @@ class GymKind(TaskKind):
             check_gym(gym)
         self._check_calls(row)
         if not row.evaluate:
-            warn_once("a gym's row that has no evaluate is run, but left ungraded")
+            raise ValueError(
+                f"{task.slug} has no evaluate, so nothing could grade it; add one, such as {self.example}"
+            )
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[Runtime]:
@@ -93,6 +95,7 @@ class WebGymKind(GymKind):
     """The kind of a row whose `gym` is `"hud-browser"`."""
 
     name = "web-gym"
+    example = 'evaluate=("page_contains", "Done")'
 
     def _check_calls(self, row: GymRow) -> None:
         from hud.eval.kinds.web_gym import check_row

@@ -10,11 +10,11 @@ from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
 from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
 from hud.eval.docker.sandbox.shell import serving_shell
-from hud.eval.kinds.gym.controller import Controller, running_controller
+from hud.eval.kinds.gym.controller import Controller, NoControllerError, running_controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
 from hud.protocol.capability import Capability
-from hud.protocol.errors import EnvironmentFailedError
-from hud.protocol.gym import Call, CustomGym, GymRow
+from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.gym import BROWSER, Call, CustomGym, GymRow
 from hud.protocol.task import Task
 from hud.sandbox.wire import RefusedError
 
@@ -25,11 +25,10 @@ class _Started:
 
     capabilities: Sequence[Capability]
     containers: Sequence[AttachedContainer]
-    controller: Controller | None
+    controller: Controller
     served: Set[int]
 
     async def set_up(self, call: Call) -> None:
-        assert self.controller is not None
         await self.controller.set_up(call)
 
     async def settle(self) -> None:
@@ -53,7 +52,6 @@ class _Started:
                 )
 
     async def evaluate(self, call: Call, answer: Any) -> object:
-        assert self.controller is not None
         return await self.controller.evaluate(call, answer)
 
 
@@ -68,11 +66,30 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
         ports = await _open_ports(sandbox, gym, seconds)
         screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
         served = set(sandbox.ports) & await sandbox.listening() if sandbox.ports else set()
-        if row.setup or row.evaluate:
+        try:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, row.evaluate)
+        except EnvironmentFailedError as error:
+            _explain_browser_steps(error, row, controller)
+            raise
         shell = await stack.enter_async_context(serving_shell(sandbox))
         yield _Started([*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
+
+
+def _explain_browser_steps(error: EnvironmentFailedError, row: GymRow, controller: Controller | None) -> None:
+    """Raise an error that shows a web app's form, if a function that the row lacks is a browser's step."""
+    if not isinstance(error, NoControllerError) and error.failure.type != "LookupError":
+        return
+    from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS
+
+    defined = controller.names if controller else []
+    for call in (*row.setup, *row.evaluate):
+        if call.function not in defined and call.function in {*SETUPS, *EVALUATIONS}:
+            message = (
+                f"{error.failure.message.rstrip('.?')}. {call.function!r} is a step of the built-in browser; "
+                f'to test a web app with it, write gym="{BROWSER}", services=[CustomGym(…)]'
+            )
+            raise type(error)(Failure(error.failure.type, message), error.output) from None
 
 
 async def _open_ports(sandbox: AttachedContainer, gym: CustomGym, seconds: float) -> list[Capability]:
