@@ -45,6 +45,7 @@ MODULES = {
     "hud.eval": [],
     "hud.eval.training": [],
     "hud.graders": [],
+    "hud.settings": [],
     "hud.types": [],
     "hud.agents.base": ["Agent"],
     "hud.agents.claude": [],

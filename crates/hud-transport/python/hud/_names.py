@@ -36,25 +36,48 @@ _EXTRAS = {
     "eval.viewer": "hud-eval[viewer]",
 }
 
+_TRAINING = "hosted service", "give a job's runs to your own trainer with hud.eval.training"
+_ROBOTS = "robot stack", "publish your own server with env.add_capability"
+
+# The part of the original that each name belongs to, and what to use in its place.
 _NOT_PROVIDED = {
     **dict.fromkeys(
-        ["HUDRuntime", "SyncPlan", "TrainingClient", "Connection", "WorkspaceRoute", "instrument"],
-        "the original HUD SDK's hosted service",
+        ["HUDRuntime", "SyncPlan", "Connection", "WorkspaceRoute", "instrument"],
+        (
+            "hosted service",
+            "jobs are stored on this machine, and HostedRuntime runs them on your Ray cluster",
+        ),
     ),
+    "TrainingClient": _TRAINING,
     **dict.fromkeys(
-        ["ModalRuntime", "DaytonaRuntime", "RuntimeTPU"], "the original HUD SDK's cloud providers"
+        ["ModalRuntime", "DaytonaRuntime", "RuntimeTPU"],
+        ("cloud providers", "use DockerRuntime, HostedRuntime or a provider of your own"),
     ),
     **dict.fromkeys(
         ["DataFileArg", "DataFileRef", "DataFilesArg", "GradingArg", "PromptArg"],
-        "the original HUD SDK's hints about arguments (annotate them with plain types)",
+        ("hints about arguments", "annotate them with plain types"),
     ),
-    **dict.fromkeys(["Peer", "DEFAULT_SYSTEM_MOUNTS"], "the original HUD SDK's wider workspace"),
-    **dict.fromkeys(["MCPAgent", "MCPToolCall", "MCPToolResult"], "the original HUD SDK's own tool loop"),
-    **dict.fromkeys(["RobotClient", "RobotAgent"], "the original HUD SDK's robot stack"),
+    **dict.fromkeys(
+        ["Peer", "DEFAULT_SYSTEM_MOUNTS"], ("wider workspace", "use its options network and mounts")
+    ),
+    **dict.fromkeys(
+        ["MCPAgent", "MCPToolCall", "MCPToolResult"], ("own tool loop", "use create_agent, or subclass Agent")
+    ),
+    **dict.fromkeys(["RobotClient", "RobotAgent"], _ROBOTS),
     **dict.fromkeys(
         ["ClaudeCLIAgent", "ClaudeCLIConfig", "CodexCLIAgent", "CodexCLIConfig"],
-        "the original HUD SDK's command-line agents",
+        ("command-line agents", "use ClaudeAgent or OpenAIAgent"),
     ),
+    "run_job": ("older API", "use `await Taskset(name, tasks).run(agent)`"),
+    "TaskSet": ("older API", "use Taskset"),
+    "load_taskset": ("older API", "use Taskset.from_file"),
+}
+
+# The same for modules below `hud`.
+_MODULES_NOT_PROVIDED = {
+    "agents.robot": _ROBOTS,
+    "gym": ("older API", "run a gym's row with `await Task(prompt=…, gym=…, evaluate=…).run(agent)`"),
+    "train": _TRAINING,
 }
 
 
@@ -97,9 +120,29 @@ def lazy_names(
             namespace[name] = import_name(modules[name], name)
             return namespace[name]
         if name in _NOT_PROVIDED:
-            # `from hud import X` would replace the text of an AttributeError with its own.
-            raise ImportError(f"{name} belongs to {_NOT_PROVIDED[name]}, which this project does not provide")
+            raise _not_provided(name, *_NOT_PROVIDED[name])
+        path = f"{namespace['__name__']}.{name}"
+        if entry := _MODULES_NOT_PROVIDED.get(path.partition(".")[2]):
+            raise _not_provided(path, *entry)
         module = sys.modules[namespace["__name__"]]
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}", name=name, obj=module)
 
     return resolve
+
+
+def refuse_names(module: str) -> Callable[[str], Any]:
+    """Make the `__getattr__` of a module that exists only to say that it is not provided."""
+
+    def refuse(name: str) -> Any:
+        if name.startswith("_"):  # Tools look for these in every module that is loaded.
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        raise _not_provided(module, *_MODULES_NOT_PROVIDED[module.partition(".")[2]])
+
+    return refuse
+
+
+def _not_provided(name: str, part: str, advice: str) -> ImportError:
+    # `from hud import X` would replace the text of an AttributeError with its own.
+    return ImportError(
+        f"{name} belongs to the original HUD SDK's {part}, which this project does not provide; {advice}"
+    )

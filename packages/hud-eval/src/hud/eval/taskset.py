@@ -86,6 +86,14 @@ class Taskset:
         """Import a file or a folder, and take its `tasks`, or else every row that it names."""
         return cls(Path(source).resolve().stem, read_module(source).tasks)
 
+    @classmethod
+    def from_api(cls, *args: object, **options: object) -> Self:
+        """Raise `NotImplementedError`, since there is no hosted service to load from."""
+        raise NotImplementedError(
+            "Taskset.from_api belongs to the original HUD SDK's hosted service, which this project does not "
+            "provide; save the tasks to a file, and use Taskset.from_file"
+        )
+
     def to_file(self, path: str | os.PathLike[str]) -> Path:
         """Write the rows to a `.json` or `.jsonl` file, and return its path."""
         return write_rows(Path(path), self)

@@ -1,0 +1,5 @@
+"""The original HUD SDK's robot agents, which this project does not provide. Each name in it says so."""
+
+from hud._names import refuse_names
+
+__getattr__ = refuse_names(__name__)
