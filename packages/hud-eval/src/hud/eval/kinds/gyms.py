@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Hashable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,8 @@ from hud._secrets import secrets_in_variables
 from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.kinds.base import TaskKind
 from hud.eval.kinds.gym.package import package_files
-from hud.protocol.gym import GymRow, variables_in
+from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.gym import BROWSER, GymRow, variables_in
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
@@ -55,8 +56,13 @@ class GymKind(TaskKind):
         with authors_fault():
             self.check(task)
         row = GymRow.model_validate(task.args)
-        async with self._start(row, task) as gym, serving_gym(gym, row) as runtime:
-            yield runtime
+        async with AsyncExitStack() as stack:
+            try:
+                gym = await stack.enter_async_context(self._start(row, task))
+            except EnvironmentFailedError as error:
+                _explain_browser_steps(error, row)
+                raise
+            yield await stack.enter_async_context(serving_gym(gym, row))
 
     def grading_files(self, path: Path) -> list[Path]:
         # The rest of the folder often holds the tasks, and agents.
@@ -106,3 +112,20 @@ class WebGymKind(GymKind):
         from hud.eval.kinds.web_gym import open_gym
 
         return open_gym(row, task)
+
+
+def _explain_browser_steps(error: EnvironmentFailedError, row: GymRow) -> None:
+    """Raise an error that shows a web gym's form, if a custom gym lacks one of the browser's steps."""
+    from hud.eval.kinds.gym.controller import NoControllerError
+    from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS
+
+    if row.gym == BROWSER:
+        return
+    for name in (call.function for call in (*row.setup, *row.evaluate)):
+        is_missing = isinstance(error, NoControllerError) or f"no function {name!r}" in error.failure.message
+        if is_missing and name in {*SETUPS, *EVALUATIONS}:
+            message = (
+                f"{error.failure.message}\n{name!r} is a step of the built-in browser; to test a web app "
+                f'with it, write gym="{BROWSER}", services=[CustomGym(…)]'
+            )
+            raise type(error)(Failure(error.failure.type, message), error.output) from None

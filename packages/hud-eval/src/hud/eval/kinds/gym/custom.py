@@ -10,11 +10,11 @@ from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
 from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
 from hud.eval.docker.sandbox.shell import serving_shell
-from hud.eval.kinds.gym.controller import Controller, NoControllerError, running_controller
+from hud.eval.kinds.gym.controller import Controller, running_controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
 from hud.protocol.capability import Capability
-from hud.protocol.errors import EnvironmentFailedError, Failure
-from hud.protocol.gym import BROWSER, Call, CustomGym, GymRow
+from hud.protocol.errors import EnvironmentFailedError
+from hud.protocol.gym import Call, CustomGym, GymRow
 from hud.protocol.task import Task
 from hud.sandbox.wire import RefusedError
 
@@ -58,7 +58,7 @@ class _Started:
 @asynccontextmanager
 async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
     """Start the row's image, wait for its ports and screen, and serve a shell in it."""
-    gym, seconds, controller = row.gym, startup_seconds(task), None
+    gym, seconds = row.gym, startup_seconds(task)
     assert isinstance(gym, CustomGym)
     async with AsyncExitStack() as stack:
         sandbox = await stack.enter_async_context(running_gym(gym, task))
@@ -66,30 +66,10 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
         ports = await _open_ports(sandbox, gym, seconds)
         screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
         served = set(sandbox.ports) & await sandbox.listening() if sandbox.ports else set()
-        try:
-            controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
-            await controller.prepare(row.setup, row.evaluate)
-        except EnvironmentFailedError as error:
-            _explain_browser_steps(error, row, controller)
-            raise
+        controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
+        await controller.prepare(row.setup, row.evaluate)
         shell = await stack.enter_async_context(serving_shell(sandbox))
         yield _Started([*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
-
-
-def _explain_browser_steps(error: EnvironmentFailedError, row: GymRow, controller: Controller | None) -> None:
-    """Raise an error that shows a web app's form, if a function that the row lacks is a browser's step."""
-    if not isinstance(error, NoControllerError) and error.failure.type != "LookupError":
-        return
-    from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS
-
-    defined = controller.names if controller else []
-    for call in (*row.setup, *row.evaluate):
-        if call.function not in defined and call.function in {*SETUPS, *EVALUATIONS}:
-            message = (
-                f"{error.failure.message.rstrip('.?')}. {call.function!r} is a step of the built-in browser; "
-                f'to test a web app with it, write gym="{BROWSER}", services=[CustomGym(…)]'
-            )
-            raise type(error)(Failure(error.failure.type, message), error.output) from None
 
 
 async def _open_ports(sandbox: AttachedContainer, gym: CustomGym, seconds: float) -> list[Capability]:
