@@ -13,6 +13,8 @@ from hud import DockerRuntime, Runtime, RuntimeConfig, Taskset, connect
 from hud.clients import HudProtocolError
 from hud.eval import rollout
 from hud.eval.docker.api.errors import EngineUnreachableError
+from hud.eval.docker.containers.container import Container
+from hud.eval.docker.containers.served import _answers
 from hud.eval.providers.docker import DockerBindMount
 from tests.containers.engines import Gateway, box_image, row
 from tests.support.engine import base_image
@@ -168,6 +170,31 @@ async def test_a_command_that_serves_nothing_is_named(entrypoint, words):
         row("add", a=1), DockerRuntime(box_image(), run_args=["--entrypoint", entrypoint])
     )
     assert (error.fault, words in error.message) == ("environment", True), error
+
+
+async def test_a_container_that_has_ended_is_not_taken_for_the_next_owner_of_its_port(scope, monkeypatch):
+    async def another_answers(port, image):
+        monkeypatch.setattr("hud.eval.docker.containers.served._answers", _answers)
+        await asyncio.to_thread(lambda: scope.docker("exec", *scope.list("container"), "touch", "/tmp/end"))
+        await asyncio.to_thread(lambda: scope.docker("wait", *scope.list("container")))
+        return True
+
+    monkeypatch.setattr("hud.eval.docker.containers.served._answers", another_answers)
+    script = "until [ -e /tmp/end ]; do sleep 0.1; done; sleep 1"
+    provider = DockerRuntime(box_image(), env_vars={"ON_IMPORT": f"os.execlp('sh', 'sh', '-c', {script!r})"})
+    error = await failure_of(row("add", a=1), provider)
+    assert (error.fault, "before it served" in error.message) == ("environment", True), error
+
+
+async def test_a_port_that_is_published_a_moment_after_the_start_is_waited_for(monkeypatch):
+    inspect, late = Container.inspect, [{}, {"8765/tcp": [{"HostIp": "127.0.0.1", "HostPort": ""}]}]
+
+    async def as_docker_desktop(container):
+        return await inspect(container) | ({"NetworkSettings": {"Ports": late.pop()}} if late else {})
+
+    monkeypatch.setattr(Container, "inspect", as_docker_desktop)
+    assert (await row("add", a=1).run(adder, runtime=DockerRuntime(box_image()))).reward == 1
+    assert late == []
 
 
 @pytest.mark.parametrize(

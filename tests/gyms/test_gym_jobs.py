@@ -9,7 +9,8 @@ import pytest
 
 from hud import Job, SubprocessRuntime, Task, Taskset
 from hud.eval.store import StoreError
-from tests.containers.engines import scope, sshd  # noqa: F401
+from hud.types import CustomGym
+from tests.containers.engines import Gateway, scope, sshd  # noqa: F401
 from tests.gyms.boxes import gym, idle, plain_image, typing
 from tests.jobs.support import everything_in
 from tests.support.engine import base_image
@@ -47,6 +48,26 @@ async def test_they_mix_with_other_rows(has_runtime, write):
     rows = [*Taskset.from_file(source), Task(prompt="Go.", gym=gym(), evaluate=("give", 0.5))]
     job = await Taskset("mixed", rows).run(idle, SubprocessRuntime(source) if has_runtime else None)
     assert [run.reward for run in job.runs] == [0.25, 0.5]
+
+
+async def test_a_verifier_can_grade_a_row_that_has_no_evaluate(write):
+    source = write("env.py", ENV)
+    (verifier,) = Taskset.from_file(source)
+    job = await Task(prompt="Go.", gym=gym(), verifier=verifier).run(idle, SubprocessRuntime(source))
+    assert (job.errors, job.reward) == ([], 0.25)
+
+
+def test_checking_the_rows_of_one_gym_builds_it_once(write, tmp_path):
+    write("box/Dockerfile", f"FROM {base_image()}\n")
+    write("box/hud_controller.py", "def give(score):\n    return score\n")
+    box = CustomGym(location="local", image_or_build_context=tmp_path / "box")
+    rows = [Task(prompt=f"Go {number}.", gym=box, evaluate=("give", 0)) for number in range(3)]
+    Taskset("t", rows).to_file(tmp_path / "tasks.jsonl")
+    with Gateway() as gateway:
+        checked = hud(
+            "check", tmp_path / "tasks.jsonl", "--max-concurrent", 1, env={"DOCKER_HOST": gateway.host}
+        )
+        assert (checked.returncode, gateway.count(r"POST \S*/build\?")) == (0, 1), checked.stdout
 
 
 def test_the_commands_take_a_mixed_file(write, tmp_path):

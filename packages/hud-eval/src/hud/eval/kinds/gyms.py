@@ -43,7 +43,7 @@ class GymKind(TaskKind):
         for gym in row.images:
             check_gym(gym)
         self._check_calls(row)
-        if not row.evaluate:
+        if not (row.evaluate or task.verifier):
             raise ValueError(
                 f"{task.slug} has no evaluate, so nothing could grade it; add one, such as {self.example}"
             )

@@ -23,8 +23,10 @@ from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.report import print_causes
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
 from hud.eval.common.batch import batch
+from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.router import Router
-from hud.eval.run import rollout
+from hud.eval.rollouts.attempt import Attempt
+from hud.eval.rollouts.checks import check_row
 from hud.protocol.task import Task
 
 _COUNT = click.IntRange(min=1)
@@ -132,7 +134,11 @@ async def _play_idle(
 
     async def work() -> None:
         for task in waiting:
-            on_run(await rollout(task, idle, runtime=provider, setup_timeout=timeout, grade_timeout=timeout))
+            # Not by `rollout`, which is a batch of its own and would build each row's image again.
+            check_row(task, idle)
+            attempt = Attempt(task, Timeouts(None, timeout, timeout), None, None)
+            await asyncio.create_task(attempt.play(idle, provider))
+            on_run(attempt.run)
 
     async with batch(provider.open_batch(None)), asyncio.TaskGroup() as workers:
         for _ in range(min(width, len(tasks))):

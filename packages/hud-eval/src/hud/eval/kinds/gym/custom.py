@@ -25,10 +25,11 @@ class _Started:
 
     capabilities: Sequence[Capability]
     containers: Sequence[AttachedContainer]
-    controller: Controller
+    controller: Controller | None
     served: Set[int]
 
     async def set_up(self, call: Call) -> None:
+        assert self.controller is not None
         await self.controller.set_up(call)
 
     async def settle(self) -> None:
@@ -52,13 +53,14 @@ class _Started:
                 )
 
     async def evaluate(self, call: Call, answer: Any) -> object:
+        assert self.controller is not None
         return await self.controller.evaluate(call, answer)
 
 
 @asynccontextmanager
 async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
     """Start the row's image, wait for its ports and screen, and serve a shell in it."""
-    gym, seconds = row.gym, startup_seconds(task)
+    gym, seconds, controller = row.gym, startup_seconds(task), None
     assert isinstance(gym, CustomGym)
     async with AsyncExitStack() as stack:
         sandbox = await stack.enter_async_context(running_gym(gym, task))
@@ -66,8 +68,9 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
         ports = await _open_ports(sandbox, gym, seconds)
         screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
         served = set(sandbox.ports) & await sandbox.listening() if sandbox.ports else set()
-        controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
-        await controller.prepare(row.setup, row.evaluate)
+        if row.setup or row.evaluate:
+            controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
+            await controller.prepare(row.setup, row.evaluate)
         shell = await stack.enter_async_context(serving_shell(sandbox))
         yield _Started([*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
 

@@ -21,6 +21,8 @@ from hud.eval.kinds.gym.scoring import grade_of
 from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, GymRow
 from hud.protocol.runtime import Runtime
 
+_NO_EVALUATE = "the row has no evaluate, so there is nothing to grade it by"
+
 
 @asynccontextmanager
 async def serving_gym(gym: Gym, row: GymRow) -> AsyncIterator[Runtime]:
@@ -49,6 +51,8 @@ def _environment_of(gym: Gym, row: GymRow) -> Environment:
             for call in row.setup:
                 await gym.set_up(call)
         answer = yield row.prompt
+        if not row.evaluate:
+            raise ValueError(_NO_EVALUATE)
         async with _unless_lost(gym):
             await gym.settle()
             scores = [(call.function, await gym.evaluate(call, answer)) for call in row.evaluate]
