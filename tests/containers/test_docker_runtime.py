@@ -13,6 +13,7 @@ from hud import DockerRuntime, Runtime, RuntimeConfig, Taskset, connect
 from hud.clients import HudProtocolError
 from hud.eval import rollout
 from hud.eval.docker.api.errors import EngineUnreachableError
+from hud.eval.docker.containers import security
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.containers.served import _answers
 from hud.eval.providers.docker import DockerBindMount
@@ -184,6 +185,34 @@ async def test_a_container_that_has_ended_is_not_taken_for_the_next_owner_of_its
     provider = DockerRuntime(box_image(), env_vars={"ON_IMPORT": f"os.execlp('sh', 'sh', '-c', {script!r})"})
     error = await failure_of(row("add", a=1), provider)
     assert (error.fault, "before it served" in error.message) == ("environment", True), error
+
+
+async def test_a_newer_engines_masks_and_socket_rules_hold(monkeypatch):
+    monkeypatch.setattr(security, "_KNOWN_API_VERSION", "1.0")
+    monkeypatch.setattr(security, "_MASKED", [])
+    sockets = (
+        'for family in 2 38 40; do python -c "import socket; socket.socket($family)" 2>&1 | tail -n 1; done'
+    )
+    job = await row("shell", command=f"grep -c /proc/keys /proc/mounts; {sockets}").run(
+        idle, runtime=DockerRuntime(box_image())
+    )
+    assert job.runs[0].prompt.splitlines() == [
+        "1",
+        *["PermissionError: [Errno 1] Operation not permitted"] * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("_seccomp_profile", lambda: "/a/path"), ("_WHOLE_PROC", {"Source": "/dev/null"})]
+)
+async def test_an_engine_that_refuses_our_isolation_gets_advice_that_works(name, value, monkeypatch):
+    if name == "_WHOLE_PROC":  # As on a rootless engine, the runtime fails to mount it.
+        value = security._WHOLE_PROC | value | {"Target": "/proc/dev/hud"}
+    monkeypatch.setattr(security, name, value)
+    error = await failure_of(row("add", a=1), DockerRuntime(box_image()))
+    assert "env_vars={'HUD_REQUIRE_ISOLATION': '0'}" in error.message
+    provider = DockerRuntime(box_image(), env_vars={"HUD_REQUIRE_ISOLATION": "0"})
+    assert (await row("add", a=1).run(adder, runtime=provider)).reward == 1
 
 
 async def test_a_port_that_is_published_a_moment_after_the_start_is_waited_for(monkeypatch):

@@ -8,20 +8,29 @@ any whole /proc among the mounts, even one that no path leads to, and makes a ne
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from docker.utils import version_lt
+
 from hud.environment.isolation import REQUIRED
+from hud.eval.docker.containers.container import created
+from hud.eval.docker.engine.engine import Engine
+from hud.eval.docker.images.image import Image
 
 _SANDBOX_CALLS = [
     *("clone", "unshare", "setns", "sethostname"),
     *("mount", "mount_setattr", "umount2", "pivot_root"),
     *("fsopen", "fsconfig", "fsmount", "move_mount", "open_tree"),
 ]
-# Docker has withdrawn these since the profile that we build on.
-_WITHDRAWN_CALLS = {"io_uring_enter", "io_uring_register", "io_uring_setup", "socket"}
-_AF_VSOCK = 40
+# Docker has withdrawn these since the profile that we build on. It leaves `socketcall`, whose arguments
+# seccomp can't read, to AppArmor, which we turn off.
+_WITHDRAWN_CALLS = {"io_uring_enter", "io_uring_register", "io_uring_setup", "socket", "socketcall"}
+# Every address family but AF_ALG (38) and AF_VSOCK (40).
+_SOCKET_FAMILIES = [("SCMP_CMP_LT", 38), ("SCMP_CMP_EQ", 39), ("SCMP_CMP_GT", 40)]
+# That of the engine whose profile and list we have.
+_KNOWN_API_VERSION = "1.41"
 
 _COVER = "/dev/hud"
 _WHOLE_PROC = {
@@ -39,10 +48,21 @@ _MASKED = [
 ]
 
 
-def with_isolation(body: Mapping[str, Any]) -> dict[str, Any]:
+async def masked_by(engine: Engine, image: Image, platform: str | None) -> list[str]:
+    """Return the paths that a newer engine masks by default. Only a container's record has them."""
+
+    async def ask() -> list[str]:
+        async with created(engine, image, {"Entrypoint": ["none"]}, platform=platform) as container:
+            return list((await container.inspect())["HostConfig"].get("MaskedPaths") or ())
+
+    return await engine.once(masked_by, ask) if version_lt(_KNOWN_API_VERSION, engine.api.api_version) else []
+
+
+def with_isolation(body: Mapping[str, Any], masked: Sequence[str] = ()) -> dict[str, Any]:
     """Add what bubblewrap needs to the Engine API's request to create a served container.
 
-    What the user has chosen stands. With the variable set to 0, all of Docker's defaults do.
+    What the user has chosen stands. With the variable set to 0, all of Docker's defaults do. `masked` is
+    what `masked_by` gave.
     """
     variables = list(body.get("Env") or ())
     chosen = [entry.partition("=")[2] for entry in variables if entry.startswith(f"{REQUIRED}=")]
@@ -59,7 +79,7 @@ def with_isolation(body: Mapping[str, Any]) -> dict[str, Any]:
                 options.append(f"{name}={value}")
         host["SecurityOpt"] = options
         if host.get("MaskedPaths") != []:
-            host["MaskedPaths"] = [*(host.get("MaskedPaths") or _MASKED), _COVER]
+            host["MaskedPaths"] = [*(host.get("MaskedPaths") or dict.fromkeys([*_MASKED, *masked])), _COVER]
             host["Mounts"] = [*(host.get("Mounts") or ()), _WHOLE_PROC]
     return {**body, "Env": variables, "HostConfig": host}
 
@@ -71,7 +91,8 @@ def _seccomp_profile() -> str:
     rules = [rule for rule in profile["syscalls"] if rule["names"] != ["clone"]]
     for rule in rules:
         rule["names"] = [name for name in rule["names"] if name not in _WITHDRAWN_CALLS]
-    not_vsock = {"index": 0, "value": _AF_VSOCK, "op": "SCMP_CMP_NE"}
-    rules.append({"names": ["socket"], "action": "SCMP_ACT_ALLOW", "args": [not_vsock]})
+    for comparison, family in _SOCKET_FAMILIES:
+        condition = {"index": 0, "value": family, "op": comparison}
+        rules.append({"names": ["socket"], "action": "SCMP_ACT_ALLOW", "args": [condition]})
     rules.append({"names": _SANDBOX_CALLS, "action": "SCMP_ACT_ALLOW"})
     return json.dumps({**profile, "syscalls": rules}, separators=(",", ":"))

@@ -7,17 +7,18 @@ import re
 import secrets
 import signal
 import tarfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
+from hud.environment.isolation import REQUIRED
 from hud.eval.docker.api.errors import ContainerLostError, EngineError
 from hud.eval.docker.containers.container import Container, Exit, created
-from hud.eval.docker.containers.security import with_isolation
+from hud.eval.docker.containers.security import masked_by, with_isolation
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
 from hud.protocol.errors import EnvironmentFailedError, Failure
@@ -35,6 +36,7 @@ _PROBE_PAUSE_SECONDS = 0.25
 _PROBE_SECONDS = 5
 _STOP_SECONDS = 60
 _HURRIED_STOP_SECONDS = 3
+_REFUSES_ISOLATION = re.compile(r"seccomp profile|/dev/hud")
 _UNRUNNABLE = re.compile(r"executable file not found|exec: |exec format|unable to find user|chdir")
 
 
@@ -73,15 +75,17 @@ async def served(
     if not any(it.get(key) for it in (config, image.config) for key in ("Cmd", "Entrypoint")):
         raise _fault("NoCommand", f"{image.name} has no command; {_advice(port)}")
     token, announced = secrets.token_hex(16), asyncio.Event()
-    request = with_isolation(_expecting_token(config))
+    request = with_isolation(_expecting_token(config), await masked_by(engine, image, platform))
     async with AsyncExitStack() as stack:
-        container = await stack.enter_async_context(
-            created(engine, image, request, ports=[] if through else [port], platform=platform)
-        )
+        with _explaining_refusals():
+            container = await stack.enter_async_context(
+                created(engine, image, request, ports=[] if through else [port], platform=platform)
+            )
         await _hand_over(container, request, token)
         if prepare:
             await prepare(container)
-        await _start(container, announced)
+        with _explaining_refusals():
+            await _start(container, announced)
         try:
             local_port = await stack.enter_async_context((through or container).reach(port))
         except EngineError:
@@ -97,6 +101,21 @@ async def served(
             await uninterrupted(container.stop(_HURRIED_STOP_SECONDS))
             raise
         _check_stop(container, await container.stop(_STOP_SECONDS))
+
+
+@contextmanager
+def _explaining_refusals() -> Iterator[None]:
+    """Say what to do if the engine refuses what `with_isolation` added, as Podman and rootless Docker may."""
+    try:
+        yield
+    except EngineError as error:
+        if not _REFUSES_ISOLATION.search(str(error)):
+            raise
+        advice = (
+            "This engine refuses the options that isolate a workspace inside a container. Use Docker as "
+            f"root, or do without that: DockerRuntime(…, env_vars={{'{REQUIRED}': '0'}})"
+        )
+        raise _fault("IsolationRefused", f"{str(error)[:300]}\n{advice}") from None
 
 
 def _expecting_token(config: Mapping[str, Any]) -> dict[str, Any]:
