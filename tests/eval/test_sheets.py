@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -180,6 +181,12 @@ def test_between_commas_a_point_is_a_decimal_point(column):
     assert column("ratio", "1.234", separator=",") == [1.234]
 
 
+def test_in_a_column_of_whole_numbers_a_comma_separates_thousands(column):
+    assert column("count", '"1,200"', separator=",") == column("count", "1,200") == [1200]
+    assert column("count", '"1,000"', separator=",") == [1000]
+    assert column("count", "1.000", "1.200") == [1000, 1200]
+
+
 @pytest.mark.parametrize(
     ("name", "cells", "message"),
     [
@@ -192,6 +199,7 @@ def test_between_commas_a_point_is_a_decimal_point(column):
         ("ratio", ["1e999"], "too large"),
         ("count", ["2²"], "takes a number"),
         ("count", ["1.5"], "whole number"),
+        ("count", ["1,200", "12,0"], "whole number"),
         ("count", ["1.23457E+11"], "dropped its last digits"),
         ("day", ["01/02/2024"], "write 2024-02-01 or 2024-01-02"),
         ("day", ["45322"], "written as in 2024-01-31"),
@@ -217,7 +225,7 @@ def test_a_doubtful_cell_is_refused_with_its_line_and_the_fix(column, name, cell
         ("Title\n\nqestion,expected_anser\nq,a", ":3: unknown column 'qestion'; did you mean 'question'"),
         (CLEAN.replace("weight", "slgu"), ":1: .*did you mean 'slug'"),
         (CLEAN.replace("weight", "Question"), ":1: the column 'Question' repeats 'question'"),
-        (CLEAN.replace("weight", "id"), ":2: unknown template '1.5'.*called slug"),
+        (CLEAN.replace("weight", "template"), ":2: unknown template '1.5'.*called slug"),
         ("x,y\nz,w\n", ":1: no line names the columns.*question, expected_answer"),
         (CLEAN + "q,,2\n", ":5: .*missing argument 'expected_answer'"),
         (CLEAN + "q,a,2,3\n", ":5: '3' is in column 4, which has no heading"),
@@ -242,11 +250,34 @@ def test_a_last_task_may_be_called_total(read):
     ("word", "encoding"),
     [("Привет", "cp1251"), ("日本語", "shift_jis"), ("中文", "gbk"), ("café", "mac_roman")],
 )
-def test_another_code_page_must_be_named(read, word, encoding):
+def test_another_code_page_gets_a_warning_until_it_is_named(read, caplog, word, encoding):
     data = f"question,expected_answer\n{word},a\n".encode(encoding)
-    with pytest.raises(ValueError, match=r"rows\.csv:2: .*--encoding"):
-        read(data)
-    assert read(data, encoding=encoding) == [quiz(word, "a")]
+    assert read(data, encoding=encoding) == [quiz(word, "a")] and not caplog.text
+    [task] = read(data)
+    assert re.search(
+        rf"rows\.csv:2: .*Windows-1252: .*{re.escape(task.args['question'])}.*--encoding", caplog.text
+    )
+
+
+@pytest.mark.parametrize("text", ["5 €", "£3", "½", "Où", "naïve", "™", "\x1b[31mé\x1b[0m"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_a_short_file_is_not_taken_for_another_encoding(read, caplog, text, encoding):
+    assert read(f"text\n{text}".encode(encoding), zoo) == [typed(text)]
+    assert ("--encoding" in caplog.text) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "message"),
+    [
+        (b"\xef\xbb\xbftext\n\xe9", None, ":2: this is not UTF-8"),
+        (b"text\n\x81\xe9", None, ":2: this is not UTF-8"),
+        (b"text\n\xe9", "utf-8", ":2: this is not UTF-8"),
+        (b"text\na", "hex", ": there is no encoding 'hex'"),
+    ],
+)
+def test_bytes_that_do_not_fit_their_encoding_are_refused(read, data, encoding, message):
+    with pytest.raises(ValueError, match=rf"rows\.csv{message}"):
+        read(data, zoo, encoding=encoding)
 
 
 def test_what_was_assumed_is_said(read, caplog):

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -80,6 +81,30 @@ def test_a_row_in_an_array_has_its_line_too(write):
 def test_a_bad_value_deep_in_an_array_has_its_own_line(write, value):
     with pytest.raises(ValueError, match=r"tasks\.json:4: bad JSON at column 7"):
         Taskset.from_file(write("tasks.json", f'[\n{LINES[0]},\n{{"args":\n{{"x": {value}}}}}]'))
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize(
+    ("last", "message"), [("k99999", "'k99999' is given twice"), ("k", "2,000 different")]
+)
+def test_an_object_with_very_many_keys_is_refused_without_a_long_wait(write, last, message):
+    members = ", ".join(f'"{key}": 1' for key in [*(f"k{n}" for n in range(100_000)), last])
+    with pytest.raises(ValueError, match=rf"tasks\.jsonl:1: .*{message}"):
+        Taskset.from_file(write("tasks.jsonl", f"{{{members}}}"))
+
+
+@pytest.mark.parametrize("name", ["tasks.jsonl", "tasks.csv"])
+def test_an_enormous_line_is_refused(write, name):
+    os.truncate(path := write(name, JSONL), 10**9)
+    with pytest.raises(ValueError, match=f"{name}:3: this line is longer than 256 MiB"):
+        Taskset.from_file(path)
+
+
+def test_json_that_is_not_unicode_is_refused_until_its_encoding_is_named(tmp_path):
+    (path := tmp_path / "a.json").write_bytes('\n{"env": "e", "id": "é"}'.encode("cp1252"))
+    with pytest.raises(ValueError, match=r"a\.json:2: this is not UTF-8; .*--encoding"):
+        Taskset.from_file(path)
+    assert list(Taskset.from_file(path, encoding="cp1252").tasks) == ["é"]
 
 
 def test_rows_whose_hashes_meet_by_chance_are_both_kept(write):

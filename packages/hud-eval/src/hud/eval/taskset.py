@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
@@ -17,7 +17,7 @@ from hud.eval.rollouts.checks import check_row
 from hud.eval.scheduling.budget import Budget
 from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
 from hud.eval.stream import RowSource, Stream
-from hud.eval.task_files import Rows, read_module, read_rows, write_rows
+from hud.eval.task_files import Rows, read_module, read_rows, stem_of, write_rows
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
@@ -67,19 +67,24 @@ class Taskset:
         *,
         env: str | os.PathLike[str] | Environment | None = None,
         encoding: str | None = None,
+        rename: Mapping[str, str | None] | None = None,
     ) -> Self:
         """Read the rows of a file or a folder.
 
         Args:
-            path: A `.py`, `.json`, `.jsonl`, `.csv` or `.tsv` file, or a folder.
-            env: The environment whose templates give a sheet's columns their types. By default, the env.py
-                beside the sheet.
+            path: A `.py`, `.json`, `.jsonl`, `.csv`, `.tsv` or `.parquet` file, or a folder. A data file of
+                text may be gzipped, as in `.jsonl.gz`.
+            env: The environment whose templates give the columns of a sheet or a data set their types. By
+                default, the env.py beside the file.
             encoding: That of a data file which is not Unicode.
+            rename: The argument or field that each of some columns fills, as in `{"problem": "question"}`.
+                None leaves a column out.
 
         Raises:
             SourceError: The file is missing, or has a mistake. The message says where.
         """
-        return cls(Path(path).resolve().stem, read_rows(path, env=env, encoding=encoding).tasks)
+        rows = read_rows(path, env=env, encoding=encoding, rename=rename)
+        return cls(stem_of(Path(path).resolve()), rows.tasks)
 
     @classmethod
     def from_module(cls, source: str | os.PathLike[str]) -> Self:

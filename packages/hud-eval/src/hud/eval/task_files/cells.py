@@ -16,6 +16,7 @@ from hud.eval.common.signatures import Schema
 from hud.eval.task_files.delimited import Quoted
 from hud.eval.task_files.json_rows import parse_json
 from hud.eval.task_files.notations import POINT, moment_readings, number_readings
+from hud.eval.task_files.tables import ABSENT
 from hud.protocol.errors import suggest
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ _HIDDEN = re.compile("[\xa0\u200b\u202f\ufeff]")
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 # From here up, a spreadsheet saves only a number's first digits, as in 1.23457E+11.
 _ROUNDED_FROM = 10**11
+_EXACT_IN_A_FLOAT = 2**53
+_DATES = {"date", "date-time"}
 
 
 class CellReader:
@@ -51,14 +54,53 @@ class CellReader:
             raise ValueError("that is a formula's error; fix the formula, or quote the cell if it is meant")
         return self._convert(str(cell))
 
+    def take(self, value: Any) -> Any:
+        """Fit a record's value, which has a type of its own. Empty text that can't be meant is `ABSENT`."""
+        kind = _TYPE_NAMES.get(type(value))
+        is_whole = kind == "number" and value.is_integer() and abs(value) < _EXACT_IN_A_FLOAT
+        # pandas turns a column of integers into floats if it has a gap.
+        if is_whole and self._takes_only_whole_numbers:
+            value, kind = int(value), "integer"
+        if self._has_only_choices:
+            text = value if isinstance(value, str) else json.dumps(value)
+            return self._choice(text) if text or "" in self._choices else ABSENT
+        if not self._types or None in self._types:
+            return value
+        if isinstance(value, str):
+            return value if self._takes_text else self._convert(value) if value else ABSENT
+        if kind in self._types or (kind == "integer" and "number" in self._types):
+            return value
+        if kind == "integer" and (self._takes_text or self._types == {"boolean"}):
+            return self._convert(str(value))
+        if self._types == {"string"}:
+            raise ValueError(
+                "it takes text, and that could be spelt in several ways; change the argument's type"
+                if self._takes_text
+                else "it takes a date, written as in 2024-01-31"
+            )
+        raise ValueError(f"it takes a JSON {' or '.join(sorted(map(str, self._types)))}")
+
+    @cached_property
+    def _has_only_choices(self) -> bool:
+        return bool(self._choices) and all("enum" in it or "const" in it for it in self._alternatives)
+
+    @cached_property
+    def _takes_only_whole_numbers(self) -> bool:
+        types = self._types | {_TYPE_NAMES.get(type(choice)) for choice in self._choices}
+        return "integer" in types and "number" not in types
+
+    @cached_property
+    def _takes_text(self) -> bool:
+        return any(_type_of(it) == "string" and it.get("format") not in _DATES for it in self._alternatives)
+
     @cached_property
     def _convert(self) -> Callable[[str], Any]:
         types, formats = self._types, {it.get("format") for it in self._alternatives}
-        if self._choices and all("enum" in it or "const" in it for it in self._alternatives):
+        if self._has_only_choices:
             return self._choice
         if not types or None in types:
             return _untyped
-        if formats <= {"date", "date-time"}:
+        if formats <= _DATES:
             return self._date if formats == {"date"} else self._datetime
         if types == {"string"}:
             return str
@@ -118,8 +160,10 @@ class CellReader:
             raise ValueError("it takes a number, written plainly as in -1234.5")
         shown = self._number_conventions
         # Where the decimal mark is a comma, spreadsheets separate cells with something else.
-        if not shown and self._separator == "," and "," not in text:
+        if not shown and self._separator == "," and ("," not in text or "number" not in self._types):
             shown = {POINT}
+        if not shown and "number" not in self._types:
+            shown = self._whole_number_conventions
         if (number := _decide(readings, shown)) is None:
             whole, fraction = max(readings.values(), key=abs), min(readings.values(), key=abs)
             fix = f"{whole} or {fraction}0" if "number" in self._types else "it with no separator"
@@ -147,6 +191,14 @@ class CellReader:
     @cached_property
     def _number_conventions(self) -> set[str]:
         return _shown_by(number_readings(cell.strip()) for cell in self._column)
+
+    @cached_property
+    def _whole_number_conventions(self) -> set[str]:
+        """The conventions shown by cells such as 1,200, which is whole in only one reading."""
+        return _shown_by(
+            {convention: it for convention, it in readings.items() if it == it.to_integral_value()}
+            for readings in (number_readings(cell.strip()) for cell in self._column)
+        )
 
     @cached_property
     def _date_conventions(self) -> set[str]:

@@ -5,10 +5,10 @@ The `csv` module doesn't say which cells were quoted, and its limit on a cell's 
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 from hud.eval.common.errors import TaskFileError
+from hud.eval.task_files.tables import Record, Table
 
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _MOST_ROWS_ABOVE_HEADER = 50
@@ -22,29 +22,12 @@ class Trimmed(str):
     """A cell that had spaces at its ends, and no quotes to keep them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
-    """One row of cells, with the number of the line on which it starts."""
-
-    line: int
-    cells: list[str]
-
-
-@dataclass(frozen=True)
-class Table:
-    """A sheet's separator, its header, and the rows below that."""
-
-    separator: str
-    header: Record
-    body: list[Record]
-
-
 def read_table(text: str, name: str, is_known: Callable[[str], bool]) -> Table | None:
     """Split a sheet into its header and rows, or return None if it is empty.
 
     The header is the first row with the most known names, under the separator that gives it those.
     """
-    separators = "\t,;|" if name.lower().endswith(".tsv") else ",;\t|"
+    separators = "\t,;|" if name.lower().endswith((".tsv", ".tsv.gz")) else ",;\t|"
     if declared := _DECLARED.match(text):
         separators, text = declared[1], text[declared.end() :]
     best, separator, header = (-1, 0), separators[0], None
@@ -59,7 +42,7 @@ def read_table(text: str, name: str, is_known: Callable[[str], bool]) -> Table |
     # Many programs write TSV with no quoting at all, so there a quote may be plain text.
     if separator != "\t":
         _check_quotes([header, *body], name)
-    return Table(separator, header, body)
+    return Table(header, body, separator)
 
 
 def _check_quotes(records: list[Record], name: str) -> None:

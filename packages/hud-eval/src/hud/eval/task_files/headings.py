@@ -1,13 +1,16 @@
-"""What each column of a sheet is for."""
+"""What each column of a sheet or a data set is for."""
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from hud.eval.common.signatures import Signature
 from hud.protocol.task import Task
+
+# The heading to read in place of a column's own. An empty one, or None, leaves the column out.
+Renames = Mapping[str, str | None]
 
 # `template` serves when `id` is an argument's name.
 _FIELDS = {name: name for name in Task.model_fields} | {"template": "id"}
@@ -19,21 +22,33 @@ _LONGEST_HEADING = 200
 class Heading:
     """What a column fills: a row's `field`, `args` or `columns`. An `unknown` one is kept with the last."""
 
-    role: Literal["field", "args", "columns", "unknown"]
+    role: Literal["field", "args", "columns", "unknown", "left out"]
     name: str
 
 
 class Vocabulary:
     """The headings that mean something to these templates, in any case and with any spacing."""
 
-    def __init__(self, signatures: Iterable[Signature]) -> None:
+    def __init__(self, signatures: Iterable[Signature], rename: Renames) -> None:
+        self._rename = rename
         self.arguments = list(dict.fromkeys(name for it in signatures for name in it.arguments))
 
     def knows(self, text: str) -> bool:
         return len(text) <= _LONGEST_HEADING and self.read(text).role != "unknown"
 
+    def renamed(self, text: str) -> str:
+        """Return the heading that a column is read by, which is empty if the column is left out."""
+        column = _match(text, list(self._rename)) if self._rename else None
+        return (text if column is None else self._rename[column] or "").strip()
+
+    def unused_renames(self, header: Iterable[str]) -> list[str]:
+        used = {_match(text, list(self._rename)) for text in header} if self._rename else set()
+        return [column for column in self._rename if column not in used]
+
     def read(self, text: str) -> Heading:
-        text = text.strip()
+        original, text = text.strip(), self.renamed(text)
+        if original and not text:
+            return Heading("left out", original)
         if prefixed := _PREFIXED.fullmatch(text):
             if prefixed[1].lower() == "columns":
                 return Heading("columns", _snake_case(prefixed[2]))
@@ -51,7 +66,12 @@ class Vocabulary:
         """The argument or field that has no column, and that this unknown heading is close to."""
         key = _key(name)
         arguments = {_key(it): it for it in self.unfilled(headings)}
-        fields = {_key(it): it for it, field in _FIELDS.items() if Heading("field", field) not in headings}
+        # Data sets have columns such as `idx` and `tags`, which are no slips for `id` and `args`.
+        fields = {
+            _key(it): it
+            for it, field in _FIELDS.items()
+            if Heading("field", field) not in headings and it != "id" and it[0] == key[:1]
+        }
         near = (
             difflib.get_close_matches(key, arguments, n=1, cutoff=0.66)
             or [it for it in arguments if _abbreviates(it, key) or _abbreviates(key, it)]

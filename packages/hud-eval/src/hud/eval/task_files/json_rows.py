@@ -1,9 +1,11 @@
 """Rows as JSON: an array, `{"tasks": […]}`, or one object after another, whatever the file's suffix."""
 
+import difflib
 import json
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -23,13 +25,31 @@ _SEPARATOR = re.compile(r"[\s,:]*")
 _TRAILING_COMMA = re.compile(r",\s*[\]}]")
 
 
-def read_json(text: str, name: str) -> Rows:
-    rows, line, counted = Rows(), 1, 0
+def values_in(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Yield each row or record of a file, with the line on which it starts."""
+    line, counted = 1, 0
     for offset, value in _Scanner(text, name).rows():
         line += text.count("\n", counted, offset)
         counted = offset
+        yield line, value
+
+
+def rows_of(values: Iterable[tuple[int, Any]], name: str) -> Rows:
+    rows = Rows()
+    for line, value in values:
         rows.add(to_task(value, place := f"{name}:{line}"), place)
     return rows
+
+
+def is_record(value: object) -> bool:
+    """Whether a value is a data set's plain record, and not a row or a failed attempt at one."""
+    if not isinstance(value, dict) or "gym" in value:
+        return False
+    if not value.keys() >= {"env", "id"}:
+        return True
+    others = value.keys() - Task.model_fields.keys()
+    is_a_slip = (difflib.get_close_matches(key, Task.model_fields, cutoff=0.8) for key in others)
+    return "args" not in value and not all(is_a_slip)
 
 
 def to_task(value: object, place: str) -> Task:
@@ -94,12 +114,12 @@ class _Scanner:
         self._name = name
 
     def rows(self) -> Iterator[tuple[int, Any]]:
-        at = self._skip(_GAP, 0)
+        at = first = self._skip(_GAP, 0)
         while at < len(self._text):
             value, end = self._decode(at)
             if isinstance(value, list):
                 yield from self._members(at)
-            elif isinstance(value, dict) and isinstance(value.get("tasks"), list) and "env" not in value:
+            elif _wraps_rows(value, is_alone=at == first and self._skip(_GAP, end) == len(self._text)):
                 members = list(self._members(at))
                 yield from self._members(members[2 * list(value).index("tasks") + 1][0])
             else:
@@ -139,11 +159,19 @@ class _Scanner:
         raise TaskFileError(f"{self._name}:{line}: bad JSON at column {column}: {problem}")
 
 
+def _wraps_rows(value: Any, is_alone: bool) -> bool:
+    """Whether an object is `{"tasks": […]}`, and not one of many records that have such a column."""
+    if not isinstance(value, dict) or not isinstance(value.get("tasks"), list) or "env" in value:
+        return False
+    starts_with_row = any(isinstance(it, dict) and not is_record(it) for it in value["tasks"][:1])
+    return is_alone or len(value) == 1 or starts_with_row
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"the key {next(key for key in keys if keys.count(key) > 1)!r} is given twice")
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r:.80} is given twice")
     return members
 
 

@@ -17,7 +17,7 @@ from hud._command_errors import BadInput
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
 from hud.eval.cli.inputs.provider import choose_provider
-from hud.eval.cli.inputs.rows import load_rows
+from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.report import print_causes
@@ -27,6 +27,7 @@ from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.rollouts.checks import check_row
+from hud.eval.task_files.headings import Renames
 from hud.protocol.task import Task
 
 _COUNT = click.IntRange(min=1)
@@ -47,6 +48,7 @@ class _Finding:
 @click.argument("source", default=".")
 @click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
 @click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")
+@shuffle_options
 @click.option("--max-reward", default=0.0, metavar="R", help="The most that doing nothing may earn (0).")
 @click.option(
     "--runtime",
@@ -57,6 +59,7 @@ class _Finding:
     "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
 )
 @click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
+@rename_option
 @click.option("--max-concurrent", default=8, type=_COUNT, metavar="N", help="Tasks at once (8).")
 @click.option(
     "--timeout",
@@ -71,10 +74,13 @@ def command(
     source: str,
     task_ids: str | None,
     limit: int | None,
+    shuffle: bool,
+    seed: int | None,
     max_reward: float,
     runtime: str,
     env_file: str | None,
     encoding: str | None,
+    rename: Renames,
     max_concurrent: int,
     timeout: float,
     as_json: bool,
@@ -97,7 +103,16 @@ def command(
         raise BadInput("--max-reward and --timeout take numbers, not nan")
     show_logs(verbose=verbose)
     with reserved_stdout() as stdout:
-        rows = load_rows(source, task_ids, limit, runtime=runtime, env_file=env_file, encoding=encoding)
+        rows = load_rows(
+            source,
+            task_ids,
+            limit,
+            runtime=runtime,
+            env_file=env_file,
+            encoding=encoding,
+            rename=rename,
+            seed=shuffle_seed(shuffle, seed),
+        )
         provider = choose_provider(runtime, source, env_file, rows)
         found: dict[str, _Finding] = {}
         failed: dict[str, Run] = {}

@@ -12,7 +12,7 @@ from hud.eval.cli.commands.stored_job import budget_options, remember_command, r
 from hud.eval.cli.inputs.agents import check_overrides, config_of_full, load_agent, parse_config
 from hud.eval.cli.inputs.image_names import image_in, runtime_for
 from hud.eval.cli.inputs.provider import choose_provider
-from hud.eval.cli.inputs.rows import load_rows
+from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed
 from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, secret_option
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
@@ -20,6 +20,7 @@ from hud.eval.common.timeouts import DEFAULT_STEP_TIMEOUT
 from hud.eval.job import Job, JobWork
 from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT
 from hud.eval.task_files import name_of
+from hud.eval.task_files.headings import Renames
 from hud.eval.taskset import Taskset
 
 _COUNT = click.IntRange(min=1)
@@ -57,6 +58,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 )
 @click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
 @click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")
+@shuffle_options
 @click.option("--model", "-m", help="Short for -c model=…")
 @click.option("--max-steps", type=_COUNT, metavar="N", help="Short for -c max_steps=…")
 @click.option("--config", "-c", "pairs", multiple=True, metavar="KEY=VALUE", help="Set the agent's config.")
@@ -71,6 +73,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
     "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
 )
 @click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
+@rename_option
 @click.option(
     "--retries",
     default=0,
@@ -98,6 +101,8 @@ def command(
     max_concurrent: int,
     task_ids: str | None,
     limit: int | None,
+    shuffle: bool,
+    seed: int | None,
     model: str | None,
     max_steps: int | None,
     pairs: tuple[str, ...],
@@ -105,6 +110,7 @@ def command(
     secrets: tuple[str, ...],
     env_file: str | None,
     encoding: str | None,
+    rename: Renames,
     retries: int,
     agent_timeout: float | None,
     grade_timeout: float,
@@ -118,8 +124,8 @@ def command(
 ) -> None:
     """Run an agent on every task of SOURCE, and print the rewards.
 
-    SOURCE is a .py, .json, .jsonl, .csv or .tsv file, a folder, or docker://IMAGE. AGENT is claude, openai,
-    gemini, openai_compatible, null, which does nothing, or FILE.py:NAME.
+    SOURCE is a .py, .json, .jsonl, .csv, .tsv or .parquet file, a folder, or docker://IMAGE. AGENT is claude,
+    openai, gemini, openai_compatible, null, which does nothing, or FILE.py:NAME.
     The job is saved under HUD_JOBS_DIR (.hud/jobs), and `hud resume` can finish it.
     Exit codes: 0 if every rollout was graded, 1 if some were not, 2 for bad input, 130 if interrupted.
 
@@ -129,6 +135,7 @@ def command(
       hud eval tasks.py claude --max-steps 50
       hud eval tasks.py openai_compatible -m Qwen/Qwen3-8B -c base_url=http://127.0.0.1:8000/v1
       hud eval tasks.jsonl agent.py:MyAgent --group 4 --json
+      hud eval train.parquet claude --rename problem=question --shuffle --limit 100
       hud eval tasks.json agent.py:solve --runtime tcp://127.0.0.1:8765
     """
     if math.isnan(sum(filter(None, (agent_timeout, grade_timeout, timeout)))):
@@ -138,7 +145,16 @@ def command(
         shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
         flag = RuntimeFlag.parse(runtime, secrets)
         flag = replace(flag, runtime=runtime_for(source, flag.runtime))
-        rows = load_rows(source, task_ids, limit, runtime=flag.runtime, env_file=env_file, encoding=encoding)
+        rows = load_rows(
+            source,
+            task_ids,
+            limit,
+            runtime=flag.runtime,
+            env_file=env_file,
+            encoding=encoding,
+            rename=rename,
+            seed=shuffle_seed(shuffle, seed),
+        )
         with flag.checking():
             provider = flag.around(choose_provider(flag.runtime, source, env_file, rows))
         config = (config_of_full(agent_spec) if full else {}) | parse_config(pairs) | shorthands

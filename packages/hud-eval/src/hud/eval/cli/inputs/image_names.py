@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from hud._command_errors import BadInput
-from hud.eval.task_files import is_sheet
 
 SCHEME = "docker://"
 
@@ -21,14 +20,3 @@ def runtime_for(source: str, runtime: str) -> str:
     return (
         f"{SCHEME}{Path(image).resolve()}" if (image := image_in(runtime) or "").startswith(".") else runtime
     )
-
-
-def sheet_served_by_images(source: str, runtime: str) -> Path | None:
-    """The sheet that `source` is or holds, if an image may serve any of its rows."""
-    path = Path(source).expanduser()
-    files = [file for file in path.iterdir() if file.stem.lower() == "tasks"] if path.is_dir() else [path]
-    sheet = next((file for file in sorted(files) if is_sheet(str(file))), None)
-    # With its zeros dropped, UTF-16 reads as ASCII does.
-    if sheet and (image_in(runtime) or b'"image"' in sheet.read_bytes().replace(b"\0", b"")):
-        return sheet
-    return None

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +10,6 @@ from hud._command_errors import BadInput, Failed
 from hud.environment.loading.environments import environments_in
 from hud.environment.loading.sources import import_source
 from hud.eval.cli.inputs.image_names import SCHEME, image_in
-from hud.eval.cli.inputs.image_sheets import images_of_sheet, merged
 from hud.eval.cli.inputs.image_survey import ask_server, with_own_rows
 from hud.eval.cli.render.terminal import run_until_interrupted
 from hud.eval.common.batch import batch
@@ -80,14 +79,28 @@ def rows_of_image(image: str) -> Rows:
     return rows
 
 
-def column_types(sheet: Path, runtime: str, env_file: str | None, encoding: str | None) -> list[Signature]:
-    """The templates of all that will serve a sheet's rows, or none at all if no image is among that."""
-    images = {image or image_in(runtime) for image in images_of_sheet(sheet, encoding)}
+def column_types(sheet: Path, named: set[str | None], runtime: str, env_file: str | None) -> list[Signature]:
+    """The templates of all that will serve a table's rows, which name the images `named`."""
+    images = {image or image_in(runtime) for image in named}
     _read_records(list(images))
     by_source = {image: described(image).signatures for image in sorted(filter(None, images))}
     if by_source and None in images and Path(file := env_file or str(sheet.parent / "env.py")).exists():
         by_source[file] = signatures_of(environments_in(import_source(file)))
-    return merged(by_source, sheet)
+    return _merged(by_source, sheet)
+
+
+def _merged(by_source: Mapping[str, list[Signature]], sheet: Path) -> list[Signature]:
+    """Merge several sources' signatures. Versions of one template must agree on its arguments."""
+    firsts: dict[tuple[str, str], tuple[str, Signature]] = {}
+    for source, signatures in by_source.items():
+        for signature in signatures:
+            first_source, first = firsts.setdefault((signature.env, signature.id), (source, signature))
+            if first.arguments != signature.arguments:
+                raise BadInput(
+                    f"{sheet}: {signature.id} takes other arguments in {source} than in {first_source}; "
+                    "give each a sheet of its own, or use JSON"
+                )
+    return [signature for _, signature in firsts.values()]
 
 
 def run_on_engine(work: Coroutine[Any, Any, T], failure: type[Failed]) -> T:

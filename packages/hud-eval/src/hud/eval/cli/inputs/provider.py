@@ -66,6 +66,16 @@ def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows)
     )
 
 
+def check_listed(runtime: str, source: str, env_file: str | None, rows: Rows) -> None:
+    """Check rows against the server or the file that would serve them, if any. No image is fetched."""
+    if scheme_of(runtime) == "tcp":
+        _on_server(server_at(runtime), rows)
+    elif runtime in SERVING_A_FILE and _environment_file(source, env_file, rows):
+        steps = (step for task in rows.tasks for step in _steps(task))
+        if not all(map(names_its_environment, steps)):
+            _on_this_machine(runtime, source, env_file, rows)
+
+
 def find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[str, list[Environment]]:
     """Find the file to serve, and the environments in it."""
     if (file := _environment_file(source, env_file, rows)) is None:

@@ -1,15 +1,56 @@
 """From SOURCE and the flags to rows."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
 
 from hud._command_errors import BadInput
 from hud.environment.loading.errors import loading
-from hud.environment.loading.sources import existing_path
-from hud.eval.cli.inputs.image_names import image_in, sheet_served_by_images
+from hud.eval.cli.inputs.image_names import image_in
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
-from hud.eval.task_files import Rows, is_sheet, read_rows
+from hud.eval.common.signatures import Signature
+from hud.eval.task_files import Rows, read_rows
+from hud.eval.task_files.headings import Renames
 from hud.protocol.errors import suggest
 from hud.protocol.task import Task
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _parse_renames(ctx: click.Context, option: click.Parameter, pairs: Sequence[str]) -> Renames:
+    renames: dict[str, str] = {}
+    for pair in pairs:
+        column, _, name = pair.rpartition("=")
+        if not column:
+            raise BadInput(f"--rename takes COLUMN=NAME, or COLUMN= to leave it out, not {pair!r}")
+        if renames.setdefault(column, name) != name:
+            raise BadInput(f"--rename gives the column {column!r} two names, but it can fill only one")
+    return renames
+
+
+rename_option = click.option(
+    "--rename",
+    multiple=True,
+    metavar="COLUMN=NAME",
+    callback=_parse_renames,
+    help="Read a data file's column as this argument or field; with no NAME, leave it out.",
+)
+
+
+def shuffle_options(function: F) -> F:
+    """Add `--shuffle` and `--seed` to a command."""
+    shuffle = click.option("--shuffle", is_flag=True, help="Mix the tasks' order, before --limit.")
+    return shuffle(click.option("--seed", type=int, metavar="N", help="Of --shuffle (0).")(function))
+
+
+def shuffle_seed(shuffle: bool, seed: int | None) -> int | None:
+    """Return the seed to shuffle by, or None to keep the file's order."""
+    if seed is not None and not shuffle:
+        raise BadInput("--seed is the seed of --shuffle, which is not given")
+    return (seed or 0) if shuffle else None
 
 
 def load_rows(
@@ -17,12 +58,14 @@ def load_rows(
     task_ids: str | None,
     limit: int | None,
     *,
-    runtime: str = "local",
-    env_file: str | None = None,
-    encoding: str | None = None,
+    runtime: str,
+    env_file: str | None,
+    encoding: str | None,
+    rename: Renames,
+    seed: int | None = None,
 ) -> Rows:
-    """Read the chosen rows. A sheet's columns take their types from what will serve it."""
-    rows = read_source(source, runtime=runtime, env_file=env_file, encoding=encoding)
+    """Read the chosen rows, shuffled if there is a seed. Columns take their types from what serves them."""
+    rows = read_source(source, runtime=runtime, env_file=env_file, encoding=encoding, rename=rename)
     if not rows.tasks:
         if image_in(source):
             raise BadInput(f"{source} holds no tasks of its own; name a task file, with --runtime {source}")
@@ -31,26 +74,35 @@ def load_rows(
         raise BadInput(f"{source} has no tasks{advice}")
     if task_ids is not None:
         rows.tasks = _select(rows.tasks, [name.strip() for name in task_ids.split(",") if name.strip()])
+    if seed is not None:
+        # Unlike `random.shuffle`, this gives one order whatever the file's order and Python's version.
+        rows.tasks.sort(key=lambda task: hashlib.sha256(f"{seed}:{task.slug!a}".encode()).digest())
     rows.tasks = rows.tasks[:limit]
     return rows
 
 
-def read_source(source: str, *, runtime: str, env_file: str | None, encoding: str | None) -> Rows:
+def read_source(
+    source: str, *, runtime: str, env_file: str | None, encoding: str | None, rename: Renames
+) -> Rows:
     """Every row of the source, of which there may be none."""
     if image := image_in(source):
         from hud.eval.cli.inputs import images
 
+        if rename:
+            raise BadInput(f"the tasks of {source} have no columns to rename")
         return images.rows_of_image(image)
-    with loading(source):
-        existing_path(source)
-        if runtime.startswith("tcp://") and is_sheet(source):
-            return read_rows(source, env=signatures_at(server_at(runtime)), encoding=encoding)
-        signatures = None
-        if sheet := sheet_served_by_images(source, runtime):
+
+    def served(table: Path, named: set[str | None]) -> list[Signature] | None:
+        if runtime.startswith("tcp://") and not Path(source).expanduser().is_dir():
+            return signatures_at(server_at(runtime))
+        if image_in(runtime) or any(named):
             from hud.eval.cli.inputs import images
 
-            signatures = images.column_types(sheet, runtime, env_file, encoding)
-        return read_rows(source, env=signatures or env_file, encoding=encoding)
+            return images.column_types(table, named, runtime, env_file) or None
+        return None
+
+    with loading(source):
+        return read_rows(source, env=env_file, encoding=encoding, rename=rename, served=served)
 
 
 def _select(tasks: Sequence[Task], names: Sequence[str]) -> list[Task]:

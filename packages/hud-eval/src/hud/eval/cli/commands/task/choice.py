@@ -15,6 +15,7 @@ from hud.eval.common.signatures import signatures_of
 from hud.eval.kinds.rows import names_containers
 from hud.eval.providers.router import Router
 from hud.eval.task_files import Rows
+from hud.eval.task_files.headings import Renames
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeConfig
@@ -37,6 +38,7 @@ class Choice:
     runtime: str
     env_file: str | None
     encoding: str | None
+    rename: Renames
 
     @cached_property
     def server(self) -> Runtime | None:
@@ -92,7 +94,11 @@ class Choice:
         if self.server and not self.source:
             return Rows()
         return read_source(
-            self._source, runtime=self._runtime, env_file=self.env_file, encoding=self.encoding
+            self._source,
+            runtime=self._runtime,
+            env_file=self.env_file,
+            encoding=self.encoding,
+            rename=self.rename,
         )
 
     @property

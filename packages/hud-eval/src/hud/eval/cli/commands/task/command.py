@@ -14,12 +14,13 @@ from hud.eval.cli.commands.task import steps as task_steps
 from hud.eval.cli.commands.task.choice import Choice
 from hud.eval.cli.commands.task.steps import Frame
 from hud.eval.cli.inputs.image_names import image_in
-from hud.eval.cli.inputs.provider import installed_names
-from hud.eval.cli.inputs.rows import load_rows
+from hud.eval.cli.inputs.provider import check_listed, installed_names
+from hud.eval.cli.inputs.rows import load_rows, rename_option
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
 from hud.eval.cli.inputs.runtime_flag import scheme_of
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
+from hud.eval.task_files.headings import Renames
 from hud.eval.task_files.json_rows import parse_json
 from hud.protocol.errors import (
     INVALID_PARAMS,
@@ -47,6 +48,7 @@ def _check_runtime(ctx: click.Context, option: click.Parameter, runtime: str) ->
 def _common_options(function: F) -> F:
     for option in (
         click.option("--json", "as_json", is_flag=True, help="Write JSON to stdout, and nothing else."),
+        rename_option,
         click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251."),
         click.option("--env", "env_file", metavar="FILE", help="In place of the env.py beside the source."),
         click.option("--url", "-u", metavar="tcp://HOST:PORT", help="A running server; see also HUD_TOKEN."),
@@ -112,6 +114,7 @@ def list_tasks(
     runtime: str,
     env_file: str | None,
     encoding: str | None,
+    rename: Renames,
     as_json: bool,
     quiet: bool,
 ) -> None:
@@ -144,7 +147,16 @@ def list_tasks(
             )
         else:
             runtime = server_at(url).url if url else runtime
-            rows = load_rows(source or ".", None, None, runtime=runtime, env_file=env_file, encoding=encoding)
+            rows = load_rows(
+                source or ".",
+                None,
+                None,
+                runtime=runtime,
+                env_file=env_file,
+                encoding=encoding,
+                rename=rename,
+            )
+            check_listed(runtime, source or ".", env_file, rows)
             entries = [{"slug": task.slug, "id": task.id, "args": task.args} for task in rows.tasks]
             headings = ["Slug", "Template", "Arguments"]
             lines = [[task.slug, task.id, json.dumps(task.args, ensure_ascii=False)] for task in rows.tasks]
