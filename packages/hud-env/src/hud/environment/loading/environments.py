@@ -10,6 +10,7 @@ from typing import Any
 
 from hud.environment.env import Environment
 from hud.environment.internals import internals_of
+from hud.environment.loading.no_loop import outside_event_loop
 from hud.environment.loading.sources import SourceError, import_source
 from hud.environment.template import Template, template_of
 from hud.protocol.errors import suggest
@@ -99,7 +100,8 @@ def _import(source: str) -> list[ModuleType]:
         return import_source(as_file)
     sys.path.insert(0, str(Path.cwd()))
     try:
-        return [importlib.import_module(source)]
+        with outside_event_loop():
+            return [importlib.import_module(source)]
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):
             raise

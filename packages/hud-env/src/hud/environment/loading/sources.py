@@ -13,6 +13,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from hud.environment.loading.import_scope import ImportScope
+from hud.environment.loading.no_loop import outside_event_loop
 from hud.protocol.errors import suggest
 
 _DECLARES = re.compile(rb"\b(Environment|Task|Taskset)\(|\.template\(|^tasks\b", re.MULTILINE)
@@ -48,7 +49,7 @@ def import_path(path: Path) -> list[ModuleType]:
     """Do as `import_source` does, for a path that is already resolved."""
     folders, files = layout(path)
     scope = ImportScope(folders)
-    with scope.entered():
+    with scope.entered(), outside_event_loop():
         return [_import_file(file, parts, scope) for file, parts in files]
 
 

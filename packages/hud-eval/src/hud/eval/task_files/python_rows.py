@@ -7,9 +7,11 @@ from pathlib import Path
 from types import ModuleType
 
 from hud.environment.loading.environments import environments_in
+from hud.environment.loading.no_loop import outside_event_loop
 from hud.environment.loading.sources import existing_path, import_source
 from hud.eval.common.errors import TaskFileError
 from hud.eval.task_files.rows import Rows
+from hud.eval.task_files.serving import file_to_serve
 from hud.protocol.paths import folders_relative_to
 from hud.protocol.task import Task
 
@@ -20,7 +22,7 @@ def read_module(source: str | os.PathLike[str]) -> Rows:
     """Read the rows of Python files. Where `tasks` exists, a list such as `heldout` is left out."""
     path = existing_path(source)
     # A generator makes its rows only as it is read.
-    with folders_relative_to(path if path.is_dir() else path.parent):
+    with folders_relative_to(path if path.is_dir() else path.parent), outside_event_loop():
         return _rows_in(import_source(source), source)
 
 
@@ -45,6 +47,8 @@ def _rows_in(modules: Sequence[ModuleType], source: str | os.PathLike[str]) -> R
         # One file may import another's list.
         if seen.setdefault(id(task), place).partition(":")[0] == place.partition(":")[0]:
             rows.add(task, place)
+    if rows.tasks and (file := file_to_serve(modules, rows.environments)):
+        rows.declared_in = str(file)
     return rows
 
 

@@ -87,7 +87,7 @@ def find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[st
 
 
 def _environment_file(source: str, env_file: str | None, rows: Rows) -> str | None:
-    """`--env`, else the source if it declares or imports an environment, else the env.py beside it."""
+    """`--env`, else the file that gave the source its environments, else the env.py beside it."""
     if env_file is not None:
         return env_file
     if rows.environments:
