@@ -195,3 +195,17 @@ def test_an_interrupt_does_not_wait_for_an_agents_thread(evaluate, write, tmp_pa
 def test_a_key_in_the_hosts_environment_reaches_no_output(evaluate):
     result = evaluate("env.py", "agents.py:Adder", "--json", "-v", env={"OPENAI_API_KEY": "sk-hunter2"})
     assert "noise from the grader" in result.stderr and "hunter2" not in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("flags", [["-m", "a", "-m", "b"], ["-c", "model=a", "-m", "b"]])
+def test_two_models_are_refused(evaluate, flags):
+    result = evaluate("env.py", "agents.py:Introducer", *flags)
+    assert result.returncode == 2 and "both a and b" in result.stderr
+
+
+def test_another_repeated_option_gets_a_warning(evaluate):
+    flags = "--task-ids 0 --task-ids 1 -m a -m a -c timeout_seconds=50 -c timeout_seconds=60 --json -vv"
+    result = evaluate("env.py", "agents.py:Introducer", *flags.split())
+    assert [run["answer"] for run in json.loads(result.stdout)["runs"]] == ["a"]
+    assert "--task-ids is given 2 times" in result.stderr and result.stderr.count("is given") == 1
+    assert "timeout_seconds is set more than once" in result.stderr

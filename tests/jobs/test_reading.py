@@ -123,6 +123,21 @@ async def test_two_jobs_are_compared():
     assert result.returncode == 0 and "add2" in result.stdout
 
 
+def test_a_comparison_says_when_the_environment_differs(cli, write, tmp_path):
+    def evaluate(source="env.py"):
+        return report(cli("eval", source, "null", "--limit", "1", "--runtime", "inline", "--json"))["job_id"]
+
+    def changes(a, b):
+        return report(cli("jobs", "compare", a, b, "--json"))["environment_changes"]
+
+    first = evaluate()
+    assert changes(first, evaluate(shutil.copy(tmp_path / "env.py", tmp_path / "other.py"))) == []
+    write("other.py", (tmp_path / "env.py").read_text().replace("a % 3", "a % 4"))
+    assert changes(first, evaluate("other.py")) == ["env.py", "other.py"]
+    write("marking.py", "def mark(answer, right): return 1.0")
+    assert "The environment differs (marking.py)" in cli("jobs", "compare", first, evaluate()).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

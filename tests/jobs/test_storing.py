@@ -140,6 +140,20 @@ async def test_images_and_large_text_are_files_named_by_content(folder):
     assert Job.load(folder).runs[2].trace.steps[2].extra["screen"].startswith("[missing blob")
 
 
+@pytest.mark.parametrize("answer", ["word " * 10_000, "é" * 40_000], ids=["ascii", "accents"])
+async def test_a_blob_that_was_cut_short_is_marked_and_is_mended_when_saved_again(folder, answer, caplog):
+    async def agent(run):
+        run.trace.content = answer
+
+    job = await rows(1).run(agent, EACH_ITS_OWN, store=folder)
+    [blob] = (folder / "blobs").glob("*/*")
+    os.truncate(blob, 1001)
+    [run] = Job.load(folder).runs
+    assert (run.reward, run.trace.content) == (0, f"[damaged blob {blob.name}]") and "damaged" in caplog.text
+    await rows(1).run(agent, EACH_ITS_OWN, job=job)
+    assert [run.trace.content for run in Job.load(folder).runs] == [answer] * 2
+
+
 async def test_saved_steps_leave_the_memory_and_come_back_whole(folder):
     steps = []
 

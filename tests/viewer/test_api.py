@@ -56,6 +56,26 @@ async def test_a_job_and_a_comparison_have_the_command_lines_numbers(viewer):
     assert everything_in(a.path) == saved
 
 
+async def test_a_damaged_blob_is_marked_and_not_shown(viewer):
+    async def agent(run):
+        run.trace.content = "word " * 10_000
+
+    job = await rows(1).run(agent, EACH_ITS_OWN, store=True)
+    [blob] = (job.path / "blobs").glob("*/*")
+    blob.write_text("word")
+    page = json.dumps(await viewer.get(f"/jobs/{job.id}/rollouts/1"))
+    assert '"is_damaged": true' in page and "word" not in page
+
+
+async def test_a_comparison_names_the_files_that_differ(viewer, write):
+    jobs = []
+    for reward in (0, 1):
+        source = "from hud import Environment\nenv = Environment('sums')\n@env.template()\n"
+        path = write("env.py", f"{source}async def add(a: int):\n    yield '1+1'\n    yield {reward}")
+        jobs.append(await rows(1).run(adder, LocalRuntime(path), store=True))
+    assert (await viewer.get(f"/jobs/{jobs[0].id}/compare/{jobs[1].id}"))["environment_changes"] == ["env.py"]
+
+
 async def test_a_large_jobs_digest_is_used_until_the_job_changes(viewer, monkeypatch):
     monkeypatch.setattr("hud.eval.store.digest._FEWEST_ATTEMPTS", 200)
     rows = scenes.repair_rows()

@@ -16,10 +16,16 @@ def blob_path(folder: Path, digest: str) -> Path:
     return folder / "blobs" / digest[:2] / digest
 
 
+def is_intact(path: Path, digest: str) -> bool:
+    """Whether a file holds the blob with this digest. A copy that was cut short does not."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == digest
+
+
 def write_blob(folder: Path, data: bytes) -> str:
     """Save data and return its digest. The file is whole and on the disk before any row can name it."""
     path = blob_path(folder, digest := hashlib.sha256(data).hexdigest())
-    if path.exists():
+    if path.exists() and is_intact(path, digest):
         return digest
     for parent in (path.parent.parent, path.parent):
         if not parent.exists():

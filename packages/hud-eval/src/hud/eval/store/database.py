@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from hud._advice import warn_once
 from hud.eval.store.errors import NoJobError, StoreError
+from hud.eval.store.lock import was_run_here
+from hud.eval.store.network import network_type
 
 FILE = "job.db"
 FORMAT = 1
@@ -87,13 +90,7 @@ def snapshot(folder: Path, job_id: str | None = None) -> Iterator[sqlite3.Connec
         if not (folder / FILE).is_file():
             raise NoJobError(f"{folder} holds no job: it has no {FILE}")
         with ExitStack() as stack:
-            try:
-                db = _begin(folder / FILE, "mode=rw")
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                    raise
-                db = _begin_without_side_files(folder, stack)
-            stack.enter_context(closing(db))
+            db = stack.enter_context(closing(_begin_reading(folder, stack)))
             check_format(db, folder)
             if job_id:
                 check_identity(db, folder, job_id)
@@ -121,6 +118,23 @@ def check_identity(db: sqlite3.Connection, folder: Path, job_id: str) -> None:
         raise StoreError(f"{folder} no longer holds the job {job_id}, but another")
 
 
+def _begin_reading(folder: Path, stack: ExitStack) -> sqlite3.Connection:
+    if (kind := network_type(folder)) and not was_run_here(folder):
+        # SQLite can't see another machine's connection, and on closing ours might remove its log.
+        if (folder / f"{FILE}-wal").exists():
+            warn_once(
+                f"the job in {folder} is on a network file system ({kind}), and may be running on another "
+                "machine; if so, what is read here may be out of date or incomplete"
+            )
+        return _begin_without_side_files(folder, stack)
+    try:
+        return _begin(folder / FILE, "mode=rw")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+            raise
+        return _begin_without_side_files(folder, stack)
+
+
 def _begin(file: Path, options: str) -> sqlite3.Connection:
     # Only a connection that may write removes SQLite's side files when it is the last to close.
     db = sqlite3.connect(f"{file.as_uri()}?{options}", uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
@@ -135,7 +149,7 @@ def _begin(file: Path, options: str) -> sqlite3.Connection:
 
 
 def _begin_without_side_files(folder: Path, stack: ExitStack) -> sqlite3.Connection:
-    """Open a job on a read-only or full disk, where SQLite can't create the index for its log."""
+    """Open a job without the index for its log, which SQLite can't create on a read-only or full disk."""
     log = folder / f"{FILE}-wal"
     try:
         if not (log.exists() and log.stat().st_size):

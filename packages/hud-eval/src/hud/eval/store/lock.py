@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hud.eval.store.errors import StoreError
@@ -24,15 +25,23 @@ def locked(folder: Path) -> Iterator[None]:
                 break
             time.sleep(_PAUSE_SECONDS)
         else:
-            holder = os.pread(descriptor, 20, 0).decode(errors="replace").strip() or "unknown"
-            raise StoreError(f"the job in {folder} is already running, in process {holder}")
-        os.pwrite(descriptor, f"{os.getpid():<10}\n".encode(), 0)
+            process, machine = _holder(folder)
+            where = "" if machine in ("", socket.gethostname()) else f" on {machine}"
+            raise StoreError(
+                f"the job in {folder} is already running, in process {process or 'unknown'}{where}"
+            )
+        # Padded, so that one write replaces all of the last holder's.
+        os.pwrite(descriptor, f"{os.getpid():<19}\n{socket.gethostname():<255}\n".encode(), 0)
         yield
     finally:
-        fcntl.flock(
-            descriptor, fcntl.LOCK_UN
-        )  # Closing alone would leave it to a child that an agent forked.
+        with suppress(OSError):  # Closing alone would leave it to a child that an agent forked.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
+
+
+def was_run_here(folder: Path) -> bool:
+    """Whether this machine is running the job, or was the last to."""
+    return _holder(folder)[1] == socket.gethostname()
 
 
 def is_locked(folder: Path) -> bool:
@@ -41,6 +50,15 @@ def is_locked(folder: Path) -> bool:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     except OSError:
         return False
+
+
+def _holder(folder: Path) -> tuple[str, str]:
+    """The id and the machine of the last process to hold the lock. Each is empty if it is unknown."""
+    try:
+        process, _, machine = (folder / FILE).read_text(errors="replace").partition("\n")
+    except OSError:
+        return "", ""
+    return process.strip(), machine.strip()
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

@@ -1,6 +1,7 @@
 """Any Python value as strict JSON without secrets, and back. No value can make this fail."""
 
 import base64
+import hashlib
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json, to_jsonable_python
 
+from hud._advice import warn_once
 from hud._secrets import Secrets
 from hud.eval.store.blobs import blob_path, write_blob
 
@@ -135,6 +137,11 @@ def _untagged(tagged: dict[str, Any], folder: Path) -> Any:
         data = blob_path(folder, tagged["blob"]).read_bytes()
     except OSError:  # People delete screenshots to make room, and the rewards must still open.
         return f"[missing blob {tagged['blob']}]"
+    if hashlib.sha256(data).hexdigest() != tagged["blob"]:
+        warn_once(
+            f"the job in {folder} has damaged blobs, which read as [damaged blob …]; rewards are intact"
+        )
+        return f"[damaged blob {tagged['blob']}]"
     if kind == "text":
         return data.decode(errors="surrogatepass")
     return base64.b64encode(data).decode() if kind == "base64" else data

@@ -1,6 +1,7 @@
 """The thread that writes a job, so that the event loop never waits for the disk."""
 
 import asyncio
+import errno
 import os
 import queue
 import shutil
@@ -12,9 +13,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
+from hud._advice import warn_once
 from hud._async.tasks import join
 from hud.eval.store import database, digest, lock
 from hud.eval.store.errors import StoreError
+from hud.eval.store.network import network_type
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[sqlite3.Connection], object]
@@ -83,6 +86,11 @@ class Writer:
                 after.join()
             self.folder.mkdir(parents=True, exist_ok=True)
             database.sync_folder(self.folder.parent)
+            if kind := network_type(self.folder):
+                warn_once(
+                    f"the job in {self.folder} is on a network file system ({kind}), where resuming it from "
+                    "another machine while it runs could damage it; a local HUD_JOBS_DIR is safer"
+                )
             with (
                 lock.locked(self.folder),
                 closing(database.connect_to_write(self.folder)) as db,
@@ -140,6 +148,8 @@ class Writer:
             self.loop.call_soon_threadsafe(settle)
 
     def _cause(self) -> str:
+        if getattr(self._failure, "errno", None) in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            return f"its file system has no locks ({self._failure}); keep jobs on a local disk"
         with suppress(OSError):
             if os.access(self.folder, os.W_OK) and shutil.disk_usage(self.folder).free < _NEARLY_FULL:
                 return f"the disk is full ({self._failure})"

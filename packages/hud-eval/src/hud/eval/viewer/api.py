@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
+from hud.eval.store.environments import environment_changes
 from hud.eval.store.errors import NoJobError, StoreError
 from hud.eval.store.reader import Reader
 from hud.eval.viewer import grid, rollout
@@ -133,12 +134,13 @@ class Api:
             in_a, in_b, pairing = a.ledger(now_a), b.ledger(now_b), self._pairing
             if not (pairing and pairing.a is in_a and pairing.b is in_b):
                 pairing = self._pairing = pair(in_a, in_b, with_other_arguments(now_a.db, now_b.db))
-            heads = [a.head(now_a), b.head(now_b)]
+            heads, changes = [a.head(now_a), b.head(now_b)], environment_changes(now_a.db, now_b.db)
         needle = query.search.strip().casefold()
         slugs = [slug for slug in pairing.slugs[paging.kind] if needle in slug.casefold()]
         page = min(paging.page, pages := math.ceil(len(slugs) / _COMPARED_AT_ONCE) or 1)
         rows = [pairing.row(slug) for slug in slugs[(page - 1) * _COMPARED_AT_ONCE :][:_COMPARED_AT_ONCE]]
-        return answer({"jobs": heads, **pairing.figures, "rows": rows, "page": page, "pages": pages})
+        figures = {**pairing.figures, "environment_changes": changes}
+        return answer({"jobs": heads, **figures, "rows": rows, "page": page, "pages": pages})
 
     def blob(self, request: Request) -> Response:
         try:

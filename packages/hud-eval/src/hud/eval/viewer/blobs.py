@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hud.eval.store.blobs import blob_path
+from hud.eval.store.blobs import blob_path, is_intact
 
 # A browser is never told that a blob is something that it could run.
 _IMAGES = {
@@ -13,11 +13,17 @@ _IMAGES = {
 }
 
 
+class DamagedBlobError(OSError):
+    """A blob's file no longer holds what its name says."""
+
+
 def find_blob(folder: Path, digest: str) -> Path:
-    """Return a blob's path, or raise `OSError` if the job has no such file."""
+    """Return a blob's path, or raise `OSError` if the job has no such file or it is damaged."""
     path = blob_path(folder, digest).resolve()
     if not (path.is_relative_to(folder.resolve()) and path.is_file()):
         raise FileNotFoundError(digest)
+    if not is_intact(path, digest):
+        raise DamagedBlobError(digest)
     return path
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hud.eval.viewer import grid
-from hud.eval.viewer.blobs import find_blob, media_type, start_of
+from hud.eval.viewer.blobs import DamagedBlobError, find_blob, media_type, start_of
 from hud.eval.viewer.job import Moment
 
 _PREVIEW_BYTES = 4000
@@ -92,8 +92,8 @@ def _for_page(text: str, folder: Path) -> Any:
         try:
             path = find_blob(folder, value["blob"])
             start, size = start_of(path, _PREVIEW_BYTES), path.stat().st_size
-        except OSError:
-            return {**value, "is_missing": True}
+        except OSError as error:
+            return {**value, "is_missing": True, "is_damaged": isinstance(error, DamagedBlobError)}
         if value["$hud"] == "text":
             return {**value, "size": size, "start": start.decode(errors="replace").removesuffix("\ufffd")}
         is_image = media_type(start).startswith("image/")

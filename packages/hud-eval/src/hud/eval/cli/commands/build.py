@@ -19,6 +19,7 @@ from hud._command_errors import BadInput, Failed, printable
 from hud.eval.cli.inputs.image_names import SCHEME
 from hud.eval.cli.inputs.image_survey import ask_server, with_own_rows
 from hud.eval.cli.inputs.images import run_on_engine
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.page import Page, count, one_line
 from hud.eval.cli.render.terminal import reserved_stdout, show_logs
 from hud.eval.docker.api.errors import EngineError
@@ -43,7 +44,7 @@ def _pairs(ctx: click.Context, option: click.Parameter, entries: Sequence[str]) 
     return pairs
 
 
-@click.command("build")
+@click.command("build", cls=Command)
 @click.argument("folder", default=".", type=click.Path(path_type=Path))
 @click.option("--tag", "-t", metavar="NAME", help="The image's name. By default it is the folder's.")
 @click.option("--file", "-f", "dockerfile", metavar="FILE", help="In place of FOLDER's Dockerfile.")

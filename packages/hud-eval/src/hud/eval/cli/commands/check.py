@@ -17,6 +17,7 @@ from hud._command_errors import BadInput
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
 from hud.eval.cli.inputs.provider import choose_provider
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.page import Page, count
@@ -44,7 +45,7 @@ class _Finding:
     error: RunError | None
 
 
-@click.command("check")
+@click.command("check", cls=Command)
 @click.argument("source", default=".")
 @click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
 @click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")

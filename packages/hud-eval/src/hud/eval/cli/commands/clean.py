@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import click
 
 from hud._command_errors import BadInput, Failed
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.docker.api.connection import connection_to
@@ -21,7 +22,7 @@ from hud.eval.docker.cleanup.ownership import DockerResource
 from hud.eval.docker.cleanup.sweep import remove_all
 
 
-@click.command("clean")
+@click.command("clean", cls=Command)
 @click.option(
     "--scope",
     envvar="HUD_DOCKER_SCOPE",

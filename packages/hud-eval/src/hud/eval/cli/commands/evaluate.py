@@ -12,6 +12,7 @@ from hud.eval.cli.commands.stored_job import budget_options, remember_command, r
 from hud.eval.cli.inputs.agents import check_overrides, config_of_full, load_agent, parse_config
 from hud.eval.cli.inputs.image_names import image_in, runtime_for
 from hud.eval.cli.inputs.provider import choose_provider
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed
 from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, secret_option
 from hud.eval.cli.render.progress import Progress
@@ -41,6 +42,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 
 @click.command(
     "eval",
+    cls=Command,
     params=[
         click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse)
         for flag in _REFUSED_FLAGS
@@ -59,7 +61,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 @click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
 @click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")
 @shuffle_options
-@click.option("--model", "-m", help="Short for -c model=…")
+@click.option("--model", "-m", "models", multiple=True, help="Short for -c model=…")
 @click.option("--max-steps", type=_COUNT, metavar="N", help="Short for -c max_steps=…")
 @click.option("--config", "-c", "pairs", multiple=True, metavar="KEY=VALUE", help="Set the agent's config.")
 @click.option(
@@ -103,7 +105,7 @@ def command(
     limit: int | None,
     shuffle: bool,
     seed: int | None,
-    model: str | None,
+    models: tuple[str, ...],
     max_steps: int | None,
     pairs: tuple[str, ...],
     runtime: str,
@@ -142,7 +144,10 @@ def command(
         raise BadInput("a time limit is a number of seconds, not nan")
     show_logs(verbose=verbose > 0)
     with plain_errors(), reserved_stdout() as stdout:
-        shorthands = {key: value for key, value in (("model", model), ("max_steps", max_steps)) if value}
+        shorthands: list[tuple[str, object]] = [("model", model) for model in models if model]
+        if max_steps:
+            shorthands.append(("max_steps", max_steps))
+        given = parse_config(pairs, shorthands)
         flag = RuntimeFlag.parse(runtime, secrets)
         flag = replace(flag, runtime=runtime_for(source, flag.runtime))
         rows = load_rows(
@@ -157,7 +162,7 @@ def command(
         )
         with flag.checking():
             provider = flag.around(choose_provider(flag.runtime, source, env_file, rows))
-        config = (config_of_full(agent_spec) if full else {}) | parse_config(pairs) | shorthands
+        config = (config_of_full(agent_spec) if full else {}) | given
         agent = load_agent(agent_spec, config)
         check_overrides(agent, rows)
         if agent_timeout:

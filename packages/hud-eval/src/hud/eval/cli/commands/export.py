@@ -18,6 +18,7 @@ from hud.agents.run import Run
 from hud.eval.analysis.spending import Spending
 from hud.eval.analysis.summary import subscores_by_path
 from hud.eval.cli.commands.export_training import TrainingExport
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.report import run_marks
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.store.database import FILE
@@ -42,7 +43,7 @@ _NOT_LEFT_ALONE = re.compile(r"\s*[=+\-@'\uff1d\uff0b\uff0d\uff20]|[\t\n]|\s*[$(
 _READS_BACK = re.compile(r"(0|[1-9]\d{0,8})(\.\d{0,5}[1-9])?")
 
 
-@click.command("export")
+@click.command("export", cls=Command)
 @click.argument("name", metavar="JOB")
 @click.option("--output", "-o", metavar="FILE", help="In place of stdout. Its suffix gives the format.")
 @click.option(

@@ -12,6 +12,7 @@ import click
 from hud._command_errors import BadInput, printable
 from hud.eval.analysis.spending import Spending
 from hud.eval.cli.commands.stored_job import show_job
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.compare import show_comparison
 from hud.eval.cli.render.listing import print_listing
 from hud.eval.cli.render.page import cell, marked
@@ -37,7 +38,7 @@ _HEADER = (
 )
 
 
-@click.command("jobs")
+@click.command("jobs", cls=Command)
 @click.argument("names", nargs=-1, metavar="[JOB | compare A B]")
 @click.option(
     "--limit", "-n", default=20, type=click.IntRange(min=1), metavar="N", help="List the newest N jobs (20)."

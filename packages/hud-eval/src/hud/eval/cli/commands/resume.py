@@ -13,6 +13,7 @@ from hud._secrets import PLACEHOLDER
 from hud.eval.cli.commands.stored_job import budget_options, finish, remember_command, run_and_report
 from hud.eval.cli.inputs.agents import load_agent, parse_config
 from hud.eval.cli.inputs.provider import SERVING_A_FILE, choose_provider
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, scheme_of, secret_option
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
@@ -32,7 +33,7 @@ logger = logging.getLogger("hud.eval")
 _OF_ROWS = (RowProvider.__name__, "named_place")
 
 
-@click.command("resume")
+@click.command("resume", cls=Command)
 @click.argument("name", metavar="JOB")
 @click.option("--errors", is_flag=True, help="Also run the ungraded rollouts again.")
 @click.option("--agent-errors", is_flag=True, help="Also replace the grades of runs whose agent raised.")

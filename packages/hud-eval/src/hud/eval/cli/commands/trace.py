@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from hud._command_errors import BadInput, printable
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.page import count
 from hud.eval.cli.render.report import run_marks
 from hud.eval.cli.render.terminal import plain_errors
@@ -21,7 +22,7 @@ _MOST_CHOICES = 20
 _STATES = {"running": "still running", "abandoned": "cut short", "retried": "a failed attempt"}
 
 
-@click.command("trace")
+@click.command("trace", cls=Command)
 @click.argument("name", metavar="TRACE")
 @click.option("--job", metavar="JOB", help="Look only here: an id, a folder or `latest`.")
 @click.option("--full", is_flag=True, help="Don't shorten long text, or leave out fields.")

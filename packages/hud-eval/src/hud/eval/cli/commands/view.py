@@ -12,12 +12,13 @@ import click
 
 from hud._command_errors import BadInput
 from hud._names import importing_for
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.store.errors import NoJobError
 from hud.eval.store.location import find_job, jobs_folder
 
 
-@click.command("view")
+@click.command("view", cls=Command)
 @click.argument("job", required=False)
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Listen here (any free one)."

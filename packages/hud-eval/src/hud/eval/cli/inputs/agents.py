@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from hud.eval.rollouts.checks import check_agent, check_row
 from hud.eval.task_files import Rows
 from hud.eval.task_files.rows import summarise
 from hud.protocol.errors import UnusableAgentError, suggest
+
+logger = logging.getLogger("hud.eval")
 
 
 class NullAgent(Agent):
@@ -55,18 +58,30 @@ def config_of_full(spec: str) -> dict[str, Any]:
     return {"max_steps": 100} if _is_a_model(spec) else {}
 
 
-def parse_config(pairs: Sequence[str]) -> dict[str, Any]:
-    """Parse `KEY=VALUE` pairs. A value is JSON if it parses as that, and otherwise text."""
-    config = {}
-    for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not (key and equals):
-            raise BadInput(f"-c takes KEY=VALUE, not {pair!r}")
-        try:
-            config[key] = json.loads(text)
-        except ValueError:
-            config[key] = text
+def parse_config(pairs: Sequence[str], shorthands: Sequence[tuple[str, object]] = ()) -> dict[str, Any]:
+    """Parse `KEY=VALUE` pairs, and add what flags such as `--model` set. A key's last value counts."""
+    config: dict[str, Any] = {}
+    for key, value in [*map(_parse_pair, pairs), *shorthands]:
+        if config.get(key, value) != value:
+            if key == "model":
+                raise BadInput(
+                    f"a job has one model, but both {config[key]} and {value} are named; "
+                    "run a job for each, and then `hud jobs compare`"
+                )
+            logger.warning("The agent's %s is set more than once, and only one value counts.", key)
+        config[key] = value
     return config
+
+
+def _parse_pair(pair: str) -> tuple[str, Any]:
+    """Parse `KEY=VALUE`. The value is JSON if it parses as that, and otherwise text."""
+    key, equals, text = pair.partition("=")
+    if not (key and equals):
+        raise BadInput(f"-c takes KEY=VALUE, not {pair!r}")
+    try:
+        return key, json.loads(text)
+    except ValueError:
+        return key, text
 
 
 def _is_a_model(spec: str) -> bool:

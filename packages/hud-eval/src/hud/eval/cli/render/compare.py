@@ -10,6 +10,8 @@ from hud.eval.analysis.summary import Mean, figure, mean_as_data
 from hud.eval.cli.render.page import Page, cell, count, marked, one_line
 from hud.eval.cli.render.report import spending_of
 from hud.eval.job import Job
+from hud.eval.store.database import snapshot
+from hud.eval.store.environments import environment_changes
 
 _MOST_MOVES = 8
 
@@ -17,13 +19,22 @@ _MOST_MOVES = 8
 def show_comparison(a: Job, b: Job, file: TextIO, as_json: bool) -> None:
     """Print two jobs' comparison. A positive difference means that B did better."""
     comparison = Comparison.of(a.runs, b.runs)
+    changes = _environment_changes(a, b)
     if as_json:
-        print(json.dumps(_as_json(a, b, comparison), allow_nan=False), file=file)
+        report = _as_json(a, b, comparison) | {"environment_changes": changes}
+        print(json.dumps(report, allow_nan=False), file=file)
     else:
-        _print(Page(file), a, b, comparison)
+        _print(Page(file), a, b, comparison, changes)
 
 
-def _print(page: Page, a: Job, b: Job, comparison: Comparison) -> None:
+def _environment_changes(a: Job, b: Job) -> list[str]:
+    if not (a.path and b.path):
+        return []
+    with snapshot(a.path) as in_a, snapshot(b.path) as in_b:
+        return environment_changes(in_a, in_b)
+
+
+def _print(page: Page, a: Job, b: Job, comparison: Comparison, changes: Sequence[str]) -> None:
     for letter, job in (("A", a), ("B", b)):
         spent = f"  {spending}" if (spending := spending_of(job)) else ""
         page.line((f"{letter}  ", "bold"), one_line(job.name, 40), (f"  {one_line(job.id)}{spent}", "dim"))
@@ -68,6 +79,11 @@ def _print(page: Page, a: Job, b: Job, comparison: Comparison) -> None:
     if as_zero:
         page.line("Errors as zero: ", _in_words(as_zero))
     page.line(_verdict(difference))
+    if changes:
+        files = one_line(", ".join(changes), 60)
+        page.line(
+            (f"The environment differs ({files}), so that does not compare the agents alone.", "yellow")
+        )
     if difference and difference.taken_over:
         page.line(("A person had a hand in that, so it does not compare the agents alone.", "yellow"))
     if difference and as_zero and _verdict(difference) != _verdict(as_zero):

@@ -14,6 +14,7 @@ import click
 from hud._command_errors import BadInput, printable
 from hud.eval.cli.commands.init import project_files as starter
 from hud.eval.cli.commands.init.preset import find_presets
+from hud.eval.cli.inputs.repeats import Command
 from hud.protocol.errors import suggest
 
 # Each is given by its text, or is a file to copy.
@@ -24,7 +25,7 @@ _BLANK = "blank"
 _OPTIONAL = ("README.md", ".gitignore", ".dockerignore")
 
 
-class _Init(click.Command):
+class _Init(Command):
     """The command's class, whose help lists the presets."""
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

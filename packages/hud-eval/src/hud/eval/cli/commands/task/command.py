@@ -15,6 +15,7 @@ from hud.eval.cli.commands.task.choice import Choice
 from hud.eval.cli.commands.task.steps import Frame
 from hud.eval.cli.inputs.image_names import image_in
 from hud.eval.cli.inputs.provider import check_listed, installed_names
+from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.rows import load_rows, rename_option
 from hud.eval.cli.inputs.running_server import server_at, signatures_at
 from hud.eval.cli.inputs.runtime_flag import scheme_of
@@ -103,7 +104,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
     ctx.default_map = {name: {"as_json": as_json} for name in ("list", "start", "grade")}
 
 
-@command.command("list")
+@command.command("list", cls=Command)
 @click.argument("named", metavar="[SOURCE]", required=False)
 @_common_options
 @click.option("--quiet", "-q", is_flag=True, help="Only the slugs, one to a line.")
@@ -190,7 +191,7 @@ def _as_line(template: dict[str, Any]) -> list[str]:
     return [template["id"], ", ".join(arguments), ", ".join(shown), template["description"] or ""]
 
 
-@command.command("start")
+@command.command("start", cls=Command)
 @click.argument("name", metavar="TASK")
 @_args_option
 @_common_options
@@ -217,7 +218,7 @@ def start(as_json: bool, **options: Any) -> None:
         print(json.dumps(started, indent=2) if as_json else _as_text(started.get("prompt")), file=stdout)
 
 
-@command.command("grade")
+@command.command("grade", cls=Command)
 @click.argument("name", metavar="TASK")
 @click.option("--answer", help="The answer. By default it is empty.")
 @click.option("--answer-file", type=click.File("rb"), metavar="FILE", help="Holds the answer; - is stdin.")

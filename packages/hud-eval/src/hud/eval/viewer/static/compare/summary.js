@@ -17,6 +17,7 @@ export function summary({
   difference,
   difference_errors_as_zero: asZero,
   other_arguments: unlike,
+  environment_changes: changes,
 }) {
   const shared = means[0].tasks;
   const title = shared ? verdictOf(difference) : "These jobs have no task in common";
@@ -45,6 +46,8 @@ export function summary({
       swap,
     ),
     isFragile && callout("warn", "That changes if errors count as zero, so look at them first."),
+    changes.length > 0 &&
+      callout("warn", `The environment differs (${changes.join(", ")}), so this does not compare the agents alone.`),
     unlike > 0 && callout("warn", `Paired, but with other arguments in B: ${count(unlike, "task")}.`),
     means.some((mean) => mean.taken_over) &&
       callout("helped", "* A person took over some of these rollouts."),

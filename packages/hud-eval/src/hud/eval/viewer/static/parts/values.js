@@ -27,9 +27,13 @@ export async function wholeText(key, value) {
   );
 }
 
+function lost(what, value) {
+  return h("p.soft", `This ${what} is ${value.is_damaged ? "damaged in" : "missing from"} the job’s folder.`);
+}
+
 // Long text is folded. `kind` is "prose" or "code", and `keepsEnd` shows its end and not its start.
 export function text(key, value, kind = "prose", keepsEnd = false) {
-  if (value.is_missing) return h("p.soft", "This text is missing from the job’s folder.");
+  if (value.is_missing) return lost("text", value);
   const known = (value.start ?? value).replace(COLOUR_CODES, "").trimEnd();
   const shown = keepsEnd
     ? known.slice(-MOST_CHARACTERS).split("\n").slice(-MOST_LINES).join("\n")
@@ -71,7 +75,7 @@ export function imageUrl(key, block) {
 
 export function content(key, block, kind) {
   if (block?.type === "text" && isText(block.text)) return text(key, block.text, kind);
-  if (block?.data?.$hud && block.data.is_missing) return h("p.soft", "This image is missing from the job’s folder.");
+  if (block?.data?.$hud && block.data.is_missing) return lost("image", block.data);
   return imageUrl(key, block) ? picture(imageUrl(key, block)) : data(key, block);
 }
 
