@@ -203,6 +203,17 @@ def test_records_may_differ_in_their_keys_and_templates(read):
         read([records[0], {"template": "add", "b": 2}], env=zoo)
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_what_came_along_from_a_spreadsheet_is_pointed_out(read, caplog, name):
+    lines = [("q", "a ", 1), ("", None, None), ("r", "a\xa0b", 2), ("Total", "", 3)]
+    records = [dict(zip(("question", "answer", "points"), line, strict=True)) for line in lines]
+    assert read(records[:3], name) == [ask(*lines[0]), ask(*lines[2])]
+    for words in (":1: answer has spaces", ":2: this record is empty", ":3: answer has a no-break space"):
+        assert words in caplog.text
+    with pytest.raises(ValueError, match=":4: this line is a total"):
+        read(records, name)
+
+
 def test_a_column_called_tasks_wraps_no_rows(read):
     records = [{"question": question, "answer": "a", "tasks": []} for question in "pq"]
     assert [task.slug for task in read(records)] == [ask("p", "a").slug, ask("q", "a").slug]

@@ -100,6 +100,12 @@ def test_an_enormous_line_is_refused(write, name):
         Taskset.from_file(path)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_has_no_rows(tmp_path, encoding):
+    (path := tmp_path / "a.jsonl").write_bytes("".encode(encoding))
+    assert len(Taskset.from_file(path)) == 0
+
+
 def test_json_that_is_not_unicode_is_refused_until_its_encoding_is_named(tmp_path):
     (path := tmp_path / "a.json").write_bytes('\n{"env": "e", "id": "é"}'.encode("cp1252"))
     with pytest.raises(ValueError, match=r"a\.json:2: this is not UTF-8; .*--encoding"):

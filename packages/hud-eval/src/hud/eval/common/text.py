@@ -11,6 +11,7 @@ from hud.eval.common.errors import TaskFileError
 logger = logging.getLogger("hud.eval")
 
 _WESTERN = "windows-1252"
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE)
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _FENCED = re.compile(r"(\s*)```\w*[ \t]*(\n.*\n)```\s*", re.DOTALL)
 _ADVICE = "save the file as UTF-8, or name its encoding, as in --encoding cp1251"
@@ -49,11 +50,13 @@ def _decode(data: bytes, name: str, encoding: str | None, may_be_western: bool) 
         "".encode(expected)  # Some codecs, such as hex, are not for text.
     except LookupError:
         raise TaskFileError(f"{name}: there is no encoding {encoding!r}") from None
+    if data in _EMPTY:  # The library takes an empty result for a failure.
+        return ""
     # This tries encodings in order. Detectors that weigh them misread short files, even valid UTF-8.
     decoded = UnicodeDammit(data, user_encodings=[expected, _WESTERN])
     text, marked = decoded.unicode_markup or "", decoded.detector.sniffed_encoding
     used = None if decoded.contains_replacement_characters else decoded.original_encoding
-    if not data or used == (marked or expected):
+    if used == (marked or expected):
         return text
     if used != _WESTERN or not may_be_western or encoding or expected != "utf-8":
         line = data.decode(marked or expected, "replace").partition("\ufffd")[0].count("\n") + 1

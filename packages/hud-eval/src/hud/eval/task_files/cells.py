@@ -208,7 +208,9 @@ class CellReader:
 def unseen_in(cell: str) -> str | None:
     """What a spreadsheet doesn't show about a text, though a grader that compares it would notice."""
     if cell != cell.strip(" "):
-        return "has spaces at its ends, which its quotes keep"
+        return (
+            f"has spaces at its ends, which {'its quotes keep' if isinstance(cell, Quoted) else 'are kept'}"
+        )
     if cell.isascii():
         return None
     if hidden := _HIDDEN.search(cell):

@@ -1,5 +1,6 @@
 """Reading a data file: as whole rows, or as a table whose columns its templates explain."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,6 +26,8 @@ from hud.eval.task_files.rows import Rows
 from hud.eval.task_files.sheet_rows import SheetReader
 from hud.eval.task_files.tables import Table
 from hud.protocol.paths import folders_relative_to
+
+logger = logging.getLogger("hud.eval")
 
 Format = Literal["json", "sheet", "parquet"]
 Templates = str | os.PathLike[str] | Environment | Sequence[Signature]
@@ -103,6 +106,10 @@ class DataFile:
         def read(signatures: Sequence[Signature]) -> Rows:
             return RecordReader(table, self.name, signatures, self.rename).rows()
 
+        if empty := [record.line for record in table.body if not record.filled()]:
+            others = f" (and {len(empty) - 1} more)" if len(empty) > 1 else ""
+            logger.warning("%s:%d: this record is empty, and was skipped%s", self.name, empty[0], others)
+            table.body[:] = [record for record in table.body if record.filled()]
         if not table.body:
             return Rows()
         if holds_gym_rows(table.header.cells, self.rename):

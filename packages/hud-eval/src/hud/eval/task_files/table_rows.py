@@ -9,7 +9,8 @@ from typing import Any
 
 from hud.eval.common.errors import TaskFileError
 from hud.eval.common.signatures import Signature, find_signatures
-from hud.eval.task_files.cells import CellReader
+from hud.eval.task_files.cells import CellReader, unseen_in
+from hud.eval.task_files.delimited import Trimmed
 from hud.eval.task_files.headings import Heading, Renames, Vocabulary
 from hud.eval.task_files.json_rows import parse_json, to_task
 from hud.eval.task_files.rows import Rows, summarise
@@ -19,6 +20,7 @@ from hud.protocol.errors import suggest
 logger = logging.getLogger("hud.eval")
 
 _TEXT_FIELDS = ("env", "id", "slug")
+_TRIMMED = "had spaces at its ends, which were dropped; quotes would keep them"
 _ENV, _ID, _ARGS = (Heading("field", name) for name in ("env", "id", "args"))
 
 
@@ -57,6 +59,10 @@ class TableReader(ABC):
         for record in table.body:
             with self._at(record):
                 self._check_shape(record)
+                if record is table.body[-1] and table.ends_in_total():
+                    raise ValueError(
+                        "this line is a total of those above; remove it, or move it up if it is a task"
+                    )
                 templates.append(self._template_of(record))
         self._stop_at_problems()
         # An argument of a template that the sheet never uses is an ordinary word here.
@@ -77,6 +83,7 @@ class TableReader(ABC):
                 rows.add(task, place)
         self._stop_at_problems()
         self._mention_unknown_columns()
+        self._mention_unseen_text(rows)
         return rows
 
     @abstractmethod
@@ -159,6 +166,21 @@ class TableReader(ABC):
                 self._name,
                 ", ".join(unknown),
                 f" (no column fills {unfilled})" if unfilled else "",
+            )
+
+    def _mention_unseen_text(self, rows: Rows) -> None:
+        # Spaces in the header too are the file's layout, and no part of its values.
+        is_padded = any(isinstance(cell, Trimmed) for cell in self._table.header.cells)
+        lines: dict[str, list[int]] = {}
+        for record, task in zip(self._table.body, rows.tasks, strict=True):
+            for _, heading, cell in self._filled(record):
+                if heading.role == "args" and isinstance(cell, str) and task.args.get(heading.name) == cell:
+                    is_trimmed = isinstance(cell, Trimmed) and not is_padded
+                    if note := _TRIMMED if is_trimmed else unseen_in(cell):
+                        lines.setdefault(f"{heading.name} {note}", []).append(record.line)
+        for note, (first, *others) in lines.items():
+            logger.warning(
+                "%s:%d: %s%s", self._name, first, note, f" (and {len(others)} more)" if others else ""
             )
 
     def _template_of(self, record: Record) -> Signature:
