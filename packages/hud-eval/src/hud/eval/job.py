@@ -1,6 +1,5 @@
 """The runs of an evaluation."""
 
-import gc
 import inspect
 import logging
 import os
@@ -15,6 +14,7 @@ from hud.agents.base import AgentFunction
 from hud.agents.run import Run
 from hud.eval.analysis.summary import Summary
 from hud.eval.common.checks import check_count
+from hud.eval.common.collector import collector_paused
 from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.router import Router
 from hud.eval.scheduling.budget import Budget, Spent
@@ -77,7 +77,7 @@ class Job:
         Raises:
             StoreError: There is no such job, or it is damaged.
         """
-        with reading(folder := find_job(job)) as reader, _collector_paused():
+        with reading(folder := find_job(job)) as reader, collector_paused():
             saved = reader.overview()
             loaded = cls(saved.id, saved.name, list(reader.runs()), saved.group)
             loaded._state = _State(Store(folder), reader.spending(), was_running=saved.status == "running")
@@ -276,15 +276,3 @@ def _as_saved(base: Scheduler, saved: Settings, max_concurrent: int | None, retr
         max_concurrent=max_concurrent or saved["max_concurrent"],
         retries=saved["retries"] if retries is None else retries,
     )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause the garbage collector. Loading makes no garbage, and looking for some would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

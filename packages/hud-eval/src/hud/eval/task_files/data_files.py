@@ -12,6 +12,7 @@ from typing import Any, Literal
 from hud.environment.env import Environment
 from hud.environment.loading.environments import environments_in
 from hud.environment.loading.sources import import_source
+from hud.eval.common.collector import collector_paused
 from hud.eval.common.errors import TaskFileError
 from hud.eval.common.signatures import Signature, signatures_of
 from hud.eval.common.text import text_of
@@ -64,7 +65,7 @@ class DataFile:
     served: ServedTemplates | None
 
     def rows(self) -> Rows:
-        with folders_relative_to(self.path.parent):
+        with folders_relative_to(self.path.parent), collector_paused():
             if self.format == "sheet":
                 return self._read_sheet()
             if self.format == "parquet":
