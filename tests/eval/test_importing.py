@@ -11,6 +11,7 @@ from tests.support.programs import hud
 from tests.support.sums import idle
 
 ENV = """
+    import json
     from hud import Environment
     from shared import KNOWN
 
@@ -23,7 +24,7 @@ ENV = """
     @env.template()
     async def ask(n: int):
         yield "go"
-        yield bool(KNOWN or SEEN or env.seen or is_ready)
+        yield bool(KNOWN or SEEN or env.seen or is_ready or hasattr(json, "is_patched"))
 """
 
 
@@ -68,6 +69,9 @@ def test_a_file_that_only_lists_rows_is_imported_once(evaluate, text, source):
         "import env\nenv.is_ready = True",
         "from shared import KNOWN\nKNOWN.append(1)",
         "import filler",
+        "from env import env\nalias = env\nalias.seen.append(1)",
+        "from env import ask\nimport sys\nsys.modules['env'].SEEN.append(1)",
+        "import json\njson.is_patched = True",
     ],
 )
 def test_a_file_that_prepares_the_grader_is_imported_in_each_rollout(evaluate, text):

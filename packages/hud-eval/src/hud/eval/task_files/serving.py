@@ -10,10 +10,13 @@ from hud.environment.env import Environment
 from hud.environment.loading.environments import declaring_file
 from hud.environment.template import Template
 from hud.eval.common.digests import source_digests
+from hud.protocol.task import Task
 
 # What a file can take from the environment's module without being able to change that module.
 _HARMLESS = (Template, Environment, str, bytes, int, float, PurePath, frozenset, Enum)
 _LABELS = ("id", "name")
+# These reach a module without naming it in an import.
+_INDIRECT = {"__import__", "eval", "exec", "import_module", "modules", "setattr"}
 
 
 def file_to_serve(modules: Sequence[ModuleType], environments: Sequence[Environment]) -> Path | None:
@@ -47,6 +50,8 @@ def _only_lists_rows(module: ModuleType, served: Path, needed: set[str]) -> bool
             return False
     attributes = {node.value: node for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     for node in ast.walk(tree):
+        if _may_patch(node):
+            return False
         if isinstance(node, ast.Name) and node.id in taken:
             value, attribute = vars(module).get(node.id), attributes.get(node)
             if isinstance(value, ModuleType) and attribute and isinstance(attribute.ctx, ast.Load):
@@ -55,7 +60,17 @@ def _only_lists_rows(module: ModuleType, served: Path, needed: set[str]) -> bool
                 return False
             if isinstance(value, Environment | Template) and attribute and attribute.attr not in _LABELS:
                 return False
+            if isinstance(value, Environment) and not attribute:  # Whatever is given it may change it.
+                return False
     return True
+
+
+def _may_patch(node: ast.AST) -> bool:
+    """Whether this may change a module, as `library.limit = 5` does and `row.slug = "a"` doesn't."""
+    if isinstance(node, ast.Attribute):
+        is_set = not isinstance(node.ctx, ast.Load) and node.attr not in Task.model_fields
+        return is_set or node.attr in _INDIRECT
+    return isinstance(node, ast.Name) and node.id in _INDIRECT
 
 
 def _imports(tree: ast.Module) -> Iterator[tuple[list[str], str]]:

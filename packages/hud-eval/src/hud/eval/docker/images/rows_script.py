@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 _DATA_FILES = {f"tasks.{suffix}" for suffix in ("json", "jsonl", "ndjson", "csv", "tsv")}
+_PACKED_FILES = {"tasks.parquet", *(f"{name}.gz" for name in _DATA_FILES)}
 
 
 def _rows_of(file: Path) -> list[Any]:
@@ -23,7 +24,9 @@ def main(served: Path, output: Path) -> None:
     folder = served.resolve().parent
     sys.path.insert(0, str(folder))
     rows = _rows_of(folder / "tasks.py") or _rows_of(served)
-    files = [] if rows else [path for path in folder.iterdir() if path.name.lower() in _DATA_FILES]
+    files: list[Path] = []
+    for names in () if rows else (_DATA_FILES, _PACKED_FILES):
+        files = files or [path for path in folder.iterdir() if path.name.lower() in names]
     data = {path.name: base64.b64encode(path.read_bytes()).decode() for path in files}
     output.write_text(json.dumps({"rows": rows, "files": data}))
 
