@@ -297,6 +297,8 @@ def test_a_shuffle_follows_its_seed_and_a_resumed_job_keeps_it(save, write, tmp_
 async def test_listing_reports_a_wrong_argument_in_whole_rows(save, write):
     path = save([{"env": "quiz", "id": "ask", "args": {"question": "q", "anser": "a"}}])
     assert hud("task", "list", path).returncode == 0, "with no environment, there is nothing to check against"
+    write("env.py", "import only_in_its_image")
+    assert (listed := hud("task", "list", path)).returncode == 0 and "not checked" in listed.stderr
     async with server_process(write("env.py", ENV)) as server:
         for flags in ([], ["--url", server.url]):
             assert "a.jsonl:1: ask(): unknown argument 'anser'" in refusal(hud("task", "list", path, *flags))

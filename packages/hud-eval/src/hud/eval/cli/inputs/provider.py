@@ -56,7 +56,8 @@ def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows)
             _in_docker("docker", rows, names_containers)
         if steps and all(map(names_its_environment, steps)):
             return Router()
-        return Router(_on_this_machine(runtime, source, env_file, rows), is_fallback=True)
+        served, environments = find_environments(source, env_file, rows)
+        return Router(_on_this_machine(runtime, served, environments, rows), is_fallback=True)
     is_server = scheme_of(runtime) == "tcp"
     if env_file:
         other = "a server that is already running" if is_server else "an image, which holds its own"
@@ -72,8 +73,14 @@ def check_listed(runtime: str, source: str, env_file: str | None, rows: Rows) ->
         _on_server(server_at(runtime), rows)
     elif runtime in SERVING_A_FILE and _environment_file(source, env_file, rows):
         steps = (step for task in rows.tasks for step in _steps(task))
-        if not all(map(names_its_environment, steps)):
-            _on_this_machine(runtime, source, env_file, rows)
+        if all(map(names_its_environment, steps)):
+            return
+        try:
+            found = find_environments(source, env_file, rows)
+        except BadInput as error:  # It may need what only its image has.
+            logger.warning("%s\nThe rows were not checked.", error.message)
+        else:
+            _on_this_machine(runtime, *found, rows)
 
 
 def find_environments(source: str, env_file: str | None, rows: Rows) -> tuple[str, list[Environment]]:
@@ -99,8 +106,7 @@ def _environment_file(source: str, env_file: str | None, rows: Rows) -> str | No
     return str(beside) if source and beside.is_file() else None
 
 
-def _on_this_machine(runtime: str, source: str, env_file: str | None, rows: Rows) -> Provider:
-    served, environments = find_environments(source, env_file, rows)
+def _on_this_machine(runtime: str, served: str, environments: list[Environment], rows: Rows) -> Provider:
     provider = SERVING_A_FILE[runtime](served)
 
     def check(task: Task) -> None:
