@@ -12,8 +12,10 @@ from typing import Any
 
 from websockets.exceptions import ConnectionClosed
 
+from hud._async.tasks import cancel_and_join
 from hud._cdp import Connection, Message
 from hud.environment.browser.activity import WATCHER, WATCHER_SCRIPT, Activity
+from hud.environment.browser.printing import PrintPreviews
 from hud.protocol.errors import DaemonError
 
 _LOADED = "document.readyState == 'complete' || new Promise(done => addEventListener('load', () => done()))"
@@ -47,7 +49,10 @@ class PageError(RuntimeError):
 
 @dataclass
 class Session:
-    """The attachment to one tab, frame or worker. `callers` counts those who have it `unblocked`."""
+    """The attachment to one tab, frame or worker.
+
+    `callers` counts those who have it `unblocked`, and `leavers` those who `navigate` it.
+    """
 
     id: str
     target_id: str
@@ -56,6 +61,7 @@ class Session:
     has_crashed: bool = False
     was_unresponsive: bool = False
     callers: int = 0
+    leavers: int = 0
 
 
 class DevTools:
@@ -79,6 +85,7 @@ class DevTools:
         self._sessions: dict[str, Session] = {}
         self._connection = connection
         self._death = death
+        self._previews = PrintPreviews(connection, lambda it: any(tab.target_id == it for tab in self.tabs))
 
     @property
     def tabs(self) -> list[Session]:
@@ -141,6 +148,14 @@ class DevTools:
             return int(number[:-1]) if number.endswith("n") else float(number)
         return reply["result"].get("value")
 
+    async def navigate(self, session: Session, url: str) -> dict[str, Any]:
+        """Run `Page.navigate` in an `unblocked` tab, and agree if its page asks whether to leave."""
+        session.leavers += 1
+        try:
+            return await self.call("Page.navigate", session, url=url)
+        finally:
+            session.leavers -= 1
+
     async def until_loaded(self, session: Session) -> None:
         """Wait until the session's page has loaded, or any page that replaces it."""
         while True:
@@ -153,8 +168,11 @@ class DevTools:
 
     @asynccontextmanager
     async def unblocked(self, session: Session) -> AsyncIterator[None]:
-        """Close the tab's dialogs and resume its debugger for now. At other times they are the agent's."""
+        """Decline dialogs and print previews, and resume the debugger. Otherwise they are the agent's."""
         session.callers += 1
+        cancelling = []
+        if self.has_window and session.kind == "page":
+            cancelling.append(asyncio.create_task(self._previews.keep_cancelling()))
         try:
             await self._close_dialog(session)
             # Only a debugger is told of a pause, and can end it.
@@ -164,6 +182,7 @@ class DevTools:
             session.callers -= 1
             if not session.callers:  # Or a page's `debugger` statement would stop it under the agent.
                 await self.tell("Debugger.disable", session)
+            await cancel_and_join(*cancelling)
 
     async def listen(self) -> None:
         """Deliver replies and follow the tabs, until the connection ends."""
@@ -178,7 +197,7 @@ class DevTools:
         self.activity.follow(event, params, session_id)
         if handler := self.handlers.get(event):
             await handler(params)
-        if event == "Target.attachedToTarget":
+        if event == "Target.attachedToTarget" and params["targetInfo"]["targetId"] not in self._previews:
             new = Session(params["sessionId"], params["targetInfo"]["targetId"], params["targetInfo"]["type"])
             self._sessions[new.id] = new
             for method, options in _ON_ATTACH.items():
@@ -204,5 +223,6 @@ class DevTools:
 
     async def _close_dialog(self, session: Session) -> None:
         if session.dialog:
-            # Accepting a `confirm` would do a part of the agent's work.
-            await self.tell("Page.handleJavaScriptDialog", session, accept=session.dialog == "beforeunload")
+            # Accepting any other would do a part of the agent's work, or throw it away.
+            is_ours = session.dialog == "beforeunload" and session.leavers > 0
+            await self.tell("Page.handleJavaScriptDialog", session, accept=is_ours)

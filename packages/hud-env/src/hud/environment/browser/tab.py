@@ -41,7 +41,7 @@ class Tab:
         """
         async with self._in_use("the page did not load", timeout):
             await self._devtools.call("Target.activateTarget", targetId=self._session.target_id)
-            if reason := (await self._call("Page.navigate", url=url)).get("errorText"):
+            if reason := (await self._devtools.navigate(self._session, url)).get("errorText"):
                 if url.startswith("file:"):
                     reason += "; a file must be within the browser's `readable`"
                 raise PageError(f"{url.partition('?')[0]} did not load: {reason}")
