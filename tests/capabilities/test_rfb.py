@@ -137,7 +137,7 @@ async def test_the_pointer():
         await screen.click(1, 2, "right", count=2)
         await screen.move(5, 6)
         await screen.click(hold="ctrl+shift")
-        await screen.scroll(7, 8, dy=2)
+        await screen.scroll(7, 8, 0, 2)
         await screen.scroll(dy=-1)
         assert await events("ButtonPress") == [
             *[(3, 1, 2, 0)] * 2,
@@ -176,6 +176,25 @@ async def test_keys_do_not_overtake_the_click_that_moves_the_focus():
         await it.screen.type("here\n")
         await it.desktop.settle()
         assert [(it.desktop.home / name).read_text() for name in ("left", "right")] == ["here\n", ""]
+
+
+@pytest.mark.parametrize(
+    ("chord", "chosen", "is_raw"),
+    [("alt+Tab", "two", False), ("alt+shift+Tab", "one", False), ("alt+Tab", "two", True)],
+)
+async def test_a_switch_of_windows_ends_with_its_keys(chord, chosen, is_raw):
+    async with served() as it:
+        for name in (names := ["one", "two", "three"]):
+            await it.desktop.launch(*xterm(), "-e", "sh", "-c", f"cat > {name}")
+        if is_raw:
+            it.screen.conn.keyboard.press(chord)
+            await it.screen.drain()
+            await it.desktop.settle(30)
+        else:
+            await it.screen.press(chord)
+        await it.screen.type("here\n")
+        await it.desktop.settle(30)
+        assert [name for name in names if (it.desktop.home / name).read_text() == "here\n"] == [chosen]
 
 
 async def test_chords():

@@ -11,6 +11,7 @@ import pytest
 from hud import Task, Taskset
 from hud.types import CustomGym
 from tests.capabilities.browsers import value
+from tests.capabilities.test_browser_gestures import DRAG_AND_DROP, FROM, TO
 from tests.containers.engines import scope, sshd  # noqa: F401
 from tests.support.engine import base_image
 from tests.support.images import cached_image
@@ -137,6 +138,16 @@ async def test_the_screen_shows_the_browser_and_types_into_it():
         evaluate=("text_matches", "textarea", f"^{text}$"),
     )
     [run] = (await task.run(type_it)).runs
+    assert (run.error, run.reward) == (None, 1)
+
+
+async def test_a_drag_drops_on_a_page_that_is_slow():
+    async def drag(run):
+        await (await run.client.open("screen")).drag(FROM, TO)
+
+    html = DRAG_AND_DROP.format(delay=600)
+    task = web(setup=("load_html_content", html), evaluate=("javascript", "seen[0] == 'hat'"))
+    [run] = (await task.run(drag)).runs
     assert (run.error, run.reward) == (None, 1)
 
 

@@ -159,7 +159,10 @@ class Computer:
         """Move, press or release the mouse itself, which keeps a button down from one call to the next."""
         mouse = self.screen.conn.mouse
         for x, y in path:
-            mouse.move(int(x), int(y))
+            if self._pressed:
+                await self.screen.move(int(x), int(y))
+            else:
+                mouse.move(int(x), int(y))
         if action == "left_mouse_down" and self._pressed is None:
             self._pressed = ExitStack()
             self._pressed.enter_context(mouse.hold())

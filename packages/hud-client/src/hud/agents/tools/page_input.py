@@ -36,6 +36,7 @@ _UNICODE = 0x0100_0000
 # Longer text is pasted, which is quick but sends no key events.
 _MAX_TYPED = 500
 _DRAG_STEPS = 8
+_DRAG_HOVERS = 2
 _SET_VALUE = """function (value) {
   let field = this.nodeType === 1 ? this : this.parentElement;
   field = field.closest("select") ?? field.closest("label")?.control ?? field;
@@ -93,6 +94,9 @@ class PageInput:
         for step in range(1, _DRAG_STEPS + 1):
             x, y = (one + (other - one) * step / _DRAG_STEPS for one, other in zip(start, end, strict=True))
             await self.move((x, y), button="left", buttons=1)
+        # A page gets `dragenter` on arrival, and accepts a drop only in the `dragover` that follows.
+        for _ in range(_DRAG_HOVERS):
+            await self.move(end, button="left", buttons=1)
         await self._mouse("mouseReleased", end, button="left", clickCount=1)
 
     async def scroll(self, point: Point, dx: float, dy: float) -> None:

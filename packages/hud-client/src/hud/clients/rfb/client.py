@@ -1,6 +1,5 @@
 """The client of a desktop."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import partial
 from numbers import Real
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from hud.clients.connecting import Connecting
 from hud.clients.rfb import keys
 from hud.clients.rfb.devices import Devices
+from hud.clients.rfb.dragging import drag_through
 from hud.clients.rfb.messages import pointer_event
 from hud.clients.rfb.pictures import MIME_TYPES, Size, fit
 from hud.clients.rfb.screen import Screen
@@ -24,9 +24,6 @@ Point: TypeAlias = tuple[float, float]
 _BUTTONS = {"left": 1, "middle": 2, "right": 4}
 _WHEEL_UP, _WHEEL_DOWN, _WHEEL_LEFT, _WHEEL_RIGHT = 8, 16, 32, 64
 _MAX_CLICKS = 1000
-# Toolkits start a drag only after several motions, and merge those that arrive together.
-_DRAG_STEPS = 8
-_DRAG_STEP_SECONDS = 0.01
 
 
 class Encoding(Protocol):
@@ -149,9 +146,12 @@ class RFBClient:
         return file, mime_type
 
     async def move(self, x: float, y: float) -> None:
-        """Move the pointer to (x, y)."""
+        """Move the pointer to (x, y). While `conn.mouse` holds a button, this drags."""
         async with self._screen.action(may_move_focus=False):
-            self._point_at(self._locate(x, y))
+            if buttons := self.conn.mouse.buttons:
+                await drag_through(self._screen, [self._locate(x, y)], buttons)
+            else:
+                self._screen.point_at(self._locate(x, y))
 
     async def click(
         self,
@@ -178,7 +178,6 @@ class RFBClient:
         self,
         x: float | None = None,
         y: float | None = None,
-        *,
         dx: int = 0,
         dy: int = 0,
         hold: str | Sequence[str] = (),
@@ -210,16 +209,10 @@ class RFBClient:
         mask, held, screen = _mask(button), _held(hold), self._screen
         async with screen.action():
             start, *stops = (self._locate(*point) for point in path)
-            self._point_at(start)
+            screen.point_at(start)
             screen.act(keys.down(held) + pointer_event(*start, mask))
             try:
-                for stop in stops:
-                    steps = max(1, _DRAG_STEPS // len(stops))
-                    for x, y in np.linspace(screen.pointer, stop, steps + 1)[1:].tolist():
-                        await asyncio.sleep(_DRAG_STEP_SECONDS)
-                        self._point_at((round(x), round(y)), mask)
-                await asyncio.sleep(_DRAG_STEP_SECONDS)
-                await screen.refresh()
+                await drag_through(screen, stops, mask)
             finally:
                 screen.act(pointer_event(*screen.pointer) + keys.up(held))
 
@@ -245,15 +238,18 @@ class RFBClient:
         held, screen = _held(hold), self._screen
         async with screen.action():
             if x is not None or y is not None:
-                self._point_at(self._locate(x, y))
+                screen.point_at(self._locate(x, y))
                 # So that a redrawn pointer is not taken for the click's effect.
                 await screen.refresh()
             at = partial(pointer_event, *screen.pointer)
-            screen.act(keys.down(held) + b"".join(at(mask) + at() for mask in masks) + keys.up(held))
-
-    def _point_at(self, point: tuple[int, int], buttons: int = 0) -> None:
-        self._screen.pointer = point
-        self._screen.act(pointer_event(*point, buttons))
+            screen.act(keys.down(held))
+            try:
+                for number, mask in enumerate(masks):
+                    if number and mask in _BUTTONS.values():
+                        await screen.separate_clicks()
+                    screen.act(at(mask) + at())
+            finally:
+                screen.act(keys.up(held))
 
     def _locate(self, x: object, y: object) -> tuple[int, int]:
         """Convert a screenshot's coordinates to the screen's."""

@@ -3,12 +3,15 @@
 Their calls only queue events, and `drain` waits for them. Buttons count from 0, the left one.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hud.clients.rfb import keys
 from hud.clients.rfb.messages import pointer_event
-from hud.clients.rfb.screen import Screen
+from hud.clients.rfb.screen import CLICK_GAP_SECONDS, Screen
+
+_FIRST_WHEEL_BUTTON = 3
 
 
 class Mouse:
@@ -18,6 +21,7 @@ class Mouse:
         self.x = self.y = self.buttons = 0
         self._screen = screen
         self._locate = locate
+        self._pressed_at = -float("inf")
 
     def move(self, x: int, y: int) -> None:
         self._screen.pointer = self._locate(x, y)
@@ -26,6 +30,10 @@ class Mouse:
 
     @contextmanager
     def hold(self, button: int = 0) -> Iterator[None]:
+        if button < _FIRST_WHEEL_BUTTON:
+            if time.monotonic() < self._pressed_at + CLICK_GAP_SECONDS:  # Or it would be no double click.
+                self._screen.link.pause(CLICK_GAP_SECONDS)
+            self._pressed_at = time.monotonic()
         self._set(self.buttons | 1 << button)
         try:
             yield

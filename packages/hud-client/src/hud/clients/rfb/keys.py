@@ -68,6 +68,8 @@ _NAMES_BY_KEYSYM = {
     ),
 }
 _KEYSYMS = {name: keysym for keysym, names in _NAMES_BY_KEYSYM.items() for name in names.split()}
+_TABS = {_KEYSYMS["tab"], _KEYSYMS["isolefttab"]}
+_SWITCH_MODIFIERS = {_KEYSYMS[name] for name in ("alt", "altr", "metal", "metar", "super", "superr")}
 _CONTROLS = {"\n": "enter", "\r": "enter", "\t": "tab", "\b": "backspace", "\x1b": "escape", "\x7f": "delete"}
 _SHIFTED = dict(
     zip(
@@ -103,6 +105,11 @@ def spare_key(keysym: int) -> int | None:
     if 0x7E < keysym <= 0xFF:
         return None if chr(keysym) in "±¦" else ord(chr(keysym).lower())
     return keysym if keysym >= _UNICODE or keysym in _BEYOND_F12 else None
+
+
+def switches_windows(chord: Sequence[int]) -> bool:
+    """Return whether this is Alt+Tab or the like, on which a window manager opens its switcher."""
+    return chord[-1] in _TABS and not _SWITCH_MODIFIERS.isdisjoint(chord)
 
 
 def with_shift(keysyms: Sequence[int]) -> list[int]:

@@ -34,6 +34,7 @@ class Link:
         self.version = 0
         self.changed_at = 0.0
         self.bells = 0
+        self.least_round_trip = float("inf")
         self._failure: RFBError | None = None
         self._is_remote = False
         self._socket = connection
@@ -46,7 +47,7 @@ class Link:
         self._is_compressed: bool | None = None
         self._probe = 0
         self._is_probe_answered = False
-        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
+        self._outbox: asyncio.Queue[bytes | float] = asyncio.Queue()
         self._news = asyncio.Event()
         self._workers = [asyncio.create_task(self._read()), asyncio.create_task(self._write())]
 
@@ -65,6 +66,10 @@ class Link:
     def send(self, data: bytes) -> None:
         """Queue whole messages, so that a cancelled caller never leaves half of one."""
         self._outbox.put_nowait(data)
+
+    def pause(self, seconds: float) -> None:
+        """Queue a gap between what was sent and what will be."""
+        self._outbox.put_nowait(seconds)
 
     async def compute(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
@@ -104,7 +109,9 @@ class Link:
         if self._is_whole:
             request += messages.request_update(self._probe, 0, 1, 1, incremental=False)
         self.send(request)
+        asked_at = time.monotonic()
         await self.until(lambda: self.size != size or (self._is_whole and self._is_probe_answered))
+        self.least_round_trip = min(self.least_round_trip, time.monotonic() - asked_at)
         return self.size == size
 
     async def _read(self) -> None:
@@ -125,7 +132,10 @@ class Link:
     async def _write(self) -> None:
         try:
             while True:
-                await asyncio.get_running_loop().sock_sendall(self._socket, await self._outbox.get())
+                if isinstance(item := await self._outbox.get(), bytes):
+                    await asyncio.get_running_loop().sock_sendall(self._socket, item)
+                else:
+                    await asyncio.sleep(item)
         except OSError as error:
             self._fail(RFBError(f"the connection to the VNC server was lost: {error}"))
 

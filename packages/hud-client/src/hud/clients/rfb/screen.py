@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from hud.clients.rfb import keys
 from hud.clients.rfb.link import Link
-from hud.clients.rfb.messages import RFBError
+from hud.clients.rfb.messages import RFBError, pointer_event
 from hud.clients.rfb.pictures import Pictures
 from hud.protocol.capability import Capability
 from hud.protocol.vnc import FREE_SPARE_KEYS, SPARE_KEYS
@@ -20,6 +20,13 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.008
 _STROKES_AT_ONCE = 128
 _BELL_SECONDS = 3
+# X stamps events in milliseconds, and Chromium takes two clicks with one stamp for the same click.
+_STAMP_SECONDS = 0.002
+CLICK_GAP_SECONDS = 0.03
+# With a longer round trip between them, clicks could be too far apart for a double click.
+_NEAR_SECONDS = 0.05
+_FRAME_SECONDS = 0.02
+_HOVER_SECONDS = 0.1
 
 
 class Screen:
@@ -94,16 +101,55 @@ class Screen:
         self._acted_at, self._version_before_action = time.monotonic(), self.link.version
         self.link.send(events)
 
+    def point_at(self, point: tuple[int, int], buttons: int = 0) -> None:
+        """Move the pointer, with these buttons down."""
+        self.pointer = point
+        self.act(pointer_event(*point, buttons))
+
+    async def separate_clicks(self) -> None:
+        """See to it that the server gives the next click a later time than the last."""
+        if self.link.least_round_trip < _NEAR_SECONDS:
+            # A gap alone is not enough, since a busy server reads what came before and after it at once.
+            await self.refresh()
+            self.link.pause(_STAMP_SECONDS)
+        else:
+            self.link.pause(CLICK_GAP_SECONDS)
+
+    async def step_back(self, point: tuple[int, int], buttons: int) -> None:
+        """Drag back to the point that the pointer has just left, and wait for programs to handle that.
+
+        A desktop that has the param `answers_drags` rings the bell once they have.
+        """
+        if self._capability.params.get("answers_drags"):
+            self.pointer = point
+            await self._await_bell_briefly(pointer_event(*point, buttons))
+            await asyncio.sleep(_FRAME_SECONDS)  # A browser is idle while a motion waits for its next frame.
+        else:
+            self.point_at(point, buttons)
+            await self.refresh()
+            await asyncio.sleep(_HOVER_SECONDS)
+
     async def strike(self, chords: Sequence[Sequence[int]]) -> None:
         """Press and release each chord, at the desktop's pace where it needs spare keys."""
         room = self._capability.params.get(SPARE_KEYS)
         for count, chord in enumerate(chords, 1):
             if room and (needed := set(filter(None, map(keys.spare_key, chord)))):
                 await self._strike_spare_keys(keys.stroke(*chord), needed, room)
+            elif keys.switches_windows(chord):
+                await self._switch_windows(chord)
             else:
                 self.act(keys.stroke(*chord))
             if count % _STROKES_AT_ONCE == 0:
                 await self.refresh()
+
+    async def _switch_windows(self, chord: Sequence[int]) -> None:
+        """Hold the modifiers until the switch shows. A switcher that opens after their release stays open."""
+        *modifiers, tab = chord
+        self.act(keys.down(modifiers) + keys.stroke(tab))
+        try:
+            await self._settle()
+        finally:
+            self.act(keys.up(modifiers))
 
     async def _strike_spare_keys(self, stroke: bytes, needed: set[int], room: int) -> None:
         # Should this be cancelled, nothing is known about the keys.
@@ -117,10 +163,13 @@ class Screen:
         if needed <= used:
             self.act(stroke)
         else:
-            with suppress(TimeoutError):  # No bell rings if the author's own keymap has the key.
-                async with asyncio.timeout(_BELL_SECONDS):
-                    await self._await_bell(stroke)
+            await self._await_bell_briefly(stroke)  # No bell rings if the author's own keymap has the key.
         self._spare_keys_used = used | needed
+
+    async def _await_bell_briefly(self, events: bytes) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_BELL_SECONDS):
+                await self._await_bell(events)
 
     async def _await_bell(self, events: bytes) -> None:
         link, bells = self.link, self.link.bells

@@ -12,6 +12,9 @@ from hud.sandbox.files import write_files
 
 _MENU = '<openbox_menu xmlns="http://openbox.org/3.4/menu"/>'
 _FILLING = '<application type="normal"><decor>no</decor><maximized>yes</maximized></application>'
+# An interactive switch grabs the keyboard until Alt is released, and for good if that has happened already.
+_SWITCH = """<interactive>no</interactive><dialog>none</dialog><bar>no</bar>
+<finalactions><action name="Focus"/><action name="Raise"/></finalactions>"""
 # Nothing minimises a window either, since there is no panel to bring it back.
 _SETTINGS = """\
 <openbox_config xmlns="http://openbox.org/3.4/rc">
@@ -22,9 +25,10 @@ _SETTINGS = """\
   <keyboard>
     <keybind key="A-F4"><action name="Close"/></keybind>
     <keybind key="A-Tab">
-      <action name="NextWindow">
-        <finalactions><action name="Focus"/><action name="Raise"/></finalactions>
-      </action>
+      <action name="NextWindow">{switch}</action>
+    </keybind>
+    <keybind key="A-S-Tab">
+      <action name="PreviousWindow">{switch}</action>
     </keybind>
   </keyboard>
   <mouse>
@@ -56,7 +60,7 @@ async def running_openbox(
     """Start openbox, with its settings in `folder`, and wait until it manages the display."""
     path = await sandbox.find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
     menu, settings = folder / "menu.xml", folder / "rc.xml"
-    text = _SETTINGS.format(menu=menu, rules=_FILLING if options.fills_screen else "")
+    text = _SETTINGS.format(menu=menu, switch=_SWITCH, rules=_FILLING if options.fills_screen else "")
     await write_files(sandbox, {menu: _MENU.encode(), settings: text.encode()})
 
     # Otherwise it parses the locale's compose table again for each new character that is typed.

@@ -9,6 +9,7 @@ from pathlib import Path
 from hud._async.tasks import ManagedContext
 from hud._process import Program
 from hud.environment.desktop.application import Application
+from hud.environment.desktop.drags import answering_drags
 from hud.environment.desktop.openbox import running_openbox
 from hud.environment.desktop.options import DesktopOptions
 from hud.environment.desktop.spare_keys import settle_held_keys, tending_spare_keys
@@ -145,10 +146,12 @@ async def running_desktop(
             running_openbox(sandbox, folder, options, xvnc.display, env)
         )
         spare_keys = await stack.enter_async_context(tending_spare_keys(xvnc.display, sandbox.settle))
+        await stack.enter_async_context(answering_drags(xvnc.display, sandbox.settle))
         screen = Capability.rfb(
             name=options.name, url=f"127.0.0.1:{options.port}", password=xvnc.password, display=options.port
         )
-        screen = replace(screen, params={**screen.params, **options.pace, SPARE_KEYS: spare_keys})
+        params = {**screen.params, **options.pace, SPARE_KEYS: spare_keys, "answers_drags": True}
+        screen = replace(screen, params=params)
         session = DesktopSession(sandbox, screen, env, xvnc, openbox)
         stack.push_async_callback(session.close_launched)
         yield session

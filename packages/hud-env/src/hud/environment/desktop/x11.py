@@ -1,21 +1,32 @@
-"""The few requests of the X11 core protocol that a desktop makes of its own server."""
+"""The few requests of the X11 protocol that a desktop makes of its own server."""
 
 import asyncio
 import socket
 import struct
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from enum import IntEnum
 from typing import Any
 
 from hud._async.tasks import cancel_and_join
 
 _SCHEME = b"MIT-MAGIC-COOKIE-1"
-_ERROR, _REPLY, _KEY_PRESS, _MAPPING_NOTIFY = 0, 1, 2, 34
+_ERROR, _REPLY, _KEY_PRESS, _MAPPING_NOTIFY, _GENERIC_EVENT = 0, 1, 2, 34, 35
 _GET_WINDOW_ATTRIBUTES, _INTERN_ATOM, _GET_PROPERTY, _GET_INPUT_FOCUS = 3, 16, 20, 43
 _CHANGE_KEYBOARD_MAPPING, _GET_KEYBOARD_MAPPING, _BELL = 100, 101, 104
 _CHANGE_PROPERTY, _APPEND, _CUT_BUFFER7, _STRING = 18, 2, 16, 31
 _GRAB_KEY, _UNGRAB_KEY, _ALLOW_EVENTS = 33, 34, 35
 _VIEWABLE, _REPLAY_KEYBOARD, _ANY_MODIFIER = 2, 5, 0x8000
+_QUERY_EXTENSION, _XI_SELECT_EVENTS, _XI_QUERY_VERSION, _XI_MASTER_DEVICES = 98, 46, 47, 1
+_XINPUT = b"XInputExtension"
+
+
+class PointerEvent(IntEnum):
+    """XInput's raw events, which arrive whichever program has grabbed the pointer."""
+
+    PRESS = 15
+    RELEASE = 16
+    MOTION = 17
 
 
 def authority_file(cookie: bytes) -> bytes:
@@ -58,6 +69,7 @@ class Display:
         self._writer = writer
         self._sequence = 0
         self._replies: dict[int, asyncio.Future[bytes | None]] = {}
+        self._on_pointer: Callable[[PointerEvent, bytes], None] | None = None
         # Also set when a key is held back.
         self.keymap_changed = asyncio.Event()
         self.holds_a_key = False
@@ -91,6 +103,16 @@ class Display:
         assert reply is not None
         rows = struct.iter_unpack(f"<{reply[1]}I", reply[32:])
         return {keycode: set(row) - {0} for keycode, row in zip(self._keycodes, rows, strict=True)}
+
+    async def watch_pointer(self, on_event: Callable[[PointerEvent, bytes], None]) -> None:
+        """From now on, report each event of the pointer. A motion's bytes are the same at the same point."""
+        extension = await self._ask(_QUERY_EXTENSION, struct.pack("<H2x", len(_XINPUT)) + _XINPUT)
+        assert extension is not None
+        self._on_pointer, opcode = on_event, extension[9]
+        await self._ask(opcode, struct.pack("<HH", 2, 2), detail=_XI_QUERY_VERSION)
+        mask = sum(1 << event for event in PointerEvent)
+        selection = struct.pack("<IH2xHHI", self._root, 1, _XI_MASTER_DEVICES, 1, mask)
+        self._tell(opcode, selection, detail=_XI_SELECT_EVENTS)
 
     def clear_key(self, keycode: int) -> None:
         """Take every keysym off this key."""
@@ -130,9 +152,9 @@ class Display:
         self._sequence = (self._sequence + 1) % 65_536
         self._writer.write(struct.pack("<BBH", opcode, detail, 1 + len(body) // 4) + body)
 
-    async def _ask(self, opcode: int, body: bytes = b"") -> bytes | None:
+    async def _ask(self, opcode: int, body: bytes = b"", detail: int = 0) -> bytes | None:
         """The reply, or None for an error."""
-        self._tell(opcode, body)
+        self._tell(opcode, body, detail)
         reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
         self._replies[self._sequence] = reply
         either: list[asyncio.Future[Any]] = [reply, self.reading]
@@ -146,11 +168,13 @@ class Display:
             while True:
                 packet = await reader.readexactly(32)
                 kind, sequence, words = struct.unpack_from("<BxHI", packet)
-                if kind == _REPLY:
+                if kind in (_REPLY, _GENERIC_EVENT):
                     packet += await reader.readexactly(4 * words)
                 if kind in (_MAPPING_NOTIFY, _KEY_PRESS):
                     self.holds_a_key |= kind == _KEY_PRESS
                     self.keymap_changed.set()
+                elif kind == _GENERIC_EVENT and self._on_pointer:
+                    self._on_pointer(PointerEvent(packet[8]), packet[32:])
                 elif kind in (_REPLY, _ERROR) and (reply := self._replies.pop(sequence, None)):
                     reply.set_result(packet if kind == _REPLY else None)
 

@@ -1,0 +1,112 @@
+"""Clicks and drags whose meaning depends on their timing, as a page receives them."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from hud import Environment, LocalRuntime
+from hud.agents import FakeAgent
+from hud.agents.fake import call
+from tests.capabilities.browsers import chromium, echo_site
+from tests.capabilities.desktops import descendants, require_desktop
+
+pytestmark = [pytest.mark.browser, pytest.mark.desktop]
+
+CLICKS = "<script>seen = []; onclick = event => seen.push(event.detail + (event.shiftKey ? 10 : 0))</script>"
+# A narrow target, which only a drag's last motion reaches. Starting and entering each take `delay` ms.
+DRAG_AND_DROP = """<style>div {{position: fixed; top: 0; height: 100%}}</style>
+<script>seen = []; work = () => {{ for (const end = Date.now() + {delay}; Date.now() < end; ); }}</script>
+<div style='left: 0; width: 300px' draggable=true
+    ondragstart='work(); event.dataTransfer.setData("text", "hat")'></div>
+<div style='left: 585px; width: 30px' ondragenter='work()' ondragover='event.preventDefault()'
+    ondrop='event.preventDefault(); seen.push(event.dataTransfer.getData("text"))'></div>"""
+FROM, TO = [100, 300], [600, 300]
+
+
+async def seen_after(agent, html, *, headless=False):
+    """The page's `seen`, as a grader finds it."""
+    chromium()
+    require_desktop()
+    env = Environment("web")
+    if not headless:
+        env.desktop((800, 600))
+    browser = env.browser(headless=headless, size=(800, 600))
+
+    @env.template()
+    async def look(url: str):
+        await browser.goto(url)
+        yield "Go."
+        yield {"score": 1, "content": json.dumps(await browser.evaluate("seen"))}
+
+    with echo_site() as site:
+        [run] = (await look(site(html)).run(agent, LocalRuntime(env))).runs
+    assert run.error is None
+    return json.loads(run.grade.content)
+
+
+async def test_clicks_count_as_double_and_triple():
+    async def click(run):
+        screen = await run.client.open("screen")
+        screen.configure(patience=0)
+        for x in (100, 200, 300):
+            await screen.click(x, 300, count=2)
+            await screen.click(x, 400, count=3, hold="shift")
+            screen.conn.mouse.move(x, 500)
+            screen.conn.mouse.click()
+            screen.conn.mouse.click()
+            await screen.drain()
+
+    assert await seen_after(click, CLICKS) == [1, 2, 11, 12, 13, 1, 2] * 3
+
+
+async def test_a_double_click_holds_on_a_server_that_stalls():
+    async def stall(server):
+        while True:
+            server.suspend()
+            try:
+                await asyncio.sleep(0.1)
+            finally:
+                server.resume()
+            await asyncio.sleep(0.005)
+
+    async def click(run):
+        screen = await run.client.open("screen")
+        screen.configure(patience=0)
+        await screen.move(100, 300)
+        stalling = asyncio.create_task(stall(*descendants("vnc")))
+        try:
+            await screen.click(count=2)
+        finally:
+            stalling.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await stalling
+
+    assert await seen_after(click, CLICKS) == [1, 2]
+
+
+@pytest.mark.parametrize("delay", [0, 600])
+async def test_a_drag_on_the_screen_drops(delay):
+    async def drag(run):
+        await (await run.client.open("screen")).drag(FROM, TO)
+
+    assert await seen_after(drag, DRAG_AND_DROP.format(delay=delay)) == ["hat"]
+
+
+async def test_a_drag_that_a_model_makes_in_three_actions_drops():
+    script = [
+        call("computer", action="left_mouse_down", coordinate=FROM),
+        call("computer", action="mouse_move", coordinate=TO),
+        call("computer", action="left_mouse_up"),
+    ]
+    assert await seen_after(FakeAgent([script, "done"]), DRAG_AND_DROP.format(delay=600)) == ["hat"]
+
+
+@pytest.mark.parametrize("headless", [True, False])
+@pytest.mark.parametrize("delay", [0, 600])
+async def test_a_drag_of_the_browser_tool_drops(delay, headless):
+    agent = FakeAgent(
+        [call("browser", action="left_click_drag", start_coordinate=FROM, coordinate=TO), "done"]
+    )
+    assert await seen_after(agent, DRAG_AND_DROP.format(delay=delay), headless=headless) == ["hat"]
