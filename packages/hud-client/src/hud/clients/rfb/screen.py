@@ -13,7 +13,7 @@ from hud.clients.rfb.link import Link
 from hud.clients.rfb.messages import RFBError, pointer_event
 from hud.clients.rfb.pictures import Pictures
 from hud.protocol.capability import Capability
-from hud.protocol.vnc import FREE_SPARE_KEYS, SPARE_KEYS
+from hud.protocol.vnc import ANSWERS_DRAGS, FREE_SPARE_KEYS, SPARE_KEYS
 
 T = TypeVar("T")
 
@@ -120,7 +120,7 @@ class Screen:
 
         A desktop that has the param `answers_drags` rings the bell once they have.
         """
-        if self._capability.params.get("answers_drags"):
+        if self._capability.params.get(ANSWERS_DRAGS):
             self.pointer = point
             await self._await_bell_briefly(pointer_event(*point, buttons))
             await asyncio.sleep(_FRAME_SECONDS)  # A browser is idle while a motion waits for its next frame.
