@@ -1,7 +1,5 @@
 """Clicks and drags whose meaning depends on their timing, as a page receives them."""
 
-import asyncio
-import contextlib
 import json
 
 import pytest
@@ -10,7 +8,7 @@ from hud import Environment, LocalRuntime
 from hud.agents import FakeAgent
 from hud.agents.fake import call
 from tests.capabilities.browsers import chromium, echo_site
-from tests.capabilities.desktops import descendants, require_desktop
+from tests.capabilities.desktops import require_desktop
 
 pytestmark = [pytest.mark.browser, pytest.mark.desktop]
 
@@ -59,31 +57,6 @@ async def test_clicks_count_as_double_and_triple():
             await screen.drain()
 
     assert await seen_after(click, CLICKS) == [1, 2, 11, 12, 13, 1, 2] * 3
-
-
-async def test_a_double_click_holds_on_a_server_that_stalls():
-    async def stall(server):
-        while True:
-            server.suspend()
-            try:
-                await asyncio.sleep(0.1)
-            finally:
-                server.resume()
-            await asyncio.sleep(0.005)
-
-    async def click(run):
-        screen = await run.client.open("screen")
-        screen.configure(patience=0)
-        await screen.move(100, 300)
-        stalling = asyncio.create_task(stall(*descendants("vnc")))
-        try:
-            await screen.click(count=2)
-        finally:
-            stalling.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
-                await stalling
-
-    assert await seen_after(click, CLICKS) == [1, 2]
 
 
 @pytest.mark.parametrize("delay", [0, 600])

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 # param, the number of its spare keys, rings the bell once its programs have read a newly placed key. If
 # that key was this keysym (VoidSymbol), it frees them all first.
 SPARE_KEYS = "spare_keys"
+FREE_SPARE_KEYS = 0xFFFFFF
 # The param of a desktop that rings the bell when a drag steps back, once its programs are idle.
 ANSWERS_DRAGS = "answers_drags"
-FREE_SPARE_KEYS = 0xFFFFFF
 
 _PASSWORD_FILE_KEY = bytes([23, 82, 107, 6, 35, 78, 88, 7])
 

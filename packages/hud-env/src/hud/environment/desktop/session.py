@@ -16,7 +16,7 @@ from hud.environment.desktop.spare_keys import settle_held_keys, tending_spare_k
 from hud.environment.desktop.xvnc import Xvnc, running_xvnc
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
-from hud.protocol.vnc import SPARE_KEYS
+from hud.protocol.vnc import ANSWERS_DRAGS, SPARE_KEYS
 from hud.sandbox.base import Sandbox
 from hud.sandbox.files import write_files
 
@@ -150,7 +150,7 @@ async def running_desktop(
         screen = Capability.rfb(
             name=options.name, url=f"127.0.0.1:{options.port}", password=xvnc.password, display=options.port
         )
-        params = {**screen.params, **options.pace, SPARE_KEYS: spare_keys, "answers_drags": True}
+        params = {**screen.params, **options.pace, SPARE_KEYS: spare_keys, ANSWERS_DRAGS: True}
         screen = replace(screen, params=params)
         session = DesktopSession(sandbox, screen, env, xvnc, openbox)
         stack.push_async_callback(session.close_launched)
