@@ -9,6 +9,7 @@ import re
 import pytest
 
 from hud import Task, Taskset
+from hud.agents.fake import FakeAgent, call
 from hud.types import CustomGym
 from tests.capabilities.browsers import value
 from tests.capabilities.test_browser_gestures import DRAG_AND_DROP, FROM, TO
@@ -175,6 +176,35 @@ async def test_the_guides_row_is_passed_by_a_click_and_not_by_closing_the_window
     task.runtime_config = PATIENT
     jobs = await asyncio.gather(task.run(click), task.run(close_the_window))
     assert [(job.runs[0].error, job.reward) for job in jobs] == [(None, 1), (None, 0)]
+
+
+# The top half opens help in a tab or a window, and the bottom half accepts.
+HELP_AND_ACCEPT = """<body style="margin: 0">
+<button style="width: 100vw; height: 50vh"
+  onclick="window.open('', '', '{features}').document.write('Help')">?</button>
+<button style="width: 100vw; height: 45vh" onclick="this.innerText = 'accept' + 'ed'">Accept</button>"""
+OPEN_HELP, ACCEPT = ({"action": "left_click", "coordinate": [640, y]} for y in (200, 600))
+GO_BACK = {"action": "key", "text": "alt+Tab"}
+A_WINDOW = "width=400,height=300"
+
+
+@pytest.mark.parametrize(
+    ("tool", "features", "actions", "text"),
+    [
+        ("computer", A_WINDOW, [OPEN_HELP], "Help"),
+        ("computer", A_WINDOW, [OPEN_HELP, GO_BACK, ACCEPT], "accepted"),
+        ("browser", "", [OPEN_HELP], "Help"),
+        ("browser", "", [OPEN_HELP, ACCEPT], "accepted"),
+    ],
+)
+async def test_the_page_that_the_agent_came_to_last_is_graded(tool, features, actions, text):
+    agent = FakeAgent([*(call(tool, **it) for it in actions), "Done."])
+    task = web(
+        setup=("load_html_content", HELP_AND_ACCEPT.format(features=features)),
+        evaluate=("text_matches", "body", text),
+    )
+    [run] = (await task.run(agent)).runs
+    assert (run.error, run.reward) == (None, 1)
 
 
 async def test_a_browser_that_is_lost_with_its_container_gives_no_score(scope):

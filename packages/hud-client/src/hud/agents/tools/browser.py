@@ -138,6 +138,8 @@ class Browser:
             await tabs.switch(given.tab_id)
         if given.action in ("read_page", "get_page_text", "screenshot"):
             return await self._finish(await self._look(given))
+        if given.action not in ("wait", "list_tabs"):
+            await tabs.bring_forward()
         path: list[Point] = []
         if given.action == "left_click_drag":
             path.append(

@@ -92,6 +92,11 @@ class Tabs:
     async def switch(self, tab_id: str) -> None:
         await self._activate(await self._target(tab_id))
 
+    async def bring_forward(self) -> None:
+        """Put the active tab in front, where a grader looks. One that a page opened may cover it."""
+        if len(self._ids) > 1:
+            await self._activate(self.active)
+
     async def open(self) -> None:
         await self._activate((await self._command("Target.createTarget", url="about:blank"))["targetId"])
 

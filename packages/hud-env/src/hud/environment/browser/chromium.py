@@ -16,6 +16,7 @@ from hud.protocol.errors import DaemonError
 
 _RESIZE_SECONDS = 2
 _PAGE_SIZE = "[innerWidth, innerHeight]"
+_IS_SHOWN_AND_FOCUSED = "[!document.hidden, document.hasFocus()]"
 
 
 class Chromium:
@@ -42,11 +43,17 @@ class Chromium:
             return tabs[0]
         self.check()
         tabs = [session for session in tabs if not session.has_crashed]
-        for session in reversed(tabs[1:]):
+        if len(tabs) == 1:
+            return tabs[0]
+        shown = []  # Each window shows a tab, even a window that another covers.
+        for session in reversed(tabs):
             with suppress(PageError):  # It has just closed.
-                if await Tab(self.devtools, session).evaluate("document.visibilityState") == "visible":
+                is_shown, has_focus = await Tab(self.devtools, session).evaluate(_IS_SHOWN_AND_FOCUSED)
+                if is_shown and has_focus:
                     return session
-        return tabs[0]
+                if is_shown:
+                    shown.append(session)
+        return (shown or tabs)[0]
 
     async def graded_tab(self) -> Tab:
         """The tab of `graded_session`."""
