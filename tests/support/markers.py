@@ -79,6 +79,7 @@ _BY_ID = {
         "capabilities/test_workspace_shell.py::test_a_command_that_is_given_up",
         "capabilities/test_workspace_shell.py::test_a_flood_of_output",
         "client/test_client.py::test_a_connection_broken_*silence",
+        "client/test_stalls.py",
         "eval/test_combinators.py::test_shared_replaces_",
         "eval/test_combinators.py::test_waiting_for_a_seat",
         "eval/test_fork_server.py::test_a_folder_that_takes_long",

@@ -137,6 +137,7 @@ class Proxy:
         self.cut_when = None  # a test of each chunk, which is lost with its connection
         self._open = []
         self._silenced = set()
+        self._tunnels = []
 
     def cut(self):
         for writer in self._open:
@@ -145,6 +146,10 @@ class Proxy:
     def silence(self):
         """The connections now open stay open, but carry nothing."""
         self._silenced.update(self._open)
+
+    def silence_tunnels(self, towards=("client", "server")):
+        """The same for the tunnels alone, and perhaps in one direction."""
+        self._silenced.update(writers[end] for writers in self._tunnels for end in towards)
 
     @contextlib.asynccontextmanager
     async def running(self):
@@ -156,13 +161,19 @@ class Proxy:
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
         self._open += [writer, far_writer]
         try:
-            await asyncio.gather(self._pump(reader, far_writer), self._pump(far_reader, writer))
+            await asyncio.gather(
+                self._pump(reader, far_writer, writer), self._pump(far_reader, writer, far_writer)
+            )
+            if writer in self._silenced:
+                await asyncio.Event().wait()
         finally:
             far_writer.transport.abort()
 
-    async def _pump(self, reader, writer):
+    async def _pump(self, reader, writer, back):
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
+                if b'"tunnel.open"' in data:
+                    self._tunnels.append({"client": back, "server": writer})
                 if self.cut_when and self.cut_when(data):
                     self.cut_when = None
                     self.cut()

@@ -146,3 +146,18 @@ async def test_an_idle_tunnel_costs_two_descriptors_and_gives_them_back(write):
                 for_pipes_and_threads = 2 * 24 + 8 * 3
                 assert 200 <= process.num_fds() - before <= 200 + for_pipes_and_threads
             await eventually(lambda: process.num_fds() == before - 1)
+
+
+async def test_a_ping_counts_the_bytes_of_the_tunnels_that_it_names():
+    async def counts():
+        return await (await port.dial()).call("ping", tunnel_ids=["mine", "unknown"])
+
+    async with tcp_server(echo) as daemon, served(publishing(daemon)) as port:
+        wire = await port.dial()
+        wire.send("tunnel.open", capability="daemon", tunnel_id="mine")
+        reply = await wire.reader.readline()
+        wire.write(bytes(300_000))
+        await wire.reader.readexactly(300_000)
+        mine = {"received": 300_000, "sent": len(reply) + 300_000, "held": False}
+        assert await counts() == {"tunnels": {"mine": mine}}
+        assert await (await port.dial()).call("ping") == {}

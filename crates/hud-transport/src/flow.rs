@@ -16,6 +16,7 @@ use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 
+use crate::meter::Gauge;
 use crate::pipe::{Loan, Pool};
 
 /// A read of this size or more marks a bulk transfer.
@@ -52,8 +53,11 @@ impl Flow {
         from: &mut ReadHalf<'_>,
         to: &mut WriteHalf<'_>,
         pipes: Option<&Arc<Pool>>,
+        gauge: &Gauge,
     ) -> Result<usize, Broken> {
+        gauge.set_held(true);
         self.flush(to).await.map_err(|_| Broken::Sink)?;
+        gauge.set_held(false);
         let spliced = match pipes {
             Some(pipes) if self.is_bulk => self.splice(from.as_ref(), pipes).await?,
             _ => None,
@@ -62,6 +66,7 @@ impl Flow {
             Some(size) => size,
             None => self.copy(from, to).await?,
         };
+        gauge.add(size);
         self.is_bulk = size >= BULK_BYTES;
         if size == 0 {
             to.shutdown().await.map_err(|_| Broken::Sink)?;

@@ -1,5 +1,7 @@
 //! The client's end of a tunnel: a loopback port that stands for one capability.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{io, mem};
 
@@ -11,6 +13,7 @@ use tokio::net::TcpStream;
 use crate::Endpoint;
 use crate::accept::{self, Service};
 use crate::flow::read_with;
+use crate::meter::{Counts, Entry, Meters};
 use crate::relay::{RelayMode, relay};
 
 const MAX_REPLY_BYTES: usize = 64 * 1024;
@@ -33,13 +36,8 @@ impl Forwarder {
         if let Some(token) = token {
             params["token"] = token.into();
         }
-        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tunnel.open", "params": params});
-        let route = Arc::new(Route {
-            server,
-            request: format!("{request}\n"),
-            mode,
-            failure: Mutex::default(),
-        });
+        let (failure, meters) = Default::default();
+        let route = Arc::new(Route { server, params, mode, failure, meters });
         let socket = accept::bind("127.0.0.1", 0)?;
         let port = socket.local_addr()?.port();
         let (served, starved) = (route.clone(), route.clone());
@@ -63,21 +61,32 @@ impl Forwarder {
     pub fn take_failure(&self) -> Option<String> {
         self.route.replace_failure(None)
     }
+
+    /// What this end has seen of each open tunnel, by its id.
+    pub fn counts(&self) -> HashMap<String, Counts> {
+        self.route.meters.counts_of_open()
+    }
+
+    /// Resets a tunnel, and says whether it is one of these.
+    pub fn cut(&self, tunnel_id: &str) -> bool {
+        self.route.meters.cut(tunnel_id)
+    }
 }
 
 struct Route {
     server: Endpoint,
-    request: String,
+    params: Value,
     mode: RelayMode,
     failure: Mutex<Option<String>>,
+    meters: Meters,
 }
 
 impl Route {
     async fn serve(self: Arc<Self>, local: TcpStream) {
         match Box::pin(self.open()).await {
-            Ok((server, early)) => {
+            Ok((server, early, entry)) => {
                 self.replace_failure(None);
-                relay((local, Vec::new()), (server, early), self.mode).await;
+                relay((server, early), (local, Vec::new()), self.mode, entry.meter.clone()).await;
             }
             Err(error) => {
                 self.note(&error.to_string());
@@ -86,19 +95,29 @@ impl Route {
         }
     }
 
-    /// Gives the tunnel, and the bytes that came behind the reply.
-    async fn open(&self) -> io::Result<(TcpStream, Vec<u8>)> {
+    /// Gives the tunnel, the bytes that came behind the reply, and its meter.
+    async fn open(&self) -> io::Result<(TcpStream, Vec<u8>, Entry<'_>)> {
         let mut server = accept::dial(&self.server).await?;
-        server.write_all(self.request.as_bytes()).await?;
+        let tunnel_id = format!("{:016x}", RandomState::new().hash_one(()));
+        let mut params = self.params.clone();
+        params["tunnel_id"] = tunnel_id.as_str().into();
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tunnel.open", "params": params});
+        server.write_all(format!("{request}\n").as_bytes()).await?;
+        let entry = self.meters.add(Some(tunnel_id));
         let mut reply = Vec::new();
         let end = loop {
             if let Some(end) = memchr::memchr(b'\n', &reply) {
                 break end;
             }
             let keep = |bytes: &[u8]| reply.extend_from_slice(bytes);
-            if read_with(&mut server, keep).await? == 0 {
+            let size = tokio::select! {
+                size = read_with(&mut server, keep) => size?,
+                () = entry.meter.cut.notified() => return Err(io::Error::other("it has stalled")),
+            };
+            if size == 0 {
                 return Err(io::Error::other("the server closed without a reply"));
             }
+            entry.meter.gauges[0].add(size);
             if reply.len() > MAX_REPLY_BYTES && !reply.contains(&b'\n') {
                 break MAX_REPLY_BYTES;
             }
@@ -106,7 +125,7 @@ impl Route {
         let early = reply.split_off(end + 1);
         let reply: Value = serde_json::from_slice(&reply).unwrap_or_default();
         if reply["result"].is_object() {
-            return Ok((server, early));
+            return Ok((server, early, entry));
         }
         let refusal = reply["error"]["message"].as_str();
         Err(io::Error::other(refusal.unwrap_or("the server's reply is not a frame")))

@@ -10,6 +10,7 @@ use crate::reply::{
 
 /// The protocol's limit on a frame, without its line ending.
 pub const MAX_FRAME_BYTES: usize = 16 * 1024 * 1024;
+const MAX_TUNNEL_ID_BYTES: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct Rules {
@@ -25,9 +26,12 @@ pub enum Decision {
     Tunnel {
         id: RequestId,
         capability: String,
+        tunnel_id: Option<String>,
     },
     Ping {
         id: RequestId,
+        /// The tunnels whose counts it asks for.
+        tunnel_ids: Option<Vec<String>>,
     },
     /// Answer, and read on for a frame that makes sense.
     Correct {
@@ -118,8 +122,10 @@ fn classify(line: &[u8], rules: &Rules) -> Decision {
         None | Some("null") => RequestId::Absent,
         Some(id) => RequestId::Given(id.into()),
     };
-    let [token, capability] = params
-        .and_then(|params| json::members(params, ["token", "capability"]))
+    let [token, capability, tunnel_id, tunnel_ids] = params
+        .and_then(|params| {
+            json::members(params, ["token", "capability", "tunnel_id", "tunnel_ids"])
+        })
         .unwrap_or_default();
 
     if let Some(refusal) = check_token(json::string(token), rules) {
@@ -127,8 +133,14 @@ fn classify(line: &[u8], rules: &Rules) -> Decision {
         return Decision::Refuse { id, refusal };
     }
     match (json::string(method).as_deref(), json::string(capability)) {
-        (Some("ping"), _) => Decision::Ping { id },
-        (Some("tunnel.open"), Some(capability)) => Decision::Tunnel { id, capability },
+        (Some("ping"), _) => {
+            let tunnel_ids = tunnel_ids.and_then(|ids| serde_json::from_str(ids.get()).ok());
+            Decision::Ping { id, tunnel_ids }
+        }
+        (Some("tunnel.open"), Some(capability)) => {
+            let tunnel_id = json::string(tunnel_id).filter(|it| it.len() <= MAX_TUNNEL_ID_BYTES);
+            Decision::Tunnel { id, capability, tunnel_id }
+        }
         (Some("tunnel.open"), None) => Decision::Refuse {
             id,
             refusal: Refusal::new(INVALID_PARAMS, "tunnel.open needs 'capability', a string"),

@@ -14,6 +14,7 @@ mod guest;
 mod handoff;
 pub mod json;
 mod listener;
+mod meter;
 #[cfg_attr(not(target_os = "linux"), path = "no_pipe.rs")]
 mod pipe;
 mod process;
@@ -27,6 +28,7 @@ mod runtime;
 pub use forwarder::Forwarder;
 pub use handoff::ControlConnection;
 pub use listener::{Limits, Listener};
+pub use meter::Counts;
 pub use process::erase_variable;
 pub use relay::RelayMode;
 pub use route::Route;

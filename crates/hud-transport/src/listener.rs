@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -17,6 +17,7 @@ use crate::accept::{self, Service};
 use crate::flow::read_with;
 use crate::grammar::{Decision, MAX_FRAME_BYTES, Opening, Rules};
 use crate::handoff::{ControlConnection, Handoff};
+use crate::meter::{Counts, Entry, Meters};
 use crate::relay::{RelayMode, relay};
 use crate::reply::{FAILED, Refusal, RequestId};
 use crate::{Endpoint, Route, process};
@@ -95,6 +96,17 @@ struct Port {
     lingering: Semaphore,
     handoff: Handoff,
     mode: RelayMode,
+    meters: Meters,
+}
+
+/// A tunnel that has been opened.
+struct Opened<'a> {
+    client: TcpStream,
+    /// What came behind the first frame.
+    early: Vec<u8>,
+    daemon: TcpStream,
+    entry: Entry<'a>,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Port {
@@ -111,6 +123,7 @@ impl Port {
             pending_bytes: permits(limits.max_pending_bytes),
             lingering: permits(MAX_LINGERING),
             handoff: Handoff::new()?,
+            meters: Meters::default(),
             mode,
             limits,
         })
@@ -118,17 +131,14 @@ impl Port {
 
     async fn serve(self: Arc<Self>, stream: TcpStream) {
         // Boxed, so that a long-lived tunnel does not carry the memory of its opening.
-        if let Ok(Some((client, daemon, early, _permit))) = Box::pin(self.admit(stream)).await {
-            relay((client, early), (daemon, Vec::new()), self.mode).await;
+        if let Ok(Some(it)) = Box::pin(self.admit(stream)).await {
+            let meter = it.entry.meter.clone();
+            relay((it.client, it.early), (it.daemon, Vec::new()), self.mode, meter).await;
         }
     }
 
-    /// Deals with a new connection, unless it is a tunnel: then gives both ends,
-    /// and the bytes that came behind the first frame.
-    async fn admit(
-        &self,
-        mut client: TcpStream,
-    ) -> io::Result<Option<(TcpStream, TcpStream, Vec<u8>, OwnedSemaphorePermit)>> {
+    /// Deals with a new connection, unless it is a tunnel.
+    async fn admit(&self, mut client: TcpStream) -> io::Result<Option<Opened<'_>>> {
         let Ok(permit) = self.connections.clone().try_acquire_owned() else {
             let limit = self.limits.max_connections;
             let message = format!("too many connections: the limit is {limit} (max_connections)");
@@ -142,20 +152,39 @@ impl Port {
                 self.handoff.push(ControlConnection { socket, unread, permit });
                 return Ok(None);
             }
-            Decision::Tunnel { id, capability } => match self.dial(&capability).await {
-                Ok(daemon) => {
-                    client.write_all(&id.result(&json!({"capability": capability}))).await?;
-                    return Ok(Some((client, daemon, unread, permit)));
+            Decision::Tunnel { id, capability, tunnel_id } => {
+                let entry = self.meters.add(tunnel_id);
+                match self.dial(&capability).await {
+                    Ok(daemon) => {
+                        let reply = id.result(&json!({"capability": capability}));
+                        let [inward, outward] = &entry.meter.gauges;
+                        inward.add(unread.len());
+                        outward.add(reply.len());
+                        client.write_all(&reply).await?;
+                        let early = unread;
+                        return Ok(Some(Opened { client, early, daemon, entry, _permit: permit }));
+                    }
+                    Err(refusal) => id.error(&refusal),
                 }
-                Err(refusal) => id.error(&refusal),
-            },
-            Decision::Ping { id } => id.result(&json!({})),
+            }
+            Decision::Ping { id, tunnel_ids: None } => id.result(&json!({})),
+            Decision::Ping { id, tunnel_ids: Some(ids) } => {
+                id.result(&json!({"tunnels": self.counts(ids)}))
+            }
             Decision::Refuse { id, refusal } | Decision::Correct { id, refusal } => {
                 id.error(&refusal)
             }
         };
         drop((unread, permit));
         self.part(client, &last_words).await.map(|()| None)
+    }
+
+    fn counts(&self, tunnel_ids: Vec<String>) -> Map<String, Value> {
+        let with_counts = |id: String| {
+            let Counts { received, sent, held } = self.meters.counts(&id)?;
+            Some((id, json!({"received": received, "sent": sent, "held": held})))
+        };
+        tunnel_ids.into_iter().filter_map(with_counts).collect()
     }
 
     async fn open_in_time(&self, client: &mut TcpStream) -> io::Result<(Decision, Vec<u8>)> {

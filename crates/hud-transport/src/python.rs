@@ -11,7 +11,7 @@ use pyo3::types::PyBytes;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::runtime::Lease;
-use crate::{Endpoint, Limits, RelayMode, Route};
+use crate::{Counts, Endpoint, Limits, RelayMode, Route};
 
 fn relay_mode(splice: bool) -> RelayMode {
     if splice { RelayMode::Splice } else { RelayMode::Copy }
@@ -148,6 +148,14 @@ impl Forwarder {
 
     fn take_failure(&self) -> Option<String> {
         self.open.as_ref()?.take_failure()
+    }
+
+    fn counts(&self) -> HashMap<String, Counts> {
+        self.open.as_ref().map(crate::Forwarder::counts).unwrap_or_default()
+    }
+
+    fn cut(&self, tunnel_id: &str) -> bool {
+        self.open.as_ref().is_some_and(|forwarder| forwarder.cut(tunnel_id))
     }
 
     fn close(&mut self, py: Python<'_>) {

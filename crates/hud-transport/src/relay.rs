@@ -17,6 +17,7 @@ use tokio::task::{JoinSet, yield_now};
 
 use crate::busy_poll;
 use crate::flow::{BULK_BYTES, Broken, Flow};
+use crate::meter::{Gauge, Meter};
 use crate::pipe::Pool;
 use crate::runtime::bulk_worker;
 
@@ -48,12 +49,15 @@ fn shared_pipes() -> Arc<Pool> {
 }
 
 /// Relays until both directions end. Each socket comes with the bytes already read from it.
+/// The left one leads to the tunnel's other end.
 pub(crate) async fn relay(
     left: (TcpStream, Vec<u8>),
     right: (TcpStream, Vec<u8>),
     mode: RelayMode,
+    meter: Arc<Meter>,
 ) {
     let mut tunnel = Tunnel {
+        meter,
         sockets: [left.0, right.0],
         flows: [left.1, right.1].map(|early| Direction { flow: Flow::new(early), end: None }),
     };
@@ -86,6 +90,7 @@ struct Direction {
 struct Tunnel<Socket = TcpStream> {
     sockets: [Socket; 2],
     flows: [Direction; 2],
+    meter: Arc<Meter>,
 }
 
 impl Tunnel {
@@ -106,10 +111,15 @@ impl Tunnel {
                 _ => {}
             }
             let ((from_left, to_left), (from_right, to_right)) = (left.split(), right.split());
+            let Meter { gauges: [inward, outward], cut } = &*self.meter;
             let stop = tokio::select! {
                 biased;
-                stop = rightward.pump(from_left, to_right, pipes, &traffic) => stop,
-                stop = leftward.pump(from_right, to_left, pipes, &traffic) => stop,
+                stop = rightward.pump(from_left, to_right, pipes, &traffic, inward) => stop,
+                stop = leftward.pump(from_right, to_left, pipes, &traffic, outward) => stop,
+                () = cut.notified() => {
+                    rightward.end = Some(Err(Broken::Source));
+                    Stop::Ended
+                }
             };
             if stop == Stop::ChangeLane {
                 return stop;
@@ -140,8 +150,8 @@ impl Tunnel {
 impl<Socket> Tunnel<Socket> {
     /// A socket is registered with one thread's reactor at a time.
     fn convert<Other>(self, convert: fn(Socket) -> io::Result<Other>) -> io::Result<Tunnel<Other>> {
-        let Self { sockets: [left, right], flows } = self;
-        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows })
+        let Self { sockets: [left, right], flows, meter } = self;
+        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows, meter })
     }
 }
 
@@ -152,17 +162,20 @@ impl Direction {
         mut to: WriteHalf<'_>,
         pipes: Option<&Arc<Pool>>,
         traffic: &Traffic,
+        gauge: &Gauge,
     ) -> Stop {
         if self.end.is_some() {
             return std::future::pending().await;
         }
         let mut burst = 0;
         loop {
-            match self.flow.step(&mut from, &mut to, pipes).await {
+            match self.flow.step(&mut from, &mut to, pipes, gauge).await {
                 Ok(size @ 1..) if traffic.is_in_wrong_lane(size) => return Stop::ChangeLane,
                 Ok(1..BULK_BYTES) if traffic.lane == Lane::Main => busy_poll::note_message(),
                 Ok(size @ 1..) => burst += size,
                 ended => {
+                    gauge.set_held(ended.is_err());
+                    gauge.end();
                     self.end = Some(ended.map(drop));
                     return Stop::Ended;
                 }

@@ -50,7 +50,11 @@ fn code(bytes: &[u8], token: Option<&str>) -> (i32, bool) {
 #[test]
 fn a_tunnel_keeps_the_bytes_behind_its_frame() {
     let bytes = b"\n \r\n{\"id\":\"a\",\"method\":\"tunnel.open\",\"params\":{\"capability\":\"x\"}}\r\n\nraw";
-    let tunnel = Decision::Tunnel { id: RequestId::Given("\"a\"".into()), capability: "x".into() };
+    let tunnel = Decision::Tunnel {
+        id: RequestId::Given("\"a\"".into()),
+        capability: "x".into(),
+        tunnel_id: None,
+    };
     assert_eq!(decide([&bytes[..]], &rules(None)), (vec![tunnel], b"\nraw".to_vec()));
 }
 

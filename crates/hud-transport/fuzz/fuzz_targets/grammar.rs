@@ -51,7 +51,7 @@ fn check(decision: &Decision, line: &[u8], rules: &Rules) {
     if let Decision::Correct { id, refusal } | Decision::Refuse { id, refusal } = decision {
         return assert_is_frame(&id.error(refusal));
     }
-    if let Decision::Tunnel { id, .. } | Decision::Ping { id } = decision {
+    if let Decision::Tunnel { id, .. } | Decision::Ping { id, .. } = decision {
         assert_is_frame(&id.result(&Value::Null));
     }
     assert!(serde_json::from_slice::<&RawValue>(line).is_ok());

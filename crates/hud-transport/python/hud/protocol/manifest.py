@@ -11,6 +11,7 @@ PING = "ping"
 RESUME = "resume"
 FINISH = "finish"
 ARTIFACTS = "artifacts"
+COUNTS = "counts"
 
 
 @dataclass(frozen=True)

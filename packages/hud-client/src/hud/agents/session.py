@@ -38,6 +38,7 @@ class TaskSession:
         run = self.run
         result = await self.start_task(run.task_id, run.args)
         self._tunnels.take_failure()  # An earlier run's is not this one's.
+        self._tunnels.take_stall()
         run.prompt = result.get("prompt")
         run.bindings = result.get("bindings") or {}
         if messages := messages_of(run.prompt):
@@ -54,6 +55,10 @@ class TaskSession:
     async def end_turn(self, error: BaseException | None) -> None:
         """Note how the agent's turn ended. Afterwards, `has_failed` says whether a grade would be unfair."""
         run, is_short_of_files = self.run, error and shortage()
+        await self._tunnels.cut_stalled()
+        if stall := self._tunnels.take_stall():  # What was lost may be what the agent did, or needed to see.
+            record_error(run, stall, "agent", "infrastructure")
+            return
         if error or run.trace.stop_reason == "timeout":
             # A daemon that dies under an open tunnel looks, to the agent, like an ordinary close.
             await self._tunnels.probe()

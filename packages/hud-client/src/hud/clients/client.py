@@ -67,9 +67,10 @@ class HudClient:
         self._opened: dict[str, ManagedContext[Any]] = {}
         self._workers = [asyncio.create_task(channel.run())]
         # A quick session is over before it needs a heartbeat.
-        self._first_beat = asyncio.get_running_loop().call_later(
-            1, lambda: self._workers.append(asyncio.create_task(keep_watch(channel)))
-        )
+        self._first_beat = asyncio.get_running_loop().call_later(1, self._start_watching)
+
+    def _start_watching(self) -> None:
+        self._workers += map(asyncio.create_task, (keep_watch(self._channel), self._tunnels.keep_watch()))
 
     @property
     def manifest(self) -> Manifest:

@@ -6,6 +6,7 @@ answered by its Rust, however busy the interpreter is.
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from hud._async.tasks import cancel_and_join
 from hud.clients.channel import Channel
@@ -47,6 +48,19 @@ async def is_alive(runtime: Runtime) -> bool:
         await cancel_and_join(ping)
 
 
+async def send_ping(channel: Channel, **params: Any) -> bytes | None:
+    """Ping on a new connection, and return the reply's frame, if there is one."""
+    try:
+        stream = FrameStream(await dial(*channel.endpoint))
+        try:
+            stream.send(channel.first_frame("ping", **params))
+            return await stream.receive()
+        finally:
+            stream.abort()
+    except (OSError, ValueError):
+        return None
+
+
 async def _await_probe(channel: Channel, probe: "asyncio.Task[None]") -> None:
     if await done_within(probe, _REPLY_SECONDS):
         return
@@ -78,15 +92,7 @@ async def _answers_ping(channel: Channel, probe: "asyncio.Task[None]") -> bool:
 
 async def _ping(channel: Channel) -> bool:
     """Whether the server answers a ping on a new connection. Even a refusal shows that it is alive."""
-    try:
-        stream = FrameStream(await dial(*channel.endpoint))
-        try:
-            stream.send(channel.first_frame("ping"))
-            return await stream.receive() is not None
-        finally:
-            stream.abort()
-    except (OSError, ValueError):
-        return False
+    return await send_ping(channel) is not None
 
 
 async def _probe(channel: Channel, method: str, **params: str) -> None:

@@ -81,10 +81,11 @@ async def _websocket(
             async for sent in from_session:
                 await websocket.send(sent.message.model_dump_json(by_alias=True, exclude_unset=True))
 
-    with await tunnels.dial(capability) as tunnel:
+    tunnel = await tunnels.dial(capability)
+    try:
         websocket = await connect(
             capability.url,
-            sock=tunnel.dup(),
+            sock=tunnel,
             proxy=None,
             subprotocols=[Subprotocol("mcp")],
             additional_headers=headers,
@@ -93,6 +94,9 @@ async def _websocket(
             ping_interval=None,  # A server that is busy with a tool answers none.
             close_timeout=1,
         )
+    except BaseException:
+        tunnel.close()
+        raise
     to_session, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, from_session = anyio.create_memory_object_stream[SessionMessage]()
     try:

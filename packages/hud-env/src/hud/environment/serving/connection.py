@@ -29,7 +29,7 @@ Params: TypeAlias = dict[str, Any]
 Reply: TypeAlias = Result | HudProtocolError
 Later: TypeAlias = Coroutine[Any, Any, Reply]
 
-_FEATURES = [manifest.ARTIFACTS, manifest.FINISH, manifest.PING, manifest.RESUME]
+_FEATURES = [manifest.ARTIFACTS, manifest.COUNTS, manifest.FINISH, manifest.PING, manifest.RESUME]
 # Replies that may be pending before the connection is read no further.
 _MAX_PENDING_REPLIES = 64
 # How long a request that was sent right behind a start or grade waits for it, before it is refused.
