@@ -281,7 +281,7 @@ def _read_answer(answer: str | None, file: IO[bytes] | None) -> str:
         raise BadInput("give --answer or --answer-file, not both")
     data = file.read()
     try:
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise BadInput("--answer-file is not UTF-8 text") from None
 
