@@ -3,10 +3,11 @@
 import pytest
 
 from hud.eval.training import transcripts
-from tests.agents.providers import CHAT, OPENAI, asking, each, play, turns, with_tools
+from tests.agents.providers import CHAT, CLAUDE, OPENAI, asking, each, play, turns, with_tools
 from tests.support.models import Call, ChatServer, Fail, Raw, Say
 
 ADD = Call("add", {"a": 1, "b": 2})
+FINAL_CHANNEL = "<|end|><|start|>assistant<|channel|>final<|message|>"
 BLOCK = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_call>'
 
 
@@ -17,6 +18,8 @@ BLOCK = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_cal
         (Say("<think>\nperhaps\n</think>\n\ndone"), "done", "perhaps"),
         (Say("perhaps\n</think>\n\ndone"), "done", "perhaps"),
         (Say(" <think>a</think><think>b</think>done"), "done", "a\n\nb"),
+        (Say("[THINK]a[/THINK]done"), "done", "a"),
+        (Say(f"<|channel|>analysis<|message|>a{FINAL_CHANNEL}done"), "done", "a"),
         (Say("<think></think>done"), "done", None),
         (Say("<think>done", finish="length"), "", "done"),
         (Say("Write <think>a</think> first."), "Write <think>a</think> first.", None),
@@ -26,6 +29,15 @@ BLOCK = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_cal
 async def test_a_thought_in_the_text_is_reasoning(provider, reply, answer, reasoning):
     run, _ = await provider.play([reply])
     assert (run.trace.content, turns(run)[0].reasoning) == (answer, reasoning)
+
+
+async def test_an_open_model_behind_the_messages_api_is_read_likewise():
+    run, _ = await CLAUDE.play(
+        ["<think>So.</think>done"], with_tools(), server={"first": [Say(BLOCK)]}, model="qwen3"
+    )
+    assert (run.reward, turns(run)[0].stop_reason) == (1, "malformed_tool_call")
+    own, _ = await CLAUDE.play(["<think>So.</think>done"])
+    assert own.trace.content == "<think>So.</think>done"
 
 
 async def test_a_thought_goes_back_as_it_came_and_can_be_kept_in_the_answer():
@@ -47,6 +59,9 @@ async def test_a_thought_goes_back_as_it_came_and_can_be_kept_in_the_answer():
         Say(f"<think>{BLOCK}</think>"),
         Say("Adding.\n<function=add>\n<parameter=a>1</parameter>"),
         Say('[TOOL_CALLS][{"name": "add"}]'),
+        Say('{"name": "add", "parameters": {"a": 1, "b": 2}}'),
+        Say('```json\n{\n  "name": "add",\n  "arguments": {"a": 1}\n}\n```'),
+        Say("<|channel|>commentary to=functions.add <|constrain|>json<|message|>{}"),
     ],
 )
 async def test_a_call_left_in_the_text_is_no_answer(reply, caplog):
@@ -64,6 +79,7 @@ async def test_a_call_left_in_the_text_is_no_answer(reply, caplog):
     [
         (Say(BLOCK), asking),
         (Say("Use <tool_call> tags."), with_tools),
+        (Say('{"name": "Ada", "parameters": {}}'), with_tools),
         (Say("No.", reasoning=BLOCK), with_tools),
     ],
 )

@@ -208,3 +208,12 @@ async def test_a_tunnel_that_is_idle_when_its_proxy_forgets_it_costs_no_reward()
     async with tcp_server(echo) as port:
         run = await proxied(publishing(port), lambda proxy: lambda run: agent(proxy, run))
     assert (run.reward, run.error) == (1, None)
+
+
+async def test_an_outage_that_ends_does_not_use_up_the_agents_time():
+    def agent(proxy):
+        script = [lambda run: proxy.freeze(10) or call("nap", seconds=0), "done"]
+        return FakeAgent(script, timeout_seconds=4)
+
+    run = await proxied(with_nap(), agent)
+    assert (run.reward, run.trace.stop_reason) == (1, "done")

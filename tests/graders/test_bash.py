@@ -40,6 +40,12 @@ async def test_failure_is_zero_with_the_output(ending, code, tmp_path):
     assert score.info["stderr"].startswith("why\n")
 
 
+@pytest.mark.parametrize("answer", ["a\0b", "a" * 200_000], ids=["nul", "long"])
+async def test_an_answer_that_no_command_can_hold_is_zero(answer):
+    score = await BashGrader.grade(1, command=f"echo {answer}")
+    assert (score.value, score.info["exit_code"]) == (0, 126)
+
+
 async def test_only_the_end_of_a_flood_is_kept():
     score = await BashGrader.grade(1, command="yes | head -c 200000000; echo end")
     assert score.value == 1

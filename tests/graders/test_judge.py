@@ -179,8 +179,16 @@ async def test_no_answer_is_0_and_costs_nothing(judge, answer):
     assert (await grade(answer, [("false", -1)])).value == 0 and judge.requests == []
 
 
-@pytest.mark.parametrize("reply", [f"```json\n{YES}\n```", f"<think>{NO}</think>\n{YES}", '{"met": true}'])
-async def test_a_verdict_may_be_fenced_or_follow_thinking(judge, reply):
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"```json\n{YES}\n```",
+        f"<think>{NO}</think>\n{YES}",
+        '{"met": true}',
+        r'{"reason": "\sqrt{2} is \"right\", as is \\", "met": true}',
+    ],
+)
+async def test_a_verdict_may_be_fenced_follow_thinking_or_quote_latex(judge, reply):
     judge.script = [reply]
     assert (await grade(max_retries=0)).value == 1
 

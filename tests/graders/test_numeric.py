@@ -171,6 +171,44 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
     assert [number for number in (3, 4, 7) if numeric_match(text, number)] == matches
 
 
+@pytest.mark.parametrize(
+    ("box", "value"),
+    [
+        (r"- \frac{1}{2}", -0.5),
+        (r"-\,5", -5),
+        ("x = - 5", -5),
+        (r"9 \times 2 = 18", 18),
+        (r"x = \frac{1}{2} = 0.5", 0.5),
+        (r"1.5 \text{ million}", 1_500_000),
+        (r"\frac{1{,}000}{4}", 250),
+        (r"1\text{,}000", 1000),
+        (r"24\text{ cm}^2", 24),
+        (r"3:00 \text{ PM}", 3),
+        (r"\textbf{(C)}\ 12", 12),
+        (r"\$18 \text{ per day}", 18),
+        (r"45^\circ", 45),
+    ],
+)
+def test_a_box_is_read_as_a_formula(box, value):
+    assert (numeric_match(rf"\boxed{{{box}}}", value), numeric_match(rf"\boxed{{{box}}}", -value)) == (1, 0)
+
+
+@pytest.mark.parametrize("text", [r"- \frac{1}{2}", r"It is $- \frac{1}{2}$.", r"\(- 0.5\)", "x = - 0.5"])
+def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
+    assert numeric_match(text, -0.5) == 1
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        *(r"3 \text{ or } 7", "3, 7", "(3, 7)", r"\pm 3", "x>3", r"x \le 3", "3:45", "3x", "3!"),
+        *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
+    ],
+)
+def test_a_box_that_holds_more_than_one_number_is_neither(box):
+    assert not any(numeric_match(rf"\boxed{{{box}}}", number) for number in (3, 7))
+
+
 @pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed "])
 def test_an_enormous_formula_is_graded(piece):
     assert numeric_match(piece * 50_000 + "1", 42) == 0

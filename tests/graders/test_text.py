@@ -158,6 +158,7 @@ def test_a_typed_answer_is_read_as_the_agent_wrote_it():
 
 
 def test_substrings():
+    assert contains("I don\N{RIGHT SINGLE QUOTATION MARK}t know", "don't") == 1
     assert (contains("It is PARIS.", "Paris"), contains("PARIS", "Paris", case_sensitive=True)) == (1, 0)
     assert (contains_any("red", ["blue", "RED"]), contains_any("red", ["blue"])) == (1, 0)
     assert (contains_all("red blue", ["blue", "RED"]), contains_all("red", ["blue", "red"])) == (1, 0)

@@ -138,6 +138,7 @@ class Proxy:
         self._open = []
         self._silenced = set()
         self._tunnels = []
+        self._frozen_until = 0
 
     def cut(self):
         for writer in self._open:
@@ -146,6 +147,10 @@ class Proxy:
     def silence(self):
         """The connections now open stay open, but carry nothing."""
         self._silenced.update(self._open)
+
+    def freeze(self, seconds):
+        """Hold back all bytes for a while, and then pass them on."""
+        self._frozen_until = asyncio.get_running_loop().time() + seconds
 
     def silence_tunnels(self, towards=("client", "server")):
         """The same for the tunnels alone, and perhaps in one direction."""
@@ -172,6 +177,8 @@ class Proxy:
     async def _pump(self, reader, writer, back):
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
+                if (seconds := self._frozen_until - asyncio.get_running_loop().time()) > 0:
+                    await asyncio.sleep(seconds)
                 if b'"tunnel.open"' in data:
                     self._tunnels.append({"client": back, "server": writer})
                 if self.cut_when and self.cut_when(data):

@@ -111,8 +111,7 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
         if self._base_url:  # It may be the server of an open model.
             if not request.config.keep_think_tags:
                 separate_thoughts(step)
-            if request.tools.functions:
-                flag_unparsed_call(step)
+            flag_unparsed_call(step, request.tools.functions)
         return Turn(step, _replay(items))
 
 

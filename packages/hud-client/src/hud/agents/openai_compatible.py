@@ -121,8 +121,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         turn = Turn(step, _replay(message, step))
         if not config.keep_think_tags:
             separate_thoughts(step)
-        if tools:
-            flag_unparsed_call(step)
+        flag_unparsed_call(step, tools)
         return turn
 
     def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:

@@ -213,6 +213,7 @@ class ClaudeConfig(ToolAgentConfig):
         thinking: The `thinking` field of the Messages API.
         effort: How much effort the model puts into a reply. By default, the model's own level.
         use_computer_beta: Whether to use Claude's computer tool on a model for which it is a beta.
+        keep_think_tags: Whether a `<think>` block from an open model at `base_url` stays in the answer.
     """
 
     model: _Model = "claude-sonnet-4-6"
@@ -222,6 +223,7 @@ class ClaudeConfig(ToolAgentConfig):
     thinking: dict[str, Any] | None = None
     use_computer_beta: bool = True
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    keep_think_tags: bool = False
 
 
 class GeminiConfig(ToolAgentConfig):

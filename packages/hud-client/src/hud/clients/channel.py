@@ -44,6 +44,9 @@ class Channel:
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.may_have_task = False
         self.manifest: Manifest
+        # The heartbeat keeps these: when the server last answered, and for how long in all it did not.
+        self.answered_at = time.monotonic()
+        self.outage_seconds = 0.0
         self._ids = itertools.count(1)
         self._pending: dict[int, _Request] = {}
         self._stream: FrameStream | None = None

@@ -5,6 +5,7 @@ answered by its Rust, however busy the interpreter is.
 """
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -34,9 +35,19 @@ async def keep_watch(channel: Channel) -> None:
                 break
         probe = asyncio.create_task(_probe(channel, "ping"))
         try:
-            await _await_probe(channel, probe)
+            _note_answer(channel, was_cut_off=await _await_probe(channel, probe))
         finally:
             await cancel_and_join(probe)
+
+
+async def wait_out_outage(channel: Channel) -> None:
+    """Wait until the server answers or is lost, so that `outage_seconds` is up to date."""
+    for missed in range(_MISSED_PINGS + 2):
+        if PING not in channel.manifest.features or channel.lost.done():
+            break
+        if await _answers_ping(channel, channel.lost):
+            _note_answer(channel, was_cut_off=missed > 0)
+            break
 
 
 async def is_alive(runtime: Runtime) -> bool:
@@ -61,9 +72,18 @@ async def send_ping(channel: Channel, **params: Any) -> bytes | None:
         return None
 
 
-async def _await_probe(channel: Channel, probe: "asyncio.Task[None]") -> None:
+def _note_answer(channel: Channel, *, was_cut_off: bool) -> None:
+    now = time.monotonic()
+    if was_cut_off:  # It may have begun at any time since the last answer.
+        channel.outage_seconds += now - channel.answered_at
+    channel.answered_at = now
+
+
+async def _await_probe(channel: Channel, probe: "asyncio.Task[None]") -> bool:
+    """Return whether the server missed a ping meanwhile, and so was out of reach and not only busy."""
     if await done_within(probe, _REPLY_SECONDS):
-        return
+        return False
+    was_cut_off = False
     rounds, next_redial, missed = 0, 1, 0
     while not probe.done():
         if await _answers_ping(channel, probe):
@@ -72,13 +92,16 @@ async def _await_probe(channel: Channel, probe: "asyncio.Task[None]") -> None:
                 # Harmless if it is only busy. Ever rarer, so that a slow upload gets through.
                 channel.redial()
                 next_redial = 2 * rounds + 1
-        elif (missed := missed + 1) == _MISSED_PINGS and not probe.done():
+            continue
+        was_cut_off, missed = True, missed + 1
+        if missed == _MISSED_PINGS and not probe.done():
             seconds = _REPLY_SECONDS * (_MISSED_PINGS + 1)
             channel.give_up(f"the environment at {channel.runtime.url} has not answered for {seconds} s")
-            return
+            break
+    return was_cut_off
 
 
-async def _answers_ping(channel: Channel, probe: "asyncio.Task[None]") -> bool:
+async def _answers_ping(channel: Channel, probe: "asyncio.Future[Any]") -> bool:
     ping = asyncio.create_task(_ping(channel))
     try:
         if not await done_within(ping, _REPLY_SECONDS):

@@ -9,6 +9,10 @@ from hud._process import OutputTail, supervised
 from hud.graders.base import Grader
 from hud.graders.login_shell import login_shell
 from hud.protocol.results import SubScore
+from hud.sandbox.base import CANNOT_RUN
+
+# Linux takes 128 KiB in one argument, and the login shell's own lines need some of that.
+_MAX_COMMAND_BYTES = 120 * 1024
 
 
 class BashGrader(Grader):
@@ -47,12 +51,18 @@ class BashGrader(Grader):
         if cwd is not None and not Path(cwd).is_dir():
             raise NotADirectoryError(f"{cls.__name__}'s cwd, {os.fspath(cwd)!r}, is not a directory")
 
+        # The command may quote the agent's answer, which must not spare it a grade.
+        if "\0" in command or len(command.encode(errors="replace")) > _MAX_COMMAND_BYTES:
+            complaint = f"the command has a NUL character, or over {_MAX_COMMAND_BYTES:,} bytes"
+            info: dict[str, Any] = {"exit_code": CANNOT_RUN, "stdout": "", "stderr": complaint}
+            return SubScore(name=cls.name, value=0, info=info)
+
         with ExitStack() as stack:
             stdout, stderr = (stack.enter_context(closing(OutputTail())) for _ in range(2))
             stack.callback(os.close, stdout.far_end)
             stack.callback(os.close, stderr.far_end)
             code = await _run(command, seconds, cwd=cwd, stdout=stdout.far_end, stderr=stderr.far_end)
-            info: dict[str, Any] = {"exit_code": code, "stdout": stdout.text(), "stderr": stderr.text()}
+            info = {"exit_code": code, "stdout": stdout.text(), "stderr": stderr.text()}
         if code is None:
             info |= {"timed_out": True, "timeout": seconds}
         return SubScore(name=cls.name, value=code == 0, info=info)

@@ -4,7 +4,7 @@ import re
 
 _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]+)|\\[\\{}](?![a-z]{4})|[{}]")
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
-_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}")
+_TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\{([^{}]*)\}")
 
 
 def boxed_answers(text: str) -> list[str]:
@@ -32,5 +32,10 @@ def boxed_answers(text: str) -> list[str]:
 def unboxed(text: str) -> str:
     """Return what the box holds if the text is one box and nothing more, and otherwise the text."""
     if (whole := _WHOLE.fullmatch(text)) and boxed_answers(text) == [whole[1].strip()]:
-        return _TEXT.sub(r"\1", whole[1])
+        return without_fonts(whole[1])
     return text
+
+
+def without_fonts(formula: str) -> str:
+    r"""Replace each `\text{…}` and its like with what it holds."""
+    return _TEXT.sub(r"\1", formula)

@@ -37,8 +37,25 @@ _BEFORE = re.compile(
 )
 _REACH = 100
 
+_NO_VALUE = re.compile(r"[<>≤≥≠±∓]|!=|\\(?:[lg](?:t|eq?|eqslant)|neq?|pm|mp)(?![a-z])")
+_SEVERAL = re.compile(r"\b(?:or|and)\b|;|,(?!\d)|\\q?quad")
+_EQUALS = re.compile(r"=|≈|\\approx")
+_UNIT_POWER = re.compile(r"(?<=[a-z])\^-?\d")
+_GOES_ON = re.compile(r"!|\.?\\(?:overline|bar|dot)|\ ?[xyz]\b|.*\d", re.DOTALL)
+
 
 def is_in_formula(text: str, start: int, end: int) -> bool:
     """Whether the number at `text[start:end]` is an operand, so that the value of the whole is another."""
     before, after = text[max(0, start - _REACH) : start], text[end : end + _REACH]
     return bool(_BEFORE.search(before) or _AFTER.match(after))
+
+
+def sides_of(formula: str) -> list[str]:
+    """Split an equation into its sides. An inequality, or several equations, states no value and has none."""
+    sides = _EQUALS.split(formula)
+    return [] if _NO_VALUE.search(formula) or (len(sides) > 1 and _SEVERAL.search(formula)) else sides
+
+
+def is_only_a_unit(rest: str) -> bool:
+    """Whether what follows a number in a formula leaves its value alone, as `cm^2` and `:00` do."""
+    return not _GOES_ON.match(_UNIT_POWER.sub("", rest.removeprefix(":00")))

@@ -7,8 +7,8 @@ from decimal import Context, Decimal, localcontext
 from numbers import Integral
 from typing import SupportsFloat
 
-from hud.graders.boxes import boxed_answers
-from hud.graders.formulas import is_in_formula
+from hud.graders.boxes import boxed_answers, without_fonts
+from hud.graders.formulas import is_in_formula, is_only_a_unit, sides_of
 from hud.graders.number_words import SCALES, number_in_words
 from hud.graders.text import plain_signs, text_of
 
@@ -26,9 +26,11 @@ _REWRITES = [
     (r"\{,\}", ","),
     (r"\\[,;: ]", " "),
     (r"\\!|\\(?=\$)", ""),
+    # In LaTeX a space may follow a minus sign. Elsewhere that is a dash or a list's bullet.
+    (r"(= ?|\\[(\[] ?|(?<![^\s(])\$)- +|\A\s*+- +(?=\\[dt]?frac)", r"\1-"),
     (r"\\times|\\cdot|[\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}]", "*"),
     (r"(?<=[\da-z]) ?(?=\\[dt]?frac)", " "),
-    (r"\\[dt]?frac ?(?:\{ ?(-?[\d.]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.]+) ?\}|(\d))", r"\1\2/\3\4"),
+    (r"\\[dt]?frac ?(?:\{ ?(-?[\d.,]+) ?\}|(\d)) ?(?:\{ ?(-?[\d.,]+) ?\}|(\d))", r"\1\2/\3\4"),
     (r"\^ ?[{(]([-+]?\d+)[})]", r"^\1"),
     (r"(?<=\d)\*\*(?=-?\d)", "^"),
     (rf"(\\[a-z]++|\b(?:{_CURRENCIES}))(?=\d)", r"\1 "),
@@ -77,7 +79,7 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
 
     Returns:
         1.0 if it is close enough, and 0.0 if it is not. An answer also scores 0.0 if it has no number,
-        if the number is a part of a formula, or if it has boxes that disagree.
+        if the number is a part of a formula, or if its boxes hold several values.
 
     Raises:
         TypeError: `expected` or `tolerance` is neither a number nor text.
@@ -109,13 +111,23 @@ def _exactly(value: object, name: str) -> Decimal:
 
 
 def _stated_number(text: str) -> Decimal | None:
-    first, *others = boxed_answers(text) or [text]
-    number = _first_number(first)
-    return number if all(_first_number(other) == number for other in others) else None
+    if not (boxes := boxed_answers(text)):
+        return _first_number(_in_ascii(text))
+    number = _boxed_number(boxes[0])
+    return number if all(_boxed_number(other) == number for other in boxes[1:]) else None
+
+
+def _boxed_number(box: str) -> Decimal | None:
+    """Read the one value that a box holds. In an equation, that is the first side which is a number."""
+    for side in sides_of(_in_ascii(without_fonts(box))):
+        side = re.sub(r"\A\s*+-\s+", "-", re.sub("  +", " ", side))
+        found = _NUMBER.search(side)
+        if (not found or is_only_a_unit(side[found.end() :])) and (number := _first_number(side)) is not None:
+            return number
+    return None
 
 
 def _first_number(text: str) -> Decimal | None:
-    text = _in_ascii(text)
     if (found := _NUMBER.search(text)) is None:
         return number_in_words(text)
     if is_in_formula(text, *found.span()):

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
+_APOSTROPHE = {ord("\N{RIGHT SINGLE QUOTATION MARK}"): "'"}
 _FULLWIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
@@ -132,10 +133,10 @@ def _found(answer: object, substrings: Iterable[str], case_sensitive: bool) -> l
     if isinstance(substrings, str):
         raise TypeError(f"substrings must be a list, or each letter of {substrings!r:.100} would be one")
     fold = _composed if case_sensitive else _folded
-    wanted = [fold(_reference(substring, "a substring")) for substring in substrings]
+    wanted = [fold(_reference(it, "a substring")).translate(_APOSTROPHE) for it in substrings]
     if (given := text_of(answer)) is None:
         return [False]
-    given = fold(given)
+    given = fold(given).translate(_APOSTROPHE)
     return [substring in given for substring in wanted]
 
 

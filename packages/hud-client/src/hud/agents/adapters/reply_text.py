@@ -1,15 +1,28 @@
 """What an open model's server leaves in a reply's text when it has no parser for it: thoughts and calls."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from hud._advice import warn_once
 from hud.agents.steps import AgentStep
 
 _OPEN, _CLOSE = "<think>", "</think>"
+# What opens and closes a thought: for most models, for Mistral's, and for gpt-oss.
+_THOUGHT = re.compile(
+    r"\s*(?:<think>(.*?)(?:</think>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z)"
+    r"|<\|channel\|>analysis<\|message\|>(.*?)(?:(?:<\|end\|><\|start\|>assistant)?"
+    r"<\|channel\|>final<\|message\|>|\Z))",
+    re.DOTALL,
+)
 # How the common chat templates begin a call. Text that only mentions a tag doesn't match.
 _CALL = re.compile(
     r"<tool_call>\s*(\{|<function=|[\w.-]+\s*<arg_key>)|<function=[\w.-]+>\s*(\{|<parameter=)"
-    r"|\[TOOL_CALLS\]\s*(\[\s*\{|[\w.-]+(\[ARGS\]|\{))|<\|python_tag\|>\s*\{"
+    r"|\[TOOL_CALLS\]\s*(\[\s*\{|[\w.-]+(\[ARGS\]|\{))|<\|python_tag\|>\s*\{|\bto=functions\.[\w.-]+\s*(json)?<\|"
+)
+# Llama and Qwen's coders write a call with no tag at all.
+_BARE_CALL = re.compile(
+    r'(?:```(?:json)?\s*)?\[?\s*\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]+)",\s*"(?:arguments|parameters)":'
 )
 _UNOPENED = (
     "the model's thoughts have no <think> in front, so one that is cut off would be graded as an answer; "
@@ -30,17 +43,20 @@ def separate_thoughts(step: AgentStep) -> None:
     if closed and _OPEN not in before:  # The chat template wrote the opening tag.
         warn_once(_UNOPENED)
         text, thoughts = after, [before]
-    while text.lstrip().startswith(_OPEN):
-        thought, _, text = text.lstrip().removeprefix(_OPEN).partition(_CLOSE)
-        thoughts.append(thought)
+    while thought := _THOUGHT.match(text):
+        text = text[thought.end() :]
+        thoughts.append(thought[thought.lastindex or 0])
     if thoughts:
         step.reasoning = "\n\n".join(filter(None, map(str.strip, thoughts))) or None
         step.content = text.lstrip() or None
 
 
-def flag_unparsed_call(step: AgentStep) -> None:
-    """Mark a turn as a malformed call if it would end the run, but its last words are a call."""
+def flag_unparsed_call(step: AgentStep, tools: Sequence[dict[str, Any]]) -> None:
+    """Mark a turn as a malformed call if it would end the run, but its last words call one of `tools`."""
+    if step.tool_calls or step.stop_reason or not tools:
+        return
     last_words = (step.content or "").strip() or step.reasoning or ""
-    if not (step.tool_calls or step.stop_reason) and _CALL.search(last_words):
+    bare = _BARE_CALL.match(last_words)
+    if _CALL.search(last_words) or (bare and any(tool["name"] == bare[1] for tool in tools)):
         warn_once(_UNPARSED)
         step.stop_reason = "malformed_tool_call"

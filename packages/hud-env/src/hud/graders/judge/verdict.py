@@ -29,6 +29,7 @@ The criterion:
 
 Reply with one JSON object and nothing else: {{"reason": "a sentence or two", "met": true or false}}"""
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
 
 
 class Question(NamedTuple):
@@ -61,6 +62,7 @@ def read_verdict(reply: str) -> Verdict | None:
         text = text.partition("</think>")[2].strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
+    text = _BACKSLASH.sub(lambda found: found[1] or r"\\", text)  # A reason may quote LaTeX as it stands.
     try:
         found = json.loads(text, object_pairs_hook=_without_repeats, strict=False)
     except (ValueError, RecursionError):

@@ -11,6 +11,7 @@ import re
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,19 +22,41 @@ _DECIMAL_TOLERANCE, _EXACT_TOLERANCE = 1e-5, 1e-30
 
 # SymPy itself evaluates numerals and lone names, which can call nothing.
 _INERT = re.compile(r"[-+]?[\d./]+(?:[eE][-+]?\d+)?|\w+")
-_NOT_UNITS = "hundred|thousand|[a-z]+illion|dozen|half|percent|squared|cubed|factorial|pi"
-_UNIT = rf"\\(?:text|mbox)\{{\s*(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/]+\s*\}}(?:\^\d)?"
+_POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+# Words that change a number's value, or offer another.
+_NOT_UNITS = (
+    "hundred|thousand|[a-z]+illion|dozen|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
+    "|quarter(?=s? of)|factorial|pi|or|and|not|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
+)
+_WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/'-]++"
+_WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:\.? +{_WORD})*+\.?"
+_POWER = r"(?:\^\d|\^\{-?\d\})?"
+_UNIT = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}\s*\}}{_POWER}"
+# Without \text, a letter or two are more likely to be variables.
+_BARE_UNIT = re.compile(rf"(?<=[\d}}])\\? +(?=[a-z]{{3}}|(?:[ckm][gml]|ft|hr|in|lb|oz)\b){_WORDS}{_POWER}\Z")
+_BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
 _SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
 _FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
-_REWRITES = [
+_REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A[\s*]+|[\s*.]+\Z", ""),
     (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
+    (r"\A\\(?:text|textbf|mathrm)\{\s*\([A-E]\)\s*\}(?:\s|\\[,;: ])*+(?=.)", ""),  # A choice's letter.
+    (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
+    (
+        rf"(?<=\d){_SPACE}*+\\text\{{\s*({'|'.join(_POWERS_OF_TEN)})\b([^{{}}]*)\}}",
+        lambda found: (
+            rf"\cdot 10^{{{_POWERS_OF_TEN[found[1]]}}}" + (found[2].strip() and rf"\text{{{found[2]}}}")
+        ),
+    ),
+    (r"(?<![\d.])(\d{0,99})\.(\d{0,99})\\overline\{(\d{1,99})\}", lambda found: _recurring(*found.groups())),
+    (r"°", r"^\\circ "),
+    (r"\\varnothing|∅", r"\\emptyset "),
     (r"\*\*", "^"),
     (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
     (r"√ ?(\d+|[a-z])", r"\\sqrt{\1}"),
     (r"(?<=\d)(?: |\\,)(?=\d{3}(?!\d))", ""),
-    (rf"(?<=[\d}}]){_SPACE}*+{_UNIT}\Z", ""),
+    (rf"(?:(?<=[\d}}])|(?<=\\pi)){_SPACE}*+{_UNIT}(?:\s*/?\s*{_UNIT}){{0,3}}\Z", ""),
     # The parser adds numbers that stand side by side. That is right for 1 1/2, but not for 2(3) or 2 3.
     (rf"({_INTEGER}) (\d+/\d+)", r"(\1+\2)"),
     (rf"({_INTEGER}|{_FRACTION}|\)){_SPACE}*+(?=(?:\\left)?\(\s*(?:\d|{_FRACTION}))", r"\1\\cdot "),
@@ -55,17 +78,34 @@ def main() -> None:
         return
 
     _allow(float(seconds), "too costly")
-    print(_verdict(reference, request["answers"]), flush=True)
+    print(_verdict(reference, request["expected"], request["answers"]), flush=True)
     signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def _verdict(reference: Any, texts: list[str]) -> str:
+def _verdict(reference: Any, expected: str, texts: list[str]) -> str:
     for text in texts:
+        if _spelling(text) == _spelling(expected):
+            continue
+        if getattr(reference, "is_number", False):
+            text = _BARE_UNIT.sub("", text)
         if (answer := _parsed(text)) is None:
             return "unreadable"
-        if not _is_equivalent(reference, answer):
+        # The parser drops a number's base.
+        bases = {found[1] for found in map(_BASE.search, (expected, text)) if found}
+        if len(bases) > 1 or not _is_equivalent(reference, answer):
             return "different"
     return "equivalent"
+
+
+def _spelling(text: str) -> str:
+    """The text without fonts, and with only the spaces that keep numbers apart."""
+    return re.sub(r"(?<![\d\s])\s++|\s++(?!\d)", "", re.sub(r"\\text\{([^{}]*)\}", r"\1", text))
+
+
+def _recurring(whole: str, once: str, repeated: str) -> str:
+    """Write a recurring decimal as a fraction."""
+    numerator = int(whole + once + repeated) - int(whole + once or 0)
+    return rf"\frac{{{numerator}}}{{{'9' * len(repeated)}{'0' * len(once)}}}"
 
 
 def _confine() -> None:
@@ -117,9 +157,20 @@ def _is_equivalent(reference: Any, answer: Any) -> bool:
     from math_verify import verify
 
     try:
-        return bool(verify(reference, answer, timeout_seconds=None)) and not _differ(reference, answer)
+        is_same = verify(reference, answer, timeout_seconds=None, allow_set_relation_comp=_is_solved(answer))
+        return bool(is_same) and not _differ(reference, answer)
     except Exception:
         return False
+
+
+def _is_solved(answer: Any) -> bool:
+    """Whether it only bounds a variable, as an interval does. An unsolved inequality must not score."""
+    from sympy import And, Rel
+
+    parts = answer.args if isinstance(answer, And) else [answer]
+    return all(
+        isinstance(it, Rel) and all(side.is_Symbol or side.is_number for side in it.args) for it in parts
+    )
 
 
 def _differ(reference: Any, answer: Any) -> bool:

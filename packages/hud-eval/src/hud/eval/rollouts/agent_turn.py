@@ -14,7 +14,9 @@ from hud.agents.base import AgentFunction
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.agents.steps import AgentStep
+from hud.clients.channel import Channel
 from hud.clients.errors import ConnectionLostError
+from hud.clients.heartbeat import wait_out_outage
 
 logger = logging.getLogger("hud.eval")
 
@@ -38,7 +40,7 @@ async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeou
     lost, turn = session.channel.lost, _Turn(agent, run)
     has_timed_out = False
     try:
-        await turn.wait(lost, timeout)
+        await turn.wait_with_outages_excused(session.channel, timeout)
         has_timed_out = not lost.done()
     finally:
         was_stopped = not turn.task.done()
@@ -67,7 +69,17 @@ class _Turn:
         self._busy_seconds = 0.0
         self.task = asyncio.create_task(self._work(agent))
 
-    async def wait(self, lost: "asyncio.Future[Any]", timeout: float | None) -> None:
+    async def wait_with_outages_excused(self, channel: Channel, timeout: float | None) -> None:
+        """Wait for the agent, and give it back the time for which its environment was out of reach."""
+        while timeout is None or timeout > 0:
+            before = channel.outage_seconds
+            await self._wait(channel.lost, timeout)
+            if self.task.done() or channel.lost.done():
+                return
+            await wait_out_outage(channel)
+            timeout = channel.outage_seconds - before
+
+    async def _wait(self, lost: "asyncio.Future[Any]", timeout: float | None) -> None:
         """While other code blocks the event loop this agent can't work, so that time is not charged to it."""
         either = [self.task, lost]
         while timeout is None or timeout > 0:
