@@ -10,7 +10,16 @@ from PIL import Image
 
 from hud.agents import ClaudeAgent, FakeAgent
 from hud.agents.fake import call
-from tests.agents.providers import CLAUDE_TOOLSETS, act, asking, play, results, tool_steps, turns
+from tests.agents.providers import (
+    CLAUDE_TOOLSETS,
+    GEMINI_NATIVE,
+    act,
+    asking,
+    play,
+    results,
+    tool_steps,
+    turns,
+)
 from tests.capabilities.browsers import browser_env, chromium, echo_site, main_process, served
 from tests.support.models import KEY, Call
 from tests.support.models.messages import MessagesServer
@@ -124,6 +133,40 @@ async def test_tabs_history_and_stale_references(page):
         assert words in mistake
 
 
+@pytest.mark.parametrize("opening", ["window.open('{}')", "window.open().alert('Welcome')"])
+async def test_a_dialog_in_a_tab_that_a_click_opens_is_accepted(page, opening):
+    action = opening.format(page("<script>alert(`Welcome`)</script>"))
+    script = [
+        browser("navigate", url=page(f'<button onclick="{action}">Open</button>')),
+        on("Open", "left_click"),
+    ]
+    async with served() as place:
+        _, opened = results(await act(FakeAgent(script, tool_timeout_seconds=30), place))
+    assert 'button "Open"' in opened and "Tab 2" in opened
+
+
+async def test_the_tab_that_is_called_active_is_the_one_in_front(page):
+    other = page("<title>Other</title>")
+    script = [
+        browser("navigate", url=page(f"<a target=_blank href={other}>Open</a>")),
+        on("Open", "left_click"),
+    ]
+    async with served() as place:
+        _, opened = results(await act(FakeAgent(script), place))
+        states = [await tab.evaluate("document.visibilityState") for tab in await place.browser.tabs()]
+    assert opened.startswith("Tab 1 (active)") and f"<{other}>" in opened
+    assert states == ["visible", "hidden"]
+
+
+async def test_an_option_is_chosen_by_the_label_that_the_model_sees(page):
+    html = "<select aria-label=Size><option value=0>None<option value=2>1<option value=1>2</select>"
+    script = [browser("navigate", url=page(html)), on("Size", "form_input", value="1"), on("2", "left_click")]
+    async with served() as place:
+        *_, clicked = results(await act(FakeAgent(script), place))
+        assert await place.browser.evaluate("document.querySelector('select').value") == "2"
+    assert "use form_input" in clicked
+
+
 async def test_claudes_toolset_gets_the_browsers_state(page):
     url = page("<title>One\u2028line</title>")
     script = [[Call("navigate", {"url": url}, "browser"), Call("new_tab", {}, "browser")], "done"]
@@ -148,6 +191,17 @@ async def test_claude_hears_of_a_tab_that_its_click_opened(page):
             await act(agent, place)
     states = [result["content"][-1] for result in server.requests[1].body["messages"][-1]["content"]]
     assert [it.get("state_changes") for it in states] == [None, [{"type": "tab_opened", "tab_id": "2"}], None]
+
+
+async def test_gemini_is_taken_to_a_tab_that_its_click_opened(page):
+    other = page("Other")
+    url = page(f'<a href="{other}" target="_blank" style="position: fixed; inset: 0">Open</a>')
+    script = [Call("navigate", {"url": url}), Call("click", {"x": 50, "y": 50}), "done"]
+    async with served() as place:
+        with GEMINI_NATIVE.serving(script) as (_, agent):
+            await act(agent, place)
+        states = [await tab.evaluate("document.visibilityState") for tab in await place.browser.tabs()]
+    assert states == ["hidden", "visible"]
 
 
 async def test_claude_on_foundry_gets_the_browser_as_a_function():

@@ -193,7 +193,9 @@ A_WINDOW = "width=400,height=300"
     [
         ("computer", A_WINDOW, [OPEN_HELP], "Help"),
         ("computer", A_WINDOW, [OPEN_HELP, GO_BACK, ACCEPT], "accepted"),
-        ("browser", "", [OPEN_HELP], "Help"),
+        ("browser", "", [OPEN_HELP], "Accept"),
+        ("browser", A_WINDOW, [OPEN_HELP], "Accept"),
+        ("browser", "", [OPEN_HELP, {"action": "switch_tab", "tab_id": "2"}], "Help"),
         ("browser", "", [OPEN_HELP, ACCEPT], "accepted"),
     ],
 )

@@ -102,7 +102,10 @@ class Browser:
         return cls(tabs, config, view, grid)
 
     def tool(self, **fields: Any) -> Tool:
-        return tool("browser", Action, self.act, sequence="browser", **fields)
+        return tool("browser", Action, self.act, sequence="browser", close=self.close, **fields)
+
+    async def close(self) -> None:
+        await self._tabs.disconnect()
 
     async def act(self, given: Action) -> Output:
         tabs = self._tabs
@@ -231,6 +234,11 @@ class Browser:
 
     async def _finish(self, output: Output) -> Output:
         tabs = await self._tabs.inventory()
+        # A model that sees only screenshots has no way to choose a tab.
+        if self._view == "screenshot" and tabs and self._tabs.is_new(tabs[-1]["tab_id"]):
+            await self._tabs.switch(tabs[-1]["tab_id"])
+            tabs = await self._tabs.inventory()
+        await self._tabs.bring_forward()
         if self._view and not (output.text or output.images):
             try:
                 view = await self._look(parse(Action, {"action": self._view}))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -94,7 +95,8 @@ async def _browser(excluded: list[str], client: HudClient, name: str, config: To
         action |= {"action": "hover"} if action["action"] == "mouse_move" else {}
         return await opened.act(parse(browser.Action, action))
 
-    return _functions("ENVIRONMENT_BROWSER", *_BROWSER, excluded, act)
+    functions = _functions("ENVIRONMENT_BROWSER", *_BROWSER, excluded, act)
+    return [replace(function, close=opened.close) for function in functions]
 
 
 def _functions(

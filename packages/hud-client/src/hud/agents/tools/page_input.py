@@ -4,6 +4,7 @@ from typing import Any
 
 from hud.agents.tools.tabs import Tabs
 from hud.agents.tools.tool import ToolError
+from hud.clients.cdp import CDPError
 from hud.clients.rfb.client import Point
 from hud.clients.rfb.keys import keysyms_of_chord
 
@@ -47,9 +48,9 @@ _SET_VALUE = """function (value) {
   }
   if (field.tagName === "SELECT") {
     const options = [...field.options];
-    const chosen = options.find(it => it.value === value)
-      ?? options.find(it => it.text.trim() === value.trim());
-    if (!chosen || chosen.disabled) return "The options are: " + options.map(it => it.text).join(", ");
+    const chosen = options.find(it => it.label.trim() === value.trim())
+      ?? options.find(it => it.value === value);
+    if (!chosen || chosen.disabled) return "The options are: " + options.map(it => it.label).join(", ");
     chosen.selected = true;
   } else if (field.tagName === "INPUT" || field.tagName === "TEXTAREA") {
     field.focus();
@@ -72,9 +73,15 @@ class PageInput:
         self._tabs = tabs
 
     async def centre(self, node: int) -> Point:
-        await self._tabs.send("DOM.scrollIntoViewIfNeeded", backendNodeId=node)
-        if not (quads := (await self._tabs.send("DOM.getContentQuads", backendNodeId=node))["quads"]):
-            raise ToolError("The element is not visible.")
+        try:
+            await self._tabs.send("DOM.scrollIntoViewIfNeeded", backendNodeId=node)
+            quads = (await self._tabs.send("DOM.getContentQuads", backendNodeId=node))["quads"]
+        except CDPError as error:
+            if "layout object" not in error.message:
+                raise
+            quads = []
+        if not quads:
+            raise ToolError("The element is not visible. To choose an option of a menu, use form_input.")
         return sum(quads[0][0::2]) / 4, sum(quads[0][1::2]) / 4
 
     async def move(self, point: Point, **fields: Any) -> None:

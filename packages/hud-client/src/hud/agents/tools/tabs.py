@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from hud._async.tasks import cancel_and_join
+from hud.agents.tools.popups import Popups, acceptance
 from hud.agents.tools.tool import ToolError
 from hud.clients.cdp import CDPClient, CDPError
+from hud.clients.cdp_endpoint import debugger_of
 from hud.clients.cdp_events import Events
-from hud.clients.client import HudClient
+from hud.clients.client import HudClient, tunnels_of
 
 # One step leads to the next after a gap: a click to its request, a response to its navigation.
 _QUIET_SECONDS = 0.15
@@ -20,6 +22,7 @@ _REQUEST_SECONDS = 3
 _MAX_DIALOGS = 5
 _EVENTS = (
     "Page.javascriptDialogOpening",
+    "Page.frameRequestedNavigation",
     "Page.frameStartedLoading",
     "Page.frameStoppedLoading",
     "Page.frameDetached",
@@ -41,6 +44,8 @@ class Tabs:
         self._client, self._name, self._timeout = client, name, timeout
         self._cdp: CDPClient | None = None
         self._sessions: dict[str, str | None] = {}
+        self._enabled: set[str] = set()  # The targets whose dialogs this connection hears of.
+        self._popups: Popups | None = None
         self._ids: dict[str, str] = {}
         self._ids_before_action = 0
         # When to stop waiting for each frame and request that is in progress.
@@ -53,8 +58,13 @@ class Tabs:
         if cdp is not self._cdp:
             own = (await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
             self._cdp, self._sessions, self.active = cdp, {own: None}, self.active or own
+            self._enabled.clear()
             with suppress(CDPError):
                 await self._enable(own)
+
+    async def disconnect(self) -> None:
+        if self._popups:
+            await self._popups.close()
 
     async def send(self, method: str, **params: Any) -> dict[str, Any]:
         """Send a CDP command to the active tab."""
@@ -113,9 +123,15 @@ class Tabs:
     async def watching(self) -> AsyncIterator[None]:
         """Accept dialogs, which would block the page, and follow what loads."""
         assert self._cdp is not None
+        if self._popups is None:
+            self._popups = Popups()
+            await self._popups.start(debugger_of(self._cdp.capability, tunnels_of(self._client)))
+        # One that opened since the last action, even in a tab that has a session.
+        self._note_dialogs(await self._popups.accept_dialogs(but_in=[self.active]))
         self._pending.clear()
         with self._cdp.events(*_EVENTS) as events:
             watcher = asyncio.create_task(self._watch(self._cdp, events))
+            popup_watcher = asyncio.create_task(self._watch_popups(self._popups))
             try:
                 await self.inventory()
                 self._ids_before_action = len(self._ids)
@@ -126,14 +142,15 @@ class Tabs:
                     self.notes.append("A dialog was accepted.")
                 yield
             finally:
-                await cancel_and_join(watcher)
+                await cancel_and_join(watcher, popup_watcher)
 
     async def settle(self) -> None:
         """Wait, for a bounded time, until the page has stopped loading."""
         self._last_event = began = time.monotonic()
         while (now := time.monotonic()) < began + _LOAD_SECONDS:
             is_busy = any(now < until for until in self._pending.values())
-            if not is_busy and now > self._last_event + _QUIET_SECONDS:
+            is_quiet = not is_busy and now > self._last_event + _QUIET_SECONDS
+            if is_quiet and (now > began + _REQUEST_SECONDS or not await self._has_unnamed_tab()):
                 return
             if now > began + _REQUEST_SECONDS:  # A page may poll for ever.
                 self._pending = {
@@ -143,6 +160,19 @@ class Tabs:
             await asyncio.sleep(_POLL_SECONDS)
         self.notes.append("The page is still loading.")
 
+    async def _has_unnamed_tab(self) -> bool:
+        """Whether a tab that this action opened has yet to get its address."""
+        return any(self.is_new(tab["tab_id"]) and not tab["url"] for tab in await self.inventory())
+
+    def _note_dialogs(self, dialogs: list[dict[str, Any]]) -> None:
+        for fields in dialogs[: max(0, _MAX_DIALOGS - len(self.notes))]:
+            self.notes.append(f"A dialog was accepted: {fields['type']}({fields['message']!r:.500})")
+
+    async def _watch_popups(self, popups: Popups) -> None:
+        while True:
+            self._note_dialogs(await popups.accept_dialogs(but_in=self._enabled))
+            await asyncio.sleep(_POLL_SECONDS)
+
     async def _watch(self, cdp: CDPClient, events: Events) -> None:
         with suppress(ConnectionError, BufferError):  # The action itself hears of a lost connection.
             async for event in events:
@@ -150,15 +180,14 @@ class Tabs:
                 self._last_event = now
                 match event["method"]:
                     case "Page.javascriptDialogOpening":
-                        if len(self.notes) < _MAX_DIALOGS:
-                            self.notes.append(
-                                f"A dialog was accepted: {fields['type']}({fields['message']!r:.500})"
-                            )
-                        answer = {"accept": True, "promptText": fields.get("defaultPrompt", "")}
+                        self._note_dialogs([fields])
+                        answer = acceptance(fields)
                         with suppress(CDPError, TimeoutError):
                             await cdp.send(
                                 "Page.handleJavaScriptDialog", answer, session_id=event.get("sessionId")
                             )
+                    case "Page.frameRequestedNavigation" if fields.get("disposition") == "currentTab":
+                        self._pending.setdefault(f"frame {fields['frameId']}", now + _REQUEST_SECONDS)
                     case "Page.frameStartedLoading":
                         self._pending[f"frame {fields['frameId']}"] = now + 2 * _LOAD_SECONDS
                     case "Page.frameStoppedLoading" | "Page.frameDetached":
@@ -188,6 +217,7 @@ class Tabs:
         assert self._cdp is not None
         for domain in ("Inspector", "Page", "Network"):
             await self._cdp.send(f"{domain}.enable", session_id=self._sessions[target], timeout=self._timeout)
+        self._enabled.add(target)
 
     async def _command(self, method: str, **params: Any) -> dict[str, Any]:
         assert self._cdp is not None
