@@ -39,6 +39,7 @@ async def typed(
     either: int | str = 0,
     limit: int | None = 5,
     bare=None,
+    hinted=3,
 ):
     yield text
 
@@ -146,6 +147,7 @@ def test_an_id_that_is_meant_as_a_template_is_never_metadata(read, name):
         ({"count": 2**62 + 1}, {"count": 2**62 + 1}),
         ({"flag": 1, "size": 3.0}, {"flag": True, "size": 3}),
         ({"either": "7", "bare": "7"}, {"either": "7", "bare": "7"}),
+        ({"hinted": "7"}, {"hinted": "7"}),
         ({"either": 7, "bare": [7]}, {"either": 7, "bare": [7]}),
         ({"items": "[1]", "day": "31/01/2024"}, {"items": [1], "day": "2024-01-31"}),
     ],
@@ -194,6 +196,41 @@ def test_parquets_own_types_give_what_python_would(read):
     [task] = read(table, "a.parquet", zoo, rename={"image": None})
     expected = typed(ratio=0.1, day=date(2024, 1, 31), moment=moment, price=Decimal("1.50"), table={"a": 1})
     assert (task.args, task.slug, task.columns) == (expected.args, expected.slug, {"level": 2})
+
+
+def test_a_32_bit_float_keeps_its_meaning_wherever_it_is(read):
+    single = pyarrow.float32()
+    nested = pyarrow.struct([("a", pyarrow.list_(single)), ("b", pyarrow.map_(pyarrow.string(), single))])
+    table = pyarrow.table(
+        {
+            "template": ["typed"],
+            "count": pyarrow.array([2**30], pyarrow.float64()).cast(single),
+            "bare": pyarrow.array([{"a": [0.1, None], "b": [("c", 0.2)]}], nested),
+        }
+    )
+    [task] = read(table, "a.parquet", zoo)
+    assert task.args == {"count": 2**30, "bare": {"a": [0.1, None], "b": {"c": 0.2}}}
+
+
+def test_one_comma_does_not_multiply_a_column_in_silence(read, caplog):
+    records = [{"template": "typed", "ratio": it} for it in ("3.375", "1,2")]
+    with pytest.raises(ValueError, match=r"could be 3375 or 3\.375"):
+        read(records, env=zoo)
+    assert read(records, "a.csv", zoo)[0].args == {"ratio": 3375} and "decimal comma" in caplog.text
+
+
+def test_a_misspelt_name_to_rename_to_is_refused(read):
+    with pytest.raises(ValueError, match="did you mean 'answer'"):
+        read([{"question": "q", "answer": "long", "solution": "a"}], rename={"solution": "anwser"})
+
+
+def test_stray_quotes_in_a_tsv_join_no_rows(tmp_path):
+    (path := tmp_path / "a.tsv").write_text('question\tanswer\n"Who\ta\nWhat\tb\nIs it 12"\tc\n')
+    assert list(Taskset.from_file(path, env=quiz)) == [
+        ask('"Who', "a"),
+        ask("What", "b"),
+        ask('Is it 12"', "c"),
+    ]
 
 
 def test_records_may_differ_in_their_keys_and_templates(read):

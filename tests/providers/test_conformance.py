@@ -102,8 +102,8 @@ async def test_a_job_records_the_source_that_its_provider_serves(name, source, t
 @pytest.mark.usefixtures("scope")
 @pytest.mark.parametrize("name", IN_DOCKER)
 async def test_a_job_records_the_image_that_its_provider_runs(name, tmp_path):
-    async with IN_DOCKER[name](image := env_image(ENV)) as provider:
-        job = await row("add", a=1).run(adds_odd_numbers, provider, store=tmp_path / "job")
+    provider = IN_DOCKER[name](image := env_image(ENV))
+    job = await row("add", a=1).run(adds_odd_numbers, provider, store=tmp_path / "job")
     image_id = succeed("docker", "image", "inspect", "--format", "{{.Id}}", image).strip()
     assert recorded(job)["placement"].items() >= {"image": image, "image_id": image_id}.items()
 

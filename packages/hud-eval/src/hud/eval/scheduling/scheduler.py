@@ -59,6 +59,9 @@ class Recorder:
         """A reason to start no more rollouts."""
         return None
 
+    def opened(self, router: Router) -> None:
+        """The batch has been opened, so that its provider has the image that it will run."""
+
     def begin(self, slot: Slot, attempt: Attempt) -> None:
         pass
 
@@ -93,6 +96,7 @@ class Scheduler:
         A cancellation keeps the runs already decided. A slot that was to be retried has none.
         """
         async with batch(self.router.open_batch(self.agent)):
+            recorder.opened(self.router)
             return await _SchedulerRun(self, queue, on_end, recorder).work()
 
 

@@ -128,6 +128,13 @@ def begin_execution(db: sqlite3.Connection, batch: int, settings: Settings, secr
     return execution
 
 
+def note_image(db: sqlite3.Connection, execution: int, image_id: str) -> None:
+    db.execute(
+        "UPDATE executions SET settings = json_set(settings, '$.placement.image_id', ?) WHERE id = ?",
+        (image_id, execution),
+    )
+
+
 def end_execution(db: sqlite3.Connection, execution: int, stop_reason: str | None, secrets: Secrets) -> None:
     db.execute(
         "UPDATE executions SET ended_at = ?, stop_reason = ? WHERE id = ?",

@@ -15,8 +15,10 @@ from hud.agents.outcome import RunError
 from hud.agents.record import detail_of, outcome_of
 from hud.agents.trace import Step, Trace, timestamp
 from hud.eval.kinds.rows import secrets_in_row
+from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.scheduling.scheduler import Recorder, Slot
+from hud.eval.store.batches import note_image
 from hud.eval.store.database import Row, insert, snapshot
 from hud.eval.store.sources import SourceWatch
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
@@ -55,6 +57,10 @@ class StoreRecorder(Recorder):
 
     def stop_reason(self) -> str | None:
         return self._sources.change()
+
+    def opened(self, router: Router) -> None:
+        if isinstance(image_id := router.describe().get("image_id"), str):
+            self._writer.submit(lambda db: note_image(db, self._execution, image_id))
 
     def running(self) -> list[Attempt]:
         return list(self._entries)

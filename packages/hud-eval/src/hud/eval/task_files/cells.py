@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from hud._advice import warn_once
 from hud.eval.common.signatures import Schema
 from hud.eval.task_files.delimited import Quoted
 from hud.eval.task_files.json_rows import parse_json
-from hud.eval.task_files.notations import POINT, moment_readings, number_readings
+from hud.eval.task_files.notations import COMMA, POINT, moment_readings, number_readings
 from hud.eval.task_files.tables import ABSENT
 from hud.protocol.errors import suggest
 
@@ -36,10 +37,15 @@ _DATES = {"date", "date-time"}
 
 
 class CellReader:
-    """A reader of one argument's cells. `column` has them all, since one may show how others are meant."""
+    """A reader of one argument's cells. `column` has them all, since one may show how others are meant.
 
-    def __init__(self, alternatives: Sequence[Schema], column: Sequence[str], separator: str) -> None:
+    A data set has no `separator`.
+    """
+
+    def __init__(self, alternatives: Sequence[Schema], column: Sequence[str], separator: str | None) -> None:
         self._alternatives = [it for it in alternatives if it.get("type") != "null"]
+        if separator is None:  # Its values have types, so a default need not stand in for an annotation.
+            self._alternatives = [{**it, "default": None} for it in self._alternatives]
         self._column = column
         self._separator = separator
         self._types = {_type_of(it) for it in self._alternatives}
@@ -160,8 +166,15 @@ class CellReader:
             raise ValueError("it takes a number, written plainly as in -1234.5")
         shown = self._number_conventions
         # Where the decimal mark is a comma, spreadsheets separate cells with something else.
-        if not shown and self._separator == "," and ("," not in text or "number" not in self._types):
+        is_point_usual = self._separator in (",", None)
+        if not shown and is_point_usual and ("," not in text or "number" not in self._types):
             shown = {POINT}
+        elif shown == {COMMA} and is_point_usual and len(set(readings.values())) > 1 and "." in text:
+            # One cell such as 1,2, which may be a list, would multiply the others by 1000.
+            if self._separator is None:
+                shown = {POINT, COMMA}
+            else:
+                warn_once("a column has a decimal comma, as in 1,5, so its cells such as 1.234 are thousands")
         if not shown and "number" not in self._types:
             shown = self._whole_number_conventions
         if (number := _decide(readings, shown)) is None:

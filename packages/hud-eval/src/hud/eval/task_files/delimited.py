@@ -42,7 +42,17 @@ def read_table(text: str, name: str, is_known: Callable[[str], bool]) -> Table |
     # Many programs write TSV with no quoting at all, so there a quote may be plain text.
     if separator != "\t":
         _check_quotes([header, *body], name)
+    elif _quotes_join_rows(text, header, body):
+        body = [it for it in _records(text, separator, has_quoting=False) if it.line > header.line]
     return Table(header, body, separator)
+
+
+def _quotes_join_rows(text: str, header: Record, body: list[Record]) -> bool:
+    """Whether each line of a TSV is a whole row, so that quotes around several are only text."""
+    lines = [line for line in text.split("\n")[header.line :] if line.strip()]
+    tabs = len(header.cells) - 1
+    spans_lines = any("\n" in cell for record in body for cell in record.cells)
+    return spans_lines and tabs > 0 and all(line.count("\t") == tabs for line in lines)
 
 
 def _check_quotes(records: list[Record], name: str) -> None:
@@ -55,14 +65,14 @@ def _check_quotes(records: list[Record], name: str) -> None:
                 )
 
 
-def _records(text: str, separator: str) -> Iterator[Record]:
+def _records(text: str, separator: str, has_quoting: bool = True) -> Iterator[Record]:
     """Yield the rows that are not blank."""
     mark = re.escape(separator)
     quoted = re.compile(rf'[^\S\n{mark}]*+"((?:[^"]++|"")*+)"[^\S\n{mark}]*+(?={mark}|\n|\Z)')
     plain = re.compile(rf"[^{mark}\n]*")
     at, line, record = 0, 1, Record(1, [])
     while at <= len(text):
-        if match := quoted.match(text, at):
+        if has_quoting and (match := quoted.match(text, at)):
             record.cells.append(Quoted(match[1].replace('""', '"')))
             line += match[1].count("\n")
         else:

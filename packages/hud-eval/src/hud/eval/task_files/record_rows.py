@@ -73,4 +73,6 @@ def _takes_null(template: Signature, name: str) -> bool:
     """Whether null must be passed on: the argument takes None, and doesn't get that by default."""
     if name not in template.required and template.arguments.get(name, {}).get("default") is None:
         return False
-    return any(it.get("type") == "null" for it in template.alternatives(name))
+    alternatives = template.alternatives(name)
+    is_untyped = not any(it.keys() & {"type", "enum", "const"} for it in alternatives)
+    return any(it.get("type") == "null" for it in alternatives) or (is_untyped and name in template.required)

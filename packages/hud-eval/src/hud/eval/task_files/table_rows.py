@@ -136,7 +136,9 @@ class TableReader(ABC):
                         f"the column {cell!r} repeats {header.cells[first]!r}; remove or rename one"
                     )
                 name = self._vocabulary.renamed(cell)
-                if heading.role == "unknown" and (meant := self._vocabulary.misspelling_of(name, present)):
+                # A column that is renamed may be meant to take the place of another.
+                others = () if self._is_renamed(cell) else present
+                if heading.role == "unknown" and (meant := self._vocabulary.misspelling_of(name, others)):
                     raise ValueError(
                         f"unknown column {name!r}; did you mean {meant!r}? To keep it as metadata, "
                         f"call it 'columns.{name}', in the file or with --rename"
@@ -225,8 +227,7 @@ class TableReader(ABC):
     def _reader(self, template: Signature, index: int, name: str) -> CellReader:
         if (template, index) not in self._readers:
             texts = [cell for cell in self._table.column(index) if isinstance(cell, str)]
-            # A data set is written by a program, so its numbers are as in a file with commas.
-            separator = self._table.separator or ","
+            separator = self._table.separator
             self._readers[template, index] = CellReader(template.alternatives(name), texts, separator)
         return self._readers[template, index]
 
