@@ -265,3 +265,7 @@ async def test_a_mistake_in_a_script_is_not_a_score():
     run = await play(FakeAgent([lambda run: 1 / 0]))
     assert run.reward is None
     assert "ZeroDivisionError" in run.error.message
+
+
+async def test_a_row_can_limit_the_time_of_a_tool():
+    assert (await play(FakeAgent(["done"]), agent_config={"tool_timeout_seconds": 5})).reward == 1

@@ -210,10 +210,11 @@ async def test_a_tunnel_that_is_idle_when_its_proxy_forgets_it_costs_no_reward()
     assert (run.reward, run.error) == (1, None)
 
 
-async def test_an_outage_that_ends_does_not_use_up_the_agents_time():
+@pytest.mark.parametrize("only_tunnels", [False, True])
+async def test_an_outage_that_ends_does_not_use_up_the_agents_time(only_tunnels):
     def agent(proxy):
-        script = [lambda run: proxy.freeze(10) or call("nap", seconds=0), "done"]
-        return FakeAgent(script, timeout_seconds=4)
+        nap = call("nap", seconds=0)
+        return FakeAgent([nap, lambda run: proxy.freeze(10, only_tunnels) or nap, "done"], timeout_seconds=5)
 
     run = await proxied(with_nap(), agent)
     assert (run.reward, run.trace.stop_reason) == (1, "done")

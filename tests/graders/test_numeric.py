@@ -187,6 +187,13 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
         (r"\textbf{(C)}\ 12", 12),
         (r"\$18 \text{ per day}", 18),
         (r"45^\circ", 45),
+        ("f(3) = 10", 10),
+        ("P(X>2) = 0.25", 0.25),
+        (r"\gcd\left(12, 18\right) = 6", 6),
+        (r"10\,\frac{\text{m}}{\text{s}^2}", 10),
+        (r"\frac{1}{2} \text{ or } 0.5", 0.5),
+        (r"\text{Janet makes \$18}", 18),
+        ("5 N", 5),
     ],
 )
 def test_a_box_is_read_as_a_formula(box, value):
@@ -202,11 +209,22 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
     "box",
     [
         *(r"3 \text{ or } 7", "3, 7", "(3, 7)", r"\pm 3", "x>3", r"x \le 3", "3:45", "3x", "3!"),
+        *("n+3", "x = n - 3", "k/3", "f(3) = 5", "3n", r"\text{at least 3}", r"3 \text{ or more}"),
         *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
     ],
 )
 def test_a_box_that_holds_more_than_one_number_is_neither(box):
     assert not any(numeric_match(rf"\boxed{{{box}}}", number) for number in (3, 7))
+
+
+def test_gsm8ks_last_line_is_the_answer():
+    working = "She sells 16 - 3 - 4 = <<16-3-4=9>>9 eggs.\n#### 1,800"
+    assert (numeric_match(working, 1800), numeric_match("1800", working), numeric_match("16", working)) == (
+        1,
+        1,
+        0,
+    )
+    assert numeric_match("It is 5.\n#### 1. Why", 5) == 1
 
 
 @pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed "])

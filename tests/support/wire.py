@@ -139,6 +139,7 @@ class Proxy:
         self._silenced = set()
         self._tunnels = []
         self._frozen_until = 0
+        self._freezes_all = False
 
     def cut(self):
         for writer in self._open:
@@ -148,8 +149,9 @@ class Proxy:
         """The connections now open stay open, but carry nothing."""
         self._silenced.update(self._open)
 
-    def freeze(self, seconds):
-        """Hold back all bytes for a while, and then pass them on."""
+    def freeze(self, seconds, only_tunnels=False):
+        """Hold back bytes for a while, and then pass them on."""
+        self._freezes_all = not only_tunnels
         self._frozen_until = asyncio.get_running_loop().time() + seconds
 
     def silence_tunnels(self, towards=("client", "server")):
@@ -177,7 +179,8 @@ class Proxy:
     async def _pump(self, reader, writer, back):
         with contextlib.suppress(OSError):
             while data := await reader.read(1 << 16):
-                if (seconds := self._frozen_until - asyncio.get_running_loop().time()) > 0:
+                seconds = self._frozen_until - asyncio.get_running_loop().time()
+                if seconds > 0 and (self._freezes_all or any(writer in it.values() for it in self._tunnels)):
                     await asyncio.sleep(seconds)
                 if b'"tunnel.open"' in data:
                     self._tunnels.append({"client": back, "server": writer})

@@ -44,7 +44,7 @@ class Channel:
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.may_have_task = False
         self.manifest: Manifest
-        # The heartbeat keeps these: when the server last answered, and for how long in all it did not.
+        # When the server last answered the heartbeat, and for how long in all it or a tunnel was cut off.
         self.answered_at = time.monotonic()
         self.outage_seconds = 0.0
         self._ids = itertools.count(1)

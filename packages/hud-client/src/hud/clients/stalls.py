@@ -23,6 +23,8 @@ Counts: TypeAlias = Mapping[str, int]
 _Gap: TypeAlias = tuple[str, str, int]
 
 STALL_SECONDS = 10
+# A tunnel that is stuck for this long and then recovers has had an outage.
+_OUTAGE_SECONDS = 1.5
 _FIRST_PAUSE = 0.002
 _LONGEST_PAUSE = 1
 _PING_SECONDS = 5
@@ -39,6 +41,8 @@ async def find_stalled(channel: Channel, own_counts: Callable[[], Mapping[str, C
         await asyncio.sleep(pause)
         gaps &= await _gaps(channel, own_counts)
         waited, pause = waited + pause, min(2 * pause, _LONGEST_PAUSE)
+    if not gaps and waited > _OUTAGE_SECONDS:
+        channel.outage_seconds += waited
     return {tunnel_id for tunnel_id, _, _ in gaps}
 
 

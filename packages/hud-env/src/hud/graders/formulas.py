@@ -31,6 +31,7 @@ _BEFORE = re.compile(
       | \b (?:{_FUNCTIONS}) \( [^)]*                                     # sqrt(x + 2)
       | (?: {_CONSTANT} | \b[xyz] ) \ ? [+*/] \ ?                        # \pi/2
       | {_CONSTANT} \ ? - \ ?
+      | \b (?: [a-vx-z] [+*/] | [enxyz] - )                              # n+1, but not model-1 or w/2
     ) \Z
     """,
     re.VERBOSE,
@@ -38,10 +39,12 @@ _BEFORE = re.compile(
 _REACH = 100
 
 _NO_VALUE = re.compile(r"[<>≤≥≠±∓]|!=|\\(?:[lg](?:t|eq?|eqslant)|neq?|pm|mp)(?![a-z])")
-_SEVERAL = re.compile(r"\b(?:or|and)\b|;|,(?!\d)|\\q?quad")
+_SEVERAL = re.compile(r"\band\b|;|,(?!\d)|\\q?quad")
 _EQUALS = re.compile(r"=|≈|\\approx")
+_CALL = re.compile(r"(?<=[a-z'])(?:\\left)?\((?:[^()]|\([^()]*+\))*+\)(?=.{0,200}=)")
 _UNIT_POWER = re.compile(r"(?<=[a-z])\^-?\d")
-_GOES_ON = re.compile(r"!|\.?\\(?:overline|bar|dot)|\ ?[xyz]\b|.*\d", re.DOTALL)
+_LEADS_UP = re.compile(r"(?:\b[a-z] ?[-+*/] ?\(?|\b(?:not|least|most|than|over|under) \$?-?)\Z")
+_GOES_ON = re.compile(r"!|\.?\\(?:overline|bar|dot)|\ ?[nxyz]\b(?<!\ n)|.*\d", re.DOTALL)
 
 
 def is_in_formula(text: str, start: int, end: int) -> bool:
@@ -52,10 +55,12 @@ def is_in_formula(text: str, start: int, end: int) -> bool:
 
 def sides_of(formula: str) -> list[str]:
     """Split an equation into its sides. An inequality, or several equations, states no value and has none."""
+    formula = _CALL.sub("", formula)  # The 3 of f(3) = 10 is no side.
     sides = _EQUALS.split(formula)
     return [] if _NO_VALUE.search(formula) or (len(sides) > 1 and _SEVERAL.search(formula)) else sides
 
 
-def is_only_a_unit(rest: str) -> bool:
-    """Whether what follows a number in a formula leaves its value alone, as `cm^2` and `:00` do."""
-    return not _GOES_ON.match(_UNIT_POWER.sub("", rest.removeprefix(":00")))
+def is_whole_value(side: str, start: int, end: int) -> bool:
+    """Whether the rest of a side leaves the number at `side[start:end]` alone, as `cm^2` and `:00` do."""
+    rest = _UNIT_POWER.sub("", side[end:].removeprefix(":00"))
+    return not (_LEADS_UP.search(side, max(0, start - _REACH), start) or _GOES_ON.match(rest))

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import SupportsFloat
 
 from hud.graders.boxes import boxed_answers, without_fonts
-from hud.graders.formulas import is_in_formula, is_only_a_unit, sides_of
+from hud.graders.formulas import is_in_formula, is_whole_value, sides_of
 from hud.graders.number_words import SCALES, number_in_words
 from hud.graders.text import plain_signs, text_of
 
@@ -22,6 +22,7 @@ _FRACTIONS = "¼-¾⅐-⅞"
 # Scripts that put spaces between words. In the others, a number follows a word directly.
 _ALPHABET = "a-z\u00df-\u00f6\u00f8-\u024f\u03ac-\u03ce\u0430-\u045f"
 _CURRENCIES = "usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|rs"
+_UNIT_FRACTION = re.compile(r"\\[dt]?frac(?:\{ ?\\(?:text|mathrm)\{[a-zA-Z ]+\}(?:\^\d|\^\{\d\})? ?\}){2}")
 _REWRITES = [
     (r"\{,\}", ","),
     (r"\\[,;: ]", " "),
@@ -113,16 +114,18 @@ def _exactly(value: object, name: str) -> Decimal:
 def _stated_number(text: str) -> Decimal | None:
     if not (boxes := boxed_answers(text)):
         return _first_number(_in_ascii(text))
-    number = _boxed_number(boxes[0])
-    return number if all(_boxed_number(other) == number for other in boxes[1:]) else None
+    plain = (_in_ascii(without_fonts(_UNIT_FRACTION.sub(" per", box))) for box in boxes)
+    offered = (_boxed_number(it) for box in plain for it in re.split(r"\bor\b", box))
+    number = next(offered)
+    return number if all(other == number for other in offered) else None
 
 
 def _boxed_number(box: str) -> Decimal | None:
     """Read the one value that a box holds. In an equation, that is the first side which is a number."""
-    for side in sides_of(_in_ascii(without_fonts(box))):
+    for side in sides_of(box):
         side = re.sub(r"\A\s*+-\s+", "-", re.sub("  +", " ", side))
         found = _NUMBER.search(side)
-        if (not found or is_only_a_unit(side[found.end() :])) and (number := _first_number(side)) is not None:
+        if (not found or is_whole_value(side, *found.span())) and (number := _first_number(side)) is not None:
             return number
     return None
 

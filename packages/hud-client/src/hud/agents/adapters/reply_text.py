@@ -17,12 +17,14 @@ _THOUGHT = re.compile(
 )
 # How the common chat templates begin a call. Text that only mentions a tag doesn't match.
 _CALL = re.compile(
-    r"<tool_call>\s*(\{|<function=|[\w.-]+\s*<arg_key>)|<function=[\w.-]+>\s*(\{|<parameter=)"
+    r"<tool_call>\s*(\{|<function=|[\w.-]+\s*(<arg_key>|</tool_call>))"
+    r"|<function=[\w.-]+>\s*(\{|<parameter=|</function>)|<\Wtool.calls?.(section.)?begin\W>\s*(<|\w)"
     r"|\[TOOL_CALLS\]\s*(\[\s*\{|[\w.-]+(\[ARGS\]|\{))|<\|python_tag\|>\s*\{|\bto=functions\.[\w.-]+\s*(json)?<\|"
 )
-# Llama and Qwen's coders write a call with no tag at all.
+# Llama and Qwen's coders write a call with no tag at all, as JSON or as Python.
 _BARE_CALL = re.compile(
-    r'(?:```(?:json)?\s*)?\[?\s*\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]+)",\s*"(?:arguments|parameters)":'
+    r'(?:```(?:json)?\s*)?\[?\s*\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]+)",\s*'
+    r'"(?:arguments|parameters)":|\[(\w+)\((?:\)|\w+=)'
 )
 _UNOPENED = (
     "the model's thoughts have no <think> in front, so one that is cut off would be graded as an answer; "
@@ -57,6 +59,6 @@ def flag_unparsed_call(step: AgentStep, tools: Sequence[dict[str, Any]]) -> None
         return
     last_words = (step.content or "").strip() or step.reasoning or ""
     bare = _BARE_CALL.match(last_words)
-    if _CALL.search(last_words) or (bare and any(tool["name"] == bare[1] for tool in tools)):
+    if _CALL.search(last_words) or (bare and any(tool["name"] in bare.groups() for tool in tools)):
         warn_once(_UNPARSED)
         step.stop_reason = "malformed_tool_call"

@@ -81,7 +81,7 @@ class Service:
             text = self._provider.text(response.json())
         except (AttributeError, LookupError, TypeError, ValueError):
             text = ""
-        if (verdict := read_verdict(text)) is None:
+        if (verdict := read_verdict(text, question)) is None:
             return _Failure(f"its reply is not a verdict: {self._quote(text or response.text)!r}")
         return verdict._replace(reason=self._hide(verdict.reason))
 

@@ -55,10 +55,11 @@ def question_about(answer: str, criterion: str, question: str) -> Question:
     return Question(_encodable(rules), f"<{tag}>\n{answer}\n</{tag}>")
 
 
-def read_verdict(reply: str) -> Verdict | None:
+def read_verdict(reply: str, question: Question) -> Verdict | None:
     """Parse a reply that is a verdict and nothing else. One found inside it might be quoting the answer."""
     text = reply.strip()
-    if text.startswith("<think>"):
+    # A chat template may have written the opening tag. The closing one must then not be the answer's.
+    if text.startswith("<think>") or ("</think>" in text and "/think" not in question.user):
         text = text.partition("</think>")[2].strip()
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]

@@ -31,7 +31,8 @@ _NOT_UNITS = (
 _WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/'-]++"
 _WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:\.? +{_WORD})*+\.?"
 _POWER = r"(?:\^\d|\^\{-?\d\})?"
-_UNIT = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}\s*\}}{_POWER}"
+_NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}\s*\}}{_POWER}"
+_UNIT = rf"(?:{_NAME}|\\[dt]?frac\{{{_NAME}\}}\{{{_NAME}\}})"
 # Without \text, a letter or two are more likely to be variables.
 _BARE_UNIT = re.compile(rf"(?<=[\d}}])\\? +(?=[a-z]{{3}}|(?:[ckm][gml]|ft|hr|in|lb|oz)\b){_WORDS}{_POWER}\Z")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
@@ -42,6 +43,7 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A[\s*]+|[\s*.]+\Z", ""),
     (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
     (r"\A\\(?:text|textbf|mathrm)\{\s*\([A-E]\)\s*\}(?:\s|\\[,;: ])*+(?=.)", ""),  # A choice's letter.
+    (r"(?<=\d)\^\{?\\(?:text|mathrm)\{(?:st|nd|rd|th)\}\}?", ""),
     (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
     (
         rf"(?<=\d){_SPACE}*+\\text\{{\s*({'|'.join(_POWERS_OF_TEN)})\b([^{{}}]*)\}}",
@@ -99,7 +101,9 @@ def _verdict(reference: Any, expected: str, texts: list[str]) -> str:
 
 def _spelling(text: str) -> str:
     """The text without fonts, and with only the spaces that keep numbers apart."""
-    return re.sub(r"(?<![\d\s])\s++|\s++(?!\d)", "", re.sub(r"\\text\{([^{}]*)\}", r"\1", text))
+    text = re.sub(r"\\text\{([^{}]*)\}", r"\1", text)
+    text = re.sub(r"(?i)(?<=:\d\d)\s*([ap])\.?m\.?", lambda found: found[1].lower() + "m", text)
+    return re.sub(r"(?<![\d\s])\s++|\s++(?!\d)", "", text)
 
 
 def _recurring(whole: str, once: str, repeated: str) -> str:

@@ -14,7 +14,7 @@ from hud.agents.base import AgentFunction
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.agents.steps import AgentStep
-from hud.clients.channel import Channel
+from hud.clients.client import tunnels_of
 from hud.clients.errors import ConnectionLostError
 from hud.clients.heartbeat import wait_out_outage
 
@@ -40,7 +40,7 @@ async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeou
     lost, turn = session.channel.lost, _Turn(agent, run)
     has_timed_out = False
     try:
-        await turn.wait_with_outages_excused(session.channel, timeout)
+        await turn.wait_with_outages_excused(session, timeout)
         has_timed_out = not lost.done()
     finally:
         was_stopped = not turn.task.done()
@@ -69,14 +69,16 @@ class _Turn:
         self._busy_seconds = 0.0
         self.task = asyncio.create_task(self._work(agent))
 
-    async def wait_with_outages_excused(self, channel: Channel, timeout: float | None) -> None:
+    async def wait_with_outages_excused(self, session: TaskSession, timeout: float | None) -> None:
         """Wait for the agent, and give it back the time for which its environment was out of reach."""
+        channel = session.channel
         while timeout is None or timeout > 0:
             before = channel.outage_seconds
             await self._wait(channel.lost, timeout)
             if self.task.done() or channel.lost.done():
                 return
             await wait_out_outage(channel)
+            await tunnels_of(session.client).cut_stalled()
             timeout = channel.outage_seconds - before
 
     async def _wait(self, lost: "asyncio.Future[Any]", timeout: float | None) -> None:

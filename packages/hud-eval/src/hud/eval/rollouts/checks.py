@@ -19,7 +19,8 @@ def check_row(task: object, agent: object = None) -> None:
     check_environments(task)
     if task.agent_config:
         for key in task.agent_config.keys() - {"timeout_seconds"}:
-            if key == "timeout" or difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8):
+            is_close = difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8)
+            if key == "timeout" or (is_close and not key.endswith("_timeout_seconds")):
                 raise ValueError(f"agent_config of {task.slug} has {key!r}; did you mean 'timeout_seconds'?")
         check_seconds(f"timeout_seconds of {task.slug}", task.agent_config.get("timeout_seconds"))
         if isinstance(agent, Agent):
