@@ -167,6 +167,38 @@ async def test_an_option_is_chosen_by_the_label_that_the_model_sees(page):
     assert "use form_input" in clicked
 
 
+async def test_an_open_menu_loses_no_choice_and_lets_no_click_through(page):
+    html = """<select aria-label=Size style="position: fixed; top: 0; left: 0"><option>Small<option>Medium
+        <option>Large</select><input type=checkbox style="position: fixed; top: 40px; left: 10px">"""
+    script = [
+        browser("navigate", url=page(html)),
+        on("Size", "left_click"),
+        browser("left_click", coordinate=[20, 50]),
+        [browser("type", text="Medium"), browser("key", text="Enter")],
+        on("Size", "left_click"),
+        on("Size", "form_input", value="Large"),
+        browser("key", text="Tab"),
+    ]
+    async with served() as place:
+        _, _, clicked, _, typed, *_, last = results(await act(FakeAgent(script), place))
+        assert await place.browser.evaluate("document.querySelector('input').checked") is False
+    assert "a menu is open" in clicked and 'value="Medium"' in typed and 'value="Large"' in last
+
+
+async def test_a_field_behind_a_dialog_is_not_filled(page):
+    html = """<input aria-label=Note><button onclick="box.showModal()">Ask</button>
+        <dialog id=box><input aria-label=Reply></dialog>"""
+    script = [
+        browser("navigate", url=page(html)),
+        on("Ask", "left_click"),
+        on("Note", "form_input", value="a"),
+        on("Reply", "form_input", value="b"),
+    ]
+    async with served() as place:
+        *_, behind, inside = results(await act(FakeAgent(script), place))
+    assert behind == "A dialog covers the field." and 'value="b"' in inside
+
+
 async def test_claudes_toolset_gets_the_browsers_state(page):
     url = page("<title>One\u2028line</title>")
     script = [[Call("navigate", {"url": url}, "browser"), Call("new_tab", {}, "browser")], "done"]

@@ -53,6 +53,10 @@ View: TypeAlias = Literal["read_page", "screenshot"] | None
 
 _NOTCH_PIXELS = 100
 _COMMAND_SECONDS = 60
+_OPEN_MENU = (
+    "Nothing was clicked: a menu is open, and its list takes no clicks. To choose an option, type its label "
+    "or press the arrow keys, and then press Enter. Escape closes the menu."
+)
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 _IS_LOCAL = re.compile(r"localhost\b|\d+\.\d+\.\d+\.\d+|\[|[\w-]+(:\d+)?(/|$)")
 
@@ -151,6 +155,8 @@ class Browser:
         if given.ref and given.action != "form_input":
             path.append(await self._input.centre(await self._outline.node(given.ref)))
         elif given.coordinate:
+            if given.action in CLICKS and await self._input.has_open_menu():
+                raise ToolError(_OPEN_MENU)
             path.append(await self._on_page(given.coordinate))
         width, height = await self._viewport() if path or given.action == "scroll" else (1, 1)
         if given.action == "scroll" and not path:

@@ -42,6 +42,10 @@ _SET_VALUE = """function (value) {
   let field = this.nodeType === 1 ? this : this.parentElement;
   field = field.closest("select") ?? field.closest("label")?.control ?? field;
   if (field.disabled || field.readOnly) return "The field is disabled or read-only.";
+  let outermost = field;
+  while (outermost.getRootNode().host) outermost = outermost.getRootNode().host;
+  const modals = [...field.ownerDocument.querySelectorAll("dialog:modal")];
+  if (modals.length && !modals.some(it => it.contains(outermost))) return "A dialog covers the field.";
   if (field.type === "checkbox" || field.type === "radio") {
     if (field.checked !== !/^(false|off|no|0|)$/i.test(value)) field.click();
     return;
@@ -64,6 +68,12 @@ _SET_VALUE = """function (value) {
   }
   for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, {bubbles: true}));
 }"""
+# The browser draws such a list outside the page, where no mouse event of ours reaches.
+_HAS_OPEN_MENU = """(() => {
+  let field = document.activeElement;
+  for (let inner; inner = (field?.shadowRoot ?? field?.contentDocument)?.activeElement; ) field = inner;
+  return field?.matches("select:open") && getComputedStyle(field).appearance !== "base-select";
+})()"""
 
 
 class PageInput:
@@ -83,6 +93,10 @@ class PageInput:
         if not quads:
             raise ToolError("The element is not visible. To choose an option of a menu, use form_input.")
         return sum(quads[0][0::2]) / 4, sum(quads[0][1::2]) / 4
+
+    async def has_open_menu(self) -> bool:
+        """Whether the list of a `<select>` is open."""
+        return await self._tabs.evaluate(_HAS_OPEN_MENU) is True
 
     async def move(self, point: Point, **fields: Any) -> None:
         await self._mouse("mouseMoved", point, **fields)
@@ -125,6 +139,8 @@ class PageInput:
             await self._strike(keys)
 
     async def set_value(self, node: int, value: str) -> None:
+        if await self.has_open_menu():  # Or its list would put the old value back as it closes.
+            await self.press("Escape")
         element = (await self._tabs.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
         reply = await self._tabs.send(
             "Runtime.callFunctionOn",
