@@ -80,11 +80,12 @@ def test_a_file_that_prepares_the_grader_is_imported_in_each_rollout(evaluate, t
 
 async def test_a_file_may_call_asyncio_run_although_a_loop_is_running(write):
     source = """
-        import asyncio, sqlite3
+        import asyncio, atexit, sqlite3
         from contextlib import closing
         from hud import Environment
 
         env, db = Environment("e"), sqlite3.connect(":memory:")
+        atexit.register(db.close)  # The import that only lists the rows runs no template.
         WORD = asyncio.run(asyncio.sleep(0.001, "one"))
 
         @env.template()
