@@ -47,7 +47,9 @@ async def fix_merge():
 
     await workspace.terminate_sessions()
     inputs, answers = zip(*hidden_tests(), strict=True)
-    result = await workspace.run(["python3", "-c", CALL_MERGE], input=json.dumps(inputs), max_wait=30)
+    # Without cached bytecode, which may be from before the agent's last edit.
+    python = ["python3", "-X", "pycache_prefix=/dev/null"]
+    result = await workspace.run([*python, "-c", CALL_MERGE], input=json.dumps(inputs), max_wait=30)
     try:
         outputs = json.loads(result.stdout.splitlines()[-1])
     except (IndexError, ValueError, RecursionError):

@@ -40,6 +40,11 @@ async def test_an_open_model_behind_the_messages_api_is_read_likewise():
     assert own.trace.content == "<think>So.</think>done"
 
 
+async def test_an_answer_that_the_server_took_for_reasoning_gets_a_warning(caplog):
+    run, _ = await CHAT.play([Say(reasoning="done")])
+    assert run.reward == 0 and "reasoning parser" in caplog.text
+
+
 async def test_a_thought_goes_back_as_it_came_and_can_be_kept_in_the_answer():
     script = [Say("<think>Add.</think>\n", [ADD]), "<think>So.</think>done"]
     run, requests = await CHAT.play(script, with_tools())
@@ -64,6 +69,8 @@ async def test_a_thought_goes_back_as_it_came_and_can_be_kept_in_the_answer():
         Say("<tool_call>add\n</tool_call>"),
         Say("<function=add>\n</function>"),
         Say("[add(a=1, b=2)]"),
+        Say('I will add.\n```json\n{"name": "add", "arguments": {"a": 1}}\n```'),
+        Say('<tools>{"name": "add", "arguments": {"a": 1}}</tools>'),
         Say('{"name": "add", "parameters": {"a": 1, "b": 2}}'),
         Say('```json\n{\n  "name": "add",\n  "arguments": {"a": 1}\n}\n```'),
         Say("<|channel|>commentary to=functions.add <|constrain|>json<|message|>{}"),
@@ -85,6 +92,7 @@ async def test_a_call_left_in_the_text_is_no_answer(reply, caplog):
         (Say(BLOCK), asking),
         (Say("Use <tool_call> tags."), with_tools),
         (Say('{"name": "Ada", "parameters": {}}'), with_tools),
+        (Say('I sent\n{"name": "add", "arguments": {}}\nand got 3.'), with_tools),
         (Say("No.", reasoning=BLOCK), with_tools),
     ],
 )

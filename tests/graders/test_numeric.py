@@ -194,6 +194,7 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
         (r"\frac{1}{2} \text{ or } 0.5", 0.5),
         (r"\text{Janet makes \$18}", 18),
         ("5 N", 5),
+        (r"\text{Week 2} = 18", 18),
     ],
 )
 def test_a_box_is_read_as_a_formula(box, value):
@@ -209,6 +210,7 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
     "box",
     [
         *(r"3 \text{ or } 7", "3, 7", "(3, 7)", r"\pm 3", "x>3", r"x \le 3", "3:45", "3x", "3!"),
+        r"3 \text{ and a half}",
         *("n+3", "x = n - 3", "k/3", "f(3) = 5", "3n", r"\text{at least 3}", r"3 \text{ or more}"),
         *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
     ],
@@ -224,7 +226,22 @@ def test_gsm8ks_last_line_is_the_answer():
         1,
         0,
     )
-    assert numeric_match("It is 5.\n#### 1. Why", 5) == 1
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *("#### 18 dollars", "#### 18%", r"#### \$18", "#### $18$", "#### **18**", "**#### 18**", "####\n18"),
+        *("#### 18.", "#### 18\nThe answer is: 18", "#### 1. Add\nSo.\n#### 18\n\nAnything else?"),
+    ],
+)
+def test_gsm8ks_mark_is_read_as_models_write_it(ending):
+    assert numeric_match(f"She has 16 eggs.\n{ending}", 18) == 1
+
+
+@pytest.mark.parametrize("heading", ["1. Why", "1. why", "12) Why", "1.2 Method", "1. **Why**"])
+def test_a_numbered_heading_is_no_answer(heading):
+    assert numeric_match(f"It is 5.\n#### {heading}", 5) == 1
 
 
 @pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed "])

@@ -157,6 +157,10 @@ def test_a_typed_answer_is_read_as_the_agent_wrote_it():
     assert (exact_match(answer, "paris"), contains(answer, "invalid")) == (1, 0)
 
 
+def test_a_flat_is_another_note():
+    assert (exact_match("B♭", "B"), exact_match("b♭.", "B♭")) == (0, 1)
+
+
 def test_substrings():
     assert contains("I don\N{RIGHT SINGLE QUOTATION MARK}t know", "don't") == 1
     assert (contains("It is PARIS.", "Paris"), contains("PARIS", "Paris", case_sensitive=True)) == (1, 0)

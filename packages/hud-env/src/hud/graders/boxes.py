@@ -4,7 +4,10 @@ import re
 
 _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]+)|\\[\\{}](?![a-z]{4})|[{}]")
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
-_LAST_MARK = re.compile(r"(?<!#)####[ \t]*+([-$]{0,2}\d[\d,./]*(?<=\d))\.?\s*+\Z")
+# Not a numbered heading, such as "#### 1. Add" or "#### 1.2 Method".
+_MARK = re.compile(
+    r"(?<!#)####[\s*]*+((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):]? +[A-Z*])(?<!\.(?= +\S)).*)"
+)
 _TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\{([^{}]*)\}")
 
 
@@ -12,7 +15,7 @@ def boxed_answers(text: str) -> list[str]:
     """Return what each box holds, in order and without repeats.
 
     Of nested boxes the innermost count. An empty box is none, and one that is never closed runs to the end.
-    A text with no box that ends in `#### 18` has that number as its one.
+    In a text with no box, the last line such as `#### 18` is one.
     """
     found: list[str] = []
     start, depth = None, 0
@@ -28,8 +31,7 @@ def boxed_answers(text: str) -> list[str]:
                 start = None
     if start is not None:
         found.append(text[start:])
-    if not found and (mark := _LAST_MARK.search(text)):
-        found.append(mark[1])
+    found = found or [line.rstrip(" *") for line in _MARK.findall(text)[-1:]]
     return list(dict.fromkeys(filter(None, map(str.strip, found))))
 
 

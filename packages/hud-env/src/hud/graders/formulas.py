@@ -42,9 +42,12 @@ _NO_VALUE = re.compile(r"[<>≤≥≠±∓]|!=|\\(?:[lg](?:t|eq?|eqslant)|neq?|p
 _SEVERAL = re.compile(r"\band\b|;|,(?!\d)|\\q?quad")
 _EQUALS = re.compile(r"=|≈|\\approx")
 _CALL = re.compile(r"(?<=[a-z'])(?:\\left)?\((?:[^()]|\([^()]*+\))*+\)(?=.{0,200}=)")
+_LABEL = re.compile(r"(?<=[a-z]{2} )\d++(?= *+=)")
 _UNIT_POWER = re.compile(r"(?<=[a-z])\^-?\d")
 _LEADS_UP = re.compile(r"(?:\b[a-z] ?[-+*/] ?\(?|\b(?:not|least|most|than|over|under) \$?-?)\Z")
-_GOES_ON = re.compile(r"!|\.?\\(?:overline|bar|dot)|\ ?[nxyz]\b(?<!\ n)|.*\d", re.DOTALL)
+_GOES_ON = re.compile(
+    r"!|\.?\\(?:overline|bar|dot)|\ ?[nxyz]\b(?<!\ n)|.*(?:\d|\band\ a\ (?:half|third|quarter))", re.DOTALL
+)
 
 
 def is_in_formula(text: str, start: int, end: int) -> bool:
@@ -55,7 +58,7 @@ def is_in_formula(text: str, start: int, end: int) -> bool:
 
 def sides_of(formula: str) -> list[str]:
     """Split an equation into its sides. An inequality, or several equations, states no value and has none."""
-    formula = _CALL.sub("", formula)  # The 3 of f(3) = 10 is no side.
+    formula = _LABEL.sub("", _CALL.sub("", formula))  # The 3 of f(3) = 10, or of day 3 = 10, is no side.
     sides = _EQUALS.split(formula)
     return [] if _NO_VALUE.search(formula) or (len(sides) > 1 and _SEVERAL.search(formula)) else sides
 

@@ -166,7 +166,7 @@ def _tokens(text: str) -> list[str]:
 
 def _simplified(character: str) -> str:
     category = unicodedata.category(character)
-    if character in "._+#-" or (category[0] in "LMN" and character != "\N{VARIATION SELECTOR-16}"):
+    if character in "._+#-♭♮" or (category[0] in "LMN" and character != "\N{VARIATION SELECTOR-16}"):
         return character
     if restored(character) != character:
         return character

@@ -23,9 +23,11 @@ _CALL = re.compile(
 )
 # Llama and Qwen's coders write a call with no tag at all, as JSON or as Python.
 _BARE_CALL = re.compile(
-    r'(?:```(?:json)?\s*)?\[?\s*\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]+)",\s*'
-    r'"(?:arguments|parameters)":|\[(\w+)\((?:\)|\w+=)'
+    r'(?:^|<tools>|```(?:json)?)[\s\[]{0,20}\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]+)",\s*'
+    r'"(?:arguments|parameters)":|^\[(\w+)\((?:\)|\w+=)',
+    re.MULTILINE,
 )
+_ENDS_OF_CALLS = ("}", "]", "```", "</tools>")
 _UNOPENED = (
     "the model's thoughts have no <think> in front, so one that is cut off would be graded as an answer; "
     "start its server with a reasoning parser"
@@ -58,7 +60,7 @@ def flag_unparsed_call(step: AgentStep, tools: Sequence[dict[str, Any]]) -> None
     if step.tool_calls or step.stop_reason or not tools:
         return
     last_words = (step.content or "").strip() or step.reasoning or ""
-    bare = _BARE_CALL.match(last_words)
+    bare = _BARE_CALL.search(last_words) if last_words.endswith(_ENDS_OF_CALLS) else None
     if _CALL.search(last_words) or (bare and any(tool["name"] in bare.groups() for tool in tools)):
         warn_once(_UNPARSED)
         step.stop_reason = "malformed_tool_call"

@@ -18,6 +18,10 @@ from hud.protocol.errors import InfrastructureError
 _CUT_OFF = "Not run: your reply reached its token limit in the middle of this call. Make a shorter one."
 _UNREADABLE = "Your last tool call was malformed, so nothing ran. Try again."
 _NO_ROOM = "the prompt fits the model's context, but not with so long a reply, so lower max_tokens"
+_ONLY_THOUGHTS = (
+    "a model ended with reasoning and no answer, which is graded; if that is common, check its server's "
+    "reasoning parser"
+)
 _HALTED = "Not executed: an earlier {} action in this turn failed."
 
 
@@ -75,6 +79,8 @@ class Loop:
         is_unreadable = step.stop_reason == "malformed_tool_call" and not step.tool_calls
         if step.content and step.content.strip() and not is_unreadable:
             self._run.trace.content = step.content
+        if reason == "done" and step.reasoning and not self._run.trace.content:
+            warn_once(_ONLY_THOUGHTS)
         if reason:
             return reason
         self._conversation.entries.append(turn)

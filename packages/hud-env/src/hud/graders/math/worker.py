@@ -22,6 +22,7 @@ _DECIMAL_TOLERANCE, _EXACT_TOLERANCE = 1e-5, 1e-30
 
 # SymPy itself evaluates numerals and lone names, which can call nothing.
 _INERT = re.compile(r"[-+]?[\d./]+(?:[eE][-+]?\d+)?|\w+")
+_SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
 _POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 # Words that change a number's value, or offer another.
 _NOT_UNITS = (
@@ -35,8 +36,8 @@ _NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}\s*\}}{_POW
 _UNIT = rf"(?:{_NAME}|\\[dt]?frac\{{{_NAME}\}}\{{{_NAME}\}})"
 # Without \text, a letter or two are more likely to be variables.
 _BARE_UNIT = re.compile(rf"(?<=[\d}}])\\? +(?=[a-z]{{3}}|(?:[ckm][gml]|ft|hr|in|lb|oz)\b){_WORDS}{_POWER}\Z")
+_OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\\lor\b|\bor\b){_SPACE}*+")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
-_SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
 _FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
 _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
@@ -44,6 +45,7 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
     (r"\A\\(?:text|textbf|mathrm)\{\s*\([A-E]\)\s*\}(?:\s|\\[,;: ])*+(?=.)", ""),  # A choice's letter.
     (r"(?<=\d)\^\{?\\(?:text|mathrm)\{(?:st|nd|rd|th)\}\}?", ""),
+    (r"(?<=\\text\{)\s*\(([a-z ]{3,})\)\s*(?=\}\Z)", r" \1"),
     (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
     (
         rf"(?<=\d){_SPACE}*+\\text\{{\s*({'|'.join(_POWERS_OF_TEN)})\b([^{{}}]*)\}}",
@@ -145,6 +147,8 @@ def _parsed(text: str) -> Any:
 
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text, flags=re.DOTALL).strip()
+    if len(parts := _OR.split(text)) > 1 and (union := _union(parts)) is not None:
+        return union
     try:
         return latex2sympy(
             text,
@@ -155,6 +159,19 @@ def _parsed(text: str) -> Any:
         )
     except Exception:
         return None
+
+
+def _union(texts: list[str]) -> Any:
+    """The set that inequalities in one variable allow between them, or None if they are not such."""
+    from sympy import Equality, Union
+
+    parts = list(map(_parsed, texts))
+    if not all(_is_solved(it) and not isinstance(it, Equality) for it in parts):
+        return None
+    with suppress(Exception):
+        if len(set().union(*(it.free_symbols for it in parts))) == 1:
+            return Union(*(it.as_set() for it in parts))
+    return None
 
 
 def _is_equivalent(reference: Any, answer: Any) -> bool:
