@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import secrets
 import socket
 import subprocess
@@ -92,6 +93,16 @@ async def test_an_image_follows_its_content_and_not_its_times(write, tmp_path, s
             names.append((await get_image(engine, Build(tmp_path))).name)
     scope.docker("rmi", *set(names))
     assert names[0] == names[1] != names[2]
+
+
+async def test_a_file_keeps_its_time(write, tmp_path, scope):
+    os.utime(write("file", secrets.token_hex()), (1_600_000_000, 1_600_000_000))
+    write("Dockerfile", f"FROM {base_image()}\nCOPY file /")
+    async with shared_engine() as engine:
+        name = (await get_image(engine, Build(tmp_path))).name
+    modified = scope.docker("run", "--rm", name, "stat", "-c", "%Y", "/file")
+    scope.docker("rmi", name)
+    assert modified.strip() == "1600000000"
 
 
 async def test_a_failed_build_shows_its_step_and_output(write, tmp_path, monkeypatch):

@@ -46,3 +46,14 @@ def test_a_folder_over_the_limit_is_refused_with_its_largest_part(write, tmp_pat
     os.truncate(write("weights/model.bin", ""), parcels.LARGEST_BYTES)
     with pytest.raises(HostError, match=r"over 512 MiB, much of it in weights; .*\.rayignore"):
         parcels.FolderArchive.of(tmp_path)
+
+
+def test_a_seeds_repository_is_not_left_out_in_silence(write, tmp_path, caplog):
+    write(".git/HEAD", "ours")
+    write("seed/.git/HEAD", "the task's")
+    write(".rayignore", ".git")
+    assert "seed/.git/HEAD" not in packed(tmp_path) and not caplog.text
+    write(".rayignore", "")
+    assert "seed/.git/HEAD" not in packed(tmp_path) and "seed/.git is not sent" in caplog.text
+    write(".rayignore", "!seed/.git")
+    assert packed(tmp_path).keys() == {".rayignore", "seed/.git/HEAD"}

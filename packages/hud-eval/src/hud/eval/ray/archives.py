@@ -14,6 +14,7 @@ from typing import Self
 
 from pathspec import GitIgnoreSpec
 
+from hud._advice import warn_once
 from hud._process import temp_dir
 from hud.eval.ray.errors import UnsendableError
 from hud.eval.store import database
@@ -110,7 +111,21 @@ def _members_of(path: Path) -> tuple[list[Path], set[Path]]:
                 f"{path} holds over {LARGEST_BYTES // 1024**2} MiB, much of it in "
                 f"{sizes.most_common(1)[0][0]}; list what the workers don't need in {rules}"
             )
+    _warn_of_a_seeds_files(path, left_out, GitIgnoreSpec.from_lines(lines))
     return [path, *members], left_out
+
+
+def _warn_of_a_seeds_files(top: Path, left_out: set[Path], chosen: GitIgnoreSpec) -> None:
+    """A repository or a secret's file below the top may be a task's own, whose grade would then change."""
+    for file in sorted(left_out):
+        name = file.relative_to(top)
+        is_chosen = chosen.match_file(name.as_posix() + ("/" if file.is_dir() else ""))
+        if file.parent != top and (file.name == ".git" or is_private(Path(file.name))) and not is_chosen:
+            warn_once(
+                f"{file} is not sent to the workers, so a task that uses it will be graded wrongly. To send "
+                f"it, add the line !{name} to {top / _IGNORE_FILE}; to go without, add {name}"
+            )
+            break
 
 
 def _walk(

@@ -19,7 +19,7 @@ _DOCKERFILES = ("Dockerfile.hud", "Dockerfile")
 _DECLARES_BASE = re.compile(r"^\s*(?i:ARG)\s+(?:\S+[ \t]+)*?BASE(?:=|\s|$)", re.MULTILINE)
 # Stored jobs hold answers, and change with every run. A `!.hud` line brings them back.
 _ALWAYS_IGNORED = ["**/.hud"]
-# Times would make equal content look different. Zip files can hold no date before 1980.
+# For files that we add. Zip files can hold no date before 1980.
 _MODIFIED = 946_684_800
 
 
@@ -81,8 +81,13 @@ def pack(build: Build, into: IO[bytes]) -> str:
     into.seek(0)
     digest = hashlib.sha256(repr((sorted(build.all_args().items()), build.target, build.platform)).encode())
     digest.update(repr(sorted(build.labels.items())).encode())
-    while chunk := into.read(1 << 20):
-        digest.update(chunk)
+    with tarfile.open(fileobj=into) as archive:
+        for entry in archive:
+            # Not its time, which would make equal content look different.
+            digest.update(repr((entry.name, entry.type, entry.mode, entry.linkname, entry.size)).encode())
+            if entry.isreg() and (content := archive.extractfile(entry)):
+                while chunk := content.read(1 << 20):
+                    digest.update(chunk)
     into.seek(0)
     return digest.hexdigest()
 
@@ -113,7 +118,7 @@ def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
         return
     entry.uid = entry.gid = 0
     entry.uname = entry.gname = ""
-    entry.mtime = _MODIFIED
+    entry.mtime = int(entry.mtime)
     if entry.isreg():
         with path.open("rb") as content:
             archive.addfile(entry, content)
