@@ -6,7 +6,8 @@ _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
 # Not a numbered heading, such as "#### 1. Add" or "#### 1.2 Method".
 _MARK = re.compile(
-    r"(?<!#)####[\s*]*+((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):]? +[A-Z*])(?<!\.(?= +\S)).*)"
+    r"(?<!#)####[\s*]*+(?i:(?:final )?answer[\s*:]*+)?"
+    r"((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):]? +[A-Z*])(?<!\.(?= +\S)).*)"
 )
 _TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\{([^{}]*)\}")
 

@@ -8,11 +8,12 @@ from hud._advice import warn_once
 from hud.agents.steps import AgentStep
 
 _OPEN, _CLOSE = "<think>", "</think>"
-# What opens and closes a thought: for most models, for Mistral's, and for gpt-oss.
+# What opens and closes a thought: for most models, Mistral's, gpt-oss with and without its tokens, and Seed.
 _THOUGHT = re.compile(
     r"\s*(?:<think>(.*?)(?:</think>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z)"
     r"|<\|channel\|>analysis<\|message\|>(.*?)(?:(?:<\|end\|><\|start\|>assistant)?"
-    r"<\|channel\|>final<\|message\|>|\Z))",
+    r"<\|channel\|>final<\|message\|>|\Z)"
+    r"|analysis(?=\S)(.*?)assistantfinal|<seed:think>(.*?)(?:</seed:think>|\Z))",
     re.DOTALL,
 )
 # How the common chat templates begin a call. Text that only mentions a tag doesn't match.

@@ -31,12 +31,15 @@ _NOT_UNITS = (
 )
 _WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/'-]++"
 _WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:\.? +{_WORD})*+\.?"
-_POWER = r"(?:\^\d|\^\{-?\d\})?"
-_NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}\s*\}}{_POWER}"
+_POWER = r"(?:\^\d|\^\{-?\d\}|[²³])?"
+_NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
 _UNIT = rf"(?:{_NAME}|\\[dt]?frac\{{{_NAME}\}}\{{{_NAME}\}})"
 # Without \text, a letter or two are more likely to be variables.
 _BARE_UNIT = re.compile(rf"(?<=[\d}}])\\? +(?=[a-z]{{3}}|(?:[ckm][gml]|ft|hr|in|lb|oz)\b){_WORDS}{_POWER}\Z")
 _OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\\lor\b|\bor\b){_SPACE}*+")
+_COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]matrix\}\s*")
+_CHOICE = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{\s*)?\(([A-E])\)")
+_LETTER = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
 _FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
@@ -55,12 +58,14 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     ),
     (r"(?<![\d.])(\d{0,99})\.(\d{0,99})\\overline\{(\d{1,99})\}", lambda found: _recurring(*found.groups())),
     (r"°", r"^\\circ "),
+    (rf"(\^\{{?\\circ\b\s*\}}?){_SPACE}*+(?:[CF]|{_NAME})\Z", r"\1"),
     (r"\\varnothing|∅", r"\\emptyset "),
+    (r"\A(?:\\left)?\\langle(.*,.*?)(?:\\right)?\\rangle\Z", r"(\1)"),
     (r"\*\*", "^"),
     (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
     (r"√ ?(\d+|[a-z])", r"\\sqrt{\1}"),
     (r"(?<=\d)(?: |\\,)(?=\d{3}(?!\d))", ""),
-    (rf"(?:(?<=[\d}}])|(?<=\\pi)){_SPACE}*+{_UNIT}(?:\s*/?\s*{_UNIT}){{0,3}}\Z", ""),
+    (rf"(?:(?<=[\d}}])|(?<=\\pi)){_SPACE}*+/?{_UNIT}(?:\s*/?\s*{_UNIT}){{0,3}}\Z", ""),
     # The parser adds numbers that stand side by side. That is right for 1 1/2, but not for 2(3) or 2 3.
     (rf"({_INTEGER}) (\d+/\d+)", r"(\1+\2)"),
     (rf"({_INTEGER}|{_FRACTION}|\)){_SPACE}*+(?=(?:\\left)?\(\s*(?:\d|{_FRACTION}))", r"\1\\cdot "),
@@ -88,17 +93,49 @@ def main() -> None:
 
 def _verdict(reference: Any, expected: str, texts: list[str]) -> str:
     for text in texts:
-        if _spelling(text) == _spelling(expected):
+        if _spelling(text) == _spelling(expected) or _names_the_choice(expected, text):
             continue
-        if getattr(reference, "is_number", False):
+        wanted = reference
+        if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
+            wanted, text = _parsed(_as_tuple(expected)), _as_tuple(text)
+        if getattr(wanted, "is_number", False):
             text = _BARE_UNIT.sub("", text)
         if (answer := _parsed(text)) is None:
             return "unreadable"
         # The parser drops a number's base.
         bases = {found[1] for found in map(_BASE.search, (expected, text)) if found}
-        if len(bases) > 1 or not _is_equivalent(reference, answer):
+        if len(bases) > 1 or _mistakes_ends_for_range(wanted, answer) or not _is_equivalent(wanted, answer):
             return "different"
     return "equivalent"
+
+
+def _names_the_choice(expected: str, text: str) -> bool:
+    """Whether the reference is a choice's letter, and the answer is that choice alone, as in `(E) 12`."""
+    letter, choice = _LETTER.fullmatch(expected), _CHOICE.match(text)
+    return bool(
+        letter and choice and letter[1] == choice[1] and not re.search(r"\b[A-E]\b", text[choice.end() :])
+    )
+
+
+def _as_tuple(text: str) -> str:
+    """Write a column vector as a tuple."""
+    return "({})".format(column[1].replace("\\\\", ",")) if (column := _COLUMN.fullmatch(text)) else text
+
+
+def _mistakes_ends_for_range(reference: Any, answer: Any) -> bool:
+    """Whether one is a range and the other lists values. The library takes an open interval for a pair."""
+    from sympy import And, Contains, Equality, FiniteSet, Interval, Rel
+
+    def is_range(it: Any) -> bool:
+        if isinstance(it, Equality | Contains):
+            return is_range(it.args[1])
+        return isinstance(it, Interval | Rel) or (isinstance(it, And) and all(map(is_range, it.args)))
+
+    def is_list(it: Any) -> bool:
+        # x = 1, y = 2 is a point.
+        return isinstance(it, FiniteSet) and len(it.free_symbols) < 2 and not any(map(is_range, it.args))
+
+    return (is_range(reference) and is_list(answer)) or (is_list(reference) and is_range(answer))
 
 
 def _spelling(text: str) -> str:
