@@ -252,6 +252,32 @@ async def test_nor_does_a_link_on_the_way_through_a_workspace(tmp_path):
     assert (await rollout(task, idle, runtime=LocalRuntime(env))).reward == 0
 
 
+async def test_a_workspaces_own_name_for_its_root_works_in_artifacts_and_links():
+    env = Environment("e")
+    workspace = env.workspace(guest_path="/agents-own")
+
+    @env.template()
+    async def work():
+        yield ""
+        (out := workspace.root / "out").mkdir()
+        (out / "v1").write_text("42")
+        (out / "stable").symlink_to("/agents-own/out/v1")
+        (out / "latest").symlink_to("/agents-own/out/stable")
+        (out / "escape").symlink_to("/agents-own/../..")
+        yield {"score": 0, "artifacts": ["/agents-own/out"]}
+
+    @env.template()
+    async def verify():
+        out = Path((yield "")["artifacts"][0])
+        yield {it.name: it.read_text() for it in out.iterdir()} == dict.fromkeys(
+            ["v1", "stable", "latest"], "42"
+        )
+
+    task = work()
+    task.verifier = verify()
+    assert (await rollout(task, idle, runtime=LocalRuntime(env))).reward == 1
+
+
 async def test_artifacts_that_are_not_paths_are_an_error():
     run, _ = await carry(lambda folder: "out.txt")
     assert (run.reward, run.error.phase, run.error.fault) == (None, "verify", "environment")

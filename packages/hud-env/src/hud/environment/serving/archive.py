@@ -8,24 +8,28 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 MAX_BYTES = 8 * 1024**3
+_MOST_LINKS = 40
+
+# Each workspace's root, with the path at which its shell sees that.
+Workspaces = Mapping[Path, Path]
 
 
-def pack(paths: Iterable[Path], workspaces: Iterable[Path], into: IO[bytes]) -> None:
+def pack(paths: Iterable[Path], workspaces: Workspaces, into: IO[bytes]) -> None:
     """Archive each path under its position and its name, as in `0/report.txt`. An absent one is left out."""
     with tarfile.open(fileobj=into, mode="w") as archive:
         for position, path in enumerate(paths):
-            if (real := _without_agents_links(path, workspaces)) is None:
+            if (real := _without_agents_links(_on_the_host(path, workspaces), workspaces)) is None:
                 continue
             for folder, entry in _entries(real):
                 member = tarfile.TarInfo(str(Path(str(position), path.name, entry.relative_to(real))))
                 with suppress(FileNotFoundError):
-                    _add(archive, member, folder, entry, real)
+                    _add(archive, member, folder, entry, real, workspaces)
 
 
 def unpack(source: IO[bytes], folder: Path) -> None:
@@ -58,6 +62,23 @@ def check_size(size: int) -> None:
         raise ValueError(f"the artifacts are over the limit of {MAX_BYTES / 1024**3:g} GiB")
 
 
+def _on_the_host(path: Path, workspaces: Workspaces) -> Path:
+    """Translate a path such as /workspace/out, unless the host has it too."""
+    inside = (root / path.relative_to(seen) for root, seen in workspaces.items() if path.is_relative_to(seen))
+    return next(filter(os.path.lexists, [path, *inside]), path)
+
+
+def _target_of(link: Path, workspaces: Workspaces) -> Path:
+    """Resolve a link as the agent's shell would, which may have written its own name for the root."""
+    target = Path(os.path.realpath(link))
+    for root, seen in workspaces.items():
+        for _ in range(_MOST_LINKS if link.is_relative_to(root) else 0):
+            if target.is_relative_to(root) or not target.is_relative_to(seen):
+                break
+            target = Path(os.path.realpath(root / target.relative_to(seen)))
+    return target
+
+
 def _without_agents_links(path: Path, workspaces: Iterable[Path]) -> Path | None:
     """Resolve the links among a path's parents. Return None if one leads out of a workspace."""
     real = Path(os.path.realpath(path.parent), path.name)
@@ -82,7 +103,12 @@ def _raise_unless_gone(error: OSError) -> None:
 
 
 def _add(
-    archive: tarfile.TarFile, member: tarfile.TarInfo, folder: int | None, entry: Path, top: Path
+    archive: tarfile.TarFile,
+    member: tarfile.TarInfo,
+    folder: int | None,
+    entry: Path,
+    top: Path,
+    workspaces: Workspaces,
 ) -> None:
     name = entry if folder is None else entry.name
     try:
@@ -100,6 +126,6 @@ def _add(
             member.size = os.fstat(file.fileno()).st_size
             check_size(archive.offset + member.size)
             archive.addfile(member, file)
-    elif stat.S_ISLNK(status.st_mode) and top in (target := Path(os.path.realpath(entry))).parents:
+    elif stat.S_ISLNK(status.st_mode) and top in (target := _target_of(entry, workspaces)).parents:
         member.type, member.linkname = tarfile.SYMTYPE, os.path.relpath(target, entry.parent)
         archive.addfile(member)

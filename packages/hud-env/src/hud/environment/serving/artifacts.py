@@ -36,7 +36,11 @@ class Artifacts:
         named = _checked(named_by(episode) if episode else [])
         paths = [Path(os.path.normpath(Path(it).absolute())) for it in _paths_in(named)]
         daemons = internals_of(env).daemons.values()
-        workspaces = [root for it in daemons if (root := getattr(it, "root", None))]
+        workspaces = {
+            root.resolve(): Path(getattr(it, "guest_path", root))
+            for it in daemons
+            if isinstance(root := getattr(it, "root", None), Path)
+        }
         file = self._new_file()
         await self._in_thread(lambda: archive.pack(paths, workspaces, file))
         self._outgoing = file

@@ -107,6 +107,11 @@ class Workspace:
         return self._folders.root
 
     @property
+    def guest_path(self) -> str:
+        """Where an isolated shell sees the root."""
+        return self._settings.guest_path
+
+    @property
     def bwrap_available(self) -> bool:
         """Whether its shell is isolated, or before it starts, whether bubblewrap can run here."""
         if self._live:
