@@ -264,11 +264,13 @@ async def test_a_workspaces_own_name_for_its_root_works_in_artifacts_and_links()
         (out / "stable").symlink_to("/agents-own/out/v1")
         (out / "latest").symlink_to("/agents-own/out/stable")
         (out / "escape").symlink_to("/agents-own/../..")
-        yield {"score": 0, "artifacts": ["/agents-own/out"]}
+        (workspace.root / "alias").symlink_to("/agents-own/out")
+        yield {"score": 0, "artifacts": ["/agents-own/out", workspace.root / "alias/v1"]}
 
     @env.template()
     async def verify():
-        out = Path((yield "")["artifacts"][0])
+        out, through_a_link = map(Path, (yield "")["artifacts"])
+        assert through_a_link.read_text() == "42"
         yield {it.name: it.read_text() for it in out.iterdir()} == dict.fromkeys(
             ["v1", "stable", "latest"], "42"
         )

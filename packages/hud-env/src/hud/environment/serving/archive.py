@@ -79,13 +79,11 @@ def _target_of(link: Path, workspaces: Workspaces) -> Path:
     return target
 
 
-def _without_agents_links(path: Path, workspaces: Iterable[Path]) -> Path | None:
+def _without_agents_links(path: Path, workspaces: Workspaces) -> Path | None:
     """Resolve the links among a path's parents. Return None if one leads out of a workspace."""
-    real = Path(os.path.realpath(path.parent), path.name)
+    real = _target_of(path.parent, workspaces) / path.name
     passed = [Path(os.path.realpath(parent)) for parent in path.parents]
-    is_led_out = any(
-        root in passed and not real.is_relative_to(root) for root in map(Path.resolve, workspaces)
-    )
+    is_led_out = any(root in passed and not real.is_relative_to(root) for root in workspaces)
     return None if is_led_out else real
 
 
