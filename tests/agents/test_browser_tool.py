@@ -159,8 +159,10 @@ async def test_the_tab_that_is_called_active_is_the_one_in_front(page):
 
 
 async def test_an_option_is_chosen_by_the_label_that_the_model_sees(page):
-    html = "<select aria-label=Size><option value=0>None<option value=2>1<option value=1>2</select>"
-    script = [browser("navigate", url=page(html)), on("Size", "form_input", value="1"), on("2", "left_click")]
+    html = """<select aria-label=Size><option value=0>None<option value=9 hidden>1 kg<option disabled>1 kg
+        <option value=2>1&nbsp;kg<option value="1 kg">2</select>"""
+    choose = on("Size", "form_input", value="1 kg")
+    script = [browser("navigate", url=page(html)), choose, on("2", "left_click")]
     async with served() as place:
         *_, clicked = results(await act(FakeAgent(script), place))
         assert await place.browser.evaluate("document.querySelector('select').value") == "2"

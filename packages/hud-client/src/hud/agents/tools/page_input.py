@@ -51,10 +51,13 @@ _SET_VALUE = """function (value) {
     return;
   }
   if (field.tagName === "SELECT") {
-    const options = [...field.options];
-    const chosen = options.find(it => it.label.trim() === value.trim())
+    const isShown = it =>
+      it === field || getComputedStyle(it).display !== "none" && isShown(it.parentElement);
+    const plain = text => text.split(/\\s+/).join(" ").trim();
+    const options = [...field.options].filter(it => !it.matches(":disabled") && isShown(it));
+    const chosen = options.find(it => plain(it.label) === plain(value))
       ?? options.find(it => it.value === value);
-    if (!chosen || chosen.disabled) return "The options are: " + options.map(it => it.label).join(", ");
+    if (!chosen) return "The options are: " + options.map(it => it.label).join(", ");
     chosen.selected = true;
   } else if (field.tagName === "INPUT" || field.tagName === "TEXTAREA") {
     field.focus();
