@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 
 import asyncio
+import contextlib
 import json
 import re
 
@@ -10,6 +11,7 @@ import pytest
 
 from hud import Task, Taskset
 from hud.agents.fake import FakeAgent, call
+from hud.eval.docker.sandbox import AttachedContainer
 from hud.types import CustomGym
 from tests.capabilities.browsers import value
 from tests.capabilities.test_browser_gestures import DRAG_AND_DROP, FROM, TO
@@ -209,10 +211,16 @@ async def test_the_page_that_the_agent_came_to_last_is_graded(tool, features, ac
     assert (run.error, run.reward) == (None, 1)
 
 
-async def test_a_browser_that_is_lost_with_its_container_gives_no_score(scope):
+@pytest.mark.parametrize("is_noticed_late", [False, True])
+async def test_a_browser_that_is_lost_with_its_container_gives_no_score(scope, monkeypatch, is_noticed_late):
+    if is_noticed_late:  # On a busy machine, a tunnel fails before the engine tells of the loss.
+        monkeypatch.setattr(AttachedContainer, "lost", lambda self: asyncio.Event().wait())
+
     async def lose_it(run):
         await run.client.open("browser")
         await asyncio.to_thread(lambda: scope.docker("kill", *scope.list("container")))
+        with contextlib.suppress(ConnectionError):
+            await (await run.client.open("browser")).send("Page.reload")
 
     [run] = (await web(evaluate=("page_contains", "anything")).run(lose_it, retries=0)).runs
     assert (run.reward, run.error.fault) == (None, "infrastructure")

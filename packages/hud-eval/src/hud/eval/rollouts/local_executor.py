@@ -5,10 +5,12 @@ from contextlib import AbstractContextManager, AsyncExitStack
 
 from hud._advice import warn_once
 from hud.agents.base import AgentFunction
+from hud.agents.outcome import RunError
 from hud.agents.record import has_failed
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.clients.client import connect
+from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.eval.common.errors import Abandoned
 from hud.eval.common.timeouts import Timeouts, agent_timeout
 from hud.eval.providers.executor import Executor
@@ -61,11 +63,19 @@ class LocalExecutor(Executor):
             run.trace.status = run.trace.status or "cancelled"
             if self._session:
                 await self._session.cancel()
+            self._blame_a_loss(run)
             raise
 
     async def finish(self) -> None:
         if self._session:
             await self._session.finish()
+
+    def _blame_a_loss(self, run: Run) -> None:
+        """A daemon that could not be reached is not at fault if its whole environment was lost."""
+        error = run.error
+        is_unreachable = error and error.fault == "environment" and error.type == TunnelError.__name__
+        if is_unreachable and (reason := self._runtime.exit_reason()):
+            run.error = RunError.of(ConnectionLostError(reason), "agent", "infrastructure")
 
     async def _connect(self, task: Task, run: Run) -> TaskSession:
         client = live_state(run).client = await self._stack.enter_async_context(connect(self._runtime))

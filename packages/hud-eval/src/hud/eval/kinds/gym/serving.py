@@ -6,7 +6,7 @@ So a gym's rollout is like any other, and graders and tokens stay out of the age
 import asyncio
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,17 +27,17 @@ _NO_EVALUATE = "the row has no evaluate, so there is nothing to grade it by"
 @asynccontextmanager
 async def serving_gym(gym: Gym, row: GymRow) -> AsyncIterator[Runtime]:
     """Serve the row's one template. Losing any of the gym's containers ends the server."""
-    token, losses = secrets.token_hex(16), list[ContainerLostError]()
+    token = secrets.token_hex(16)
     async with await bind(_environment_of(gym, row), token=token) as server:
 
         async def watch(container: AttachedContainer) -> None:
             # To the rollout this is a lost environment, which is the infrastructure's fault and is retried.
-            losses.append(await container.lost())
+            await container.lost()
             server.close()
 
         watchers = [asyncio.create_task(watch(container)) for container in gym.containers]
         try:
-            yield _GymRuntime.of(server, token, gym=gym, losses=losses)
+            yield _GymRuntime.of(server, token, gym=gym)
         finally:
             await cancel_and_join(*watchers)
 
@@ -50,7 +50,14 @@ def _environment_of(gym: Gym, row: GymRow) -> Environment:
         async with _unless_lost(gym):
             for call in row.setup:
                 await gym.set_up(call)
-        answer = yield row.prompt
+        try:
+            answer = yield row.prompt
+        except asyncio.CancelledError:
+            # A tunnel may have failed since its container has gone, which `exit_reason` must then know.
+            with suppress(ContainerLostError, OSError):
+                for container in gym.containers:
+                    await container.status()
+            raise
         if not row.evaluate:
             raise ValueError(_NO_EVALUATE)
         async with _unless_lost(gym):
@@ -75,7 +82,6 @@ async def _unless_lost(gym: Gym) -> AsyncIterator[None]:
 @dataclass(frozen=True)
 class _GymRuntime(InProcessRuntime):
     gym: Gym = field(kw_only=True, repr=False, compare=False)
-    losses: list[ContainerLostError] = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
         printed = [container for container in self.gym.containers if container.output().strip()]
@@ -84,4 +90,9 @@ class _GymRuntime(InProcessRuntime):
         return "\n".join(f"[{container.image.name}]\n{container.output()}" for container in printed)
 
     def exit_reason(self) -> str | None:
-        return str(self.losses[0]) if self.losses else None
+        try:
+            for container in self.gym.containers:
+                container.check()
+        except ContainerLostError as loss:
+            return str(loss)
+        return None
