@@ -62,6 +62,7 @@ class Session:
     was_unresponsive: bool = False
     callers: int = 0
     leavers: int = 0
+    dialogs_answered: int = 0
 
 
 class DevTools:
@@ -225,4 +226,5 @@ class DevTools:
         if session.dialog:
             # Accepting any other would do a part of the agent's work, or throw it away.
             is_ours = session.dialog == "beforeunload" and session.leavers > 0
+            session.dialogs_answered += 1
             await self.tell("Page.handleJavaScriptDialog", session, accept=is_ours)

@@ -39,9 +39,14 @@ class Tab:
             PageError: The page could not be loaded, or the tab was closed.
             TimeoutError: It did not load in time.
         """
+        answered = self._session.dialogs_answered
         async with self._in_use("the page did not load", timeout):
             await self._devtools.call("Target.activateTarget", targetId=self._session.target_id)
-            if reason := (await self._devtools.navigate(self._session, url)).get("errorText"):
+            reason = (await self._devtools.navigate(self._session, url)).get("errorText")
+            # The answer to a "Leave site?" from before may arrive late, and cancel this navigation too.
+            if reason == "net::ERR_ABORTED" and self._session.dialogs_answered > answered:
+                reason = (await self._devtools.navigate(self._session, url)).get("errorText")
+            if reason:
                 if url.startswith("file:"):
                     reason += "; a file must be within the browser's `readable`"
                 raise PageError(f"{url.partition('?')[0]} did not load: {reason}")
