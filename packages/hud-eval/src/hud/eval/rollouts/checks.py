@@ -9,6 +9,8 @@ from hud.eval.common.checks import check_seconds
 from hud.eval.kinds.rows import check_environments
 from hud.protocol.task import Task
 
+_TIME_LIMITS = {"timeout_seconds", "tool_timeout_seconds", "request_timeout_seconds"}
+
 
 def check_row(task: object, agent: object = None) -> None:
     """Raise for a row that no provider could run, or whose `agent_config` this agent can't follow."""
@@ -18,9 +20,8 @@ def check_row(task: object, agent: object = None) -> None:
         raise ValueError(f"the verifier of {task.slug} has a verifier of its own; a row can have one")
     check_environments(task)
     if task.agent_config:
-        for key in task.agent_config.keys() - {"timeout_seconds"}:
-            is_close = difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8)
-            if key == "timeout" or (is_close and not key.endswith("_timeout_seconds")):
+        for key in task.agent_config.keys() - _TIME_LIMITS:
+            if key == "timeout" or difflib.get_close_matches(key, ["timeout_seconds"], cutoff=0.8):
                 raise ValueError(f"agent_config of {task.slug} has {key!r}; did you mean 'timeout_seconds'?")
         check_seconds(f"timeout_seconds of {task.slug}", task.agent_config.get("timeout_seconds"))
         if isinstance(agent, Agent):
