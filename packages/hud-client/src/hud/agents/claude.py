@@ -8,7 +8,7 @@ import anthropic
 import httpx2
 
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
-from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
+from hud.agents.adapters.reply_text import sort_out_text
 from hud.agents.blocks import Block, LinkedImage, encodable
 from hud.agents.loop.conversation import DROPPED_IMAGE, Conversation, Message, Outcome, Turn
 from hud.agents.loop.failures import TransientError, broken_connection, failure_of, failure_within
@@ -131,9 +131,7 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
             usage=_usage(reply["usage"]),
         )
         if self._base_url and "claude" not in request.config.model.lower():  # It may be an open model.
-            if not request.config.keep_think_tags:
-                separate_thoughts(step)
-            flag_unparsed_call(step, request.tools.functions)
+            sort_out_text(step, request.tools.functions, keep_think_tags=request.config.keep_think_tags)
         return Turn(step, blocks, is_unfinished=reason == "pause_turn" and bool(blocks))
 
 

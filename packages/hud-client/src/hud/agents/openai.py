@@ -9,7 +9,7 @@ import openai.resources.responses  # The SDK would import it during a run, and h
 from pydantic_core import to_jsonable_python
 
 from hud.agents.adapters.openai_client import OpenAIAdapter, body_of, is_look_alike
-from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
+from hud.agents.adapters.reply_text import sort_out_text
 from hud.agents.blocks import Block, encodable, url_of
 from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
 from hud.agents.loop.failures import TransientError
@@ -109,9 +109,7 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
             usage=_usage(reply.get("usage") or {}),
         )
         if self._base_url:  # It may be the server of an open model.
-            if not request.config.keep_think_tags:
-                separate_thoughts(step)
-            flag_unparsed_call(step, request.tools.functions)
+            sort_out_text(step, request.tools.functions, keep_think_tags=request.config.keep_think_tags)
         return Turn(step, _replay(items))
 
 

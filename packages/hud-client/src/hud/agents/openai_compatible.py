@@ -10,7 +10,7 @@ import openai.resources.chat  # The SDK would import it during a run, and hold u
 from hud._advice import warn_once
 from hud.agents.adapters.adapter import reading_a_reply
 from hud.agents.adapters.openai_client import OpenAIAdapter, body_of, is_look_alike
-from hud.agents.adapters.reply_text import flag_unparsed_call, separate_thoughts
+from hud.agents.adapters.reply_text import sort_out_text
 from hud.agents.adapters.token_ids import add_prompt_ids, sample_in
 from hud.agents.adapters.truncation import check_prompt_was_read
 from hud.agents.blocks import Block, encodable, url_of
@@ -119,9 +119,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         if _settings(config).get("return_token_ids") and not has_ids:
             warn_once("return_token_ids is set, but the model's server gave none, or not all, for some turns")
         turn = Turn(step, _replay(message, step))
-        if not config.keep_think_tags:
-            separate_thoughts(step)
-        flag_unparsed_call(step, tools)
+        sort_out_text(step, tools, keep_think_tags=config.keep_think_tags)
         return turn
 
     def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:

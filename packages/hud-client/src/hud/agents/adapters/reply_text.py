@@ -39,7 +39,14 @@ _UNPARSED = (
 )
 
 
-def separate_thoughts(step: AgentStep) -> None:
+def sort_out_text(step: AgentStep, tools: Sequence[dict[str, Any]], *, keep_think_tags: bool) -> None:
+    """Do what the server's parsers have not: take a turn's thoughts out of its text, and notice a call."""
+    if not keep_think_tags:
+        _separate_thoughts(step)
+    _flag_unparsed_call(step, tools)
+
+
+def _separate_thoughts(step: AgentStep) -> None:
     """Move the thoughts that begin a turn's content to its reasoning, unless the server has given that."""
     if step.reasoning or not step.content:
         return
@@ -56,7 +63,7 @@ def separate_thoughts(step: AgentStep) -> None:
         step.content = text.lstrip() or None
 
 
-def flag_unparsed_call(step: AgentStep, tools: Sequence[dict[str, Any]]) -> None:
+def _flag_unparsed_call(step: AgentStep, tools: Sequence[dict[str, Any]]) -> None:
     """Mark a turn as a malformed call if it would end the run, but its last words call one of `tools`."""
     if step.tool_calls or step.stop_reason or not tools:
         return

@@ -49,10 +49,10 @@ def read_table(text: str, name: str, is_known: Callable[[str], bool]) -> Table |
 
 def _quotes_join_rows(text: str, header: Record, body: list[Record]) -> bool:
     """Whether each line of a TSV is a whole row, so that quotes around several are only text."""
-    lines = [line for line in text.split("\n")[header.line :] if line.strip()]
     tabs = len(header.cells) - 1
-    spans_lines = any("\n" in cell for record in body for cell in record.cells)
-    return spans_lines and tabs > 0 and all(line.count("\t") == tabs for line in lines)
+    if not (tabs and any("\n" in cell for record in body for cell in record.cells)):
+        return False
+    return all(line.count("\t") == tabs for line in text.split("\n")[header.line :] if line.strip())
 
 
 def _check_quotes(records: list[Record], name: str) -> None:

@@ -55,8 +55,7 @@ def _environment_of(gym: Gym, row: GymRow) -> Environment:
         except asyncio.CancelledError:
             # A tunnel may have failed since its container has gone, which `exit_reason` must then know.
             with suppress(ContainerLostError, OSError):
-                for container in gym.containers:
-                    await container.status()
+                await _raise_if_lost(gym)
             raise
         if not row.evaluate:
             raise ValueError(_NO_EVALUATE)
@@ -74,9 +73,14 @@ async def _unless_lost(gym: Gym) -> AsyncIterator[None]:
     try:
         yield
     except Exception:
-        for container in gym.containers:
-            await container.status()
+        await _raise_if_lost(gym)
         raise
+
+
+async def _raise_if_lost(gym: Gym) -> None:
+    """Ask each container's guest, which shows a loss before the engine tells of it."""
+    for container in gym.containers:
+        await container.status()
 
 
 @dataclass(frozen=True)
