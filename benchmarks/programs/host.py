@@ -69,8 +69,10 @@ async def sessions(url: str, count: str) -> None:
         for a, client in enumerate(clients):
             await client.start_task("add", {"a": a})
         await pause(len(clients))
-        grades = await asyncio.gather(*(it.grade({"answer": str(a + a % 2)}) for a, it in enumerate(clients)))
-        print(sum(grade["score"] == a % 2 for a, grade in enumerate(grades)), flush=True)
+        asked = (it.grade({"answer": str(a + a % 2)}) for a, it in enumerate(clients))
+        # A session that a contestant has lost is one that it graded wrongly.
+        grades = await asyncio.gather(*asked, return_exceptions=True)
+        print(sum(isinstance(it, dict) and it["score"] == a % 2 for a, it in enumerate(grades)), flush=True)
 
 
 # The original logs a traceback for each rollout in this process, and is not to be charged for printing it.
