@@ -42,12 +42,15 @@ class ShellProcess:
 
     Attributes:
         state: The code that gives another shell what this one last reported.
+        is_state_current: Whether it has reported since the last command began. A command that replaces the
+            shell or its EXIT trap, or kills it outright, ends it with no report.
     """
 
     def __init__(
         self, ssh: SSHClient, process: asyncssh.SSHClientProcess[bytes], mark: str, state: str
     ) -> None:
         self.state = state
+        self.is_state_current = True
         self._ssh, self._conn, self._process, self._mark = ssh, ssh.conn, process, mark
         self._scripts: scripts.Scripts | None = None
         self._output = StartAndEnd(_MAX_OUTPUT_BYTES)
@@ -77,6 +80,7 @@ class ShellProcess:
     async def run(self, command: str, timeout: float | None) -> Completion:
         """Run a command. One that takes too long is killed, and the shell ends with it."""
         last_status, self._status, self._finished_output = self._status or 0, None, None
+        self.is_state_current = False
         try:
             async with asyncio.timeout(timeout):
                 await self._until(lambda: self._scripts is not None)
@@ -157,7 +161,7 @@ class ShellProcess:
 
     def _take_report(self, status: str, children: str, state: str) -> None:
         if state.endswith(scripts.STATE_END):
-            self.state = state
+            self.state, self.is_state_current = state, True
         if status.isascii() and status.isdecimal() and len(status) <= 3:
             self._status = int(status)
             self._children = [int(it) for it in children.split() if it.isdecimal() and len(it) < 10]

@@ -15,7 +15,7 @@ from hud.clients.ssh import SSHClient
 
 _NOT_POSIX = ("cmd", "powershell", "pwsh")
 _BASHRC_SECONDS = 60
-_RESTARTED = "The shell {}, and was restarted with the folder and variables that it had."
+_RESTARTED = "The shell {}, and was restarted with the folder and variables that it had{}."
 
 
 class Command(Arguments):
@@ -51,13 +51,15 @@ class Shell:
         else:
             if self._process and self._process.has_ended:
                 await self.close()
-                before = _RESTARTED.format("had ended")
+                before = _RESTARTED.format("had ended", "")
             if self._process is None:
                 self._process = await ShellProcess.start(self._ssh, self._state or await self._bashrc())
-            done = await self._process.run(command, self.timeout)
-            if self._process.has_ended or done.status is None:
+            process = self._process
+            done = await process.run(command, self.timeout)
+            if process.has_ended or done.status is None:
                 await self.close()
-                after = _RESTARTED.format("ended with it")
+                when = "" if process.is_state_current else " before this command"
+                after = _RESTARTED.format("ended with it", when)
         ending = [after, f"Exit code {done.status}" if done.status else ""]
         if done.status is None:
             ending = [
