@@ -232,7 +232,7 @@ def test_gsm8ks_last_line_is_the_answer():
     "ending",
     [
         *("#### 18 dollars", "#### 18%", r"#### \$18", "#### $18$", "#### **18**", "**#### 18**", "####\n18"),
-        "#### Final Answer: 18",
+        *("#### Final Answer: 18", "#### 18 USD", "#### 18 Pokemon cards\n", "#### <18>"),
         *("#### 18.", "#### 18\nThe answer is: 18", "#### 1. Add\nSo.\n#### 18\n\nAnything else?"),
     ],
 )
@@ -242,7 +242,7 @@ def test_gsm8ks_mark_is_read_as_models_write_it(ending):
 
 @pytest.mark.parametrize("heading", ["1. Why", "1. why", "12) Why", "1.2 Method", "1. **Why**"])
 def test_a_numbered_heading_is_no_answer(heading):
-    assert numeric_match(f"It is 5.\n#### {heading}", 5) == 1
+    assert numeric_match(f"It is 5.\n#### {heading}\n\nBy counting.", 5) == 1
 
 
 @pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed "])

@@ -4,10 +4,10 @@ import re
 
 _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]+)|\\[\\{}](?![a-z]{4})|[{}]")
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
-# Not a numbered heading, such as "#### 1. Add" or "#### 1.2 Method".
+# Not a numbered heading, such as "#### 1. Add", or "#### 1.2 Method" with text below it.
 _MARK = re.compile(
-    r"(?<!#)####[\s*]*+(?i:(?:final )?answer[\s*:]*+)?"
-    r"((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):]? +[A-Z*])(?<!\.(?= +\S)).*)"
+    r"(?<!#)####[\s*<]*+(?i:(?:final )?answer[\s*:]*+)?"
+    r"((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):] +[A-Z*]| +[A-Z*].*+\n\s*+\S)(?<!\.(?= +\S)).*)"
 )
 _TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\{([^{}]*)\}")
 
@@ -32,7 +32,7 @@ def boxed_answers(text: str) -> list[str]:
                 start = None
     if start is not None:
         found.append(text[start:])
-    found = found or [line.rstrip(" *") for line in _MARK.findall(text)[-1:]]
+    found = found or [line.rstrip(" *>") for line in _MARK.findall(text)[-1:]]
     return list(dict.fromkeys(filter(None, map(str.strip, found))))
 
 

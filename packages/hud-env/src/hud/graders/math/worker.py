@@ -41,6 +41,10 @@ _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]ma
 _CHOICE = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{\s*)?\(([A-E])\)")
 _LETTER = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
+# These three are matched against a spelling.
+_CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?:([ap])m)?")
+_RATIO = re.compile(r"\d+:[1-9]\d*")
+_MEASURES = re.compile(r"(?:\d+ ?[a-z]{2,}\.?,?(?:and)? ?){2,}")
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
 _FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
 _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
@@ -83,7 +87,7 @@ def main() -> None:
 
     _allow(_REFERENCE_SECONDS, "bad reference")
     reference = _parsed(request["expected"])
-    if reference is None or not _is_equivalent(reference, reference):
+    if not _parts(request["expected"]) and (reference is None or not _is_equivalent(reference, reference)):
         return
 
     _allow(float(seconds), "too costly")
@@ -95,6 +99,10 @@ def _verdict(reference: Any, expected: str, texts: list[str]) -> str:
     for text in texts:
         if _spelling(text) == _spelling(expected) or _names_the_choice(expected, text):
             continue
+        if (is_same := _same_parts(expected, text)) is not None:
+            if is_same:
+                continue
+            return "different"
         wanted = reference
         if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
             wanted, text = _parsed(_as_tuple(expected)), _as_tuple(text)
@@ -115,6 +123,23 @@ def _names_the_choice(expected: str, text: str) -> bool:
     return bool(
         letter and choice and letter[1] == choice[1] and not re.search(r"\b[A-E]\b", text[choice.end() :])
     )
+
+
+def _parts(text: str) -> list[int]:
+    """The numbers of a time of day, or of a measure such as 5 feet 2 inches. Any other text has none."""
+    spelling = _spelling(re.sub(_SPACE, " ", text.strip("$ ")))
+    has_parts = _CLOCK.fullmatch(spelling) or ("\\text" in text and _MEASURES.fullmatch(spelling))
+    return [int(it[:99]) for it in re.findall(r"\d+", spelling)] if has_parts else []
+
+
+def _same_parts(expected: str, text: str) -> bool | None:
+    """Compare times or measures, which the parser would divide or multiply. None leaves it to the parser."""
+    spellings = [_spelling(it.strip("$ ")) for it in (expected, text)]
+    wanted, given = _parts(expected), _parts(text)
+    if wanted and given:
+        halves_of_day = {found[1] for it in spellings if (found := re.search(r"\d([ap])m\Z", it))}
+        return wanted == given and len(halves_of_day) < 2
+    return False if (wanted or given) and not _RATIO.fullmatch(spellings[bool(given)]) else None
 
 
 def _as_tuple(text: str) -> str:
