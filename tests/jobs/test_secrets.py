@@ -1,6 +1,8 @@
 """No job file holds a secret, whoever echoes it."""
 
 import contextlib
+import json
+import shlex
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -46,6 +48,18 @@ async def test_a_gyms_variables_are_redacted_however_their_names_are_spelt(is_of
     saved = everything_in((await task.run(adder, Refusing(), store=tmp_path / "job")).path)
     assert b"hunter2" not in saved
     assert [name for name in plain if f"plain-{name}".encode() not in saved] == []
+
+
+@pytest.mark.parametrize("start", ["ab\\cd", "a'b\"c", "it's", "é\t"])
+async def test_a_secret_is_in_no_file_however_an_error_escapes_it(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", secret := f"{start}hunter2")
+
+    def failing(task):
+        raise OSError(repr([secret, f'"{secret}"', json.dumps(secret), repr(secret), shlex.quote(secret)]))
+
+    job = await Task(env="sums", id="add").run(adder, failing, store=tmp_path / "job")
+    assert "[redacted:PGPASSWORD, escaped]" in job.runs[0].error.message
+    assert b"hunter2" not in everything_in(job.path)
 
 
 def test_a_slug_is_the_same_as_in_release_0_1_0():

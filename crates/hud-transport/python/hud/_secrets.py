@@ -59,8 +59,8 @@ class Secrets:
             while name in self._values:
                 name += "'"
             self._values[name], self._names[value] = value, name
-            if not (value.isascii() and value.isalnum()):  # as an error message or a URL would echo it
-                for echo in (json.dumps(value)[1:-1], quote(value, safe="", errors="replace")):
+            if not (value.isascii() and value.isalnum()):
+                for echo in _echoes(value):
                     self._names.setdefault(echo, f"{name}, escaped")
 
     @classmethod
@@ -153,6 +153,21 @@ def without_secrets(value: object, name: str = "", is_secret: bool = False, dept
         for key, member in _members(value)
     }
     return list(members.values()) if isinstance(value, list | tuple) else members
+
+
+@lru_cache(maxsize=1024)
+def _echoes(value: str) -> list[str]:
+    """How a URL, a shell, JSON and `repr` spell a value, and how the last two spell those in turn.
+
+    The store looks for them in JSON, so an error's `repr` within a traceback's takes three rounds.
+    """
+    echoes = {value, quote(value, safe="", errors="replace"), value.replace("'", "'\"'\"'")}
+    for _ in range(3):
+        for text in list(echoes):
+            echoes |= {json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
+            # `repr` escapes a single quote only in a text that has a double one too.
+            echoes |= {repr(text)[1:-1], repr(f'"{text}')[2:-1]}
+    return sorted(echoes)
 
 
 def _members(holder: object) -> Iterable[tuple[str, object]]:
