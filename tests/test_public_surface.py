@@ -16,6 +16,7 @@ import pytest
 from pydantic import BaseModel
 
 from hud.cli import main
+from tests.support.programs import succeed
 from tests.support.surface import (
     PROTOCOLS,
     breaks,
@@ -236,6 +237,15 @@ def test_a_command_may_change_only_if_old_command_lines_still_work(today, proble
     group = click.Group(commands=[click.Command("buy", params=today)] if today else [])
     found = breaks(["shop", "shop buy [ITEM] --count= -n="], command_lines("shop", group))
     assert found == [f"shop buy: {it}" for it in problems]
+
+
+def test_a_star_import_has_ray_only_when_its_extra_is_installed():
+    script = "from hud import *; print('Taskset' in dir(), 'HostedRuntime' in dir())"
+    without = "import sys; sys.modules['pathspec'] = None; "
+    assert [succeed(sys.executable, "-c", it + script) for it in ("", without)] == [
+        "True True\n",
+        "True False\n",
+    ]
 
 
 if __name__ == "__main__":

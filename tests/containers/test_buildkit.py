@@ -50,7 +50,7 @@ def output_of(scope, image, command):
     ],
 )
 async def test_without_buildx_it_is_refused_by_name(lines, name, monkeypatch):
-    refusal = f"buildx is not installed\nThe Dockerfile uses {name},"
+    refusal = f"buildx is not installed; see https://docs.docker.com/go/buildx/.\nThe Dockerfile uses {name},"
     with monkeypatch.context() as patch, pytest.raises(BuildFailedError, match=refusal):
         patch.setenv("PATH", "/nowhere")
         await built(Build(None, text=f"FROM scratch\n{lines}\n"))

@@ -64,6 +64,8 @@ else:
         __all__ += ["ComposeProject", "Grade", "Task", "__version__"]
         __all__ += ["Environment"] if find_spec("hud.environment") else []
         __all__ += ["Run", "Trace", "connect"] if find_spec("hud.clients") else []
+    elif not all(map(find_spec, ["cloudpickle", "pathspec", "ray"])):  # And without the extras.
+        __all__.remove("HostedRuntime")
     __getattr__ = lazy_names(
         globals(),
         {

@@ -78,6 +78,8 @@ class CellReader:
             return value
         if kind == "integer" and (self._takes_text or self._types == {"boolean"}):
             return self._convert(str(value))
+        if self._types == {"string"} and isinstance(value, list | dict):
+            raise ValueError(f"it takes text; annotate the argument as a {type(value).__name__}")
         if self._types == {"string"}:
             raise ValueError(
                 "it takes text, and that could be spelt in several ways; change the argument's type"

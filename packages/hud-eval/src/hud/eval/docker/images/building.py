@@ -59,7 +59,7 @@ async def build_image(engine: Engine, build: Build, on_progress: OnProgress | No
 
 async def _build_with_buildkit(engine: Engine, build: Build, log: "_BuildLog") -> str:
     if not (buildx := await asyncio.to_thread(find_buildx)):
-        raise EngineError("docker buildx is not installed")
+        raise EngineError("docker buildx is not installed; see https://docs.docker.com/go/buildx/.")
     own = replace(build, tag=None) if build.labels else build
     tag = await build_with_buildx(
         buildx, engine, build, partial(_tag_of, own), lambda line: log.note({"stream": line})
