@@ -4,7 +4,9 @@ import difflib
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
+
+Fault: TypeAlias = Literal["agent", "environment", "infrastructure"]
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -20,7 +22,25 @@ _MAX_TRACEBACK = 32_000
 class KnownFaultError(Exception):
     """An exception that says whose fault it is, wherever in a rollout it is raised."""
 
-    fault: ClassVar[Literal["environment", "infrastructure"]]
+    fault: ClassVar[Fault]
+
+
+class AgentFaultError(KnownFaultError, RuntimeError):
+    """The agent broke what it was given, as by closing its browser or passing a limit.
+
+    Raised under a grader, it gives the run 0. Before the agent has had its turn, it is the author's error.
+    """
+
+    fault = "agent"
+
+
+class GraderUnavailableError(RuntimeError):
+    """A service that a grader depends on is down, whatever the agent did.
+
+    The run is ungraded, and left out of training. Any other error in a grader may be the agent's doing.
+    """
+
+    is_outage = True
 
 
 class HudProtocolError(RuntimeError):
@@ -30,7 +50,7 @@ class HudProtocolError(RuntimeError):
         code: The JSON-RPC error code.
         message: What went wrong.
         data: The `type` and `traceback` of the exception, if the environment's code raised one. It also
-            has `"fault": "infrastructure"` if that code is not to blame.
+            has a `fault`, `"agent"` or `"infrastructure"`, if that code is not to blame.
     """
 
     def __init__(self, code: int, message: str, data: Mapping[str, Any] | None = None) -> None:
@@ -62,7 +82,13 @@ class InfrastructureError(RuntimeError):
     """Something that an agent depends on failed, such as its model's service.
 
     An agent that raises this is left ungraded, since a reward would not measure it.
+
+    Attributes:
+        after_agent: Whether the agent's own actions may be the cause, as when a request is refused for what
+            it holds. The run is then not retried, and for training it is its group's worst.
     """
+
+    after_agent = False
 
 
 class UnusableAgentError(InfrastructureError):
@@ -75,20 +101,26 @@ class DaemonError(RuntimeError):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """An exception as text of bounded size, which can leave the process that raised it."""
+    """An exception as text of bounded size, which can leave the process that raised it.
+
+    `is_outage` is None unless the exception says whether a grader's service was down.
+    """
 
     type: str
     message: str
     traceback: str = ""
-    is_infrastructure: bool = False
+    fault: Fault = "environment"
+    is_outage: bool | None = None
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         if isinstance(error, EnvironmentFailedError):
-            return replace(error.failure, is_infrastructure=False)
+            return replace(error.failure, fault="environment")
         if isinstance(error, HudProtocolError):
-            kind = str(error.data.get("type", type(error).__name__))
-            return cls(kind, error.message.removeprefix(f"{kind}: "), str(error.data.get("traceback", "")))
+            data, kind = error.data, str(error.data.get("type", type(error).__name__))
+            message, remote = error.message.removeprefix(f"{kind}: "), str(data.get("traceback", ""))
+            fault = data["fault"] if data.get("fault") in ("agent", "infrastructure") else "environment"
+            return cls(kind, message, remote, fault, bool(data["outage"]) if "outage" in data else None)
         cause = error
         while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
             cause = cause.exceptions[0]
@@ -96,13 +128,16 @@ class Failure:
             type(cause).__name__,
             _shorten(_message_of(cause), _MAX_MESSAGE),
             _shorten("".join(traceback.format_exception(error)), _MAX_TRACEBACK),
-            isinstance(cause, KnownFaultError) and cause.fault == "infrastructure",
+            cause.fault if isinstance(cause, KnownFaultError) else "environment",
+            _is_outage(cause),
         )
 
     def to_reply(self) -> HudProtocolError:
-        data = {"type": self.type, "traceback": self.traceback}
-        if self.is_infrastructure:
-            data["fault"] = "infrastructure"
+        data: dict[str, Any] = {"type": self.type, "traceback": self.traceback}
+        if self.fault != "environment":
+            data["fault"] = self.fault
+        if self.is_outage is not None:
+            data["outage"] = self.is_outage
         return HudProtocolError(FAILED, str(self), data)
 
     def __str__(self) -> str:
@@ -134,6 +169,12 @@ def suggest(name: object, known: Iterable[str]) -> str:
         return "there are none"
     shown = [*names[:20], "…"] if len(names) > 20 else names
     return f"there {'is' if len(names) == 1 else 'are'}: {', '.join(shown)}"
+
+
+def _is_outage(error: BaseException) -> bool | None:
+    if isinstance(error, BaseExceptionGroup):  # As from a task group of judges.
+        return all(map(_is_outage, error.exceptions)) or None
+    return error.is_outage if isinstance(error, GraderUnavailableError) else None
 
 
 def _message_of(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from socket import socket
@@ -46,6 +46,10 @@ class SupervisedRuntime(Runtime):
 
     async def confirm(self) -> None:
         """Raise if something beside the environment, such as a sidecar, has failed. No grade counts then."""
+
+    def blame_for_exit(self) -> Literal["agent", "perhaps agent"] | None:
+        """Whether the environment has ended through what its agent did, as by using up its own memory."""
+        return None
 
     def connect_in_process(self) -> socket | None:
         """Open a non-blocking control connection that needs no port, if the server is in this process."""

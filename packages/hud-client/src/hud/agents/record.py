@@ -9,9 +9,10 @@ from dataclasses import asdict
 from typing import Any
 
 from hud._advice import warn_once
-from hud.agents.outcome import Fault, Phase, RunError
+from hud.agents.outcome import Phase, RunError
 from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import Step, Trace
+from hud.protocol.errors import Fault
 from hud.protocol.grade import Grade
 
 Data = dict[str, Any]
@@ -71,12 +72,24 @@ def has_failed(run: RunRecord) -> bool:
     return run.error is not None and run.error.fault != "agent"
 
 
+def failed_after_agent(run: RunRecord) -> bool:
+    """Whether nothing could grade the run, for a cause that may be its agent's."""
+    return run.error is not None and run.error.after_agent
+
+
+def set_error(run: RunRecord, error: RunError) -> None:
+    """Make this the run's error. An agent that has left nothing that can be graded gets 0."""
+    run.error = error
+    if error.after_agent and error.fault == "agent":
+        run.grade = Grade.from_dict({"score": 0.0, "content": f"nothing could be graded: {error.message}"})
+
+
 def record_error(run: RunRecord, error: BaseException, phase: Phase, fault: Fault | None = None) -> None:
     """Note an error. The first that leaves the run ungraded is its `error`; earlier ones stay as steps."""
     if not has_failed(run):
-        run.error = RunError.of(error, phase, fault)
+        set_error(run, noted := RunError.of(error, phase, fault))
         run.trace.status = "error"
-        run.record(Step(source="system", error=f"{run.error.type}: {run.error.message}"))
+        run.record(Step(source="system", error=f"{noted.type}: {noted.message}"))
 
 
 def record_teardown_error(run: RunRecord, error: BaseException) -> None:
@@ -126,8 +139,8 @@ def restore_outcome(run: RunRecord, outcome: Data, reward: float | None) -> None
         run.grade = Grade.from_dict({**frame, "score": reward or 0})
         run.grade.raw = frame
     run.grade.reward = reward
-    run.error = outcome["error"] and RunError(**outcome["error"])
-    run.teardown_error = outcome["teardown_error"] and RunError(**outcome["teardown_error"])
+    run.error = outcome["error"] and RunError.from_data(outcome["error"])
+    run.teardown_error = outcome["teardown_error"] and RunError.from_data(outcome["teardown_error"])
     run.timings, run.runtime = outcome["timings"], outcome["runtime"]
     run.taken_over = outcome.get("taken_over", False)
     vars(run.trace).update(

@@ -20,6 +20,8 @@ class LiveState:
         self.phase: Phase = "placement"
         self.excused_waits = 0
         self.open_model_requests = 0
+        # Whether a failure now can't be the agent's doing, although it has had its turn.
+        self.is_excused = False
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -131,4 +133,5 @@ async def _take_step(
         if isinstance(error, Exception):
             record_error(session.run, error, phase)
         await session.cancel()
-        raise
+        if session.run.reward is None or not isinstance(error, Exception):
+            raise

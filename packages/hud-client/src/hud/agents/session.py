@@ -10,24 +10,29 @@ from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.agents.open_files import shortage
 from hud.agents.outcome import RunError
 from hud.agents.prompt import messages_of
-from hud.agents.record import RunRecord, has_failed, record_error, record_teardown_error
+from hud.agents.record import RunRecord, has_failed, record_error, record_teardown_error, set_error
 from hud.agents.trace import Step, TaskCall, timestamp
 from hud.clients.client import HudClient, channel_of, tunnels_of
-from hud.clients.errors import ConnectionLostError
+from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
 from hud.protocol.grade import Grade, InvalidScoreError
 from hud.transport.limits import Limits
 
+_BROKEN_CONNECTIONS = (ConnectionLostError.__name__, TunnelError.__name__)
 _CANCEL_SECONDS = 2
 # Beyond the time that a server gives a clean-up, so that its own report arrives first.
 _FINISH_MARGIN_SECONDS = 10
 
 
 class TaskSession:
-    """The steps of a task on one client. Each writes what it learns to `run`."""
+    """The steps of a task on one client. Each writes what it learns to `run`.
 
-    def __init__(self, client: HudClient, run: RunRecord) -> None:
+    `grade_timeout` is how long the caller will wait for a grade, which the environment is told.
+    """
+
+    def __init__(self, client: HudClient, run: RunRecord, grade_timeout: float | None = None) -> None:
+        self._grade_options = {"finish": False} | ({"timeout": grade_timeout} if grade_timeout else {})
         self.client = client
         self.run = run
         self.channel = channel_of(client)
@@ -96,11 +101,13 @@ class TaskSession:
         """Give any answer to the task in progress, and return the grade without accepting it."""
         started_at = timestamp()
         try:
-            result = await self.client.grade({"answer": answer, "finish": False})
+            result = await self.client.grade({"answer": answer, **self._grade_options})
         except HudProtocolError:
             await self.channel.confirm()  # It may be why the grader failed.
             raise
         await self.channel.confirm()
+        if incident := result.pop("agent_error", None):
+            record_error(self.run, HudProtocolError.from_wire(incident), "agent", "agent")
         call = TaskCall(phase="evaluate", name=task_id, arguments={"answer": answer}, result=result)
         self.run.record(Step(source="task", task_call=call, started_at=started_at))
         return result
@@ -142,4 +149,7 @@ class TaskSession:
                 death = await self.channel.cancel_task()
                 if death and run.error and run.error.phase == "agent" and has_failed(run):
                     # The agent saw only a broken connection. This names the daemon, with its output.
-                    run.error = RunError.of(death, "agent")
+                    cause = RunError.of(death, "agent")
+                    # What an agent did to its environment doesn't explain an outage of its model.
+                    if cause.fault != "agent" or run.error.type in _BROKEN_CONNECTIONS:
+                        set_error(run, cause)

@@ -1,9 +1,11 @@
 """The contract of a program that an environment brings up and publishes."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol, runtime_checkable
 
 from hud.protocol.capability import Capability
+from hud.protocol.errors import KnownFaultError
 
 
 class Daemon(Protocol):
@@ -22,6 +24,18 @@ class Settling(Protocol):
 
     async def settle(self) -> object:
         """Wait, for a bounded time, until a grader would not see half of that."""
+
+
+@runtime_checkable
+class Reporting(Protocol):
+    """A daemon that can tell of mishaps which it outlives, and whose fault each was."""
+
+    async def incidents(self) -> Sequence[KnownFaultError]:
+        """Give all that there have been since it started, oldest first, with any that has just happened.
+
+        After an `AgentFaultError` the run is graded on what is left, or gets 0 if the grader fails. After one
+        of the infrastructure's it is ungraded, unless the agent was at fault too or earned full marks.
+        """
 
 
 class ChangeTracker(Protocol):

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hud._async.tasks import ManagedContext
-from hud.environment.daemon import ChangeTracker, Daemon, Settling
+from hud.environment.daemon import ChangeTracker, Daemon, Reporting, Settling
 from hud.environment.provenance import Provenance
 from hud.protocol.capability import Capability
+from hud.protocol.errors import KnownFaultError
 
 if TYPE_CHECKING:
     from hud.environment.env import Environment
@@ -21,6 +22,7 @@ class Internals:
         self.daemons: dict[str, Daemon] = {}
         self.running_daemons: list[tuple[Daemon, ManagedContext[Capability]]] = []
         self.trackers: dict[str, ChangeTracker] = {}
+        self.reporters: list[Reporting] = []  # Besides those among the daemons.
         self.capability_watchers: list[Callable[[], None]] = []
         self.provenance = Provenance()
 
@@ -29,6 +31,11 @@ class Internals:
         for daemon, _ in self.running_daemons:
             if isinstance(daemon, Settling):
                 await daemon.settle()
+
+    async def incidents(self) -> list[KnownFaultError]:
+        """Give all that the daemons have to report."""
+        daemons = [daemon for daemon, _ in self.running_daemons if isinstance(daemon, Reporting)]
+        return [incident for it in (*daemons, *self.reporters) for incident in await it.incidents()]
 
     def check_daemons(self) -> None:
         """Raise `DaemonError` if a daemon has died."""

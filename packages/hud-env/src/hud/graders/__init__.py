@@ -4,12 +4,14 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from hud._names import lazy_names
+from hud.protocol.errors import GraderUnavailableError
 from hud.protocol.results import EvaluationResult, SubScore
 
 __all__ = [
     "BashGrader",
     "EvaluationResult",
     "Grader",
+    "GraderUnavailableError",
     "LLMJudgeGrader",
     "MathGrader",
     "SubScore",

@@ -68,7 +68,7 @@ def failure_of(status: int, body: object, headers: Mapping[str, str]) -> Excepti
     if status == 401 or (status < 500 and find("no_credit", text)):
         return UnusableAgentError(message)
     if status in (413, 429) and find("too_large", text):  # It exceeds a whole minute's allowance.
-        return InfrastructureError(message)
+        return _refusal(message)
     if status != 429 and (full := find("context_full", text)):
         # A 5xx from a server whose requests share one context says nothing of this conversation's length.
         if status < 500 or "exceed_context_size" in text:
@@ -80,11 +80,11 @@ def failure_of(status: int, body: object, headers: Mapping[str, str]) -> Excepti
     if status in (402, 403, 404, 405) or (status in (400, 422) and find("bad_setup", text)):
         return UnusableAgentError(message)
     if find("lacks_images", text):  # llama.cpp says so with a 500.
-        return InfrastructureError(message)
+        return _refusal(message)
     hint = headers.get("x-should-retry")
     if hint == "true" or (hint != "false" and (status in (408, 409, 425, 429, 499) or status >= 500)):
         return TransientError(message, _delay(headers, text), is_overloaded=status in _OVERLOADED)
-    return InfrastructureError(message)
+    return _refusal(message) if status in (400, 413, 422) else InfrastructureError(message)
 
 
 def failure_within(error: object) -> Exception:
@@ -107,6 +107,13 @@ def broken_connection(error: BaseException) -> TransientError:
         causes.append(causes[-1].__cause__)
     cause = next((it for it in reversed(causes) if str(it)), error)
     return TransientError(f"the connection to the model's server failed: {type(cause).__name__}: {cause}")
+
+
+def _refusal(message: str) -> InfrastructureError:
+    """The error for a request that is refused for what it holds, which the model's own turns may decide."""
+    error = InfrastructureError(message)
+    error.after_agent = True
+    return error
 
 
 def _delay(headers: Mapping[str, str], text: str) -> float | None:

@@ -43,6 +43,9 @@ class Loop:
             self._conversation.drop_old_images(config.max_tool_result_images)
             try:
                 turn = await ask()
+            except InfrastructureError as error:
+                error.after_agent &= number > 1
+                raise
             except RunEnded as end:
                 if number == 1 and isinstance(end, ContextFull):
                     if end.shorter_reply_may_fit:

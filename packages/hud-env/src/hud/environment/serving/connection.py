@@ -139,7 +139,10 @@ class Connection:
         return self._collect(session, session.start(template_id, args, params.get("call_id")))
 
     def on_grade(self, session: Session, params: Params) -> Later:
-        call = session.grade(params.get("answer"), params.get("call_id"))
+        seconds = params.get("timeout")
+        if seconds is not None and not (type(seconds) in (int, float) and 0 < seconds < 10**12):
+            raise HudProtocolError(INVALID_PARAMS, "'timeout' must be a positive number of seconds")
+        call = session.grade(params.get("answer"), params.get("call_id"), seconds)
         return self._collect(session, call, then_finish=params.get("finish") is not False)
 
     def on_finish(self, session: Session, params: Params) -> Later:
@@ -148,12 +151,12 @@ class Connection:
         return _when_ended(session.episode, {})
 
     def on_cancel(self, session: Session, params: Params) -> Later:
-        result: Result = {"cancelled": True}
+        death = None
         try:
             internals_of(self._env).check_daemons()
-        except DaemonError as death:  # It may be why the client is giving up.
-            result["daemon_error"] = Failure.of(death).to_reply().to_wire()
-        return _when_ended(session.cancel(), result)
+        except DaemonError as error:  # It may be why the client is giving up.
+            death = error
+        return _cancelled(session.cancel(), death)
 
     def on_bye(self, session: Session, params: Params) -> Later:
         episode = session.cancel()
@@ -242,6 +245,13 @@ async def _or_failure(work: Callable[..., Coroutine[Any, Any, Result]], *argumen
         return await work(*arguments)
     except Exception as error:
         return Failure.of(error).to_reply()
+
+
+async def _cancelled(episode: Episode | None, death: DaemonError | None) -> Result:
+    """An incident says more than the death that it led to."""
+    cause = (episode and episode.incidents and await episode.incidents.foremost()) or death
+    news = {"daemon_error": Failure.of(cause).to_reply().to_wire()} if cause else {}
+    return await _when_ended(episode, {"cancelled": True, **news})
 
 
 async def _when_ended(episode: Episode | None, result: Result) -> Result:

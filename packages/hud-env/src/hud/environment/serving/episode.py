@@ -11,7 +11,9 @@ from typing import Any, TypeAlias
 
 import anyio
 
+from hud.environment.grading_time import start_grading
 from hud.environment.internals import internals_of
+from hud.environment.serving.incidents import Incidents
 from hud.environment.serving.yields import Result, grade_result, start_result
 from hud.environment.template import Template
 from hud.protocol.errors import FAILED, Failure, HudProtocolError
@@ -42,9 +44,11 @@ class Episode:
         loop = asyncio.get_running_loop()
         self.prompt: Outcome = loop.create_future()
         self.grade: Outcome = loop.create_future()
+        self.incidents: Incidents | None = None
         self._template = template
         self._grace = grace
         self._answer: Any = None
+        self._grade_seconds: float | None = None
         self._mail = asyncio.Event()
         self._is_stopping = False
         self._is_working = False
@@ -55,9 +59,9 @@ class Episode:
             self._run(lambda: template.func(*positional, **named), after.ended if after else None)
         )
 
-    def submit(self, answer: Any) -> None:
-        """Give the template the agent's answer, which starts grading."""
-        self._answer = answer
+    def submit(self, answer: Any, seconds: float | None) -> None:
+        """Give the template the agent's answer, which starts grading. The client will wait for `seconds`."""
+        self._answer, self._grade_seconds = answer, seconds
         self._mail.set()
 
     def stop(self) -> None:
@@ -96,27 +100,15 @@ class Episode:
         return self._teardown_failure
 
     async def _play(self, generator: Generator) -> None:
-        internals = internals_of(self._template.env)
-        prompt = await self._step(generator, None, "it ended without yielding a prompt")
-        internals.check_daemons()
-        snapshots = {name: await tracker.snapshot() for name, tracker in internals.trackers.items()}
-        self.prompt.set_result(start_result(prompt))
-
-        changes = {}
-        no_score = "it yielded a prompt, but ended without yielding a score"
+        incidents = self.incidents = await Incidents.from_now(internals_of(self._template.env))
         try:
-            await self._receive()
-            await internals.settle_daemons()
-            for name, snapshot in snapshots.items():
-                changes[name] = await internals.trackers[name].changes_since(snapshot)
-        except asyncio.CancelledError as cancellation:
-            # One of the template's own scopes did this, and only it can report the cause.
-            score = await self._step(generator, cancellation, no_score)
-        else:
-            internals.check_daemons()
-            score = await self._step(generator, self._template.read_answer(self._answer), no_score)
-        internals.check_daemons()
-        self.grade.set_result(grade_result(score, {"file_changes": changes} if changes else {}))
+            grade = await self._until_graded(generator, incidents)
+        except Exception as error:
+            if not self._is_stopping:
+                await incidents.explain(error)
+            raise
+        self.grade.set_result(await incidents.applied_to(grade))
+        start_grading(None)
 
         # The grade leaves the process first, so that nothing in the clean-up can lose it.
         try:
@@ -131,6 +123,31 @@ class Episode:
         except StopAsyncIteration:
             return
         raise TemplateError(f"the template {self._template.id} yielded a third time")
+
+    async def _until_graded(self, generator: Generator, incidents: Incidents) -> Result:
+        internals = internals_of(self._template.env)
+        prompt = await self._step(generator, None, "it ended without yielding a prompt")
+        internals.check_daemons()
+        await incidents.raise_any()
+        snapshots = {name: await tracker.snapshot() for name, tracker in internals.trackers.items()}
+        self.prompt.set_result(start_result(prompt))
+
+        changes = {}
+        no_score = "it yielded a prompt, but ended without yielding a score"
+        try:
+            await self._receive()
+            start_grading(self._grade_seconds)
+            await internals.settle_daemons()
+            for name, snapshot in snapshots.items():
+                changes[name] = await internals.trackers[name].changes_since(snapshot)
+        except asyncio.CancelledError as cancellation:
+            # One of the template's own scopes did this, and only it can report the cause.
+            score = await self._step(generator, cancellation, no_score)
+        else:
+            internals.check_daemons()
+            score = await self._step(generator, self._template.read_answer(self._answer), no_score)
+        internals.check_daemons()
+        return grade_result(score, {"file_changes": changes} if changes else {})
 
     async def _receive(self) -> None:
         await self._mail.wait()

@@ -64,7 +64,7 @@ class Session:
         self.call = Call(request, call_id, episode, episode.prompt)
         return self.call
 
-    def grade(self, answer: Any, call_id: object) -> Call:
+    def grade(self, answer: Any, call_id: object, seconds: float | None) -> Call:
         """Submit the answer. A repeat of the latest call returns that call."""
         if self.call and self.call.is_repeated_by("grade", call_id):
             return self.call
@@ -72,7 +72,7 @@ class Session:
             self._state, self.episode = State.SUSPENDED, parked
         self._state = advance(self.state, Event.GRADE)
         assert self.episode is not None
-        self.episode.submit(answer)
+        self.episode.submit(answer, seconds)
         self.call = Call("grade", call_id, self.episode, self.episode.grade)
         return self.call
 

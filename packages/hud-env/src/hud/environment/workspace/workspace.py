@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 from hud._advice import warn_once
 from hud._async.tasks import ManagedContext
 from hud.environment.daemon import ChangeTracker
+from hud.environment.grading_time import within_the_grade
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
@@ -78,7 +79,7 @@ class Workspace:
             check_other_option(option, value, list(inspect.signature(Workspace).parameters)[:-1])
         if root is not None and seed is not None:
             raise ValueError("give root or seed, not both: a root is used in place, and a seed is copied")
-        self._settings = Settings(
+        settings = Settings(
             name=name,
             seed=None if seed is None else Path(seed).expanduser().resolve(),
             mounts=tuple(mounts),
@@ -93,7 +94,11 @@ class Workspace:
             require_isolation=require_isolation,
             declaring_files=declaring_files(),
         )
-        self._folders = Folders(root, self._settings)
+        self._declare(settings, root, bool(track_files))
+
+    def _declare(self, settings: Settings, root: str | os.PathLike[str] | None, track_files: bool) -> None:
+        self._settings = settings
+        self._folders = Folders(root, settings)
         self.tracker: ChangeTracker | None = FileTracker(self.root) if track_files else None
         self._held: ManagedContext[Capability] | None = None
         self._live: tuple[WorkspaceSandbox, Capability] | None = None
@@ -214,7 +219,8 @@ class Workspace:
             input: All that it is given to read.
             env: Variables to set over the shell's.
             cwd: The folder to start in, absolute or relative to the root.
-            max_wait: The seconds after which it is killed, with its children.
+            max_wait: The seconds after which it is killed, with its children. In a grader, it is killed
+                in any case just before the grade's time runs out.
 
         Returns:
             Its exit code and output. As in a shell, the code is 127 for a program that is not found, and
@@ -231,8 +237,9 @@ class Workspace:
         data = input.encode(errors="replace") if isinstance(input, str) else input
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
         await sandbox.share_files()
+        seconds = within_the_grade(max_wait)
         try:
-            result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=max_wait)
+            result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=seconds)
         except NotRunError as error:
             # The agent may be the cause, and must still get its grade.
             sandbox.check()
@@ -306,6 +313,18 @@ class Workspace:
             finally:
                 self._live = None
                 await sandbox.stop()
+
+
+def settings_of(workspace: Workspace) -> Settings:
+    """Give a workspace's checked options, which a public attribute would offer to authors too."""
+    return workspace._settings  # noqa: SLF001
+
+
+def workspace_with(settings: Settings) -> Workspace:
+    """Declare a workspace with these options and a fresh root, such as a clean twin of another."""
+    workspace = Workspace.__new__(Workspace)
+    workspace._declare(settings, None, False)  # noqa: SLF001
+    return workspace
 
 
 def _as_a_shell_reports(program: str, error: NotRunError) -> ProcessResult:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,18 +12,22 @@ import httpx2
 
 from hud.graders.judge.providers import Provider
 from hud.graders.judge.verdict import Question, Verdict, read_verdict
+from hud.protocol.errors import GraderUnavailableError
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 60
 _QUOTED = 500
 # Shorter ones are stand-ins such as `x` or `none`, and hiding those would garble ordinary words.
 _SHORTEST_SECRET = 6
+# Servers disagree on the status of these refusals, so their words decide.
+_OF_THE_ANSWER = re.compile(r"moderation|flagged|too large|context.(size|length|window)", re.IGNORECASE)
+_OF_THE_SETUP = re.compile(r"api.key|credit|model.not.found|(invalid|valid|unknown) model", re.IGNORECASE)
 # Jitter must not draw from the generator that an author has seeded.
 _jitter = random.SystemRandom()
 
 
-class JudgeError(RuntimeError):
-    """The judge gave no verdict, so the run has no reward."""
+class JudgeError(GraderUnavailableError):
+    """The judge gave no verdict, so the run has no reward. `is_outage` is false if the answer may be why."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class _Failure:
     what: str
     status: int | None = None
     retry_after: float = 0
+    is_outage: bool = True
 
     @property
     def may_pass(self) -> bool:
@@ -57,9 +63,11 @@ class Service:
             failures += 1
             if failures > self._retries or not outcome.may_pass:
                 tries = f", at the last of {failures} tries" if failures > 1 else ""
-                raise JudgeError(
+                error = JudgeError(
                     f"the judge {self._provider.model} at {self._url.host}{tries}: {outcome.what}"
                 )
+                error.is_outage = outcome.is_outage
+                raise error
             backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(failures - 1, 10) * _jitter.uniform(0.5, 1)
             await asyncio.sleep(min(max(backoff, outcome.retry_after), _LONGEST_WAIT_SECONDS))
         return outcome
@@ -76,13 +84,16 @@ class Service:
             return _Failure(self._quote(f"{type(error).__name__}: {error}"))
         if not response.is_success:
             what = f"HTTP {response.status_code}: {self._quote(response.text)}"
-            return _Failure(what, response.status_code, _retry_after(response.headers))
+            return _Failure(what, response.status_code, _retry_after(response.headers), _is_outage(response))
         try:
             text = self._provider.text(response.json())
         except (AttributeError, LookupError, TypeError, ValueError):
             text = ""
+        is_broken = not text and _is_outage(response)
         if (verdict := read_verdict(text, question)) is None:
-            return _Failure(f"its reply is not a verdict: {self._quote(text or response.text)!r}")
+            return _Failure(
+                f"its reply is not a verdict: {self._quote(text or response.text)!r}", is_outage=is_broken
+            )
         return verdict._replace(reason=self._hide(verdict.reason))
 
     def _quote(self, text: str) -> str:
@@ -93,6 +104,17 @@ class Service:
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "[redacted]")
         return text
+
+
+def _is_outage(response: httpx2.Response) -> bool:
+    """Whether a response with no reply in it would have come whatever the answer was."""
+    if _OF_THE_ANSWER.search(response.text):
+        return False
+    if response.is_success:  # A gateway sends its errors so, or a page. A blocked reply is neither.
+        return not response.text.lstrip().startswith("{") or bool(
+            re.search(r'"error":\s*[{"]', response.text)
+        )
+    return response.status_code not in (400, 413, 422) or bool(_OF_THE_SETUP.search(response.text))
 
 
 def _retry_after(headers: httpx2.Headers) -> float:

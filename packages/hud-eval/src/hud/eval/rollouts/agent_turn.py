@@ -47,6 +47,8 @@ async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeou
         if was_stopped:
             if _awaits_first_reply(run) and has_timed_out:
                 warn_once(_UNANSWERED)
+            if not has_timed_out:  # A deadline may have passed while it waited for its model's service.
+                live_state(run).is_excused = bool(live_state(run).excused_waits) or _awaits_first_reply(run)
             await uninterrupted(turn.stop())
     if lost.done():
         raise ConnectionLostError(lost.result())

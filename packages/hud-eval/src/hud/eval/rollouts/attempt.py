@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from hud._async.deadline import Deadline
+from hud._async.deadline import Deadline, DeadlinePassedError
 from hud._secrets import declared, secrets_in
 from hud.agents.base import AgentFunction
-from hud.agents.outcome import Phase
-from hud.agents.record import has_failed, keep_usage, record_error, record_teardown_error
+from hud.agents.outcome import AFTER_SETUP, Phase
+from hud.agents.record import has_failed, keep_usage, record_error, record_teardown_error, set_error
 from hud.agents.run import Run, live_state
 from hud.eval.common.errors import Abandoned
 from hud.eval.common.timeouts import Timeouts
@@ -18,7 +18,7 @@ from hud.eval.providers.executor import Executor, HandOver
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.local_executor import LocalExecutor
 from hud.eval.rollouts.phases import in_phase, time_limit
-from hud.protocol.runtime import Runtime
+from hud.protocol.runtime import Runtime, SupervisedRuntime
 from hud.protocol.task import Task
 
 _TEARDOWN_SECONDS = 300
@@ -72,6 +72,7 @@ class Attempt:
                     except Exception as error:
                         # Recorded here, before the provider can wrap or swallow it.
                         self._record(error)
+                        self._weigh_the_agents_part(error)
                         raise Abandoned(run.error) from None
                     except asyncio.CancelledError:
                         was_cancelled = _is_cancelled()
@@ -127,6 +128,19 @@ class Attempt:
             record_error(self.run, error, self.phase)
         elif not BaseExceptionGroup("", [error]).subgroup(Abandoned):
             record_teardown_error(self.run, error)
+
+    def _weigh_the_agents_part(self, cause: Exception) -> None:
+        """Correct the run's error by what only the attempt knows: its deadlines, and its runtime's end."""
+        run, error, runtime = self.run, self.run.error, self._runtime
+        if error is None or run.reward is not None or error.phase not in AFTER_SETUP:
+            return
+        blame = runtime.blame_for_exit() if isinstance(runtime, SupervisedRuntime) else None
+        if live_state(run).is_excused:
+            run.error = replace(error, after_agent=False)
+        elif blame == "agent":
+            set_error(run, replace(error, fault="agent", after_agent=True))
+        elif blame or isinstance(cause, DeadlinePassedError):
+            run.error = replace(error, after_agent=True)
 
     def _attach_output(self) -> None:
         """Add the environment's output to the errors, now that it has ended and all of that has arrived."""

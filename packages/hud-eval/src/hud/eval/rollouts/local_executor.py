@@ -42,7 +42,7 @@ class LocalExecutor(Executor):
 
     async def execute(self, task: Task, agent: AgentFunction, timeouts: Timeouts, run: Run) -> None:
         with in_phase(run, "connect"):
-            session = await self._connect(task, run)
+            session = await self._connect(task, run, timeouts)
         try:
             with self._run_limit(task):
                 with in_phase(run, "setup"), _setup_limit(timeouts):
@@ -77,11 +77,11 @@ class LocalExecutor(Executor):
         if is_unreachable and (reason := self._runtime.exit_reason()):
             run.error = RunError.of(ConnectionLostError(reason), "agent", "infrastructure")
 
-    async def _connect(self, task: Task, run: Run) -> TaskSession:
+    async def _connect(self, task: Task, run: Run, timeouts: Timeouts) -> TaskSession:
         client = live_state(run).client = await self._stack.enter_async_context(connect(self._runtime))
         if (served := client.manifest.server_info.name) != task.env:
             warn_once(f"rows for the environment {task.env!r} are running on {served!r}")
-        self._session = TaskSession(client, run)
+        self._session = TaskSession(client, run, timeouts.grade)
         return self._session
 
     async def _verify(
@@ -92,8 +92,10 @@ class LocalExecutor(Executor):
         await session.finish()
         if verification.needs_own_environment:
             self._session = live_state(run).client = None
+            live_state(run).is_excused = True  # Nothing of the agent's has reached this environment yet.
             self._runtime = await self._start_instead(verification.row)
-            session = await self._connect(verification.row, run)
+            session = await self._connect(verification.row, run, timeouts)
+            live_state(run).is_excused = False
         with self._run_limit(verification.row):
             with _setup_limit(timeouts):
                 await verification.start(session)

@@ -183,4 +183,5 @@ class _SchedulerRun:
 
 
 def _may_pass(error: RunError | None) -> bool:
-    return error is not None and error.fault == "infrastructure" and not error.is_fatal
+    """Another try must not be a way out for an agent that is failing."""
+    return error is not None and error.fault == "infrastructure" and not (error.is_fatal or error.after_agent)

@@ -21,7 +21,6 @@ _Outline: TypeAlias = tuple[tuple[str | None, float | None, "_Outline"], ...]
 _NOTHING: dict[str, Any] = {}
 _SUBSCORE_FIELDS = ("name", "value", "children")
 _SPENDING_FIELDS = {field.name for field in fields(Spending)}
-_ERROR_FIELDS = {field.name for field in fields(RunError)}
 
 
 @dataclass(slots=True)
@@ -110,8 +109,6 @@ def _spending(usage: dict[str, Any]) -> Spending:
 
 
 def _cause(saved: dict[str, Any]) -> tuple[str, RunError]:
-    known: dict[str, Any] = {name: saved[name] for name in _ERROR_FIELDS & saved.keys()}
-    known |= {name: "" for name, it in known.items() if isinstance(it, dict)}
-    error = RunError(**known)
+    error = RunError.from_data({name: "" if isinstance(it, dict) else it for name, it in saved.items()})
     name = f"{zlib.crc32(ascii(signature(error)).encode()):08x}"
     return name, replace(error, message=error.message[:400], traceback="", output="")

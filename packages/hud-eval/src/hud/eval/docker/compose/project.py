@@ -20,7 +20,6 @@ from hud.eval.docker.engine.network import own_network
 from hud.eval.docker.images.image import Image, get_image
 from hud.eval.docker.options.values import ComposeError
 from hud.protocol.errors import EnvironmentFailedError, Failure
-from hud.protocol.runtime import SupervisedRuntime
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 
 
@@ -79,7 +78,7 @@ async def served_project(
 
 
 @dataclass(frozen=True)
-class _Project(Served, SupervisedRuntime):
+class _Project(Served):
     """The runtime of a project's `main`, which also reports the failures of its other services."""
 
     members: Members = field(kw_only=True, repr=False, compare=False)

@@ -34,6 +34,11 @@ class Exit:
     detail: str = ""
 
     @property
+    def is_past_own_limit(self) -> bool:
+        """Whether it ran out of the memory that it was allowed. With no limit, the machine ran out."""
+        return self.is_out_of_memory and bool(self.detail)
+
+    @property
     def was_killed(self) -> bool:
         return self.is_out_of_memory or self.code in (None, 128 + signal.SIGKILL, 128 + signal.SIGTERM)
 

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
@@ -22,7 +22,7 @@ from hud.eval.docker.containers.security import masked_by, with_isolation
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
 from hud.protocol.errors import EnvironmentFailedError, Failure
-from hud.protocol.runtime import Runtime
+from hud.protocol.runtime import SupervisedRuntime
 from hud.protocol.runtime_config import RuntimeConfig
 from hud.transport.frames import FrameTooLargeError, encode
 from hud.transport.stream import FrameStream, dial
@@ -41,7 +41,7 @@ _UNRUNNABLE = re.compile(r"executable file not found|exec: |exec format|unable t
 
 
 @dataclass(frozen=True)
-class Served(Runtime):
+class Served(SupervisedRuntime):
     """The address of an environment in a container, which can tell what that printed and how it ended."""
 
     container: Container = field(kw_only=True, repr=False, compare=False)
@@ -53,6 +53,11 @@ class Served(Runtime):
 
     def exit_reason(self) -> str | None:
         return self.container.exit_reason()
+
+    def blame_for_exit(self) -> Literal["perhaps agent"] | None:
+        """The author's code shares the container's memory with the agent's."""
+        exit = self.container.exit
+        return "perhaps agent" if exit and exit.is_past_own_limit else None
 
 
 @asynccontextmanager
