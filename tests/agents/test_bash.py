@@ -47,6 +47,19 @@ async def test_a_virtual_environment_can_be_left_in_a_later_call():
     assert last == "/usr/local/sbin gone"
 
 
+async def test_the_models_exit_trap_does_not_run_when_its_turn_ends():
+    env = Environment("shell")
+    workspace = env.workspace()
+
+    @env.template()
+    async def keep():
+        yield "Make a file."
+        yield (workspace.root / "work").exists()
+
+    agent = FakeAgent([[call("bash", command="touch work; trap 'rm work' EXIT")]])
+    assert (await keep().run(agent)).reward == 1
+
+
 STATE = (
     "cd /tmp; plain='it'\\''s\n\xe9'; export KEPT=1; unset LANG; declare -A map=([k]=v)"
     "; alias hi='echo hello'; umask 077; set -o pipefail; shopt -s extglob\n"

@@ -165,6 +165,7 @@ async def test_a_bad_key_or_model_stops_the_job_at_once(provider, server, config
         (CHAT, Fail(500, message="image input is not supported - hint: …"), "ungraded"),
         (CHAT, Raw({"choices": []}), "retried"),
         (CHAT, completion("do", "abort"), "retried"),
+        (CHAT, completion("do", "network_error"), "retried"),
         (CHAT, completion("Let me look.", "tool_calls"), "retried"),
         (CHAT, completion("Let me look.", "function_call"), "retried"),
         (CHAT, completion("\n", None), "retried"),

@@ -20,6 +20,8 @@ BLOCK = '<tool_call>\n{"name": "add", "arguments": {"a": 1, "b": 2}}\n</tool_cal
         (Say(" <think>a</think><think>b</think>done"), "done", "a\n\nb"),
         (Say("[THINK]a[/THINK]done"), "done", "a"),
         (Say(f"<|channel|>analysis<|message|>a{FINAL_CHANNEL}done"), "done", "a"),
+        (Say(f"<|channel|>analysis<|message|>a{FINAL_CHANNEL}done<|return|>"), "done", "a"),
+        (Say("◁think▷a◁/think▷done"), "done", "a"),
         (Say("analysisPerhaps.assistantfinaldone"), "done", "Perhaps."),
         (Say("analysis, I think"), "analysis, I think", None),
         (Say("<seed:think>a</seed:think>done"), "done", "a"),

@@ -27,8 +27,13 @@ __all__ = ["OpenAIChatAgent", "OpenAIChatConfig"]
 
 _REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
 _REPLY_LIMITS = ("max_completion_tokens", "max_tokens")
-_STOP_REASONS = {"length": "length", "model_length": "context_full", "content_filter": "refusal"}
-_BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
+_STOP_REASONS = {
+    "length": "length",
+    **dict.fromkeys(["model_length", "model_context_window_exceeded"], "context_full"),
+    **dict.fromkeys(["content_filter", "sensitive"], "refusal"),
+}
+# A finish reason with one of these in it, such as `network_error`, is the server's own failure.
+_BROKEN_OFF = ("abort", "cancel", "error", "insufficient_system_resource", "timeout")
 # Each server gets its reasoning back in the field that it came in.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
@@ -124,7 +129,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
 
     def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:
         """Raise `TransientError` for a reply that the server cut short, which would otherwise be graded."""
-        if finish_reason in _BROKEN_OFF:
+        if any(word in (finish_reason or "") for word in _BROKEN_OFF):
             raise TransientError(f"the model's server broke off its reply ({finish_reason})")
         if finish_reason in ("tool_calls", "function_call") and not calls:
             raise TransientError("the model's server said that the model called a tool, but sent no call")

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from hud.graders.boxes import unboxed
 from hud.graders.notation import PROTECTED, protected, restored, tightened
@@ -23,6 +24,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_LETTERED = {"class", "grade", "group", "hepatitis", "influenza", "plan", "series", "type", "vitamin"}
+_AFTER_LETTER = {"major", "minor", "flat", "sharp", "positive", "negative"}
 _MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
 _APOSTROPHE = {ord("\N{RIGHT SINGLE QUOTATION MARK}"): "'"}
 _FULLWIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
@@ -154,14 +157,21 @@ def _tokens(text: str) -> list[str]:
     marked = protected(text)
     simple = marked.translate({ord(character): _simplified(character) for character in set(marked)})
     kept: list[str] = []
-    for token in reversed(_TOKEN.findall(simple)):
-        # The A of "vitamin A" and of "A, C" is no article.
-        if not (kept and (token == "the" or (token in ("a", "an") and len(kept[-1]) > 1))):
+    for token, before in pairwise([*reversed(_TOKEN.findall(simple)), ""]):
+        if not _is_article(token, before, kept):
             kept.append(token.replace("$", ""))
     if len(kept) > 1 and kept[-1] == "+" and kept[-2][0].isdigit():
         kept.pop()
     # An answer that is all symbols must not equal every other such answer.
     return restored(tightened(" ".join(reversed(kept)))).split() or text.split()
+
+
+def _is_article(token: str, before: str, after_in_reverse: list[str]) -> bool:
+    """The A of "vitamin A", "A, C", "type A personality" and "A minor" is none."""
+    if not after_in_reverse or token not in ("a", "an", "the"):
+        return False
+    is_a_name = token == "a" and (before in _LETTERED or _AFTER_LETTER.issuperset(after_in_reverse))
+    return token == "the" or (len(after_in_reverse[-1]) > 1 and not is_a_name)
 
 
 def _simplified(character: str) -> str:

@@ -8,14 +8,17 @@ from hud._advice import warn_once
 from hud.agents.steps import AgentStep
 
 _OPEN, _CLOSE = "<think>", "</think>"
-# What opens and closes a thought: for most models, Mistral's, gpt-oss with and without its tokens, and Seed.
+# The marks around a thought: most models', Mistral's, gpt-oss's in two forms, Seed's and Kimi's.
 _THOUGHT = re.compile(
     r"\s*(?:<think>(.*?)(?:</think>|\Z)|\[THINK\](.*?)(?:\[/THINK\]|\Z)"
     r"|<\|channel\|>analysis<\|message\|>(.*?)(?:(?:<\|end\|><\|start\|>assistant)?"
     r"<\|channel\|>final<\|message\|>|\Z)"
-    r"|analysis(?=\S)(.*?)assistantfinal|<seed:think>(.*?)(?:</seed:think>|\Z))",
+    r"|analysis(?=\S)(.*?)assistantfinal|<seed:think>(.*?)(?:</seed:think>|\Z)"
+    r"|◁think▷(.*?)(?:◁/think▷|\Z))",
     re.DOTALL,
 )
+# A server that leaves the marks of thoughts in may leave the token that ends the turn too.
+_END_OF_TURN = re.compile(r"<\|(?:return|end|im_end|eot_id|endoftext)\|>\s*\Z")
 # How the common chat templates begin a call. Text that only mentions a tag doesn't match.
 _CALL = re.compile(
     r"<tool_call>\s*(\{|<function=|[\w.-]+\s*(<arg_key>|</tool_call>))"
@@ -60,7 +63,7 @@ def _separate_thoughts(step: AgentStep) -> None:
         thoughts.append(thought[thought.lastindex or 0])
     if thoughts:
         step.reasoning = "\n\n".join(filter(None, map(str.strip, thoughts))) or None
-        step.content = text.lstrip() or None
+        step.content = _END_OF_TURN.sub("", text).lstrip() or None
 
 
 def _flag_unparsed_call(step: AgentStep, tools: Sequence[dict[str, Any]]) -> None:

@@ -44,6 +44,8 @@ class TableReader(ABC):
         table, rows, templates = self._table, Rows(), []
         for column in self._vocabulary.unused_renames(table.header.cells):
             hint = suggest(column, table.header.cells)
+            if column.partition(".")[0] in table.header.cells:
+                hint = "a nested column is taken whole, by an argument that is a dict"
             raise TaskFileError(f"{self._name}: there is no column {column!r} to rename; {hint}")
         if all(heading is None or heading.role == "unknown" for heading in self._headings):
             self._check_header()
@@ -133,7 +135,8 @@ class TableReader(ABC):
             with self._at(header):
                 if (first := firsts.setdefault(heading, index)) != index:
                     raise ValueError(
-                        f"the column {cell!r} repeats {header.cells[first]!r}; remove or rename one"
+                        f"the column {cell!r} repeats {header.cells[first]!r}; remove or rename one, "
+                        f"or leave it out with --rename {cell}="
                     )
                 name = self._vocabulary.renamed(cell)
                 # A column that is renamed may be meant to take the place of another.

@@ -116,6 +116,8 @@ class ShellProcess:
         """Return whether it will. Killing it through the server would kill all that it ever began."""
         if self.has_ended:
             return True
+        if self._status is not None:
+            self._send(scripts.LEAVE_QUIETLY)
         with suppress(OSError):
             self._process.stdin.write_eof()
         if self._status is not None or self._scripts is None:

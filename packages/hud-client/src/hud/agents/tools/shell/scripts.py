@@ -11,6 +11,9 @@ from dataclasses import dataclass
 # A state that doesn't end with this was cut short.
 STATE_END = "# end of state\n"
 
+# For a shell that we end between commands. A trap of the model's would undo its work before the grade.
+LEAVE_QUIETLY = "\\command trap - EXIT\n"
+
 _CHILDREN = "command -p cat /proc/{0}/task/*/children || command -p pgrep -P {0}"
 # Bash keeps these itself. HUD_TREE marks the processes that a workspace must end.
 _OWN_VARIABLES = (
