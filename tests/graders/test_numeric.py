@@ -232,6 +232,7 @@ def test_gsm8ks_last_line_is_the_answer():
     "ending",
     [
         *("#### 18 dollars", "#### 18%", r"#### \$18", "#### $18$", "#### **18**", "**#### 18**", "####\n18"),
+        *("#### 18</answer>", "#### 18<|im_end|>", "#### The answer is 18."),
         *("#### Final Answer: 18", "#### 18 USD", "#### 18 Pokemon cards\n", "#### <18>"),
         *("#### 18.", "#### 18\nThe answer is: 18", "#### 1. Add\nSo.\n#### 18\n\nAnything else?"),
     ],

@@ -6,9 +6,11 @@ _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
 # Not a numbered heading, such as "#### 1. Add", or "#### 1.2 Method" with text below it.
 _MARK = re.compile(
-    r"(?<!#)####[\s*<]*+(?i:(?:final )?answer[\s*:]*+)?"
+    r"(?<!#)####[\s*<]*+(?i:(?:the )?(?:final )?answer(?: is)?[\s*:]*+)?"
     r"((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):] +[A-Z*]| +[A-Z*].*+\n\s*+\S)(?<!\.(?= +\S)).*)"
 )
+# A closing tag, or a model's stop token.
+_TAG = re.compile(r"<[/|]")
 _TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\{([^{}]*)\}")
 
 
@@ -32,7 +34,7 @@ def boxed_answers(text: str) -> list[str]:
                 start = None
     if start is not None:
         found.append(text[start:])
-    found = found or [line.rstrip(" *>") for line in _MARK.findall(text)[-1:]]
+    found = found or [_TAG.split(line)[0].rstrip(" *>") for line in _MARK.findall(text)[-1:]]
     return list(dict.fromkeys(filter(None, map(str.strip, found))))
 
 

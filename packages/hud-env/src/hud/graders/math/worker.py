@@ -260,6 +260,11 @@ def _differ(reference: Any, answer: Any) -> bool:
     """Whether these are two numbers that are too far apart for their size."""
     from sympy import Equality, Expr, Float, UnevaluatedExpr
 
+    sides = [it.lhs for it in (reference, answer) if isinstance(it, Equality)]
+    if len(set(sides)) == 2 and not all(
+        it.is_Symbol for it in sides
+    ):  # One equation is the other rearranged.
+        return False
     values = [it.rhs if isinstance(it, Equality) else it for it in (reference, answer)]
     # An unevaluated part is a percent sign, which the library lets an answer leave out.
     if not all(isinstance(it, Expr) and it.is_number and not it.has(UnevaluatedExpr) for it in values):
