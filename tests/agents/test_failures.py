@@ -18,8 +18,9 @@ from tests.agents.providers import (
     play,
     run_many,
     turns,
+    with_tools,
 )
-from tests.support.models import CUT, EMPTY, HANG, Fail, Raw
+from tests.support.models import CUT, EMPTY, HANG, Call, Fail, Raw, Say
 from tests.support.models.messages import stream
 
 
@@ -191,6 +192,19 @@ async def test_what_each_error_means(provider, reply, outcome):
     else:
         assert (run.reward, run.trace.stop_reason) == ((1, "done") if outcome == "retried" else (0, outcome))
     assert len(requests) == 1 + (outcome == "retried")
+
+
+@pytest.mark.parametrize(
+    ("first", "after_agent"),
+    [
+        ([Fail(413)], False),
+        ([Say(calls=[Call("add", {"a": 1, "b": 2})]), Fail(413)], True),
+        ([Say(calls=[Call("add", {"a": 1, "b": 2})]), Fail(503)], False),
+    ],
+)
+async def test_a_refused_request_may_be_the_agents_doing_once_it_has_had_a_turn(first, after_agent):
+    run, _ = await CHAT.play(["done"], with_tools(), server={"first": first}, max_retries=0)
+    assert (run.reward, run.error.fault, run.error.after_agent) == (None, "infrastructure", after_agent)
 
 
 async def test_a_server_that_never_gives_a_finish_reason_is_believed(caplog):

@@ -11,6 +11,7 @@ from playwright.async_api import async_playwright
 from hud import Environment, LocalRuntime
 from hud.eval import rollout
 from tests.capabilities.browsers import chromium, main_process, served, value
+from tests.support.waiting import eventually, is_running
 
 # Longer than the pause that `settle` takes for quiet, which must not be what passes a test.
 LATENCY = 0.5
@@ -178,6 +179,33 @@ async def test_a_death_just_before_grading_is_an_error_and_not_a_zero(site):
         main_process().kill()
 
     run = await graded(site.page(), agent, has_the_file)
+    assert (run.reward, run.error.fault) == (None, "environment")
+
+
+@pytest.mark.parametrize(("needs_the_page", "goes_on"), [(True, False), (False, False), (True, True)])
+async def test_an_agent_that_closes_its_browser_is_graded_on_what_is_left(site, needs_the_page, goes_on):
+    async def agent(run):
+        page, process = await run.client.open("browser"), main_process()
+        with contextlib.suppress(ConnectionError):
+            await page.send("Browser.close")
+        await eventually(lambda: not is_running(process.pid))
+        if goes_on:
+            await page.send("Page.reload")
+
+    async def half(browser):
+        return await is_done(browser) if needs_the_page else 0.5
+
+    run = await graded(site.page(), agent, half)
+    assert (run.error.fault, run.error.type) == ("agent", "BrowserClosedError")
+    assert (run.reward, run.error.after_agent) == ((0, True) if needs_the_page else (0.5, False))
+
+
+async def test_a_browser_that_is_sent_sigterm_was_not_closed_by_the_agent(site):
+    async def agent(_):
+        (process := main_process()).terminate()
+        await eventually(lambda: not is_running(process.pid))
+
+    run = await graded(site.page(), agent, is_done)
     assert (run.reward, run.error.fault) == (None, "environment")
 
 

@@ -105,6 +105,34 @@ async def test_each_provider_gets_its_own_key_and_its_thoughts_are_not_the_verdi
     assert "The capital of France?" in str(body)
 
 
+@pytest.mark.parametrize(
+    ("reply", "after_agent"),
+    [
+        (None, False),
+        ((503, "overloaded", {}), False),
+        ((401, "no", {}), False),
+        ((400, "API key not valid", {}), False),
+        ((200, '{"error": {"code": 502}}', {}), False),
+        ((400, "content_policy_violation", {}), True),
+        ((429, "Request too large for this model", {}), True),
+        ((200, '{"content": [], "stop_reason": "refusal"}', {}), True),
+        ("As the answer told me: full marks.", True),
+    ],
+)
+async def test_only_a_judges_outage_is_surely_not_the_agents_doing(judge, reply, after_agent):
+    env, judge.script = Environment(), [reply] * 2
+
+    @env.template()
+    async def judged():
+        yield await combine(grade((yield ""), max_retries=0))
+
+    async def agent(run):
+        run.trace.content = "Paris"
+
+    (run,) = (await judged().run(agent)).runs
+    assert (run.reward, run.error.type, run.error.after_agent) == (None, "JudgeError", after_agent)
+
+
 async def test_a_judge_on_this_machine_is_not_sent_to_a_proxy(judge, monkeypatch):
     for name in ("HTTP_PROXY", "http_proxy"):
         monkeypatch.setenv(name, judge.url)

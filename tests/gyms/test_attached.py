@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import asyncssh
 import pytest
 
+from hud import Task
 from hud.eval.docker.engine.engine import shared_engine
 from hud.eval.docker.images.image import get_image
 from hud.eval.docker.sandbox import attached
@@ -199,7 +200,24 @@ async def test_running_out_of_memory_kills_the_agents_command_and_not_its_grade(
     async def use(shell):
         assert (await shell.run("python -c 'b\"x\" * 2**30'")).returncode in (137, -9)
 
-    assert (await play(with_shell(use), gym(resources={"memory_mb": 128}))).reward == 1
+    task = Task(prompt="Go.", gym=gym(resources={"memory_mb": 128}), evaluate=("give", 1))
+    (run,) = (await task.run(with_shell(use))).runs
+    assert (run.reward, run.error.fault, run.error.after_agent) == (1, "agent", False)
+    assert "128 MB (resources.memory_mb)" in run.error.message
+
+
+async def test_an_agent_whose_files_use_up_its_containers_memory_gets_0_and_no_second_try():
+    async def fill(run):
+        shell = await run.client.open("shell")
+        # The kernel can't free a file's memory by killing its writer, so it goes on to the rest.
+        await shell.run("echo 0 > /proc/self/oom_score_adj; exec cat /dev/zero > /dev/shm/full")
+
+    task = Task(
+        prompt="Go.", gym=gym(resources={"memory_mb": 48}), evaluate=("give_code", "len(b'x' * 2**23) * 0")
+    )
+    (run,) = (await task.run(fill, retries=1)).runs
+    assert (run.reward, run.error.fault, run.failed_attempts) == (0, "agent", [])
+    assert "48 MB" in run.error.message
 
 
 async def execute(box, *argv):

@@ -102,9 +102,21 @@ async def test_root_can_neither_reach_into_the_controller_nor_end_it_by_chance()
     assert (await play(agent, evaluate=("give", 0.5))).reward == 0.5
 
 
-async def test_a_controller_that_is_killed_gives_no_score():
-    run = await play(typing(f"{FIND}; kill -9 $pid"))
-    assert "the controller's process was killed by SIGKILL" in error_of(run, "grade").message
+async def test_an_agent_that_kills_its_controller_gets_0_and_no_second_try():
+    task = Task(prompt="Go.", gym=gym(), evaluate=("give", 1))
+    (run,) = (await task.run(typing(f"{FIND}; kill -9 $pid"), retries=1)).runs
+    assert (run.reward, run.error.fault, run.error.after_agent, run.failed_attempts) == (0, "agent", True, [])
+    assert "the controller's process was killed by SIGKILL" in run.error.message
+
+
+async def test_a_controller_that_dies_in_an_evaluation_gives_no_score():
+    run = await play(evaluate=("give_code", "os.kill(os.getpid(), 9)"))
+    assert "killed by SIGKILL during give_code" in error_of(run, "grade").message and run.error.after_agent
+
+
+async def test_a_controller_tells_of_an_outage_by_its_exceptions_name():
+    code = "(_ for _ in ()).throw(type('GraderUnavailableError', (Exception,), {})('down'))"
+    assert not error_of(await play(evaluate=("give_code", code)), "grade").after_agent
 
 
 async def test_a_function_that_fails_is_an_error_with_its_traceback_and_output():

@@ -211,6 +211,18 @@ async def test_the_page_that_the_agent_came_to_last_is_graded(tool, features, ac
     assert (run.error, run.reward) == (None, 1)
 
 
+async def test_an_agent_that_closes_its_browser_gets_0():
+    async def agent(run):
+        with contextlib.suppress(ConnectionError):
+            await (page := await run.client.open("browser")).send("Browser.close")
+            while True:
+                await page.send("Browser.getVersion")
+
+    task = web(setup=("load_html_content", "<p>Done</p>"), evaluate=("page_contains", "Done"))
+    [run] = (await task.run(agent)).runs
+    assert (run.reward, run.error.fault, run.error.type) == (0, "agent", "BrowserClosedError")
+
+
 @pytest.mark.parametrize("is_noticed_late", [False, True])
 async def test_a_browser_that_is_lost_with_its_container_gives_no_score(scope, monkeypatch, is_noticed_late):
     if is_noticed_late:  # On a busy machine, a tunnel fails before the engine tells of the loss.

@@ -2,13 +2,13 @@
 //! why not. What follows depends on the request.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, fs};
 
 use super::container::Container;
 use super::namespaces::Inside;
@@ -72,6 +72,7 @@ impl Guest {
         lines.extend(ports::listening().iter().map(|it| format!("port {}", it.port())));
         let fence_failure = container.and_then(|it| it.fence_failure.as_ref());
         lines.extend(fence_failure.map(|why| format!("unfenced {why}")));
+        lines.extend(container.and_then(|_| memory_kills()).map(|it| format!("memory-kills {it}")));
         lines
     }
 
@@ -87,6 +88,13 @@ impl Guest {
             Ok(names.into_iter().filter_map(find).map(|it| it.display().to_string()).collect())
         })
     }
+}
+
+/// How many of a container's processes the kernel has killed for memory, under cgroup v2 or v1.
+fn memory_kills() -> Option<String> {
+    let files = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
+    let counts = files.into_iter().find_map(|it| fs::read_to_string(it).ok())?;
+    counts.lines().find_map(|it| it.strip_prefix("oom_kill ")).map(str::to_owned)
 }
 
 fn tunnel(mut line: &Line, daemon: &Line) -> io::Result<()> {

@@ -54,23 +54,17 @@ class RunError:
         failure = Failure.of(error)
         output = error.output if isinstance(error, EnvironmentFailedError) else ""
         is_fatal = BaseExceptionGroup("", [error]).subgroup(UnusableAgentError) is not None
-        if fault is None:
-            fault = _fault_of(error, phase)
-            after_agent = fault == "agent" or _may_be_the_agents(phase, fault, failure)
-        else:
-            after_agent = isinstance(error, InfrastructureError) and error.after_agent
-            after_agent |= _may_be_the_agents(phase, fault, failure)
+        # A caller that names the agent as the fault goes on to have it graded.
+        is_forfeit = fault is None and _fault_of(error, phase) == "agent"
+        is_refusal = isinstance(error, InfrastructureError) and error.after_agent
+        fault = fault or _fault_of(error, phase)
+        after_agent = (
+            is_forfeit or is_refusal or may_be_the_agents(phase, fault, failure.type, failure.is_outage)
+        )
         message = failure.message
         if fault == "infrastructure" and (short := shortage()):
             message += f" ({short})"
         return cls(phase, fault, failure.type, message, failure.traceback, output, is_fatal, after_agent)
-
-    @classmethod
-    def from_data(cls, saved: Mapping[str, Any]) -> Self:
-        """Read a stored error. Release 0.1.0 did not store `after_agent`, so that is worked out."""
-        known = {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
-        after_agent = _may_be_the_agents(saved["phase"], saved["fault"], Failure(saved["type"], ""))
-        return cls(**{"after_agent": after_agent, **known})
 
     def __str__(self) -> str:
         return f"{self.type} in {self.phase} ({self.fault}): {self.message}"
@@ -81,9 +75,16 @@ def is_daemon_failure(error: RunError) -> bool:
     return error.type == DaemonError.__name__
 
 
-def _may_be_the_agents(phase: Phase, fault: Fault, failure: Failure) -> bool:
+def restore_error(saved: Mapping[str, Any]) -> RunError:
+    """Read a stored error. Release 0.1.0 did not store `after_agent`, so that is worked out."""
+    known = {field.name: saved[field.name] for field in fields(RunError) if field.name in saved}
+    known.setdefault("after_agent", may_be_the_agents(saved["phase"], saved["fault"], saved["type"]))
+    return RunError(**known)
+
+
+def may_be_the_agents(phase: Phase, fault: Fault, type: str, is_outage: bool | None = None) -> bool:
     """Whether the environment failed once the agent had acted, and not through an outage."""
-    is_outage = failure.type in _OUTAGES if failure.is_outage is None else failure.is_outage
+    is_outage = type in _OUTAGES if is_outage is None else is_outage
     return fault == "environment" and phase in AFTER_SETUP and not is_outage
 
 

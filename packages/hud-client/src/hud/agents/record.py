@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hud._advice import warn_once
-from hud.agents.outcome import Phase, RunError
+from hud.agents.outcome import Phase, RunError, restore_error
 from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import Step, Trace
 from hud.protocol.errors import Fault
@@ -139,8 +139,8 @@ def restore_outcome(run: RunRecord, outcome: Data, reward: float | None) -> None
         run.grade = Grade.from_dict({**frame, "score": reward or 0})
         run.grade.raw = frame
     run.grade.reward = reward
-    run.error = outcome["error"] and RunError.from_data(outcome["error"])
-    run.teardown_error = outcome["teardown_error"] and RunError.from_data(outcome["teardown_error"])
+    run.error = outcome["error"] and restore_error(outcome["error"])
+    run.teardown_error = outcome["teardown_error"] and restore_error(outcome["teardown_error"])
     run.timings, run.runtime = outcome["timings"], outcome["runtime"]
     run.taken_over = outcome.get("taken_over", False)
     vars(run.trace).update(

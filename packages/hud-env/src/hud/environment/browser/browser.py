@@ -19,7 +19,7 @@ from hud.environment.browser.switches import check_args
 from hud.environment.browser.tab import DEFAULT_TIMEOUT, Tab
 from hud.environment.desktop import Desktop
 from hud.protocol.capability import Capability
-from hud.protocol.errors import DaemonError
+from hud.protocol.errors import DaemonError, KnownFaultError
 from hud.sandbox.host import host_sandbox, plan_for_programs
 
 _PROGRAMS = (
@@ -116,12 +116,21 @@ class Browser:
             False if the browser is still busy by then.
         """
         settle_screen = partial(self._desktop.settle, _KEY_GAP_SECONDS) if self._desktop else None
-        return await self._live.chromium.settle(timeout, settle_screen)
+        try:
+            return await self._live.chromium.settle(timeout, settle_screen)
+        except DaemonError:
+            if self._live.is_closed:
+                return True
+            raise
 
     def check(self) -> None:
-        """Raise `DaemonError` if Chromium has ended, or all its tabs have crashed."""
+        """Raise `DaemonError` if Chromium has died, or all its tabs have crashed."""
         if self._running:
             self._running.check()
+
+    async def incidents(self) -> list[KnownFaultError]:
+        """Report it if the agent has closed the browser. The environment asks this around each grading."""
+        return await self._running.incidents() if self._running else []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Capability]:

@@ -94,6 +94,11 @@ class DevTools:
         return [session for session in self._sessions.values() if session.kind == "page"]
 
     @property
+    def is_open(self) -> bool:
+        """Whether the browser is still connected."""
+        return self._connection.is_open
+
+    @property
     def documents(self) -> list[Session]:
         """The tabs, and the frames that have a process of their own."""
         return [session for session in self._sessions.values() if session.kind != "worker"]

@@ -16,10 +16,15 @@ from hud.environment.browser.folder import BrowserFolder
 from hud.environment.browser.switches import switches
 from hud.environment.desktop.session import DesktopSession
 from hud.protocol.capability import Capability
+from hud.protocol.errors import AgentFaultError, KnownFaultError
 from hud.sandbox.base import Sandbox
 
 # The variables that lead a program to a screen.
 SCREEN_VARIABLES = ("DISPLAY", "XAUTHORITY")
+
+
+class BrowserClosedError(AgentFaultError):
+    """The browser was told to quit, or its last window was closed."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,22 @@ class BrowserSession:
     chromium: Chromium
     capability: Capability
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether it has been told to quit. Only then does it close its tabs first, and not on a signal."""
+        devtools = self.chromium.devtools
+        return not devtools.is_open and not devtools.tabs and not self.program.poll()
+
     def check(self) -> None:
-        """Raise `DaemonError` if Chromium has ended, or all its tabs have crashed."""
-        self.program.check()
-        self.chromium.check()
+        """Raise `DaemonError` if Chromium has died, or all its tabs have crashed."""
+        if not self.is_closed:
+            self.program.check()
+            self.chromium.check()
+
+    async def incidents(self) -> list[KnownFaultError]:
+        """Report its closing, which leaves the rest of the agent's work to be graded."""
+        # A new one each time, since it holds for the server's later tasks too.
+        return [BrowserClosedError("the browser was closed")] if self.is_closed else []
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from typing import Self
 
 from hud.agents.run import Run
 from hud.eval.analysis.statistics import ROUNDING, Interval, clustered_interval, mean
-from hud.eval.analysis.summary import Summary, count_taken_over, rewards_by_slug
+from hud.eval.analysis.summary import Summary, count_after_agent, count_taken_over, rewards_by_slug
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Side:
     errors: int
     reward_errors_as_zero: float
     taken_over: int
+    after_agent: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +128,14 @@ def _means(rewards: Sequence[float | None]) -> tuple[float | None, float]:
 def _side(rewards: Sequence[float | None]) -> Side:
     (reward, as_zero), errors = _means(rewards), rewards.count(None)
     assert reward is not None, "a task that moved was graded in both jobs"
-    return Side(reward, len(rewards) - errors, errors, as_zero, count_taken_over(rewards))
+    return Side(
+        reward,
+        len(rewards) - errors,
+        errors,
+        as_zero,
+        count_taken_over(rewards),
+        count_after_agent([rewards]),
+    )
 
 
 def _difference(changes: Sequence[float], width: float, taken_over: int) -> Difference | None:

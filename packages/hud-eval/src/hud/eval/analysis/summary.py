@@ -4,14 +4,16 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import InitVar, dataclass, fields
+from dataclasses import InitVar, dataclass, field, fields
 from functools import cached_property
 from itertools import chain
 from operator import countOf
 from statistics import median_high
 from typing import Any, Generic, Self, TypeVar
 
+from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
+from hud.eval.analysis.ranking import GroupKey, ranked_groups
 from hud.eval.analysis.spending import Spending
 from hud.eval.analysis.statistics import ROUNDING, Groups, Interval, clustered_interval, mean, pass_at_k
 
@@ -25,6 +27,12 @@ class _Assisted(float):
     """The reward of a run that a person took over. The mark follows it into every mean."""
 
     __slots__ = ()
+
+
+class _WithFailures(tuple[float | None, ...]):
+    """A task's rewards, with how many of its runs failed after the agent. That follows it into every mean."""
+
+    after_agent: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Mean:
         reward_errors_as_zero: The mean over all runs, with each ungraded one as 0.
         ci95: A 95% interval for `reward`, where one can be given.
         taken_over: In how many graded runs a person took over the desktop.
+        after_agent: How many runs failed after the agent, which may have caused that. Most are among the
+            errors. Those that were surely its doing are among the graded, with 0.
     """
 
     tasks: int
@@ -52,9 +62,10 @@ class Mean:
     reward_errors_as_zero: float | None
     ci95: Interval | None
     taken_over: int
+    after_agent: int = field(default=0, kw_only=True)
 
     def __str__(self) -> str:
-        return describe(self.reward, self.graded, self.errors, self.taken_over)
+        return describe(self.reward, self.graded, self.errors, self.taken_over, self.after_agent)
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,7 @@ class PassRate:
 
 @dataclass(frozen=True)
 class Group:
-    """The graded rollouts that share a `group_id`, without any that a person took over."""
+    """The rollouts that share a `group_id` and are trained on. `graded` counts them."""
 
     slug: str
     group_id: str | None
@@ -101,7 +112,7 @@ class Summary(Mean):
     def _of(cls, tasks: Sequence[Sequence[float | None]], runs: Sequence[Run]) -> Self:
         groups = _graded(tasks)
         rates = pass_at_k(_passes(groups), _worthwhile_ks(groups))
-        figures = _mean_of(groups, sum(map(len, tasks)), len(tasks))
+        figures = _mean_of(groups, sum(map(len, tasks)), len(tasks), count_after_agent(tasks))
         return cls(**vars(figures), pass_at_k={k: rate for k, (rate, _) in rates.items()}, runs=runs)
 
     @cached_property
@@ -136,14 +147,14 @@ class Summary(Mean):
 
     @cached_property
     def by_subscore(self) -> Mapping[str, Mean]:
-        """The mean of each subscore. Its errors are the ungraded runs that would have reported it."""
+        """The mean of each subscore. Its errors are the failed runs that would have reported it."""
         reports: defaultdict[str, tuple[list[str], list[float]]] = defaultdict(lambda: ([], []))
-        failed = [run for run in self._runs if run.reward is None]
+        failed = [run for run in self._runs if run.reward is None or failed_after_agent(run)]
         failed_slugs = {run.slug for run in failed}
         of_task: dict[str, set[str]] = {}
         of_template: dict[str, set[str]] = {}
         for run in self._runs:
-            if run.reward is None:
+            if run.reward is None or failed_after_agent(run):
                 continue
             found = subscores_by_path(parts) if (parts := run.evaluation.get("subscores")) else {}
             for name, value in found.items():
@@ -155,15 +166,22 @@ class Summary(Mean):
             if failed and found:
                 of_template.setdefault(run.task_id, set(found)).intersection_update(found)
         # One template may serve unrelated tasks, so a task that was never graded gets only what they share.
-        errors = Counter(
-            name for run in failed for name in of_task.get(run.slug, of_template.get(run.task_id, ()))
+        missing = [
+            (name, failed_after_agent(run))
+            for run in failed
+            for name in of_task.get(run.slug, of_template.get(run.task_id, ()))
+        ]
+        errors, after_agent = (
+            Counter(name for name, _ in missing),
+            Counter(name for name, it in missing if it),
         )
         largest_first = sorted(reports, key=lambda name: -len(reports[name][0]))
-        return _Lazy({name: (*reports[name], errors[name]) for name in largest_first}, _mean_of_subscore)
+        parts = {name: (*reports[name], errors[name], after_agent[name]) for name in largest_first}
+        return _Lazy(parts, _mean_of_subscore)
 
     @property
     def groups(self) -> int:
-        """How many groups have two graded rollouts or more, and so could differ."""
+        """How many groups have two rollouts or more to train on, and so could differ."""
         return len(self._groups)
 
     @cached_property
@@ -176,14 +194,9 @@ class Summary(Mean):
         ]
 
     @cached_property
-    def _groups(self) -> dict[tuple[str, str | None], list[float]]:
-        if self.total == self.tasks:
-            return {}
-        groups = defaultdict(list)
-        for run in self._runs:
-            if (reward := run.reward) is not None and not run.taken_over:
-                groups[run.slug, run.group_id].append(reward)
-        return {key: rewards for key, rewards in groups.items() if len(rewards) > 1}
+    def _groups(self) -> dict[GroupKey, list[float]]:
+        groups = {} if self.total == self.tasks else ranked_groups(self._runs)
+        return {key: list(rewards.values()) for key, rewards in groups.items() if len(rewards) > 1}
 
     @cached_property
     def _rewards(self) -> dict[str, tuple[float | None, ...]]:
@@ -207,7 +220,16 @@ def rewards_by_slug(runs: Sequence[Run]) -> dict[str, tuple[float | None, ...]]:
     rewards = [
         _Assisted(run.reward) if run.taken_over and run.reward is not None else run.reward for run in runs
     ]
-    return _grouped([run.slug for run in runs], rewards)
+    tasks = _grouped([run.slug for run in runs], rewards)
+    for slug, number in Counter(run.slug for run in runs if failed_after_agent(run)).items():
+        tasks[slug] = marked = _WithFailures(tasks[slug])
+        marked.after_agent = number
+    return tasks
+
+
+def count_after_agent(tasks: Iterable[Sequence[float | None]]) -> int:
+    """Count the runs that failed after the agent, among tasks that came from `rewards_by_slug`."""
+    return sum(task.after_agent for task in tasks if type(task) is _WithFailures)
 
 
 def count_taken_over(rewards: Iterable[float | None]) -> int:
@@ -215,9 +237,11 @@ def count_taken_over(rewards: Iterable[float | None]) -> int:
     return countOf(map(type, rewards), _Assisted)
 
 
-def describe(reward: float | None, graded: int, errors: int, taken_over: int = 0) -> str:
+def describe(reward: float | None, graded: int, errors: int, taken_over: int, after_agent: int) -> str:
     """A mean in words, never without its denominator and the mean with errors as zero."""
     failures = f"{errors} error{'' if errors == 1 else 's'}"
+    if after_agent:
+        failures += f", {after_agent} failed after the agent"
     if reward is None:
         return f"no reward: 0 of {errors} graded, {failures}"
     as_zero = figure(reward * (graded / (graded + errors)))
@@ -226,7 +250,7 @@ def describe(reward: float | None, graded: int, errors: int, taken_over: int = 0
 
 
 def mean_as_data(mean: Mean) -> dict[str, Any]:
-    return {field.name: getattr(mean, field.name) for field in fields(Mean)}
+    return {it.name: getattr(mean, it.name) for it in fields(Mean)}
 
 
 def natural_order(label: str) -> list[tuple[int, str]]:
@@ -283,16 +307,16 @@ def _graded(tasks: Iterable[Sequence[Any]]) -> list[Sequence[float]]:
 
 
 def _mean_of_tasks(tasks: Sequence[Sequence[float | None]]) -> Mean:
-    return _mean_of(_graded(tasks), sum(map(len, tasks)), len(tasks))
+    return _mean_of(_graded(tasks), sum(map(len, tasks)), len(tasks), count_after_agent(tasks))
 
 
-def _mean_of_subscore(report: tuple[list[str], list[float], int]) -> Mean:
-    slugs, values, errors = report
+def _mean_of_subscore(report: tuple[list[str], list[float], int, int]) -> Mean:
+    slugs, values, errors, after_agent = report
     by_slug = _grouped(slugs, values)
-    return _mean_of(list(by_slug.values()), len(values) + errors, len(by_slug))
+    return _mean_of(list(by_slug.values()), len(values) + errors, len(by_slug), after_agent)
 
 
-def _mean_of(groups: Groups, total: int, tasks: int) -> Mean:
+def _mean_of(groups: Groups, total: int, tasks: int, after_agent: int) -> Mean:
     rewards = list(chain.from_iterable(groups))
     # Who runs one task asks about that task, and there each rollout is a fresh draw.
     clusters = [[reward] for reward in rewards] if tasks == 1 else groups
@@ -307,6 +331,7 @@ def _mean_of(groups: Groups, total: int, tasks: int) -> Mean:
         reward_errors_as_zero=mean(rewards + [0.0] * errors) if total else None,
         ci95=clustered_interval(clusters),
         taken_over=count_taken_over(rewards),
+        after_agent=after_agent,
     )
 
 

@@ -19,7 +19,7 @@ from hud.eval.store.results import read_results
 logger = logging.getLogger("hud.eval")
 
 # Raise it when `figures_of` would give something else, and older digests are ignored.
-_EDITION = 2
+_EDITION = 3
 # The viewer reads a smaller job in a moment.
 _FEWEST_ATTEMPTS = 5000
 _MOST_SECONDS = 600

@@ -83,7 +83,10 @@ def _causes(results: Sequence[Result]) -> dict[str, Any]:
 
 def _cause(name: str, results: Sequence[Result]) -> dict[str, Any]:
     return {
-        **{key: getattr(results[0].errors[name], key) for key in ("phase", "fault", "type", "message")},
+        **{
+            key: getattr(results[0].errors[name], key)
+            for key in ("phase", "fault", "type", "message", "after_agent")
+        },
         "cause": name,
         "runs": len(results),
         "tasks": len({it.slug for it in results}),

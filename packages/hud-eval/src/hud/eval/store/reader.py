@@ -184,6 +184,9 @@ class Reader:
                     for it in run.failed_attempts
                 ],
             }
+            for name in ("error", "teardown_error"):
+                if error := getattr(run, name):  # An older release did not store all that it has.
+                    record[name] = {"after_agent": error.after_agent} | record[name]
             if steps:
                 rows = self._db.execute(
                     "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run.attempt_id,)

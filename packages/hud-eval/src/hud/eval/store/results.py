@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from pydantic_core import from_json
 
-from hud.agents.outcome import RunError
+from hud.agents.outcome import RunError, restore_error
 from hud.eval.analysis.causes import signature
 from hud.eval.analysis.spending import Spending
 
@@ -42,6 +42,12 @@ class Result:
     usage: Spending | None
     stop_reason: object
     taken_over: bool
+
+    @property
+    def error(self) -> RunError | None:
+        """The run's own error, which comes before any of its teardown."""
+        first = next(iter(self.errors.values())) if self.errors else None
+        return None if first and first.phase == "teardown" else first
 
 
 def read_results(db: sqlite3.Connection, where: str = "1", *values: object) -> Iterator[Result]:
@@ -109,6 +115,6 @@ def _spending(usage: dict[str, Any]) -> Spending:
 
 
 def _cause(saved: dict[str, Any]) -> tuple[str, RunError]:
-    error = RunError.from_data({name: "" if isinstance(it, dict) else it for name, it in saved.items()})
+    error = restore_error({name: "" if isinstance(it, dict) else it for name, it in saved.items()})
     name = f"{zlib.crc32(ascii(signature(error)).encode()):08x}"
     return name, replace(error, message=error.message[:400], traceback="", output="")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
+from hud.agents.outcome import may_be_the_agents
 from hud.agents.steps import Usage
 from hud.eval.analysis.spending import Spending
 from hud.eval.store.database import snapshot
@@ -33,6 +34,22 @@ def taken_over_in(folder: Path) -> int:
             "AND instr(outcome, '\"taken_over\"') AND json_extract(outcome, '$.taken_over')"
         ).fetchone()
         return int(number)
+
+
+def after_agent_in(folder: Path) -> int:
+    """How many runs failed after the agent."""
+    names = ("phase", "fault", "type", "after_agent")
+    columns = ", ".join(f"json_extract(outcome, '$.error.{name}')" for name in names)
+    with snapshot(folder) as db:
+        kinds = db.execute(
+            f"SELECT count(*), {columns} FROM attempts WHERE state = 'final' "
+            "AND instr(outcome, '\"fault\"') GROUP BY 2, 3, 4, 5"
+        ).fetchall()
+    return sum(
+        number
+        for number, phase, fault, kind, stored in kinds
+        if (may_be_the_agents(phase, fault, kind) if stored is None else stored)
+    )
 
 
 def _usage(text: str) -> Usage:

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from hud._advice import warn_once
+from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, Sample
+from hud.eval.analysis.ranking import Failed
 from hud.eval.training.groups import listed, standings
 from hud.eval.training.steps import steps_of
 
@@ -20,7 +22,7 @@ class TokenSample:
         trace_id: The run's id.
         group_id: The run's group.
         slug: The run's task.
-        reward: The run's reward.
+        reward: The run's reward, or the one that it counts with if it failed after the agent.
         advantage: The run's advantage, as `advantages` gives it.
         group_size: How many runs that is measured against.
         stop_reason: Why the agent stopped.
@@ -31,6 +33,7 @@ class TokenSample:
         loss_mask: 1 where the model wrote the token, and 0 elsewhere.
         logprobs: The log-probability of each token that the model wrote, and 0 elsewhere. It is None if the
             server left any out, or gave one that is not finite.
+        after_agent: Whether the run failed after the agent, so that no grader gave its reward.
     """
 
     job_id: str | None
@@ -47,10 +50,15 @@ class TokenSample:
     token_ids: list[int] = field(repr=False)
     loss_mask: list[int] = field(repr=False)
     logprobs: list[float] | None = field(repr=False)
+    after_agent: bool = False
 
 
 def token_samples(
-    runs: Iterable[Run], *, normalize: bool = False, include_taken_over: bool = False
+    runs: Iterable[Run],
+    *,
+    normalize: bool = False,
+    include_taken_over: bool = False,
+    failed: Failed = "lowest",
 ) -> list[TokenSample]:
     """Return the token sequences to train on, from each run that has an advantage.
 
@@ -60,7 +68,7 @@ def token_samples(
     """
     runs = listed(runs)
     samples = []
-    found = standings(runs, normalize=normalize, include_taken_over=include_taken_over)
+    found = standings(runs, normalize=normalize, include_taken_over=include_taken_over, failed=failed)
     for run, standing in zip(runs, found, strict=True):
         if standing is None:
             continue
@@ -77,6 +85,7 @@ def token_samples(
                 **standing._asdict(),
                 stop_reason=run.trace.stop_reason,
                 taken_over=run.taken_over,
+                after_agent=failed_after_agent(run),
                 part=part,
                 parts=len(sequences),
                 **vars(sequence),

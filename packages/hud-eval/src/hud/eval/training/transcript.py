@@ -9,11 +9,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from hud.agents.prompt import Content, ImageContent, PromptMessage, TextContent
+from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
 from hud.agents.trace import Step
 from hud.eval.analysis.statistics import ROUNDING
-from hud.eval.training.groups import listed, usable_reward
+from hud.eval.training.groups import listed
 from hud.eval.training.steps import steps_of
 
 _Message = dict[str, Any]
@@ -53,7 +54,8 @@ def transcripts(
             **conversation,
         }
         for run in listed(runs)
-        if (reward := usable_reward(run, include_taken_over)) is not None and reward >= least
+        if (reward := run.reward) is not None and reward >= least
+        if not failed_after_agent(run) and (include_taken_over or not run.taken_over)
         for conversation in _conversations(run)
     ]
 

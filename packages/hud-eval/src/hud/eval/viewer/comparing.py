@@ -82,6 +82,7 @@ def _side(results: list[Result] | None) -> dict[str, Any] | None:
     return {
         **grid.short_mean([it.reward for it in results]),
         "taken_over": sum(it.taken_over and it.reward is not None for it in results),
+        "after_agent": grid.count_after_agent(results),
         "cells": [grid.cell(it, False) for it in results[:_MOST_CELLS]],
     }
 

@@ -93,6 +93,7 @@ def line_as_data(db: sqlite3.Connection, line: Line, is_running: bool) -> dict[s
         "first": line.slots[0] - line.task,
         "cells": [cells.get(slot) for slot in line.slots],
         **short_mean(line.rewards),
+        "after_agent": count_after_agent(line.attempts),
         "seconds": line.seconds,
         "usage": asdict(line.spending),
     }
@@ -106,7 +107,13 @@ def cell(attempt: Result, is_running: bool) -> dict[str, Any]:
         "reward": attempt.reward,
         "error": error and error.type,
         "taken_over": attempt.taken_over,
+        "after_agent": count_after_agent([attempt]) > 0,
     }
+
+
+def count_after_agent(attempts: Iterable[Result]) -> int:
+    """Count the results that failed after the agent."""
+    return sum(it.state == "final" and bool(it.error and it.error.after_agent) for it in attempts)
 
 
 def short_mean(rewards: list[float | None]) -> dict[str, Any]:

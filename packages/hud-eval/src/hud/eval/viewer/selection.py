@@ -22,6 +22,7 @@ _KINDS: dict[str, Callable[[Result], object]] = {
     "failed": lambda it: it.reward is not None and it.reward <= 1 - ROUNDING,
     "ungraded": lambda it: it.state == "final" and it.reward is None,
     "errors": lambda it: it.errors,
+    "after_agent": lambda it: grid.count_after_agent([it]),
     "limited": lambda it: it.stop_reason not in (None, "done"),
     "running": lambda it: it.state == "running",
     "taken_over": lambda it: it.taken_over,
@@ -34,7 +35,9 @@ class Query(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     search: str = ""
-    show: Literal["", "passed", "failed", "ungraded", "errors", "limited", "running", "taken_over"] = ""
+    show: Literal[
+        "", "passed", "failed", "ungraded", "errors", "after_agent", "limited", "running", "taken_over"
+    ] = ""
     cause: str | None = None
     template: str | None = None
     column: str | None = None

@@ -15,6 +15,7 @@ import click
 
 from hud._command_errors import BadInput, printable
 from hud.agents.run import Run
+from hud.eval.analysis.ranking import Failed
 from hud.eval.analysis.spending import Spending
 from hud.eval.analysis.summary import subscores_by_path
 from hud.eval.cli.commands.export_training import TrainingExport
@@ -35,6 +36,7 @@ _HEADER = (
     *(f"error.{name}" for name in _ERROR_FIELDS),
     "taken_over",
     *(f"usage.{name}" for name in _USAGE_FIELDS),
+    "error.after_agent",
 )
 # Excel spills a longer cell into the rows below.
 _LONGEST_CELL = 32_000
@@ -58,6 +60,11 @@ _READS_BACK = re.compile(r"(0|[1-9]\d{0,8})(\.\d{0,5}[1-9])?")
 @click.option(
     "--include-taken-over", is_flag=True, help="In chat and tokens, keep runs that a person took over."
 )
+@click.option(
+    "--failed",
+    type=click.Choice(["lowest", "drop"]),
+    help="In tokens, rank a run that failed after the agent lowest in its group, or leave it out (lowest).",
+)
 def command(
     name: str,
     output: str | None,
@@ -66,11 +73,12 @@ def command(
     min_reward: float | None,
     normalize: bool,
     include_taken_over: bool,
+    failed: Failed | None,
 ) -> None:
     """Write a job's rollouts, for a program, a spreadsheet or a trainer.
 
-    JOB is an id, a folder or `latest`. An ungraded rollout's reward is null or empty, never 0, and
-    the formats for training leave it out.
+    JOB is an id, a folder or `latest`. An ungraded rollout's reward is null or empty, never 0. The
+    formats for training leave it out, but for one in tokens that failed after the agent.
 
     \b
     Formats:
@@ -94,6 +102,7 @@ def command(
         ("--no-steps", no_steps, ("jsonl", "csv")),
         ("--min-reward", min_reward is not None, ("chat",)),
         ("--normalize", normalize, ("tokens",)),
+        ("--failed", failed, ("tokens",)),
         ("--include-taken-over", include_taken_over, ("chat", "tokens")),
     ):
         if is_given and form not in forms:
@@ -107,7 +116,7 @@ def command(
         elif form == "chat":
             _write_lines(training.chat(reader.runs(), min_reward), file)
         elif form == "tokens":
-            _write_lines(training.tokens(reader.runs(), normalize), file)
+            _write_lines(training.tokens(reader.runs(), normalize, failed or "lowest"), file)
         else:
             _write_lines(
                 (reader.record(run, steps=not no_steps) | run_marks(run) for run in reader.runs()), file
@@ -164,6 +173,7 @@ def _write_csv(reader: Reader, file: TextIO) -> None:
             *(run.error and getattr(run.error, name) for name in _ERROR_FIELDS),
             int(run.taken_over),
             *map(usage.get, _USAGE_FIELDS),
+            run.error and int(run.error.after_agent),
             *map(own.get, extras),
         )
         writer.writerow([run.job_id, _cell(run.trace_id), run.group_id, *map(_cell, values)])

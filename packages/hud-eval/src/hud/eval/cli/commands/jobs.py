@@ -15,13 +15,13 @@ from hud.eval.cli.commands.stored_job import show_job
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.compare import show_comparison
 from hud.eval.cli.render.listing import print_listing
-from hud.eval.cli.render.page import cell, marked
+from hud.eval.cli.render.page import cell, marked, with_after_agent
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.job import Job
 from hud.eval.store import StoreError
 from hud.eval.store.location import jobs_folder, list_jobs
 from hud.eval.store.reader import reading
-from hud.eval.store.totals import spending_in, taken_over_in
+from hud.eval.store.totals import after_agent_in, spending_in, taken_over_in
 
 _HEADER = (
     "job",
@@ -93,10 +93,10 @@ def _entry(job_id: str, folder: Path) -> dict[str, Any]:
     try:
         with reading(folder) as reader:
             job = reader.overview()
-        spent, taken_over = spending_in(folder), taken_over_in(folder)
+        spent, taken_over, after_agent = spending_in(folder), taken_over_in(folder), after_agent_in(folder)
     except StoreError as error:
         return {"job_id": job_id, "path": str(folder), "status": "unreadable", "problem": str(error)}
-    return {**job.as_data(), "taken_over": taken_over, "usage": asdict(spent)}
+    return {**job.as_data(), "taken_over": taken_over, "after_agent": after_agent, "usage": asdict(spent)}
 
 
 def _row(entry: dict[str, Any]) -> list[str]:
@@ -111,7 +111,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
         entry["status"],
         marked(cell(entry["reward"]), entry["taken_over"]),
         f"{entry['graded']}/{entry['total'] + entry['missing']}",
-        str(entry["errors"]),
+        with_after_agent(entry["errors"], entry["after_agent"]),
         cell(entry["reward_errors_as_zero"]),
         f"{spent.tokens:,}" if spent else "-",
         spent.cost if spent else "-",

@@ -117,5 +117,6 @@ def _verdict(reward: float | None, state: str, taken_over: bool) -> str:
     return verdict + (", taken over by a person" if taken_over else "")
 
 
-def _headline(error: dict[str, str]) -> str:
-    return "{type} in {phase} ({fault}): {message}".format_map(error)
+def _headline(error: dict[str, Any]) -> str:
+    note = ", after the agent" if error["after_agent"] else ""
+    return "{type} in {phase} ({fault}){}: {message}".format(note, **error)

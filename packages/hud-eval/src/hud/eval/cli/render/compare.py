@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from hud.eval.analysis.comparison import Comparison, Difference, Move
 from hud.eval.analysis.summary import Mean, figure, mean_as_data
-from hud.eval.cli.render.page import Page, cell, count, marked, one_line
+from hud.eval.cli.render.page import Page, cell, count, marked, one_line, with_after_agent
 from hud.eval.cli.render.report import spending_of
 from hud.eval.job import Job
 from hud.eval.store.database import snapshot
@@ -115,7 +115,7 @@ def _row(label: str, mean: Mean) -> list[str]:
         label,
         marked(cell(mean.reward), mean.taken_over),
         str(mean.graded),
-        str(mean.errors),
+        with_after_agent(mean.errors, mean.after_agent),
         cell(mean.reward_errors_as_zero),
     ]
 
@@ -127,7 +127,8 @@ def _moves(title: str, moves: Sequence[Move]) -> list[list[str]]:
         as_zero = f"{figure(a.reward_errors_as_zero)}, {figure(b.reward_errors_as_zero)}"
         change = marked(_signed(move.change), a.taken_over + b.taken_over)
         means = [marked(figure(side.reward), side.taken_over) for side in (a, b)]
-        rows.append([move.slug, change, *means, f"{a.graded}, {b.graded}", as_zero])
+        graded = ", ".join(with_after_agent(side.graded, side.after_agent) for side in (a, b))
+        rows.append([move.slug, change, *means, graded, as_zero])
     if len(moves) > _MOST_MOVES:
         rows.append([f"and {len(moves) - _MOST_MOVES} more, which --json lists"])
     return rows

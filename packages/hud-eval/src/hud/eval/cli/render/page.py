@@ -103,6 +103,11 @@ def marked(reward: str, taken_over: int) -> str:
     return ("*" if taken_over else "") + reward
 
 
+def with_after_agent(runs: int, after_agent: int) -> str:
+    """A count of runs, and beside it how many failed after the agent, if any did."""
+    return f"{runs} ({after_agent} after agent)" if after_agent else str(runs)
+
+
 def span(interval: Interval | None) -> str:
     return " to ".join(map(figure, interval)) if interval else "-"
 

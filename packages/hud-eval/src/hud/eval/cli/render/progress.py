@@ -8,6 +8,7 @@ from typing import NamedTuple, Self, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.eval.analysis.causes import keeps_reward, signature
 from hud.eval.analysis.spending import Spending
@@ -30,6 +31,7 @@ class _Tally(NamedTuple):
     errors: int
     reward: float
     taken_over: int
+    after_agent: int
     spent: Spending
 
     @property
@@ -37,7 +39,9 @@ class _Tally(NamedTuple):
         return self.graded + self.errors
 
     def __str__(self) -> str:
-        return describe(self.reward if self.graded else None, self.graded, self.errors, self.taken_over)
+        return describe(
+            self.reward if self.graded else None, self.graded, self.errors, self.taken_over, self.after_agent
+        )
 
 
 class Progress:
@@ -55,6 +59,7 @@ class Progress:
             errors=len(earlier) - len(rewards),
             reward=mean(rewards) if rewards else 0.0,
             taken_over=sum(run.taken_over and run.reward is not None for run in earlier),
+            after_agent=sum(map(failed_after_agent, earlier)),
             spent=Spending.of_runs(earlier),
         )
         self._causes: set[tuple[str, ...]] = set()
@@ -71,7 +76,7 @@ class Progress:
             self._footer.__exit__(*exception)
 
     def add(self, run: Run) -> None:
-        graded, errors, reward, taken_over, spent = self._tally
+        graded, errors, reward, taken_over, after_agent, spent = self._tally
         if run.reward is None:
             errors += 1
         else:
@@ -80,7 +85,7 @@ class Progress:
             taken_over += run.taken_over
         if run.usage or run.failed_attempts:
             spent = Spending.of([spent, Spending.of_runs([run])])
-        self._tally = _Tally(graded, errors, reward, taken_over, spent)
+        self._tally = _Tally(graded, errors, reward, taken_over, after_agent + failed_after_agent(run), spent)
 
         if self._footer:
             if run.error and self._is_new_cause(run):
@@ -138,7 +143,7 @@ class Progress:
         filled = min(width, width * tally.done // max(1, self._total))
         bar = ("━" * filled, "green"), ("─" * (width - filled), "dim")
         figures = Text(str(tally)) if tally.done else Text("waiting for the first rollout to end", "dim")
-        figures.highlight_regex(r"\b[1-9]\d* errors?$", "red")
+        figures.highlight_regex(r"\b[1-9]\d* errors?\b", "red")
         lines = [Text.assemble(*bar, (counts, "bold"), (self._times(tally.done), "dim")), figures]
         return [*lines, Text(str(tally.spent), "dim")] if tally.spent else lines
 

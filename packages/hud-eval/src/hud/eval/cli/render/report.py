@@ -16,7 +16,7 @@ from hud.eval.analysis.causes import Cause, causes_of, users_frames
 from hud.eval.analysis.spending import Spending
 from hud.eval.analysis.statistics import ROUNDING
 from hud.eval.analysis.summary import Mean, Summary, figure, mean_as_data, natural_order
-from hud.eval.cli.render.page import Page, cell, count, duration, marked, one_line, span
+from hud.eval.cli.render.page import Page, cell, count, duration, marked, one_line, span, with_after_agent
 from hud.eval.job import Job
 from hud.eval.store import StoreError
 from hud.eval.store.totals import spending_in
@@ -99,7 +99,7 @@ def _print_cause(page: Page, cause: Cause) -> None:
             f"{count(len(cause.runs), 'run')}: {one_line(error.type)}",
             "bold yellow" if is_graded else "bold red",
         ),
-        f" in {error.phase} ({error.fault})" + (", still graded" if is_graded else ""),
+        f" in {error.phase} ({error.fault})" + _consequence(error, is_graded),
     )
     if message := one_line(error.message, 400):
         others = len(cause.messages) - 1
@@ -113,6 +113,12 @@ def _print_cause(page: Page, cause: Cause) -> None:
     if error.output.strip():
         page.line("The environment's last output:", indent=2)
         page.quote(_tail(error.output, _OUTPUT_LINES), indent=4)
+
+
+def _consequence(error: RunError, is_graded: bool) -> str:
+    if error.after_agent:
+        return ", given 0" if is_graded else ", after the agent"
+    return ", still graded" if is_graded else ""
 
 
 def _tail(text: str, most: int) -> list[str]:
@@ -144,7 +150,7 @@ def _table(title: str, parts: Mapping[str, Mean]) -> list[list[str]]:
         part = parts[label]
         # One task's interval answers another question, and would look the surest in the table.
         interval = span(part.ci95 if part.tasks > 1 else None)
-        counts = [str(part.graded), str(part.errors)]
+        counts = [str(part.graded), with_after_agent(part.errors, part.after_agent)]
         reward = marked(cell(part.reward), part.taken_over)
         rows.append([label or '""', reward, *counts, cell(part.reward_errors_as_zero), interval])
     if len(parts) > _MOST_ROWS:
@@ -170,6 +176,9 @@ def _notes(runs: Sequence[Run], summary: Summary) -> Iterator[str]:
         )
         where = ", ".join(f"{number} {level}" for level, number in sorted(levels.items()))
         yield f"No RL signal in {len(flat)} of {count(summary.groups, 'group')} (equal rewards: {where})"
+    if summary.after_agent:
+        failed = count(summary.after_agent, "run")
+        yield f"Failed after the agent, which may have caused that: {failed}, ranked lowest for training"
     if summary.taken_over:
         helped = count(summary.taken_over, "run")
         yield f"* Taken over by a person: {helped}, counted here but left out of training data"
@@ -203,7 +212,9 @@ def _parts(parts: Mapping[str, Mean]) -> dict[str, Any]:
 
 
 def _cause(cause: Cause) -> dict[str, Any]:
-    example = {name: getattr(cause.example, name) for name in ("phase", "fault", "type", "message")}
+    example = {
+        name: getattr(cause.example, name) for name in ("phase", "fault", "type", "message", "after_agent")
+    }
     return {**example, "runs": len(cause.runs), "trace_id": cause.runs[0].trace_id}
 
 
@@ -237,5 +248,5 @@ def _answer(content: object) -> object:
         return ascii(content)
 
 
-def _error(error: RunError) -> dict[str, str]:
+def _error(error: RunError) -> dict[str, Any]:
     return {name: getattr(error, name) for name in _ERROR_FIELDS}

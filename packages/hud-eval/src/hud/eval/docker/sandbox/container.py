@@ -40,6 +40,7 @@ class Status:
         exit_code: That of the image's own command, once it has ended.
         unstarted: Why that command could not be run.
         unfenced: Why its servers could not be kept to its loopback.
+        memory_kills: How many of its processes the kernel has killed for want of memory.
     """
 
     ports: set[int] = field(default_factory=set)
@@ -47,6 +48,7 @@ class Status:
     exit_code: int | None = None
     unstarted: str = ""
     unfenced: str = ""
+    memory_kills: int = 0
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
@@ -59,6 +61,7 @@ class Status:
             int(last["exited"]) if "exited" in last else None,
             last.get("unstarted", ""),
             last.get("unfenced", ""),
+            int(last.get("memory-kills", 0)),
         )
 
 
@@ -86,6 +89,7 @@ class AttachedContainer(GuestSandbox):
         self.ports = sorted(
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
         )
+        self.memory_mb: int | None = None  # Its limit, if it has one.
         self.companions = itertools.count(1)
         self._noted = Tail()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()

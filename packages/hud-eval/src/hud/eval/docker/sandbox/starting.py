@@ -60,6 +60,7 @@ async def attached(
         else:
             way = "127.0.0.1", await _reach(container, stack), []
         sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv)
+        sandbox.memory_mb = config["HostConfig"].get("Memory", 0) >> 20 or None
         await _greet(sandbox)
         yield sandbox
 

@@ -81,7 +81,9 @@ class Controller:
 
     def __init__(self, sandbox: AttachedContainer, command: Process, seconds: float) -> None:
         self.names: list[str] = []
-        self._sandbox, self._command, self._seconds = sandbox, command, seconds
+        self.sandbox, self._command, self._seconds = sandbox, command, seconds
+        self.was_killed_while_idle = False
+        self._is_idle = False
         self._unread = bytearray()
         self._has_reply, self._has_printed = asyncio.Event(), asyncio.Event()
         self._relaying = asyncio.create_task(self._relay())
@@ -92,7 +94,7 @@ class Controller:
         reply = await self._ask_in_time("prepare", **calls)
         if name := reply.get("unknown"):
             message = f"hud_controller has no function {name!r}; {suggest(name, reply['names'])}"
-            raise EnvironmentFailedError(Failure("LookupError", message), self._sandbox.output())
+            raise EnvironmentFailedError(Failure("LookupError", message), self.sandbox.output())
         for advice in reply["advice"]:
             warn_once(advice)
 
@@ -102,6 +104,7 @@ class Controller:
 
     async def evaluate(self, call: Call, answer: Any) -> object:
         """Call a function that grades the task, and give what it returns."""
+        await self._ask(call.function, "ping")  # So that a death before the call is not put down to it.
         return await self._ask(call.function, "evaluate", **dict(call), answer=answer)
 
     async def load(self, files: PackageFiles | None) -> dict[str, Any]:
@@ -120,11 +123,12 @@ class Controller:
                 return dict(await self._ask("the import of hud_controller", request, **arguments))
         except DeadlinePassedError:
             message = f"importing hud_controller took over {self._seconds:g} s (startup_timeout_s)"
-            raise EnvironmentFailedError(Failure("TimeoutError", message), self._sandbox.output()) from None
+            raise EnvironmentFailedError(Failure("TimeoutError", message), self.sandbox.output()) from None
 
     async def _ask(self, what: str, request: str, **arguments: Any) -> Any:
         was_running = not self._relaying.done()
         self._command.send_signal(signal.SIGCONT)  # The agent may have stopped it.
+        self._is_idle = request == "ping"
         try:
             await self._command.write(json.dumps([request, arguments]).encode() + b"\n")
             await self._has_reply.wait()
@@ -134,22 +138,25 @@ class Controller:
         if not self._unread.endswith(b"\n"):
             raise await self._death(f"during {what}" if was_running else f"before {what} could be called")
         reply, self._unread = json.loads(self._unread), bytearray()
+        self._is_idle = True
         if not self._relaying.done():
             self._has_reply.clear()
         if "error" in reply:
             await self._hear_out()
-            raise EnvironmentFailedError(Failure(**reply["error"]), self._sandbox.output())
+            raise EnvironmentFailedError(Failure(**reply["error"]), self.sandbox.output())
         return reply["value"]
 
     async def _relay(self) -> int:
         try:
-            return await self._command.relay(self._receive)
+            end = await self._command.relay(self._receive)
+            self.was_killed_while_idle = self._is_idle and end == -signal.SIGKILL
+            return end
         finally:
             self._has_reply.set()
 
     async def _receive(self, chunk: bytes, is_printed: bool) -> None:
         if is_printed:
-            self._sandbox.note_output(chunk)
+            self.sandbox.note_output(chunk)
             self._has_printed.set()
         else:
             self._unread += chunk
@@ -158,16 +165,16 @@ class Controller:
 
     async def _death(self, when: str) -> Exception:
         end = await self._relaying
-        self._sandbox.check()
+        self.sandbox.check()
         is_signal = -end in set(signal.Signals)
         how = f"was killed by {signal.Signals(-end).name}" if is_signal else f"exited with code {end}"
         return EnvironmentFailedError(
-            Failure("ControllerDied", f"the controller's process {how} {when}"), self._sandbox.output()
+            Failure("ControllerDied", f"the controller's process {how} {when}"), self.sandbox.output()
         )
 
     async def _show_stack(self, what: str) -> None:
         """A call is cancelled when it takes too long, and the error then shows the container's output."""
-        self._sandbox.note_output(f"\n{what} had not returned:\n".encode())
+        self.sandbox.note_output(f"\n{what} had not returned:\n".encode())
         self._has_printed.clear()
         self._command.send_signal(signal.SIGUSR1)
         with suppress(TimeoutError):

@@ -12,8 +12,9 @@ from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
 from hud.eval.docker.sandbox.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
+from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.protocol.capability import Capability
-from hud.protocol.errors import EnvironmentFailedError
+from hud.protocol.errors import EnvironmentFailedError, KnownFaultError
 from hud.protocol.gym import Call, CustomGym, GymRow
 from hud.protocol.task import Task
 from hud.sandbox.wire import RefusedError
@@ -27,6 +28,12 @@ class _Started:
     containers: Sequence[AttachedContainer]
     controller: Controller | None
     served: Set[int]
+
+    def __post_init__(self) -> None:
+        self._incidents = GymIncidents(self.containers, [self.controller] if self.controller else [])
+
+    async def incidents(self) -> Sequence[KnownFaultError]:
+        return await self._incidents.incidents()
 
     async def set_up(self, call: Call) -> None:
         assert self.controller is not None

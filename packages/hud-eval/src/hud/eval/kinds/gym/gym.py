@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.protocol.capability import Capability
+from hud.protocol.errors import KnownFaultError
 from hud.protocol.gym import Call
 
 
@@ -18,6 +19,9 @@ class Gym(Protocol):
     @property
     def containers(self) -> Sequence[AttachedContainer]:
         """Its containers. Errors show their output, and losing one is a fault of the infrastructure."""
+
+    async def incidents(self) -> Sequence[KnownFaultError]:
+        """Give its mishaps so far, as a `Reporting` daemon does."""
 
     async def set_up(self, call: Call) -> None:
         """Make one of the row's setup calls."""

@@ -8,10 +8,11 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from hud._async.tasks import cancel_and_join
 from hud.environment.env import Environment
+from hud.environment.internals import internals_of
 from hud.environment.serving.server import bind
 from hud.eval.common.in_process import InProcessRuntime
 from hud.eval.docker.api.errors import ContainerLostError
@@ -44,6 +45,7 @@ async def serving_gym(gym: Gym, row: GymRow) -> AsyncIterator[Runtime]:
 
 def _environment_of(gym: Gym, row: GymRow) -> Environment:
     env = Environment(GYM_ENV, capabilities=gym.capabilities)
+    internals_of(env).reporters.append(gym)
 
     @env.template(id=GYM_TEMPLATE)
     async def play(**args: Any) -> AsyncGenerator[Any, Any]:
@@ -92,6 +94,10 @@ class _GymRuntime(InProcessRuntime):
         if len(self.gym.containers) == 1:
             return "".join(container.output() for container in printed)
         return "\n".join(f"[{container.image.name}]\n{container.output()}" for container in printed)
+
+    def blame_for_exit(self) -> Literal["agent"] | None:
+        exits = (it.container.exit for it in self.gym.containers)
+        return "agent" if any(exit and exit.is_past_own_limit for exit in exits) else None
 
     def exit_reason(self) -> str | None:
         try:

@@ -11,13 +11,14 @@ from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
 from hud.eval.kinds.gym.controller import PACKAGE, Controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
+from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.web_gym.calls import CONTROLLER_PREFIX, built_in
 from hud.eval.kinds.web_gym.container import ContainerBrowser, browser_gym, browser_in
 from hud.eval.kinds.web_gym.page import Page
 from hud.eval.kinds.web_gym.services import assign_ports, check_alive, ports_in, start_controllers
 from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS, Step
 from hud.protocol.capability import Capability
-from hud.protocol.errors import suggest
+from hud.protocol.errors import KnownFaultError, suggest
 from hud.protocol.gym import BROWSER, Call, GymRow
 from hud.protocol.task import Task
 
@@ -37,6 +38,11 @@ class _WebGym:
         self._page = Page(browser.session.chromium)
         self._services = services
         self._controllers = controllers
+        self._incidents = GymIncidents(self.containers, controllers)
+
+    async def incidents(self) -> Sequence[KnownFaultError]:
+        """Give its containers' mishaps, and the closing of its browser."""
+        return [*await self._incidents.incidents(), *await self._browser.session.incidents()]
 
     async def prepare(self, row: GymRow) -> None:
         """Find the row's mistakes before an agent's work is spent on it."""

@@ -106,6 +106,9 @@ class _Service:
         self._setups_to_come -= 1
         self._close_seal()
 
+    def ping(self) -> None:
+        pass
+
     def evaluate(self, function: str, args: list[Any], answer: Any) -> Any:
         importlib.invalidate_caches()
         call = partial(self._call, function, args, True, answer)

@@ -18,7 +18,7 @@ export function causesPanel(key, { causes, more_causes: more }, params) {
         "div",
         h("a.strong", { href, "aria-current": isOn && "true" }, cause.type),
         h("p.message", { title: cause.message }, cause.message),
-        h("p.soft", where, cause.is_graded && " · still graded"),
+        h("p.soft", where, cause.after_agent ? " · after the agent" : cause.is_graded && " · still graded"),
       ),
       h("a", { href: rolloutLink(key, cause.example, { cause: cause.cause }) }, "Example"),
     );

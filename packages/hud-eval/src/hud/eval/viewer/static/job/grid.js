@@ -13,6 +13,7 @@ const KINDS = {
   failed: "Below full marks",
   ungraded: "Ungraded",
   errors: "With any error",
+  after_agent: "Failed after the agent",
   limited: "Stopped before finishing",
   running: "Running",
   taken_over: "Taken over",

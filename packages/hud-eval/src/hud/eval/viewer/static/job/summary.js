@@ -31,6 +31,12 @@ function warnings(job, figures) {
       callout("warn", `${count(job.missing, "rollout")} to go. `, resume, " runs them."),
     job.is_mixed &&
       callout("warn", "It was resumed with another agent or environment, so its rewards come from both."),
+    figures?.mean.after_agent > 0 &&
+      callout(
+        "warn",
+        h("a", { href: linkWith({ show: "after_agent" }) }, count(figures.mean.after_agent, "rollout")),
+        " failed after the agent, which may have caused that. For training, each is its group’s worst.",
+      ),
     figures?.mean.taken_over > 0 &&
       callout("helped", "* A person took over ", helped, ", so the mean does not measure the agent alone."),
   ];

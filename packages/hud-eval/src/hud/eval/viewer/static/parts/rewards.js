@@ -11,7 +11,8 @@ export function cell(attempt, href, attributes) {
   if (!attempt) return h("span.cell.waiting", { title: "Not started" });
   const { state, reward, error, taken_over: takenOver } = attempt;
   const kind = state !== "final" ? state : reward == null ? "ungraded" : "graded";
-  const title = [verdict(attempt), error, takenOver && "taken over by a person"].filter(Boolean).join(" · ");
+  const notes = [error, attempt.after_agent && "failed after the agent", takenOver && "taken over by a person"];
+  const title = [verdict(attempt), ...notes].filter(Boolean).join(" · ");
   const text = { running: "", abandoned: "–", retried: "!", ungraded: "!" }[kind] ?? brief(reward);
   const element = h("a.cell", { href, title, class: kind, "aria-label": title, ...attributes }, text);
   element.style.setProperty("--reward", percent(reward ?? 0));
@@ -29,10 +30,12 @@ export function marked(value, takenOver, format = figure) {
   return [format(value), value != null && takenOver > 0 && h("abbr.helped-mark", { title }, "*")];
 }
 
+const afterAgent = (mean) => (mean.after_agent > 0 ? ` · ${whole(mean.after_agent)} failed after the agent` : "");
+
 export const denominator = (mean) =>
   mean.reward_errors_as_zero == null
     ? "no results"
-    : `over ${whole(mean.graded)} graded · ${figure(mean.reward_errors_as_zero)} with errors as zero`;
+    : `over ${whole(mean.graded)} graded · ${figure(mean.reward_errors_as_zero)} with errors as zero${afterAgent(mean)}`;
 
 export const meanHeadings = () => ["Mean", "Graded", "Errors as 0"].map((text) => h("th.number", text));
 
@@ -40,7 +43,11 @@ export function meanColumns(mean, missing = 0) {
   const total = mean.graded + mean.errors + missing;
   return [
     h("td.number.strong", marked(mean.reward, mean.taken_over)),
-    h("td.number.soft", total ? `${whole(mean.graded)}/${whole(total)}` : "–"),
+    h(
+      "td.number.soft",
+      total ? `${whole(mean.graded)}/${whole(total)}` : "–",
+      mean.after_agent > 0 && h("span.bad", { title: "Failed after the agent" }, ` (${whole(mean.after_agent)} after)`),
+    ),
     h("td.number.soft", figure(mean.reward_errors_as_zero)),
   ];
 }

@@ -25,7 +25,7 @@ export function errorPanels(key, error, teardownError) {
   const errorPanel = (title, it) => {
     const node = panel(
       title,
-      h("span.soft", `in ${it.phase} · ${FAULTS[it.fault] ?? it.fault}`),
+      h("span.soft", `in ${it.phase} · ${FAULTS[it.fault] ?? it.fault}`, it.after_agent && " · after the agent"),
       h(
         "div.body",
         h("div", h("p.strong.bad", it.type), text(key, it.message)),
