@@ -31,7 +31,7 @@ LAYERS = [
     ["hud.eval.viewer"],
     ["hud.eval"],
     ["hud.eval.ray"],
-    ["hud.eval.training"],
+    ["hud.eval.training", "hud.eval.checking"],
     ["hud.eval.store"],
     ["hud.eval.scheduling"],
     ["hud.eval.rollouts"],

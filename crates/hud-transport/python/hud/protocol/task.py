@@ -79,7 +79,7 @@ class Task(BaseModel):
         id: The id of the template in that environment.
         args: The template's arguments, which must fit JSON.
         slug: A name that is unique in a taskset. By default, the id and a digest of the arguments.
-        validation: Data that is saved with the row, and not otherwise used.
+        validation: The tool calls that solve it, which `hud check --agent validation` runs.
         agent_config: Settings of the agent for this row, such as `timeout_seconds`.
         columns: Labels to break a job's results down by.
         runtime_config: The image or Compose project to run in, and its resources and limits.

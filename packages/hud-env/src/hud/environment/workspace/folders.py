@@ -40,6 +40,11 @@ class Folders:
         self._is_fixed = root is not None
         self._settings = settings
 
+    @property
+    def is_disposable(self) -> bool:
+        """Whether all that an isolated shell can write to is removed at the end."""
+        return not self._is_fixed and not self._writable_mounts()
+
     @asynccontextmanager
     async def prepared(self) -> AsyncIterator[None]:
         """Wait for a fixed root, and make and fill the folders. All but a fixed root are removed on exit."""

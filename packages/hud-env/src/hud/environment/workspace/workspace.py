@@ -308,6 +308,7 @@ class Workspace:
                 share = partial(sandbox.share_files, is_thorough=True)
                 serving = serving_ssh(sandbox, name, user, isolation=sandbox.isolation, on_login=share)
                 async with serving as capability:
+                    capability.params["is_disposable"] = self._folders.is_disposable
                     self._live = sandbox, capability
                     yield capability
             finally:

@@ -15,5 +15,5 @@ async def serving_shell(container: AttachedContainer) -> AsyncIterator[Capabilit
         yield None
         return
     async with serving_ssh(container, "shell", "agent", shell=shells[0]) as capability:
-        capability.params["shell"] = shells[0]
+        capability.params.update(shell=shells[0], isolation="container", is_disposable=True)
         yield capability

@@ -1,0 +1,1 @@
+"""Finding the tasks that break, pay for nothing, can be cheated or can't be solved."""
