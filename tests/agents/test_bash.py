@@ -60,6 +60,17 @@ async def test_the_models_exit_trap_does_not_run_when_its_turn_ends():
     assert (await keep().run(agent)).reward == 1
 
 
+@pytest.mark.parametrize("options", ["", "set -E;", "set -Eeuo pipefail;"])
+async def test_an_err_trap_runs_only_when_it_would_in_bash(options):
+    *_, before, failed, after = await outputs(
+        f"{options} trap 'echo trapped >> log' ERR; : > log; test -f absent && echo there",
+        "cat log",
+        "false; echo next",
+        "cat log",
+    )
+    assert (before, failed, after) == ("(no output)", "next", "trapped")
+
+
 STATE = (
     "cd /tmp; plain='it'\\''s\n\xe9'; export KEPT=1; unset LANG; declare -A map=([k]=v)"
     "; alias hi='echo hello'; umask 077; set -o pipefail; shopt -s extglob\n"

@@ -55,8 +55,8 @@ class TableReader(ABC):
             else:
                 problem = "no column is named after one of the template's arguments"
             raise TaskFileError(
-                f"{self._name}:{table.header.line}: {problem} ({arguments}) or id, "
-                "or say which column fills each, with --rename COLUMN=ARGUMENT (rename= in Python)"
+                f"{self._name}:{table.header.line}: {problem} ({arguments}) or id. "
+                "To say which column fills each, use --rename COLUMN=ARGUMENT (rename= in Python)"
             )
         for record in table.body:
             with self._at(record):

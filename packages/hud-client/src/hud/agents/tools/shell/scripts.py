@@ -81,10 +81,13 @@ class Scripts:
         """Return the lines that run a command, and report on it. Its redirections last only that long."""
         output, reports = self._descriptors
         hidden = f"{output}>&-" if self.is_bash else f"{output}>&- {reports}>&-"
-        status = f"(exit {last_status})\n" if last_status else ""
+        # A failure before `&&` sets `$?`, but runs no ERR trap and ends no shell.
+        status = f"(exit {last_status}) && :\n" if last_status else ""
         # This expands to nothing, and makes an error's line number count from the command's first line.
         from_line_1 = "${0:0:(LINENO=1,0)}" if self.is_bash else ""
         line = f"\\eval {from_line_1}{shlex.quote(command)} </dev/null >&{output} 2>&{output} {hidden}"
+        if self.is_bash:  # Only through `builtin` do `set -e` and that trap still hold for what is evaluated.
+            line = f"\\builtin {line} && :"
         # After an unclosed quote in `eval`, bash needs an empty line to find its place again.
         return f"{status}{line}\n\n{self._report('$?')}\n"
 
@@ -114,6 +117,7 @@ kill -TERM {self.pid}; kill -CONT {self.pid}; exit 0"""
         mark, printf = f"{self.mark[:3]} {self.mark[3:]}", "\\command printf %s"
         end_output = "" if status == "exited" else f"{printf} {mark} >&{output}; "
         state = _BASH_STATE if self.is_bash else _SH_STATE
-        return f"""{{ {printf} {mark} "{status}" {mark}; \\set +evx; {end_output}(\\set +f
+        traps = "; \\builtin trap - ERR DEBUG RETURN" if self.is_bash else ""
+        return f"""{{ {printf} {mark} "{status}" {mark}; \\set +evx; {end_output}(\\set +f{traps}
 {_CHILDREN.format("$$")}; {printf} {mark}
 {state}; {printf} {mark}); }} >&{reports} 2>/dev/null"""
