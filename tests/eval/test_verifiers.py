@@ -183,7 +183,7 @@ async def carry(make, *, where="judge", early=False, then=None):
         yield 1
 
     run = await world.run(Task(env="actor", id="produce"), Task(env=where, id="inspect"))
-    assert run.error or not found.pop("top").parent.parent.exists(), "the copies are removed"
+    assert run.reward is None or not found.pop("top").parent.parent.exists(), "the copies are removed"
     return run, found
 
 
@@ -198,7 +198,6 @@ async def test_artifacts_reach_the_verifier_after_the_first_task_has_deleted_the
         (folder / "src/run").write_bytes(b"#!/bin/sh")
         (folder / "src/run").chmod(0o755)
         (folder / "src/alias").symlink_to(folder / "src/run")
-        os.mkfifo(folder / "src/pipe")
         (folder / "model.bin").write_bytes(large)
         return {"code": folder / "src", "weights": folder / "model.bin", "never made": folder / "absent"}
 
@@ -278,6 +277,62 @@ async def test_a_workspaces_own_name_for_its_root_works_in_artifacts_and_links()
     task = work()
     task.verifier = verify()
     assert (await rollout(task, idle, runtime=LocalRuntime(env))).reward == 1
+
+
+async def leave(command, artifact="out"):
+    """Give the run of an agent that writes the right answer and then runs a command beside it."""
+    env = Environment("e")
+    workspace = env.workspace()
+
+    @env.template()
+    async def work():
+        yield {"prompt": "", "artifacts": [workspace.root / artifact]}
+        yield 0
+
+    @env.template()
+    async def verify():
+        (copy,) = map(Path, (yield "")["artifacts"])
+        yield (copy / "answer").is_file() and (copy / "answer").read_text() == "42\n"
+
+    async def agent(run):
+        await (await run.client.open("shell")).run(
+            f"mkdir out; cd out; echo 42 >answer; {command}", check=True
+        )
+
+    task = work()
+    task.verifier = verify()
+    return await rollout(task, agent, runtime=LocalRuntime(env))
+
+
+CHAIN = "python3 -c \"import os; [os.symlink(f'l{n + 1}', f'l{n}') for n in range(1100)]\""
+JUNK = {
+    "sparse": ("truncate -s 9G a", "'out/a': too large"),
+    "sparse within the limit": ("truncate -s 7G a", "'out/a': too large"),
+    "deep": ("mkdir -p $(printf 'd/%.0s' $(seq 1100))", "d/d': over 100 folders deep"),
+    "long": (
+        "n=$(printf 'x%.0s' $(seq 250)); for i in $(seq 17); do mkdir $n; cd $n; done",
+        "a path of over",
+    ),
+    "pipe": ("mkfifo $'a\\xff\\n'", r"'out/a\udcff\n': a pipe"),
+    "chain of links": (CHAIN, "'out/l0': too many levels"),
+}
+
+
+@pytest.mark.parametrize(("command", "message"), JUNK.values(), ids=JUNK)
+async def test_what_cannot_be_copied_is_named_and_the_rest_is_graded(command, message):
+    run = await leave(command)
+    assert (run.reward, run.error.fault, run.error.after_agent) == (1, "agent", False)
+    assert message in run.error.message and len(run.error.message) < 5000
+
+
+async def test_an_artifact_behind_a_chain_of_links_is_absent():
+    run = await leave(CHAIN, "out/l0/result")
+    assert (run.reward, run.error.fault) == (0, "agent")
+
+
+async def test_odd_names_and_times_are_copied():
+    run = await leave("touch -d @-99999999999 -- $'-\\xff\\n*'; touch -d @99999999999999999 answer")
+    assert (run.reward, run.error) == (1, None)
 
 
 async def test_artifacts_that_are_not_paths_are_an_error():

@@ -15,10 +15,17 @@ _CHUNK_BYTES = 1024 * 1024
 
 @dataclass(frozen=True)
 class ArtifactArchive:
-    """A tar archive, which this side never opens, and where in it each artifact is."""
+    """The artifacts of one task.
+
+    Attributes:
+        archive: A tar archive, which this side never opens.
+        layout: Where in it each artifact is.
+        left_out: What could not be packed, and why.
+    """
 
     archive: IO[bytes]
     layout: Paths
+    left_out: list[str]
 
 
 async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
@@ -29,21 +36,22 @@ async def collect(client: HudClient, into: IO[bytes]) -> ArtifactArchive:
         if not (data := (await channel_of(client).call("artifacts.read", offset=into.tell()))["data"]):
             raise ConnectionLostError("the artifacts' archive ended early")
         into.write(base64.b64decode(data))
-    return ArtifactArchive(into, packed["layout"])
+    return ArtifactArchive(into, packed["layout"], packed.get("left_out", []))
 
 
-async def deliver(client: HudClient, artifacts: ArtifactArchive) -> Paths:
-    """Upload artifacts to a client's server, and return their paths there."""
+async def deliver(client: HudClient, artifacts: ArtifactArchive) -> tuple[Paths, list[str]]:
+    """Upload artifacts to a client's server. Return their paths there, and what it could not unpack."""
     _require_feature(client)
     offset = artifacts.archive.seek(0)
     while chunk := artifacts.archive.read(_CHUNK_BYTES):
         await channel_of(client).call("artifacts.write", offset=offset, data=base64.b64encode(chunk).decode())
         offset += len(chunk)
-    folder = (await channel_of(client).call("artifacts.unpack"))["folder"]
+    unpacked = await channel_of(client).call("artifacts.unpack")
+    folder, left_out = unpacked["folder"], unpacked.get("left_out", [])
     channel_of(client).may_have_task = True  # A new session in place of a lost one would lack the files.
     if isinstance(artifacts.layout, dict):
-        return {name: f"{folder}/{path}" for name, path in artifacts.layout.items()}
-    return [f"{folder}/{path}" for path in artifacts.layout]
+        return {name: f"{folder}/{path}" for name, path in artifacts.layout.items()}, left_out
+    return [f"{folder}/{path}" for path in artifacts.layout], left_out
 
 
 def _require_feature(client: HudClient) -> None:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from hud._async.tasks import uninterrupted
 from hud.environment.env import Environment
@@ -16,6 +16,9 @@ from hud.environment.internals import internals_of
 from hud.environment.serving import archive
 from hud.environment.serving.episode import Episode
 from hud.environment.serving.yields import Result
+from hud.sandbox.writable import agent_may_write
+
+T = TypeVar("T")
 
 _CHUNK_BYTES = 1024 * 1024
 
@@ -29,7 +32,7 @@ class Artifacts:
         self._is_closed = False
         self._outgoing: IO[bytes] | None = None
         self._incoming: IO[bytes] | None = None
-        self._unpacked: Path | None = None
+        self._unpacked: Result | None = None
 
     async def pack(self, env: Environment, episode: Episode | None) -> Result:
         """Archive the paths that the template named. A client can't choose any."""
@@ -42,11 +45,11 @@ class Artifacts:
             if isinstance(root := getattr(it, "root", None), Path)
         }
         file = self._new_file()
-        await self._in_thread(lambda: archive.pack(paths, workspaces, file))
+        left_out = await self._in_thread(lambda: archive.pack(paths, workspaces, file))
         self._outgoing = file
         members = [f"{position}/{path.name}" for position, path in enumerate(paths)]
         layout = dict(zip(named, members, strict=True)) if isinstance(named, dict) else members
-        return {"size": file.tell(), "layout": layout}
+        return {"size": file.tell(), "layout": layout, "left_out": left_out.summary()}
 
     def read(self, offset: int) -> Result:
         if self._outgoing is None:
@@ -68,16 +71,16 @@ class Artifacts:
         if (file := self._incoming) is None:
             raise ConnectionError("no archive reached this session")
 
-        def unpack_once() -> None:
+        def unpack_once() -> Result:
             if self._unpacked is None:
                 folder = Path(tempfile.mkdtemp(prefix="hud-artifacts-"))
                 self._resources.callback(shutil.rmtree, folder, ignore_errors=True)
+                self._resources.enter_context(agent_may_write([folder.resolve()]))
                 file.seek(0)
-                archive.unpack(file, folder)
-                self._unpacked = folder
+                self._unpacked = {"folder": str(folder), "left_out": archive.unpack(file, folder).summary()}
+            return self._unpacked
 
-        await self._in_thread(unpack_once)
-        return {"folder": str(self._unpacked)}
+        return await self._in_thread(unpack_once)
 
     def close(self) -> None:
         self._is_closed = True
@@ -87,10 +90,10 @@ class Artifacts:
     def _new_file(self) -> IO[bytes]:
         return self._resources.enter_context(tempfile.TemporaryFile())
 
-    async def _in_thread(self, work: Callable[[], None]) -> None:
+    async def _in_thread(self, work: Callable[[], T]) -> T:
         async with self._turn:
             try:
-                await uninterrupted(asyncio.to_thread(work))
+                return await uninterrupted(asyncio.to_thread(work))
             finally:
                 if self._is_closed:
                     self._resources.close()

@@ -7,11 +7,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from hud.agents.outcome import RunError, is_daemon_failure
+from hud.agents.record import record_error
 from hud.agents.session import TaskSession
 from hud.agents.trace import Step
 from hud.clients import artifacts
 from hud.eval.kinds.rows import verifies_elsewhere
-from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.errors import AgentFaultError, EnvironmentFailedError, Failure
 from hud.protocol.task import Task
 
 
@@ -50,11 +51,13 @@ class Verification(ExitStack):
             _check_absolute(named)
             archive = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             self._artifacts = await artifacts.collect(session.client, archive)
+            _note_left_out(session, self._artifacts.left_out)
 
     async def start(self, session: TaskSession) -> None:
         """Deliver the artifacts, and start the verifier's task."""
         if self._artifacts:
-            paths = await artifacts.deliver(session.client, self._artifacts)
+            paths, left_out = await artifacts.deliver(session.client, self._artifacts)
+            _note_left_out(session, left_out)
             self._first_grade = self._first_grade | {"artifacts": paths}
         await session.start_task(self.row.id, self.row.args)
 
@@ -64,6 +67,12 @@ class Verification(ExitStack):
         if changes := self._first_grade.get("file_changes"):  # The agent's, and not the verifier's own.
             result = result | {"file_changes": changes}
         session.accept(result)
+
+
+def _note_left_out(session: TaskSession, left_out: list[str]) -> None:
+    if left_out:
+        error = AgentFaultError(f"left out of the artifacts: {'; '.join(left_out)}")
+        record_error(session.run, error, "agent", "agent")
 
 
 def _check_absolute(named: object) -> None:
