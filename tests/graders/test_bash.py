@@ -214,3 +214,41 @@ async def test_a_link_to_the_workspaces_own_path_is_graded_inside_it():
         await workspace.run("echo hi > a; ln -s $PWD/a l")
         assert (await BashGrader.grade(1, command="cat l", cwd=workspace.root)).value == 0
         assert (await workspace.run("cat l")).returncode == 0
+
+
+async def test_with_a_workspace_the_agents_code_cannot_reach_the_host(write, caplog):
+    require_bubblewrap()
+    secret = write("expected", "42")
+    workspace = Workspace()
+    async with workspace.running():
+        await workspace.run(f"mkdir src; echo 'pwd; cat {secret}' > src/solution.sh")
+        options = {"command": "bash solution.sh", "cwd": workspace.root / "src"}
+        inside = await BashGrader.grade(1, workspace=workspace, **options)
+        assert (inside.value, inside.info["stdout"], caplog.messages) == (0, "/workspace/src\n", [])
+        assert (await BashGrader.grade(1, workspace=workspace, command="ls *.sh", cwd="src")).value == 1
+        assert (await BashGrader.grade(1, command="true", cwd=secret.parent)).value == 1
+        assert caplog.messages == []
+        assert [(await BashGrader.grade(1, **options)).value for _ in range(2)] == [1, 1]
+    (warning,) = caplog.messages
+    assert "on the host" in warning and "workspace=" in warning
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+@pytest.mark.parametrize("sabotage", ["true", "touch src", "ln -s src src", "mkdir src; mkfifo src/answer"])
+async def test_a_folder_that_the_agent_broke_or_a_hang_is_zero_within_the_grade(sabotage, is_inside):
+    env = Environment("shell")
+    workspace = env.workspace()
+
+    @env.template()
+    async def check():
+        await workspace.run(sabotage)
+        yield "go"
+        options = {"cwd": workspace.root / "src", "workspace": workspace if is_inside else None}
+        yield await combine(BashGrader.grade(1, command="cat answer", **options))
+
+    async def idle(run): ...
+
+    hangs = "mkfifo" in sabotage
+    run = await rollout(check(), idle, runtime=LocalRuntime(env), grade_timeout=2 if hangs else 60)
+    assert (run.reward, run.error) == (0, None)
+    assert run.evaluation["subscores"][0]["info"]["exit_code"] == (None if hangs else 126)
