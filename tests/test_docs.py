@@ -2,18 +2,17 @@
 
 import asyncio
 import json
-import os
 import re
 import runpy
 import shlex
 import sys
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from hud import LocalRuntime, SubprocessRuntime, Task, Taskset
 from hud.graders import exact_match, numeric_match
+from tests.graders.suites import pytest_in
 from tests.support.programs import HUD, ROOT, hud, server_process, succeed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -128,12 +127,13 @@ async def test_the_guides_sheet_is_broken_down_and_filtered(tmp_path):
     assert (len(taskset), len(names["useful"])) == (3, 0)
 
 
-async def test_the_guides_graders_run(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+async def test_the_guides_graders_run(tmp_path, write, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     save_samples("docs/graders.md", tmp_path)
-    (project := tmp_path / "project").mkdir()
-    (project / "test_one.py").write_text("def test_one(): pass")
-    row = Task(env="repairs", id="fix", args={"folder": str(project)})
+    pytest_in(tmp_path / "tools")
+    write("project/calc/__init__.py", "")
+    write("hidden/test_one.py", "def test_one(): import calc")
+    row = Task(env="repairs", id="fix")
     job = await row.run(answering("It was a typo."), LocalRuntime(tmp_path / "fixing.py"))
     assert job.reward == pytest.approx(0.8)
     brevity = runpy.run_path(str(tmp_path / "brevity.py"))["Brevity"]

@@ -15,6 +15,7 @@ __all__ = [
     "LLMJudgeGrader",
     "MathGrader",
     "SubScore",
+    "SuiteGrader",
     "combine",
     "combine_all",
     "combine_any",
@@ -34,12 +35,15 @@ if TYPE_CHECKING:
     from hud.graders.judge import LLMJudgeGrader
     from hud.graders.math import MathGrader
     from hud.graders.numeric import numeric_match
+    from hud.graders.suite.grader import SuiteGrader
     from hud.graders.text import contains, contains_all, contains_any, exact_match, f1_score, normalize
 else:
     if not find_spec("httpx2"):  # `import *` must work without the extras.
         __all__.remove("LLMJudgeGrader")
     if not find_spec("math_verify"):
         __all__.remove("MathGrader")
+    if not find_spec("asyncssh"):
+        __all__.remove("SuiteGrader")
     # Every server imports this package, and most use few of its graders.
     __getattr__ = lazy_names(
         globals(),
@@ -50,6 +54,7 @@ else:
             "hud.graders.judge": ["LLMJudgeGrader"],
             "hud.graders.math": ["MathGrader"],
             "hud.graders.numeric": ["numeric_match"],
+            "hud.graders.suite.grader": ["SuiteGrader"],
             "hud.graders.text": [
                 "contains",
                 "contains_all",
