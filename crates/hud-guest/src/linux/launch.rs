@@ -31,6 +31,7 @@ pub struct Launch {
     folder: CString,
     user: User,
     user_namespace: Option<RawFd>,
+    cgroups: Vec<RawFd>,
     open_files: sys::Limits,
     /// Descriptors of ours, each with the number that the program gets it as.
     pub streams: Vec<(RawFd, RawFd)>,
@@ -87,6 +88,7 @@ impl Launch {
             folder: c_string(&guest.folder.join(folder))?,
             user,
             user_namespace: guest.inside.user_namespace(),
+            cgroups: guest.inside.cgroups.iter().map(AsRawFd::as_raw_fd).collect(),
             open_files: guest.open_files,
             streams: Vec::new(),
             takes_terminal: false,
@@ -139,6 +141,7 @@ impl Launch {
     }
 
     fn prepare(&self) -> io::Result<()> {
+        self.cgroups.iter().for_each(|it| sys::write_to(*it, b"0"));
         sys::detach();
         sys::reset_signals();
         if let Some(namespace) = self.user_namespace {

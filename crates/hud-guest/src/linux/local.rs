@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::unix::process::parent_id;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,6 +24,8 @@ pub struct Defaults {
     identity: Option<(u32, u32)>,
     folder: PathBuf,
     variables: BTreeMap<OsString, OsString>,
+    /// The files through which each joins its cgroups. The host checks that they do.
+    cgroups: Vec<File>,
 }
 
 impl Defaults {
@@ -30,7 +33,9 @@ impl Defaults {
         let (changes_user, identity) = (plan.flag()?, (plan.number()?, plan.number()?));
         let (folder, variables) = (plan.name()?.into(), plan.list()?);
         let variables = variables.chunks_exact(2).map(|it| (it[0].into(), it[1].into())).collect();
-        Ok(Self { identity: changes_user.then_some(identity), folder, variables })
+        let open = |path| File::options().write(true).open(path).ok();
+        let cgroups = plan.list()?.into_iter().filter_map(open).collect();
+        Ok(Self { identity: changes_user.then_some(identity), folder, variables, cgroups })
     }
 }
 
@@ -38,7 +43,8 @@ impl Defaults {
 pub fn serve(control: Line, defaults: Defaults, init: Option<i32>) -> io::Result<Infallible> {
     let (keeper, children) = (parent_id(), Children::new());
     sys::adopt_orphans()?;
-    let inside = init.map(Inside::enter).transpose()?.unwrap_or_default();
+    let mut inside = init.map(Inside::enter).transpose()?.unwrap_or_default();
+    inside.cgroups = defaults.cgroups;
     // Until its exec, a child holds descriptors that other commands must not reach through /proc.
     sys::forbid_tracing()?;
     let guest = Arc::new(Guest {

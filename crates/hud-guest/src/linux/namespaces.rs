@@ -19,6 +19,8 @@ type Job = Box<dyn FnOnce() + Send>;
 pub struct Inside {
     jobs: Option<Sender<Job>>,
     user_namespace: Option<File>,
+    /// Each child joins these for itself. The guest stays out, so that no limit can stop it.
+    pub cgroups: Vec<File>,
 }
 
 impl Inside {
@@ -36,7 +38,7 @@ impl Inside {
 
         let (jobs, queue) = channel::<Job>();
         thread::Builder::new().spawn(move || queue.into_iter().for_each(|job| job()))?;
-        let inside = Self { jobs: Some(jobs), user_namespace };
+        let inside = Self { jobs: Some(jobs), user_namespace, cgroups: Vec::new() };
         inside.call(move || {
             sys::unshare(sys::CLONE_FS)?;
             sys::join(processes.as_raw_fd())?;

@@ -80,7 +80,8 @@ impl Guest {
         let ((mut control, far_end), folder) = (UnixStream::pair().unwrap(), Folder::new());
         let keeper = Command::new(GUEST).arg("keep").stdin(OwnedFd::from(far_end)).spawn().unwrap();
         let variables = list(&["PATH", "/usr/bin:/bin", "PLANNED", "yes"]);
-        let plan = [list(&[]), number(0).repeat(5), string(folder.0.to_str().unwrap()), variables];
+        let cwd = string(folder.0.to_str().unwrap());
+        let plan = [list(&[]), number(0).repeat(5), cwd, variables, list(&[])];
         control.write_all(&string(plan.concat())).unwrap();
         Self { folder, keeper, control }
     }

@@ -3,17 +3,19 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TypeAlias
 
-from hud.sandbox.base import Sandbox
-from hud.sandbox.local import Plan, UnsupportedHostError, local_sandbox
-from hud.sandbox.portable import portable_sandbox
+from hud.sandbox.local import LocalSandbox, Plan, UnsupportedHostError, local_sandbox
+from hud.sandbox.portable import PortableSandbox, portable_sandbox
+
+HostSandbox: TypeAlias = LocalSandbox | PortableSandbox
 
 
 @asynccontextmanager
-async def host_sandbox(plan: Plan) -> AsyncIterator[Sandbox]:
+async def host_sandbox(plan: Plan) -> AsyncIterator[HostSandbox]:
     """Give a sandbox that the guest serves, or the portable one where there is no guest."""
     async with AsyncExitStack() as stack:
-        sandbox: Sandbox
+        sandbox: HostSandbox
         try:
             sandbox = await stack.enter_async_context(local_sandbox(plan))
         except UnsupportedHostError:

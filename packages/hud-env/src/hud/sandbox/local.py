@@ -14,6 +14,7 @@ from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NotRunError
 from hud.sandbox.guest import GuestSandbox
+from hud.sandbox.usage import tree_of
 from hud.sandbox.wire import Field, encode, send_request, string
 from hud.transport._native import guest_file
 
@@ -43,6 +44,7 @@ class Plan:
         env: All the variables of its commands.
         identity: The user and group that commands run as, if not this process's. That takes root.
         lock: A descriptor to keep open until its last process has ended, even if this process dies.
+        cgroups: The files through which each command joins a cgroup, if the guest runs it.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Plan:
     env: Mapping[str, str] = field(repr=False)
     identity: tuple[int, int] | None = None
     lock: int | None = None
+    cgroups: Sequence[str] = ()
 
 
 @asynccontextmanager
@@ -133,6 +136,10 @@ class LocalSandbox(GuestSandbox):
         # It lives on. It drops a connection only when it has too many files open.
         return OSError(f"the guest of {self._plan.name} can't be reached: {error}")
 
+    def process_ids(self) -> set[int]:
+        """Give the host's ids of its processes, the guest's own among them. This blocks."""
+        return tree_of(self._keeper.process.pid)
+
     async def close(self) -> None:
         """End the guest, and wait until every process that it ran has gone."""
         self._is_closed = True
@@ -190,4 +197,5 @@ def _encoded(plan: Plan, isolation: Sequence[str]) -> bytes:
     maps_users = changes_user and not bubblewrap.may_mount()
     variables = [text for pair in plan.env.items() for text in pair]
     user = changes_user, *(plan.identity or (0, 0))
-    return encode(isolation, bubblewrap.is_proc_masked(), maps_users, *user, plan.cwd, variables)
+    steps = bubblewrap.is_proc_masked(), maps_users
+    return encode(isolation, *steps, *user, plan.cwd, variables, plan.cgroups)

@@ -37,7 +37,7 @@ class Folders:
         self.home, self.tmp = self.scratch / "home", self.scratch / "tmp"
         self.root = self.scratch / "workspace" if root is None else Path(root).expanduser().resolve()
         self.lock: int | None = None
-        self._is_fixed = root is not None
+        self.is_fixed = root is not None
         self._settings = settings
 
     @asynccontextmanager
@@ -90,7 +90,7 @@ class Folders:
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
         """The lock goes by the root's path, since authors often delete a root and make it again."""
-        if not self._is_fixed:
+        if not self.is_fixed:
             yield
             return
         path = _LOCKS / f"hud-workspace-{hashlib.sha256(bytes(self.root)).hexdigest()[:32]}.lock"

@@ -22,9 +22,11 @@ from hud.environment.workspace.standalone import standalone_argv
 from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import NotRunError, Process, Sandbox
-from hud.sandbox.host import host_sandbox
-from hud.sandbox.local import INIT, PATH, Plan, UnsupportedHostError, local_sandbox
+from hud.sandbox.cgroups import Cgroup
+from hud.sandbox.host import HostSandbox, host_sandbox
+from hud.sandbox.local import INIT, PATH, LocalSandbox, Plan, UnsupportedHostError, local_sandbox
 from hud.sandbox.mounts import Mount, default_system_mounts, is_bind
+from hud.sandbox.usage import bytes_in, private_tmpfs
 
 _START_SECONDS = 60
 
@@ -33,13 +35,19 @@ class WorkspaceSandbox(Sandbox):
     """A sandbox that outlives its backends.
 
     The first command after `end_processes`, or after a mounted folder is replaced, starts a new one.
+
+    Attributes:
+        cgroup: The cgroup that its commands join. It becomes None at the start if they can't.
     """
 
-    def __init__(self, settings: Settings, folders: Folders) -> None:
+    def __init__(self, settings: Settings, folders: Folders, cgroup: Cgroup | None = None) -> None:
+        self.cgroup = cgroup
         self._settings = settings
         self._folders = folders
         self._bubblewrap: list[str] = []
-        self._backend: Sandbox | None = None
+        self._backend: HostSandbox | None = None
+        self._guest_ids: set[int] | None = None
+        self._tmpfs: dict[int, Path] = {}
         self._bash = ""
         self._running = AsyncExitStack()
         self._failure: DaemonError | None = None
@@ -151,6 +159,26 @@ class WorkspaceSandbox(Sandbox):
         self.check()
         await self._close_in_turn()
 
+    async def clear(self) -> None:
+        """End every process, however fast they fork, and empty /dev/shm. This works even if it has died."""
+        async with self._turn:
+            if self._backend and not self._bubblewrap:
+                # With no process namespace to end, they must be held still first.
+                with suppress(OSError, DaemonError):
+                    await self._backend.end_processes()
+            await self._close()
+
+    async def process_ids(self) -> set[int]:
+        """Give the host's ids of the commands, and of all that they have started."""
+        backend, guest_ids = self._backend, self._guest_ids
+        if backend is None or guest_ids is None:
+            return set()
+        return await asyncio.to_thread(backend.process_ids) - guest_ids
+
+    def tmpfs_bytes(self) -> int:
+        """Give the size of the files that an isolated sandbox has in memory, as in /dev/shm."""
+        return bytes_in(self._tmpfs)
+
     def check(self) -> None:
         if self._failure:
             raise self._failure
@@ -170,7 +198,7 @@ class WorkspaceSandbox(Sandbox):
             await self._close()
 
     async def _close(self) -> None:
-        self._backend = None
+        self._backend, self._guest_ids, self._tmpfs = None, None, {}
         await self._running.aclose()
 
     def _plan(self) -> Plan:
@@ -180,7 +208,9 @@ class WorkspaceSandbox(Sandbox):
             variables["HOME"] = f"/home/{user}"
         else:
             variables |= {"HOME": str(folders.home), "TMPDIR": str(folders.tmp)}
-        return Plan(settings.title, self.cwd, {**variables, **settings.env}, settings.identity, folders.lock)
+        variables |= settings.env
+        cgroups = self.cgroup.entrances if self.cgroup else []
+        return Plan(settings.title, self.cwd, variables, settings.identity, folders.lock, cgroups)
 
     def _layout(self) -> bubblewrap.Layout:
         settings, folders = self._settings, self._folders
@@ -254,6 +284,11 @@ class WorkspaceSandbox(Sandbox):
             async with asyncio.timeout(_START_SECONDS):
                 self._bash = self._bash or await self._find_bash(self._backend, plan.env["PATH"])
                 await self._try_the_shell(self._backend)
+            # No command is running yet.
+            self._guest_ids = (
+                self._backend.process_ids() if isinstance(self._backend, LocalSandbox) else set()
+            )
+            self._tmpfs = private_tmpfs(self._guest_ids)
         except BaseException as error:
             await self._close()
             if isinstance(error, OSError):
@@ -271,12 +306,16 @@ class WorkspaceSandbox(Sandbox):
         return (system or agents)["bash"]
 
     async def _try_the_shell(self, backend: Sandbox) -> None:
-        title = self._settings.title
+        title, script = self._settings.title, f"test -w {shlex.quote(self.cwd)}"
+        if self.cgroup:
+            script = f'mapfile < /proc/self/cgroup; echo "${{MAPFILE[@]}}"; {script}'
         try:
             # Not in the root, or an agent that locks itself out of that would escape its grade.
-            trial = await backend.run(self.shell(f"test -w {shlex.quote(self.cwd)}"), cwd="/")
+            trial = await backend.run(self.shell(script), cwd="/")
         except NotRunError as error:
             raise DaemonError(f"{title} can't run its shell: {error}") from None
+        if self.cgroup and self.cgroup.name.encode() not in trial.stdout:
+            self.cgroup = None
         if trial.returncode == 1:
             warn_once(f"the shell of {title} can't write to its root; check its owner, or set shell_uid")
         elif trial.returncode:

@@ -9,9 +9,13 @@ from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from pathlib import Path
 from types import FrameType
+from typing import Literal, TypeAlias
 
 from hud.protocol.errors import suggest
 from hud.sandbox.mounts import Mount
+
+# "auto" follows the machine's size, and None is no limit.
+Limit: TypeAlias = int | Literal["auto"] | None
 
 _NOT_PROVIDED = {
     **dict.fromkeys(
@@ -43,6 +47,9 @@ class Settings:
     hand_over_root: bool
     require_isolation: bool
     declaring_files: Sequence[Path]
+    memory_mb: Limit = "auto"
+    disk_mb: Limit = "auto"
+    processes: Limit = "auto"
 
     def __post_init__(self) -> None:
         for mount in (*self.mounts, *(self.system_mounts or ())):
@@ -66,6 +73,12 @@ class Settings:
             raise ValueError("shell_gid needs shell_uid")
         if not isinstance(self.network, bool):
             raise TypeError(f"network must be True or False, not {self.network!r}")
+        for option in ("memory_mb", "disk_mb", "processes"):
+            limit = getattr(self, option)
+            if limit not in ("auto", None) and (type(limit) is not int or limit < 1):
+                raise ValueError(
+                    f"{option} must be a whole number above 0, or None for no limit, not {limit!r}"
+                )
 
     @property
     def title(self) -> str:

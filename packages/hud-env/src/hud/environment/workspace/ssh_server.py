@@ -23,6 +23,7 @@ class _Service:
     user: str
     client_key: asyncssh.SSHKey
     on_login: Callable[[], Awaitable[None]] | None
+    on_command: Callable[[], Awaitable[None]] | None
     connections: set[asyncssh.SSHServerConnection] = field(default_factory=set)
     sessions: set["asyncio.Task[None]"] = field(default_factory=set)
     is_closed: bool = False
@@ -37,6 +38,7 @@ async def serving_ssh(
     shell: str = "bash",
     isolation: Literal["bwrap", "none"] | None = None,
     on_login: Callable[[], Awaitable[None]] | None = None,
+    on_command: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncIterator[Capability]:
     """Serve the sandbox on a loopback port, and give the capability that holds the keys.
 
@@ -47,9 +49,10 @@ async def serving_ssh(
         shell: The program that runs each command.
         isolation: What the capability says of the sandbox.
         on_login: What to wait for before a client with the right key is let in.
+        on_command: What to wait for before each command. An `OSError` from it refuses the command.
     """
     host_key, client_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
-    service = _Service(sandbox, shell, user, client_key, on_login)
+    service = _Service(sandbox, shell, user, client_key, on_login, on_command)
     listener = await asyncssh.listen(
         "127.0.0.1",
         0,
@@ -115,4 +118,5 @@ class _Connection(asyncssh.SSHServer):
         return True
 
     def session_requested(self) -> Session:
-        return Session(self._service.sandbox, self._service.shell, self._service.sessions)
+        service = self._service
+        return Session(service.sandbox, service.shell, service.sessions, service.on_command)

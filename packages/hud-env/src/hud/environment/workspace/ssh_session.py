@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 import asyncssh
@@ -22,10 +22,17 @@ class Session(asyncssh.SSHServerSession[bytes]):
 
     _channel: asyncssh.SSHServerChannel[bytes]
 
-    def __init__(self, sandbox: Sandbox, shell: str, tasks: set["asyncio.Task[None]"]) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        shell: str,
+        tasks: set["asyncio.Task[None]"],
+        on_command: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
         self._sandbox = sandbox
         self._shell = shell
         self._tasks = tasks
+        self._on_command = on_command
         self._command: Process | None = None
         self._early_signals: list[int] = []
         self._input: asyncio.Queue[bytes] = asyncio.Queue()
@@ -112,6 +119,8 @@ class Session(asyncssh.SSHServerSession[bytes]):
                 command.close()
 
     async def _spawn(self) -> Process:
+        if self._on_command:
+            await self._on_command()
         channel = self._channel
         if channel.get_subsystem():
             return await self._sandbox.spawn_sftp(channel.get_extra_info("client_version", ""))

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,13 +16,15 @@ from hud.environment.grading_time import within_the_grade
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
+from hud.environment.workspace.limits import Limits, limited
 from hud.environment.workspace.sandbox import WorkspaceSandbox
-from hud.environment.workspace.settings import Settings, check_other_option, declaring_files
+from hud.environment.workspace.settings import Limit, Settings, check_other_option, declaring_files
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
-from hud.protocol.errors import DaemonError
+from hud.protocol.errors import DaemonError, KnownFaultError
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
+from hud.sandbox.cgroups import new_cgroup
 from hud.sandbox.mounts import Mount
 
 _MEMBERS_NOT_PROVIDED = {
@@ -50,6 +52,10 @@ class Workspace:
         hand_over_root: Whether to give the root folder to `shell_uid`.
         track_files: Whether a run's evaluation gets a diff of the agent's changes.
         require_isolation: Whether to fail where bubblewrap can't run, and not only warn.
+        memory_mb: The most memory that its commands may hold together. Like the next two, it follows the
+            machine's size by default, and None lifts it.
+        disk_mb: The most that they may add to the root, the home folder, `/tmp` and `/dev/shm`.
+        processes: The most processes and threads that they may have at once.
 
     Raises:
         TypeError: An option is unknown, or of the wrong type.
@@ -73,6 +79,9 @@ class Workspace:
         hand_over_root: bool = True,
         track_files: bool | None = False,
         require_isolation: bool = False,
+        memory_mb: Limit = "auto",
+        disk_mb: Limit = "auto",
+        processes: Limit = "auto",
         **unknown: object,
     ) -> None:
         for option, value in unknown.items():
@@ -93,6 +102,9 @@ class Workspace:
             hand_over_root=hand_over_root,
             require_isolation=require_isolation,
             declaring_files=declaring_files(),
+            memory_mb=memory_mb,
+            disk_mb=disk_mb,
+            processes=processes,
         )
         self._declare(settings, root, bool(track_files))
 
@@ -101,7 +113,8 @@ class Workspace:
         self._folders = Folders(root, settings)
         self.tracker: ChangeTracker | None = FileTracker(self.root) if track_files else None
         self._held: ManagedContext[Capability] | None = None
-        self._live: tuple[WorkspaceSandbox, Capability] | None = None
+        self._live: tuple[WorkspaceSandbox, Capability, Limits] | None = None
+        self._incidents: list[KnownFaultError] = []
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r}, name={self._settings.name!r})"
@@ -230,13 +243,14 @@ class Workspace:
             NotADirectoryError: `cwd` can't be entered, and the agent can't be the cause.
             DaemonError: The sandbox has died.
         """
-        sandbox = self._started()[0]
+        sandbox, _, limits = self._started()
         argv = sandbox.shell(command) if isinstance(command, str) else list(map(os.fspath, command))
         if not argv:
             raise ValueError("the command is empty")
         data = input.encode(errors="replace") if isinstance(input, str) else input
         folder = as_seen_inside(cwd or "", self.root, sandbox, self._settings)
         await sandbox.share_files()
+        await limits.before_command()
         seconds = within_the_grade(max_wait)
         try:
             result = await sandbox.run(argv, input=data, env=env, cwd=str(folder), timeout=seconds)
@@ -271,6 +285,12 @@ class Workspace:
         if self._live:
             self._live[0].check()
 
+    async def incidents(self) -> Sequence[KnownFaultError]:
+        """Give an error for each time since its start that it passed a limit, or that the machine ran out."""
+        if self._live:
+            await self._live[2].update()
+        return tuple(self._incidents)
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
@@ -289,7 +309,7 @@ class Workspace:
             raise DaemonError(f"{problem}, and is not isolated; pass shell_uid to run it as another user")
         warn_once(f"{problem}; shell_uid, env and mounts configure it")
 
-    def _started(self) -> tuple[WorkspaceSandbox, Capability]:
+    def _started(self) -> tuple[WorkspaceSandbox, Capability, Limits]:
         if self._live is None:
             raise RuntimeError(
                 f"{self._settings.title} is not running; use it in a template, or after its start()"
@@ -298,21 +318,29 @@ class Workspace:
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Capability]:
-        sandbox = WorkspaceSandbox(self._settings, self._folders)
-        async with self._folders.prepared():
-            try:
-                await sandbox.start()
-                self._check_override(sandbox)
-                name, user = self._settings.name, self._settings.user
+        settings, folders = self._settings, self._folders
+        self._incidents = []
+        async with folders.prepared(), new_cgroup() as cgroup, AsyncExitStack() as stack:
+            sandbox = WorkspaceSandbox(settings, folders, cgroup)
+            stack.push_async_callback(sandbox.stop)
+            await sandbox.start()
+            self._check_override(sandbox)
+            limits = await stack.enter_async_context(limited(sandbox, settings, folders, self._incidents))
+            serving = serving_ssh(
+                sandbox,
+                settings.name,
+                settings.user,
+                isolation=sandbox.isolation,
                 # By then the template has made its files.
-                share = partial(sandbox.share_files, is_thorough=True)
-                serving = serving_ssh(sandbox, name, user, isolation=sandbox.isolation, on_login=share)
-                async with serving as capability:
-                    self._live = sandbox, capability
-                    yield capability
+                on_login=partial(sandbox.share_files, is_thorough=True),
+                on_command=limits.before_agents_command,
+            )
+            capability = await stack.enter_async_context(serving)
+            self._live = sandbox, capability, limits
+            try:
+                yield capability
             finally:
                 self._live = None
-                await sandbox.stop()
 
 
 def settings_of(workspace: Workspace) -> Settings:

@@ -21,6 +21,7 @@ from hud.protocol.errors import DaemonError
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, Process, Sandbox, terminal_size
 from hud.sandbox.local import PATH, Plan
 from hud.sandbox.portable.process import ChildProcess
+from hud.sandbox.usage import tree_of
 from hud.transport.stream import dial
 
 _FOR_EVER = ["sleep", str(2**31 - 1)]
@@ -28,22 +29,23 @@ _SETTLE_SECONDS = 0.1
 
 
 @asynccontextmanager
-async def portable_sandbox(plan: Plan) -> AsyncIterator[Sandbox]:
+async def portable_sandbox(plan: Plan) -> AsyncIterator["PortableSandbox"]:
     """Give a sandbox whose processes end with the block, or with this process, as `supervised`'s do."""
-    sandbox = _PortableSandbox(plan)
+    sandbox = PortableSandbox(plan)
     try:
         yield sandbox
     finally:
         await uninterrupted(sandbox.close())
 
 
-class _PortableSandbox(Sandbox):
+class PortableSandbox(Sandbox):
     """Commands carry the marker of one idle, supervised program, and so end with it."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._tree = AsyncExitStack()
         self._marker: Mapping[str, str] = {}
+        self._idle_pid = 0
         self._children: dict[ChildProcess, asyncio.Task[None]] = {}
         self._turn = asyncio.Lock()
         self._is_closed = False
@@ -131,6 +133,11 @@ class _PortableSandbox(Sandbox):
         if self._is_closed:
             raise DaemonError(f"{self._plan.name} has stopped")
 
+    def process_ids(self) -> set[int]:
+        """Give the ids of its commands, and of all that they have started. This blocks."""
+        idle = self._idle_pid
+        return {pid for name in self._marker for pid in tree_of(idle, name)} - {idle}
+
     async def close(self) -> None:
         self._is_closed = True
         await self.end_processes()
@@ -155,7 +162,8 @@ class _PortableSandbox(Sandbox):
         if not self._marker:
             held = [] if self._plan.lock is None else [self._plan.lock]
             idle = supervised(self._plan.name, _FOR_EVER, env={"PATH": PATH}, grace=0, pass_fds=held)
-            self._marker = (await self._tree.enter_async_context(idle)).marker
+            program = await self._tree.enter_async_context(idle)
+            self._marker, self._idle_pid = program.marker, program.pid
         return {**self._plan.env, **env, **self._marker}
 
     def _forget(self, child: ChildProcess) -> None:

@@ -1,0 +1,41 @@
+"""How much memory and how many processes the machine has, or the container that this process is in."""
+
+import os
+import resource
+from collections.abc import Iterable
+from pathlib import Path
+
+from hud.sandbox.cgroups import oom_kills, own_cgroups
+from hud.sandbox.usage import numbers_in, read
+
+_KERNEL = Path("/proc/sys/kernel")
+_PLENTY_OF_PROCESSES = 4096
+
+
+def memory_size() -> int:
+    """Give the bytes of memory that this process and its descendants could ever have."""
+    limits = [it / name for it in own_cgroups("memory") for name in ("memory.max", "memory.limit_in_bytes")]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_numbers(limits)])
+
+
+def free_memory() -> int:
+    """Give the bytes that the machine could hand out now, or 0 if it doesn't say."""
+    return numbers_in("/proc/meminfo").get("MemAvailable", 0) * 1024
+
+
+def default_processes() -> int:
+    """Give a share of the machine's processes that no honest work needs, and that leaves it some."""
+    limits = [_KERNEL / "pid_max", _KERNEL / "threads-max", *(it / "pids.max" for it in own_cgroups("pids"))]
+    users, _ = resource.getrlimit(resource.RLIMIT_NPROC)
+    most = min(filter(lambda it: it > 0, [users, *_numbers(limits), 2**22]))
+    return min(most * 3 // 4, max(most // 4, _PLENTY_OF_PROCESSES))
+
+
+def kills_nearby() -> int:
+    """Count the processes that were killed for lack of memory in this one's cgroup, or else anywhere."""
+    kills = oom_kills(own_cgroups("memory")[0])
+    return numbers_in("/proc/vmstat").get("oom_kill", 0) if kills is None else kills
+
+
+def _numbers(files: Iterable[Path]) -> list[int]:
+    return [int(text) for file in files if (text := read(file).strip()).isdigit()]
