@@ -25,7 +25,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.usefixtures("isolated")
 
 HOLD = "perl -e '$x = q(x); $x x= {mb} << 20; {then}'"
-BOMB = "bomb() {{ if (($1)); then bomb $(($1 - 1)) & bomb $(($1 - 1)) & fi; exec {sleeper}; }}; bomb 6 &> /dev/null &"
+BOMB = "f() {{ if (($1)); then f $(($1 - 1)) & f $(($1 - 1)) & fi; exec {sleeper}; }}; f 6 &> /dev/null &"
 GRADING = "seq 3 | sort -r | head -1 > graded; cat graded"
 
 
@@ -92,6 +92,14 @@ async def assert_passed(workspace, limit):
     assert all(isinstance(it, AgentFaultError) and limit in str(it) for it in incidents)
     assert (await workspace.run(GRADING)).stdout == b"3\n"
     assert (await workspace.incidents())[0] is incidents[0]
+
+
+def use_as_machine(cgroup, controller, monkeypatch):
+    def cgroups(name):
+        return [cgroup] if name == controller else own_cgroups(name)
+
+    monkeypatch.setattr("hud.sandbox.cgroups.own_cgroups", cgroups)
+    monkeypatch.setattr("hud.environment.workspace.limits.machine.own_cgroups", cgroups)
 
 
 def cgroups_of(text):
@@ -328,11 +336,10 @@ import asyncio, sys
 from hud.environment import Workspace
 
 async def main():
-    async with (workspace := Workspace(memory_mb=None)).running():
-        print((await workspace.run("sleep 600 & echo $(cat /proc/self/cgroup)")).stdout.decode(), end="", flush=True)
-        for line in sys.stdin:
-            await workspace.run(line)
-            print(*[it.fault for it in await workspace.incidents()], flush=True)
+    async with (workspace := Workspace()).running():
+        result = await workspace.run("sleep 600 & cat /proc/self/cgroup")
+        print(*result.stdout.decode().split(), flush=True)
+        sys.stdin.read()
 
 asyncio.run(main())
 """
@@ -363,12 +370,7 @@ async def test_a_kill_by_the_machine_is_the_fault_of_the_hog_alone(monkeypatch, 
     machine.mkdir()
     try:
         (machine / "memory.limit_in_bytes").write_text("128M")
-
-        def cgroups(controller):
-            return [machine] if controller == "memory" else own_cgroups(controller)
-
-        monkeypatch.setattr("hud.sandbox.cgroups.own_cgroups", cgroups)
-        monkeypatch.setattr("hud.environment.workspace.limits.machine.own_cgroups", cgroups)
+        use_as_machine(machine, "memory", monkeypatch)
         async with running(memory_mb=1000) as other, running(memory_mb=1000) as workspace, running() as idle:
             for index in range(held_by_others // 52):
                 await other.run(write_mb(52, f"/dev/shm/{index}"))
@@ -383,5 +385,37 @@ async def test_a_kill_by_the_machine_is_the_fault_of_the_hog_alone(monkeypatch, 
             assert (await growing).returncode == -signal.SIGKILL
             assert await faults(workspace) == {fault}
             assert not await idle.incidents()
+    finally:
+        machine.rmdir()
+
+
+@pytest.mark.parametrize(("has_neighbour", "fault"), [(False, "agent"), (True, "infrastructure")])
+async def test_with_no_cgroup_a_kill_in_its_container_is_its_own_only_if_it_is_alone(
+    monkeypatch, tmp_path, has_neighbour, fault
+):
+    """Plain files stand for the container's cgroup."""
+    (container := tmp_path / "container").mkdir()
+    (container / "memory.max").write_text(str(512 << 20))
+    (container / "memory.events").write_text("oom_kill 3")
+    monkeypatch.setattr("hud.sandbox.cgroups._ROOT", container)
+    monkeypatch.setattr("hud.environment.workspace.limits.machine.own_cgroups", lambda _: [container])
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    async with running() as workspace, running() if has_neighbour else contextlib.nullcontext():
+        await workspace.run("sleep 600 &")
+        assert not await workspace.incidents()
+        (container / "memory.events").write_text("oom_kill 4")
+        assert await faults(workspace) == {fault}
+
+
+async def test_a_fork_bomb_that_uses_up_the_machine_is_the_agents_even_with_no_limit(monkeypatch):
+    """A cgroup of 32 processes stands for the machine."""
+    require_cgroups()
+    (machine := own_cgroups("pids")[0] / f"hud-test-{os.getpid()}").mkdir()
+    try:
+        (machine / "pids.max").write_text("32")
+        use_as_machine(machine, "pids", monkeypatch)
+        async with running(processes=None) as workspace:
+            await workspace.run(BOMB.format(sleeper=Sleeper()))
+            await assert_passed(workspace, "processes=None")
     finally:
         machine.rmdir()

@@ -64,6 +64,12 @@ class Folders:
         if (identity := self._settings.identity) and self._settings.hand_over_root:
             os.chown(self.root, *identity)
 
+    def neighbours(self) -> list[Path]:
+        """Give the `scratch` of each other workspace that is running with the same TMPDIR. This blocks."""
+        return [
+            it for it in self.scratch.parent.glob("hud-workspace-*") if it != self.scratch and not it.suffix
+        ]
+
     def _writable_mounts(self) -> list[Mount]:
         return [
             it for it in (*self._settings.mounts, *(self._settings.system_mounts or ())) if it.kind == "rw"

@@ -10,12 +10,11 @@ from pathlib import Path
 from hud._advice import warn_once
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.limits.volume import Volume
-from hud.environment.workspace.limits.watch import LONG_PAUSE, MB, SHORT_PAUSE, Watch
+from hud.environment.workspace.limits.watch import MB, Watch, pause_before
 from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import KnownFaultError
 
-_FASTEST_BYTES_A_SECOND = 4096 * MB
 _QUICK_SECONDS = 0.1
 # A neighbour that frees space hides a fall, so it measures this often in any case.
 _ROUTINE_SECONDS = 5
@@ -39,7 +38,7 @@ class DiskWatch(Watch):
         super().__init__(settings, sandbox, incidents)
         self.refusal: str | None = None
         self._limit = settings.disk_mb * MB if isinstance(settings.disk_mb, int) else None
-        self._scratch = folders.scratch
+        self._folders = folders
         self._volumes = _volumes_of(folders, stack)
         self._blocks = [it for it in self._volumes if not it.is_inodes]
         self._is_ready = settings.seed is None and not folders.is_fixed
@@ -81,8 +80,7 @@ class DiskWatch(Watch):
                 await self._measure(pids)
         await self._enforce()
         self.explain()
-        room = min(self._headroom(), *(it.free for it in self._blocks))
-        return min(max(room / _FASTEST_BYTES_A_SECOND, SHORT_PAUSE), LONG_PAUSE)
+        return pause_before(min(self._headroom(), *(it.free for it in self._blocks)))
 
     def _used(self) -> int:
         # What is in memory can't harm the disk, so only a limit that the author set counts it.
@@ -110,8 +108,7 @@ class DiskWatch(Watch):
     async def _measure(self, pids: set[int]) -> None:
         began, neighbours = time.monotonic(), []
         if any(it.is_low for it in self._volumes):
-            found = await asyncio.to_thread(list, self._scratch.parent.glob("hud-workspace-*/"))
-            neighbours = [it for it in found if it != self._scratch and it.suffix != ".lock"]
+            neighbours = await asyncio.to_thread(self._folders.neighbours)
         for volume in self._volumes:
             if not volume.is_inodes or volume.is_low or volume.is_hog:
                 await volume.measure(pids, neighbours)

@@ -56,7 +56,7 @@ async def limited(
         with suppress(OSError):
             processes = CgroupWatch(settings, sandbox, incidents, sandbox.cgroup)
     if processes is None:
-        processes = PollingWatch(settings, sandbox, incidents)
+        processes = PollingWatch(settings, sandbox, incidents, folders)
         if isinstance(settings.memory_mb, int) or isinstance(settings.processes, int):
             warn_once(
                 "a workspace can't have a cgroup here, so memory_mb and processes are not enforced by the "

@@ -18,6 +18,12 @@ def memory_size() -> int:
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_numbers(limits)])
 
 
+def is_confined() -> bool:
+    """Whether this process's own cgroup has a limit on memory, as a container's may."""
+    own = own_cgroups("memory")[0]
+    return memory_size() in _numbers([own / "memory.max", own / "memory.limit_in_bytes"])
+
+
 def free_memory() -> int:
     """Give the bytes that the machine could hand out now, or 0 if it doesn't say."""
     return numbers_in("/proc/meminfo").get("MemAvailable", 0) * 1024

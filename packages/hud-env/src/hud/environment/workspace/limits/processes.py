@@ -5,8 +5,9 @@ import signal
 import time
 
 from hud._process.tree import send_signal
+from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.limits import machine
-from hud.environment.workspace.limits.watch import LONG_PAUSE, MB, SHORT_PAUSE, Watch
+from hud.environment.workspace.limits.watch import LONG_PAUSE, MB, SHORT_PAUSE, Watch, pause_before
 from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import KnownFaultError
@@ -37,11 +38,9 @@ class _ProcessWatch(Watch):
     def _passed_processes(self) -> None:
         self._blame_agent(f"passed its limit of processes={self._processes}")
 
-    def _machine_killed(self) -> None:
-        if self._peak >= self._hogs_from:
-            self._blame_agent(
-                f"used up the machine's memory with {self._peak // MB} MB; set a lower memory_mb"
-            )
+    def _machine_killed(self, *, is_only_suspect: bool = False) -> None:
+        if is_only_suspect or self._peak >= self._hogs_from:
+            self._blame_agent(f"used up the machine's memory (memory_mb={self._settings.memory_mb!r})")
         else:
             self._blame_machine("memory")
 
@@ -69,18 +68,25 @@ class CgroupWatch(_ProcessWatch):
             self._other_kills = kills - ooms
             self._machine_killed()
         if refused > self._refused:
-            if not self._processes or not cgroup.has_had(self._processes):
-                self._blame_machine("processes")
-            else:
-                self._passed_processes()
-                if cgroup.processes() > self._processes // 2:
-                    await self._end_processes()
+            await self._explain_refusals()
             self._refused = cgroup.refused_forks()
         if self._memory and ooms > self._ooms:
             self._passed_memory()
             await self._free_memory(self._memory)
             self._ooms = cgroup.ooms()
-        return LONG_PAUSE
+        return pause_before(self._hogs_from)
+
+    async def _explain_refusals(self) -> None:
+        if self._processes and self._cgroup.has_had(self._processes):
+            self._passed_processes()
+            most = self._processes
+        elif self._cgroup.has_had(most := machine.default_processes() // 2):
+            self._blame_agent(f"used up the machine's processes (processes={self._settings.processes!r})")
+        else:
+            self._blame_machine("processes")
+            return
+        if self._cgroup.processes() > most // 2:
+            await self._end_processes()
 
     async def _free_memory(self, limit: int) -> None:
         if await self._falls_to(limit // 2):
@@ -104,14 +110,20 @@ class PollingWatch(_ProcessWatch):
     """With no cgroup, this adds up what the processes use, and kills them when that is too much."""
 
     def __init__(
-        self, settings: Settings, sandbox: WorkspaceSandbox, incidents: list[KnownFaultError]
+        self,
+        settings: Settings,
+        sandbox: WorkspaceSandbox,
+        incidents: list[KnownFaultError],
+        folders: Folders,
     ) -> None:
         super().__init__(settings, sandbox, incidents)
+        self._folders = folders
         self._kills = machine.kills_nearby()
         self._looked_at = self._busy_at = 0.0
+        self._is_busy = False
 
     async def look(self, is_asked: bool) -> float:
-        now = time.monotonic()
+        now, was_busy = time.monotonic(), self._is_busy
         if is_asked:
             self._busy_at = now
         if not has_proc() and now < self._looked_at + LONG_PAUSE:
@@ -125,8 +137,11 @@ class PollingWatch(_ProcessWatch):
             await self._weigh(pids)
         if (kills := machine.kills_nearby()) > self._kills:
             self._kills = kills
-            self._machine_killed()
-        if now > self._busy_at + LONG_PAUSE:
+            # A small container can be filled between two looks.
+            is_alone = machine.is_confined() and not self._folders.neighbours()
+            self._machine_killed(is_only_suspect=is_alone and was_busy)
+        self._is_busy = now < self._busy_at + LONG_PAUSE
+        if not self._is_busy:
             return 5 * LONG_PAUSE
         return min(max(2 * SHORT_PAUSE, 20 * (time.monotonic() - now)), LONG_PAUSE)
 

@@ -13,6 +13,12 @@ from hud.protocol.errors import AgentFaultError, KnownFaultError
 
 MB = 1024 * 1024
 SHORT_PAUSE, LONG_PAUSE = 0.1, 1.0
+_FASTEST_BYTES_A_SECOND = 4096 * MB
+
+
+def pause_before(size: float) -> float:
+    """Give the seconds until the next look, so that it comes before a command could take `size` bytes."""
+    return min(max(size / _FASTEST_BYTES_A_SECOND, SHORT_PAUSE), LONG_PAUSE)
 
 
 class WorkspaceLimitError(AgentFaultError):
