@@ -32,9 +32,9 @@ def own_cgroups(controller: str) -> list[Path]:
     return [it for it in (own, *own.parents) if it.is_relative_to(top)] if own.is_dir() else [top]
 
 
-def oom_kills(folder: Path) -> int | None:
-    """Count a cgroup's processes that were killed for lack of memory, under whichever limit."""
-    return (numbers_in(folder / "memory.events") or numbers_in(folder / "memory.oom_control")).get("oom_kill")
+def oom_kills(counter: Path) -> int:
+    """Read, from one of the kernel's files, how many processes were killed for lack of memory."""
+    return numbers_in(counter).get("oom_kill", 0)
 
 
 class Cgroup:
@@ -87,7 +87,7 @@ class Cgroup:
 
     def kills(self) -> int:
         """Count its processes that were killed for lack of memory, under whichever limit."""
-        return oom_kills(self._memory) or 0
+        return oom_kills(self._memory / ("memory.oom_control" if self._is_v1 else "memory.events"))
 
     def processes(self) -> int:
         """Count its processes and threads."""

@@ -5,15 +5,24 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hud._process import temp_dir
 from hud.environment.desktop.application import Application
 from hud.environment.desktop.options import DesktopOptions
+from hud.environment.desktop.relay import relaying_display
 from hud.environment.desktop.session import DesktopSession, running_desktop
+from hud.environment.desktop.x11 import socket_name
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
+from hud.sandbox.files import write_files
 from hud.sandbox.host import host_sandbox, plan_for_programs
+
+if TYPE_CHECKING:
+    from hud.environment.workspace import Workspace
+    from hud.environment.workspace.sandbox import WorkspaceSandbox
 
 _SIDES = range(32, 8193)
 
@@ -26,10 +35,11 @@ class Desktop:
         name: The capability's name.
         env: More variables for the programs launched on it.
         cursor: Whether to draw the pointer into screenshots.
+        workspace: A workspace, declared earlier, in whose sandbox the programs are launched.
 
     Raises:
         ValueError: The size is out of range.
-        TypeError: A variable is not text.
+        TypeError: A variable is not text, or `workspace` is not a workspace.
     """
 
     def __init__(
@@ -39,12 +49,21 @@ class Desktop:
         *,
         env: Mapping[str, str] | None = None,
         cursor: bool = False,
+        workspace: "Workspace | None" = None,
     ) -> None:
         is_pair = isinstance(size, tuple | list) and len(size) == 2
         if not is_pair or not all(isinstance(side, int) and side in _SIDES for side in size):
             raise ValueError(
                 f"a desktop's size is (width, height), each from {_SIDES[0]} to {_SIDES[-1]}, not {size!r}"
             )
+        if workspace is not None:
+            # A desktop without one doesn't need the extra that this imports.
+            from hud.environment.workspace import Workspace
+
+            if not isinstance(workspace, Workspace):
+                raise TypeError(f"workspace must be what env.workspace() returned, not {workspace!r}")
+        self._workspace = workspace
+        self._in_workspace: dict[str, str] = {}
         self.size = (size[0], size[1])
         self.name = name
         self._env = _variables(env)
@@ -57,12 +76,15 @@ class Desktop:
 
     @property
     def home(self) -> Path:
-        """The programs' home and working folder, which starts empty and ends with the desktop."""
-        return self._live.home
+        """The programs' home and working folder, which starts empty and ends with the desktop.
+
+        With a workspace, it is that workspace's root, in which they start.
+        """
+        return self._workspace.root if self._workspace else self._live.home
 
     @property
     def env(self) -> dict[str, str]:
-        """Every variable that a launched program gets, `DISPLAY` and `XAUTHORITY` among them."""
+        """Every variable that a program on the host gets, `DISPLAY` and `XAUTHORITY` among them."""
         return self._live.env | self._env
 
     async def launch(
@@ -79,7 +101,7 @@ class Desktop:
             *command: The program and its arguments.
             window: Text that the window's title must contain, True for any window, or False not to wait.
             env: More variables for this program.
-            cwd: The folder to start in, if not `home`.
+            cwd: The folder to start in, if not `home`. With a workspace, it is taken as `Workspace.run` does.
             timeout: The seconds to wait for the window.
 
         Raises:
@@ -90,8 +112,14 @@ class Desktop:
         session, words = self._live, [os.fspath(word) for word in command]
         name = f"{words[0]} on desktop {self.name!r}"
         title = None if window is False else "" if window is True else window
-        variables = self.env | _variables(env)
-        folder = str(Path(cwd or session.home).absolute())
+        if self._workspace:
+            from hud.environment.workspace.workspace import folder_in
+
+            variables = self._in_workspace | self._env | _variables(env)
+            folder = folder_in(self._workspace, cwd or "")
+        else:
+            variables = self.env | _variables(env)
+            folder = str(Path(cwd or session.home).absolute())
         return await session.launch(name, words, variables, folder, title, timeout)
 
     async def windows(self) -> list[str]:
@@ -121,15 +149,38 @@ class Desktop:
             port = stack.enter_context(_reserved_port())
             plan = plan_for_programs(f"the guest of desktop {self.name!r}")
             sandbox = await stack.enter_async_context(host_sandbox(plan))
-            options = DesktopOptions(self.name, self.size, port, cursor=self._cursor, pace=self._pace)
-            self._session = await stack.enter_async_context(running_desktop(sandbox, folder, options))
+            programs = self._workspace_sandbox()
+            options = DesktopOptions(
+                self.name, self.size, port, cursor=self._cursor, pace=self._pace, shares_memory=not programs
+            )
+            self._session = await stack.enter_async_context(
+                running_desktop(sandbox, folder, options, programs)
+            )
             stack.callback(setattr, self, "_session", None)
+            if programs:
+                # The server stays outside, where neither the agent nor a limit can kill it.
+                (outside, inside), screen = programs.tmp, self._session.env
+                dial = partial(sandbox.dial, socket_name(port))
+                await stack.enter_async_context(relaying_display(outside, port, dial))
+                authority = inside / f".Xauthority-{port}"
+                await write_files(programs, {authority: Path(screen["XAUTHORITY"]).read_bytes()})
+                self._in_workspace = {"DISPLAY": screen["DISPLAY"], "XAUTHORITY": str(authority)}
             yield self._session.capability
 
     def check(self) -> None:
         """Raise `DaemonError` if Xvnc or the window manager has ended."""
         if self._session:
             self._session.check()
+
+    def _workspace_sandbox(self) -> "WorkspaceSandbox | None":
+        if self._workspace is None:
+            return None
+        from hud.environment.workspace.workspace import sandbox_of
+
+        try:
+            return sandbox_of(self._workspace)
+        except RuntimeError:
+            raise DaemonError(f"declare the workspace of desktop {self.name!r} before the desktop") from None
 
     @property
     def _live(self) -> DesktopSession:

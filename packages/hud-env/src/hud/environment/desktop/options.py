@@ -15,6 +15,7 @@ class DesktopOptions:
         cursor: Whether to draw the pointer into screenshots.
         has_password: Whether VNC asks for one. It must, unless no stranger can reach the port.
         fills_screen: Whether each window fills the screen, with no frame.
+        shares_memory: Whether programs may pass images in shared memory, which takes one sandbox for all.
         pace: What its capability says of how long a client should wait for the screen to change.
         timeout: The seconds that each of its programs may take to start.
     """
@@ -27,3 +28,4 @@ class DesktopOptions:
     fills_screen: bool = False
     pace: Mapping[str, float] = field(default_factory=dict)
     timeout: float = 60
+    shares_memory: bool = True

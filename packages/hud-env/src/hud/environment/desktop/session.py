@@ -1,9 +1,11 @@
 """A desktop while it runs in a sandbox: its server, its window manager and the programs on it."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hud._async.tasks import ManagedContext
@@ -28,7 +30,7 @@ class DesktopSession:
     """A desktop that `running_desktop` has started. Its paths and its address are those inside `sandbox`.
 
     Attributes:
-        sandbox: Where its programs run.
+        sandbox: Where its server runs, and its programs unless they have a sandbox of their own.
         capability: Its screen.
         env: The variables that a program needs in order to show a window on it.
     """
@@ -40,8 +42,10 @@ class DesktopSession:
         env: dict[str, str],
         xvnc: Xvnc,
         window_manager: Program,
+        programs: Sandbox | None,
     ) -> None:
         self.sandbox = sandbox
+        self._programs = programs
         self.capability = capability
         self.env = env
         self._xvnc = xvnc
@@ -67,7 +71,8 @@ class DesktopSession:
         """Start a program, and unless `title` is None wait for a new window that has it in its title."""
         async with self._launching:
             known = await self.windows()
-            held = ManagedContext(self.sandbox.supervised(name, command, env=env, cwd=cwd))
+            sandbox = self._programs or self.sandbox
+            held = ManagedContext(sandbox.supervised(name, command, env=env, cwd=cwd))
             self._launched = [*(other for other in self._launched if not other.has_ended), held]
             try:
                 program = await held.value()
@@ -111,7 +116,9 @@ class DesktopSession:
 
     async def settle(self, timeout: float) -> bool:
         """Wait until no program is busy and no key is held back. False if that takes over `timeout`."""
-        return await settle_held_keys(self._xvnc.display, lambda: self.sandbox.settle(timeout))
+        return await settle_held_keys(
+            self._xvnc.display, partial(_settle, self.sandbox, self._programs, timeout)
+        )
 
     def check(self) -> None:
         """Raise `DaemonError` if the server or the window manager has ended."""
@@ -124,7 +131,7 @@ class DesktopSession:
 
 @asynccontextmanager
 async def running_desktop(
-    sandbox: Sandbox, folder: Path, options: DesktopOptions
+    sandbox: Sandbox, folder: Path, options: DesktopOptions, programs: Sandbox | None = None
 ) -> AsyncIterator[DesktopSession]:
     """Start Xvnc and openbox in a sandbox, and end them with the block.
 
@@ -132,6 +139,7 @@ async def running_desktop(
         sandbox: Where they run. All its processes count as the desktop's when that settles.
         folder: Where to keep their credentials and the programs' files, inside the sandbox.
         options: What the desktop is to be.
+        programs: Where to launch programs, if not in `sandbox`. Its processes count when it settles too.
 
     Raises:
         DaemonError: One of them is missing, or did not start.
@@ -145,13 +153,23 @@ async def running_desktop(
         openbox = await stack.enter_async_context(
             running_openbox(sandbox, folder, options, xvnc.display, env)
         )
-        spare_keys = await stack.enter_async_context(tending_spare_keys(xvnc.display, sandbox.settle))
-        await stack.enter_async_context(answering_drags(xvnc.display, sandbox.settle))
+        settle = partial(_settle, sandbox, programs)
+        spare_keys = await stack.enter_async_context(tending_spare_keys(xvnc.display, settle))
+        await stack.enter_async_context(answering_drags(xvnc.display, settle))
         screen = Capability.rfb(
             name=options.name, url=f"127.0.0.1:{options.port}", password=xvnc.password, display=options.port
         )
         params = {**screen.params, **options.pace, SPARE_KEYS: spare_keys, ANSWERS_DRAGS: True}
         screen = replace(screen, params=params)
-        session = DesktopSession(sandbox, screen, env, xvnc, openbox)
+        session = DesktopSession(sandbox, screen, env, xvnc, openbox, programs)
         stack.push_async_callback(session.close_launched)
         yield session
+
+
+async def _settle(server: Sandbox, programs: Sandbox | None, seconds: float) -> bool:
+    """Input passes from the server to the programs, and what they draw passes back."""
+    deadline = time.monotonic() + seconds
+    for sandbox in (server, programs, server) if programs else (server,):
+        if not await sandbox.settle(deadline - time.monotonic()):
+            return False
+    return True

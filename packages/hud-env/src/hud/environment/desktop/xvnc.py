@@ -62,6 +62,8 @@ async def running_xvnc(
         command.append("-SecurityTypes=None")
     if not options.cursor:
         command.append("-nocursor")
+    if not options.shares_memory:
+        command += ["-extension", "MIT-SHM"]
 
     async with AsyncExitStack() as stack:
 

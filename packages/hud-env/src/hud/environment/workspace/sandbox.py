@@ -64,6 +64,11 @@ class WorkspaceSandbox(Sandbox):
     def cwd(self) -> str:
         return self._settings.guest_path if self._bubblewrap else str(self._folders.root)
 
+    @property
+    def tmp(self) -> tuple[Path, Path]:
+        """Its temporary folder, as the host sees it and as commands do."""
+        return self._folders.tmp, Path("/tmp") if self._bubblewrap else self._folders.tmp
+
     async def start(self) -> None:
         """Start the first backend, with isolation unless this machine has none and the options allow that."""
         layout = self._layout()

@@ -348,6 +348,16 @@ def settings_of(workspace: Workspace) -> Settings:
     return workspace._settings  # noqa: SLF001
 
 
+def sandbox_of(workspace: Workspace) -> WorkspaceSandbox:
+    """Give a running workspace's sandbox, for a desktop to start programs in."""
+    return workspace._started()[0]  # noqa: SLF001
+
+
+def folder_in(workspace: Workspace, cwd: str | os.PathLike[str]) -> str:
+    """Give the path by which a running workspace's commands know the `cwd` of `Workspace.run`."""
+    return str(as_seen_inside(cwd, workspace.root, sandbox_of(workspace), settings_of(workspace)))
+
+
 def workspace_with(settings: Settings) -> Workspace:
     """Declare a workspace with these options and a fresh root, such as a clean twin of another."""
     workspace = Workspace.__new__(Workspace)

@@ -5,7 +5,7 @@ import resource
 from collections.abc import Iterable
 from pathlib import Path
 
-from hud.sandbox.cgroups import oom_kills, own_cgroups
+from hud.sandbox.cgroups import own_cgroups
 from hud.sandbox.usage import numbers_in, read
 
 _KERNEL = Path("/proc/sys/kernel")
@@ -37,10 +37,10 @@ def default_processes() -> int:
     return min(most * 3 // 4, max(most // 4, _PLENTY_OF_PROCESSES))
 
 
-def kills_nearby() -> int:
-    """Count the processes that were killed for lack of memory in this one's cgroup, or else anywhere."""
-    kills = oom_kills(own_cgroups("memory")[0])
-    return numbers_in("/proc/vmstat").get("oom_kill", 0) if kills is None else kills
+def kill_counter() -> Path:
+    """Give the file whose `oom_kill` counts the kills in this process's cgroup, or else in the machine."""
+    files = [own_cgroups("memory")[0] / name for name in ("memory.events", "memory.oom_control")]
+    return next(filter(Path.exists, files), Path("/proc/vmstat"))
 
 
 def _numbers(files: Iterable[Path]) -> list[int]:

@@ -11,10 +11,11 @@ from hud.environment.workspace.limits.watch import LONG_PAUSE, MB, SHORT_PAUSE, 
 from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import KnownFaultError
-from hud.sandbox.cgroups import Cgroup
+from hud.sandbox.cgroups import Cgroup, oom_kills
 from hud.sandbox.usage import Usage, has_proc, usage_of
 
 _MOST_SPARE_BYTES = 512 * MB
+_FEW_PROCESSES = 32
 _RELEASE_SECONDS, _POLL_SECONDS = 0.3, 0.01
 
 
@@ -118,7 +119,8 @@ class PollingWatch(_ProcessWatch):
     ) -> None:
         super().__init__(settings, sandbox, incidents)
         self._folders = folders
-        self._kills = machine.kills_nearby()
+        self._counter = machine.kill_counter()
+        self._kills = oom_kills(self._counter)
         self._looked_at = self._busy_at = 0.0
         self._is_busy = False
 
@@ -135,7 +137,7 @@ class PollingWatch(_ProcessWatch):
             await self._stop_forks()
         else:
             await self._weigh(pids)
-        if (kills := machine.kills_nearby()) > self._kills:
+        if (kills := oom_kills(self._counter)) > self._kills:
             self._kills = kills
             # A small container can be filled between two looks.
             is_alone = machine.is_confined() and not self._folders.neighbours()
@@ -150,7 +152,8 @@ class PollingWatch(_ProcessWatch):
         await self._end_processes()
 
     async def _weigh(self, pids: set[int]) -> None:
-        usage = await asyncio.to_thread(usage_of, pids) if pids else {}
+        is_quick = len(pids) <= _FEW_PROCESSES and has_proc()
+        usage = usage_of(pids) if is_quick else await asyncio.to_thread(usage_of, pids)
         if self._processes and sum(it.threads for it in usage.values()) > self._processes:
             return await self._stop_forks()
         if self._total(usage) > min(self._memory or self._hogs_from, self._hogs_from):
