@@ -123,9 +123,10 @@ class PollingWatch(_ProcessWatch):
         self._kills = oom_kills(self._counter)
         self._looked_at = self._busy_at = 0.0
         self._is_busy = False
+        self._usage: dict[int, Usage] = {}
 
     async def look(self, is_asked: bool) -> float:
-        now, was_busy = time.monotonic(), self._is_busy
+        now, was_busy, before = time.monotonic(), self._is_busy, self._usage
         if is_asked:
             self._busy_at = now
         if not has_proc() and now < self._looked_at + LONG_PAUSE:
@@ -145,6 +146,8 @@ class PollingWatch(_ProcessWatch):
         self._is_busy = now < self._busy_at + LONG_PAUSE
         if not self._is_busy:
             return 5 * LONG_PAUSE
+        if self._usage == before and not is_asked:
+            return pause_before(self._hogs_from)
         return min(max(2 * SHORT_PAUSE, 20 * (time.monotonic() - now)), LONG_PAUSE)
 
     async def _stop_forks(self) -> None:
@@ -153,7 +156,7 @@ class PollingWatch(_ProcessWatch):
 
     async def _weigh(self, pids: set[int]) -> None:
         is_quick = len(pids) <= _FEW_PROCESSES and has_proc()
-        usage = usage_of(pids) if is_quick else await asyncio.to_thread(usage_of, pids)
+        usage = self._usage = usage_of(pids) if is_quick else await asyncio.to_thread(usage_of, pids)
         if self._processes and sum(it.threads for it in usage.values()) > self._processes:
             return await self._stop_forks()
         if self._total(usage) > min(self._memory or self._hogs_from, self._hogs_from):
