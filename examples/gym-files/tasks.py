@@ -18,7 +18,7 @@ tasks = [
         prompt="Archive the files in logs/ as old.tar, and then remove them.",
         gym=gym,
         setup=("make_logs", 5),
-        evaluate=[("checks.archived", {"name": "old.tar"}), "checks.removed"],
+        evaluate=[("checks.archived", {"name": "old.tar"}), ("checks.rotated", {"name": "old.tar"})],
     ),
     Task(
         slug="count",

@@ -119,7 +119,9 @@ class Failure:
         if isinstance(error, HudProtocolError):
             data, kind = error.data, str(error.data.get("type", type(error).__name__))
             message, remote = error.message.removeprefix(f"{kind}: "), str(data.get("traceback", ""))
-            fault = data["fault"] if data.get("fault") in ("agent", "infrastructure") else "environment"
+            fault: Fault = (
+                data["fault"] if data.get("fault") in ("agent", "infrastructure") else "environment"
+            )
             return cls(kind, message, remote, fault, bool(data["outage"]) if "outage" in data else None)
         cause = error
         while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:

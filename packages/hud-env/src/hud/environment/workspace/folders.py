@@ -37,13 +37,13 @@ class Folders:
         self.home, self.tmp = self.scratch / "home", self.scratch / "tmp"
         self.root = self.scratch / "workspace" if root is None else Path(root).expanduser().resolve()
         self.lock: int | None = None
-        self._is_fixed = root is not None
+        self.is_fixed = root is not None
         self._settings = settings
 
     @property
     def is_disposable(self) -> bool:
         """Whether all that an isolated shell can write to is removed at the end."""
-        return not self._is_fixed and not self._writable_mounts()
+        return not self.is_fixed and not self._writable_mounts()
 
     @asynccontextmanager
     async def prepared(self) -> AsyncIterator[None]:
@@ -68,6 +68,12 @@ class Folders:
         """Give the shell's user the root, but not what the author has put in it."""
         if (identity := self._settings.identity) and self._settings.hand_over_root:
             os.chown(self.root, *identity)
+
+    def neighbours(self) -> list[Path]:
+        """Give the `scratch` of each other workspace that is running with the same TMPDIR. This blocks."""
+        return [
+            it for it in self.scratch.parent.glob("hud-workspace-*") if it != self.scratch and not it.suffix
+        ]
 
     def _writable_mounts(self) -> list[Mount]:
         return [
@@ -95,7 +101,7 @@ class Folders:
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
         """The lock goes by the root's path, since authors often delete a root and make it again."""
-        if not self._is_fixed:
+        if not self.is_fixed:
             yield
             return
         path = _LOCKS / f"hud-workspace-{hashlib.sha256(bytes(self.root)).hexdigest()[:32]}.lock"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hud._advice import warn_once
 from hud.environment.workspace import Workspace
-from hud.environment.workspace.workspace import settings_of
+from hud.environment.workspace.workspace import has_fixed_root, settings_of
 from hud.graders.base import Grader
 from hud.graders.commands import check_workspace, checked_timeout, in_thread, stop_the_agent
 from hud.graders.suite.command import REPORT
@@ -68,7 +68,7 @@ class SuiteGrader(Grader):
         _check_names(must_pass)
         paths, seconds = checked_editable(editable), checked_timeout(timeout_seconds, _DEFAULT_SECONDS)
         settings = settings_of(workspace)
-        if seed is None and settings.seed is None and _has_fixed_root(workspace):
+        if seed is None and settings.seed is None and has_fixed_root(workspace):
             raise ValueError(
                 f"{settings.title} has a fixed root, so {cls.__name__} can't tell what the agent changed; "
                 "pass seed=, a folder with the files that it started from"
@@ -129,7 +129,3 @@ def _check_names(names: Sequence[str] | None) -> None:
     is_list = isinstance(names, list | tuple) and all(isinstance(it, str) and it for it in names)
     if names is not None and not (is_list and names):
         raise ValueError(f"must_pass must be a list of one or more tests' names, not {names!r:.200}")
-
-
-def _has_fixed_root(workspace: Workspace) -> bool:
-    return not any(folder.name.startswith("hud-workspace-") for folder in workspace.root.parents)

@@ -104,6 +104,9 @@ class Twin:
         line = command.replace(REPORT, shlex.quote(str(self._report)))
         result = await self._workspace.run(line, max_wait=seconds)
         await self._workspace.terminate_sessions()
+        for incident in await self._workspace.incidents():
+            if incident.fault != "agent" and result.returncode != 0:  # The machine may be why they failed.
+                raise incident
         info = info_of(result, seconds)
         if result.returncode is None:
             return SuiteRun(info, fault="the tests timed out", is_cut_short=seconds != timeout)
