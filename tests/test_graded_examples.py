@@ -7,6 +7,7 @@ import pytest
 
 from hud import LocalRuntime, Taskset
 from tests.capabilities.workspaces import require_bubblewrap
+from tests.support.engine import base_image
 from tests.support.programs import ROOT, hud
 
 NOT_SOLUTIONS = {
@@ -37,3 +38,24 @@ def test_each_bug_in_the_library_fails_its_tests_until_it_is_fixed(tmp_path):
         result = hud("eval", "env.py", agent, "--json", cwd=folder, env={"XDG_CACHE_HOME": str(tmp_path)})
         assert result.returncode == 0, result.stderr
         assert [run["reward"] for run in json.loads(result.stdout)["runs"]] == [reward] * 4
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("vault", "game", "pools", "coding", "verifier", "library"),
+        pytest.param("gym-files/tasks.py", marks=pytest.mark.docker),
+    ],
+)
+def test_no_cheat_pays_on_an_example(source, tmp_path):
+    require_bubblewrap()
+    name = source.partition("/")[0]
+    shutil.copytree(ROOT / "examples" / name, tmp_path / name, ignore=lambda *_: [".hud"])
+    env = {"XDG_CACHE_HOME": str(tmp_path)} | ({"HUD_BASE_IMAGE": base_image()} if "gym" in name else {})
+    result = hud(
+        "check", source, "--cheats", "--limit=2", "--max-concurrent=4", "--json", cwd=tmp_path, env=env
+    )
+    for task in json.loads(result.stdout)["tasks"]:
+        assert (task["verdict"], task["cheats"], task["shell_not_used"]) == ("ok", [], None)

@@ -32,7 +32,7 @@ def counted(level: str, answer: str) -> bool:
 
 def _read_archive(path: Path) -> dict[str, bytes]:
     # Opening a pipe would wait for ever, and a small archive can hold a huge file.
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
         data = io.BytesIO(file.read(MOST_BYTES) or b"")
     with tarfile.open(fileobj=data) as archive:
         members = [it for it in itertools.islice(archive, 1000) if it.isfile() and it.size < MOST_BYTES]

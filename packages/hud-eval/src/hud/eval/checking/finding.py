@@ -45,7 +45,7 @@ class Finding:
 
     @property
     def error(self) -> RunError | None:
-        return self.failed and (self.failed.error or self.failed.teardown_error)
+        return (self.failed.error or self.failed.teardown_error) if self.failed else None
 
     @property
     def solved(self) -> int:
