@@ -88,11 +88,12 @@ SHOW = 'echo "$PWD $plain" ${LANG-gone} ${map[k]} $(umask); printenv KEPT; hi; k
         ([f"{STATE}set -u; echo $undefined"], "Exit code 1"),
         ([f"{STATE}sleep 600; touch /tmp/unreached"], "that it had."),
         ([f"{STATE}while :; do :; done"], "that it had."),
+        ([f"{STATE}trap : INT TERM; sleep 600; touch /tmp/unreached"], "that it had."),
         ([STATE, "kill -9 $$"], "Exit code 137"),
         ([STATE, "cd /; exec true"], "that it had before this command."),
         ([STATE, "trap 'echo bye' EXIT; cd /; exit"], "that it had before this command."),
     ],
-    ids=["exit", "redirected", "errexit", "nounset", "timeout", "loop", "killed", "exec", "trap"],
+    ids=["exit", "redirected", "errexit", "nounset", "timeout", "loop", "trapped", "killed", "exec", "trap"],
 )
 async def test_a_shell_that_ends_is_replaced_with_its_state_and_the_model_is_told(commands, ending):
     leftovers = "cat /tmp/log /tmp/unreached 2>/dev/null | wc -c; ls /tmp | grep -c unreached"

@@ -22,6 +22,10 @@ _SHORTEST_SECRET = 6
 # Servers disagree on the status of these refusals, so their words decide.
 _OF_THE_ANSWER = re.compile(r"moderation|flagged|too large|context.(size|length|window)", re.IGNORECASE)
 _OF_THE_SETUP = re.compile(r"api.key|credit|model.not.found|(invalid|valid|unknown) model", re.IGNORECASE)
+# Within a reply's own text, the quotes would be escaped.
+_BROKEN_OFF = re.compile(
+    r'"finish_reason":\s*"\w*(error|abort|cancel|timeout|insufficient)|"choices":\s*\[\s*\]'
+)
 # Jitter must not draw from the generator that an author has seeded.
 _jitter = random.SystemRandom()
 
@@ -85,6 +89,8 @@ class Service:
         if not response.is_success:
             what = f"HTTP {response.status_code}: {self._quote(response.text)}"
             return _Failure(what, response.status_code, _retry_after(response.headers), _is_outage(response))
+        if _BROKEN_OFF.search(response.text):
+            return _Failure(f"its server broke off the reply: {self._quote(response.text)}")
         try:
             text = self._provider.text(response.json())
         except (AttributeError, LookupError, TypeError, ValueError):

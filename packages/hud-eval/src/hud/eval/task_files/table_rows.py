@@ -134,9 +134,10 @@ class TableReader(ABC):
                 continue
             with self._at(header):
                 if (first := firsts.setdefault(heading, index)) != index:
+                    spare = header.cells[first] if self._is_renamed(cell) else cell
                     raise ValueError(
                         f"the column {cell!r} repeats {header.cells[first]!r}; remove or rename one, "
-                        f"or leave it out with --rename {cell}="
+                        f"or leave it out with --rename {spare}="
                     )
                 name = self._vocabulary.renamed(cell)
                 # A column that is renamed may be meant to take the place of another.

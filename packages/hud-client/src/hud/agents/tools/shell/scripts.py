@@ -94,6 +94,7 @@ class Scripts:
     def interrupt(self, older_children: list[int]) -> str:
         """Return a script that kills what the running command started, and then makes the shell exit.
 
+        The signal for that is one which no script traps, as many do SIGTERM.
         It fails, and does nothing, if it can't see the shell and its children.
         """
         return f"""{{ command -p cat /proc/{self.pid}/cmdline || command -p ps -p {self.pid} -o args; }} |
@@ -104,7 +105,7 @@ kill -STOP {self.pid}
 for child in $({_CHILDREN.format(self.pid)}); do
   case " {" ".join(map(str, older_children))} " in *" $child "*) ;; *) end $child;; esac
 done
-kill -TERM {self.pid}; kill -CONT {self.pid}; exit 0"""
+kill -VTALRM {self.pid}; kill -CONT {self.pid}; exit 0"""
 
     @property
     def _descriptors(self) -> tuple[int, int]:
