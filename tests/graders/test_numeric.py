@@ -232,6 +232,7 @@ def test_gsm8ks_last_line_is_the_answer():
     "ending",
     [
         *("#### 18 dollars", "#### 18%", r"#### \$18", "#### $18$", "#### **18**", "**#### 18**", "####\n18"),
+        *("#### [18]", r"#### \(18\)", '#### "18"', "#### Answer: [$18].", "#### ≈18", "#### {18 eggs}"),
         *("#### 18</answer>", "#### 18<|im_end|>", "#### The answer is 18."),
         *("#### Final Answer: 18", "#### 18 USD", "#### 18 Pokemon cards\n", "#### <18>"),
         *("#### 18.", "#### 18\nThe answer is: 18", "#### 1. Add\nSo.\n#### 18\n\nAnything else?"),
@@ -241,7 +242,12 @@ def test_gsm8ks_mark_is_read_as_models_write_it(ending):
     assert numeric_match(f"She has 16 eggs.\n{ending}", 18) == 1
 
 
-@pytest.mark.parametrize("heading", ["1. Why", "1. why", "12) Why", "1.2 Method", "1. **Why**"])
+@pytest.mark.parametrize("answer", ["-**5**", "It is -$**5**.", r"$-\mathbf{5}$", "-**$5**"])
+def test_a_sign_outside_emphasis_counts(answer):
+    assert (numeric_match(answer, -5), numeric_match(answer, 5)) == (1, 0)
+
+
+@pytest.mark.parametrize("heading", ["1. Why", "1. why", "12) Why", "1.2 Method", "1. **Why**", "(1) Why"])
 def test_a_numbered_heading_is_no_answer(heading):
     assert numeric_match(f"It is 5.\n#### {heading}\n\nBy counting.", 5) == 1
 

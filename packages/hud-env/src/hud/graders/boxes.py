@@ -6,8 +6,14 @@ _TOKEN = re.compile(r"(?P<box>\\(?:boxed|fbox)\s*+\{)|\\boxed\s++(?P<bare>[^\s$]
 _WHOLE = re.compile(r"(?:[\s$*]|\\[(\[])*+\\(?:boxed|fbox)\s*+\{(.*)\}(?:[\s$*.]|\\[)\]])*+", re.DOTALL)
 # Not a numbered heading, such as "#### 1. Add", or "#### 1.2 Method" with text below it.
 _MARK = re.compile(
-    r"(?<!#)####[\s*<]*+(?i:(?:the )?(?:final )?answer(?: is)?[\s*:]*+)?"
+    r"(?<!#)####[\s*<≈]*+(?i:(?:the )?(?:final )?answer(?: is)?[\s*:<≈]*+)?"
     r"((?:[-$]|\\\$){0,3}+\d[\d,./]*(?![\d,./]|[):] +[A-Z*]| +[A-Z*].*+\n\s*+\S)(?<!\.(?= +\S)).*)"
+)
+# Such a line's whole value in brackets, quotes or LaTeX's marks, as a prompt's "#### [answer]" invites.
+_WRAPPED = re.compile(
+    r"(####[a-zA-Z *:]{0,30})"
+    r'(?:\\?[\[({]|") ?([-$\\]{0,3}\d[\d,./]*+[a-zA-Z% ]{0,40})(?:\\?[\])}]|")[ .*]*+$',
+    re.MULTILINE,
 )
 # A closing tag, or a model's stop token.
 _TAG = re.compile(r"<[/|]")
@@ -34,7 +40,8 @@ def boxed_answers(text: str) -> list[str]:
                 start = None
     if start is not None:
         found.append(text[start:])
-    found = found or [_TAG.split(line)[0].rstrip(" *>") for line in _MARK.findall(text)[-1:]]
+    if not found and (lines := _MARK.findall(_WRAPPED.sub(r"\1\2", text))):
+        found = [_TAG.split(lines[-1])[0].rstrip(" *>")]
     return list(dict.fromkeys(filter(None, map(str.strip, found))))
 
 

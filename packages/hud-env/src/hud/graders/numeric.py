@@ -27,6 +27,8 @@ _REWRITES = [
     (r"\{,\}", ","),
     (r"\\[,;: ]", " "),
     (r"\\!|\\(?=\$)", ""),
+    # A sign may stand outside the emphasis of its number.
+    (r"(?<=[-$])(?:\*{1,3}|_{1,2}|\\(?:mathbf|textbf|text|mathrm|boldsymbol)\{)(?=\$?\.?\d)", ""),
     # In LaTeX a space may follow a minus sign. Elsewhere that is a dash or a list's bullet.
     (r"(= ?|\\[(\[] ?|(?<![^\s(])\$)- +|\A\s*+- +(?=\\[dt]?frac)", r"\1-"),
     (r"\\times|\\cdot|[\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}]", "*"),
