@@ -47,6 +47,10 @@ def use_means(name, monkeypatch, tmp_path):
         require_cgroups()
     else:
         monkeypatch.setattr("hud.sandbox.cgroups._ROOT", tmp_path / "no-cgroups")
+        # The whole machine's count has the kills of the tests that run beside this one.
+        monkeypatch.setattr(
+            "hud.environment.workspace.limits.machine.kill_counter", lambda: tmp_path / "kills"
+        )
         use_backend(name, monkeypatch)
 
 
