@@ -186,4 +186,4 @@ async def test_a_stored_job_tells_them_apart_everywhere(tmp_path, monkeypatch, i
         lines = printed("export", job.path, "--format", "tokens", *flags).splitlines()
         assert [json.loads(line)["advantage"] for line in lines] == expected
     assert "2 errors, 1 failed after the agent" in printed("jobs", job.path)
-    assert "2 (1 after agent)" in printed("jobs")
+    assert printed("jobs").endswith("\t1/3\t2\t0.333\t-\t-\t1\n")

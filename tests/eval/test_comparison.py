@@ -74,7 +74,7 @@ def test_tasks_are_paired_by_slug_and_the_rest_are_named():
     result = shown(A, B, as_json=True)
     assert [(move["slug"], move["change"]) for move in result["moved"]] == [("up", 1), ("down", -0.5)]
     side = {"reward": 1, "graded": 1, "errors": 1, "reward_errors_as_zero": 0.5, "taken_over": 0}
-    assert result["moved"][0]["b"] == side
+    assert result["moved"][0]["b"] == side | {"after_agent": 0}
     assert (result["only_in_a"], result["only_in_b"], result["ungraded"]) == (["old"], ["new"], ["lost"])
     assert (result["difference"]["mean"], result["difference"]["tasks"]) == (pytest.approx(1 / 6), 3)
     assert result["difference_errors_as_zero"]["mean"] == -0.25

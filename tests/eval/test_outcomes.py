@@ -48,7 +48,8 @@ async def test_the_mean_has_its_denominator():
     summary = job.summary
     assert (summary.total, summary.graded, summary.errors, len(job.errors)) == (8, 6, 2, 2)
     assert job.reward == pytest.approx(1 / 3) and summary.reward_errors_as_zero == 0.25
-    assert str(summary) == "reward 0.333 over 6 graded, 0.250 with errors as zero, 2 errors"
+    failures = "2 errors, 2 failed after the agent"
+    assert str(summary) == f"reward 0.333 over 6 graded, 0.250 with errors as zero, {failures}"
     assert (await case(7).run(idle)).reward is None
 
 

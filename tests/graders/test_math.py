@@ -54,7 +54,10 @@ async def verdict(answer, expected, **options):
         (r"\varnothing", [r"\emptyset"]),
         (r"(-\infty, 2) \cup [3, \infty)", [r"x<2 \text{ or } x \ge 3"]),
         (r"x<2 \text{ or } x>3", [r"(-\infty, 2) \cup (3, \infty)", "x > 3 or x < 2"]),
-        ("48", [r"48^\circ\text{C}", "48°F", r"\$48/\text{day}", r"48\,\mathrm{cm^2}", r"48\text{ cm²}"]),
+        (
+            "48",
+            ["48cm", r"48^\circ\text{C}", "48°F", r"\$48/\text{day}", r"48\,\mathrm{cm^2}", r"48\text{ cm²}"],
+        ),
         (r"\begin{pmatrix} 7 \\ -13 \end{pmatrix}", ["(7, -13)", r"\langle 7, -13\rangle"]),
         ("(-2, 1)", ["-2 < x < 1", r"x \in (-2, 1)", "x = -2, y = 1"]),
         (r"\text{(E)}", [r"\textbf{(E)}\ 12", r"\text{(E) Hyperbola}"]),

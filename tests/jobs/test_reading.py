@@ -80,7 +80,7 @@ async def test_jobs_are_listed_newest_first_with_their_denominators(old_job):
     job = await Taskset(HOSTILE, rows(2)).run(adder, EACH_ITS_OWN, store=True)
     new, old = (line.split("\t") for line in hud("jobs").stdout.splitlines())
     assert new[0] == job.id[:8] and new[2:5] == [r"[bold]\x1b[2J\x9b[/]", "adder", "completed"]
-    assert old[4:] == ["interrupted", "0.750", "2/4", "1", "0.500", "-", "-"]
+    assert old[4:] == ["interrupted", "0.750", "2/4", "1", "0.500", "-", "-", "1"]
     assert len(report(hud("jobs", "--json", "-n", 1))) == 1
     assert "hud resume old" in hud("jobs", "old").stdout
 

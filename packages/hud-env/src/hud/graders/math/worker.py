@@ -35,7 +35,8 @@ _POWER = r"(?:\^\d|\^\{-?\d\}|[²³])?"
 _NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
 _UNIT = rf"(?:{_NAME}|\\[dt]?frac\{{{_NAME}\}}\{{{_NAME}\}})"
 # Without \text, a letter or two are more likely to be variables.
-_BARE_UNIT = re.compile(rf"(?<=[\d}}])\\? +(?=[a-z]{{3}}|(?:[ckm][gml]|ft|hr|in|lb|oz)\b){_WORDS}{_POWER}\Z")
+_SHORT_UNIT = r"(?:[ckm][gml]|ft|hr|in|lb|oz)\b"
+_BARE_UNIT = re.compile(rf"(?<=[\d}}])(?:\\? +(?=[a-z]{{3}})|(?:\\? +)?(?={_SHORT_UNIT})){_WORDS}{_POWER}\Z")
 _OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\\lor\b|\bor\b){_SPACE}*+")
 _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]matrix\}\s*")
 _CHOICE = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{\s*)?\(([A-E])\)")

@@ -15,7 +15,7 @@ from hud.eval.cli.commands.stored_job import show_job
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.compare import show_comparison
 from hud.eval.cli.render.listing import print_listing
-from hud.eval.cli.render.page import cell, marked, with_after_agent
+from hud.eval.cli.render.page import cell, marked
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.job import Job
 from hud.eval.store import StoreError
@@ -78,7 +78,12 @@ def _list(limit: int, as_json: bool) -> None:
         # The last two columns would crowd a narrow terminal for nothing.
         is_bare = sys.stdout.isatty() and not any(Spending(**it.get("usage", {})) for it in entries)
         shown = slice(-2 if is_bare else None)
-        print_listing(_HEADER[shown], (_row(entry)[shown] for entry in entries), sys.stdout)
+        header, rows = list(_HEADER[shown]), [_row(entry)[shown] for entry in entries]
+        if any(entry.get("after_agent") for entry in entries):  # Last, so that no script's column moves.
+            header.append("failed after agent")
+            for row, entry in zip(rows, entries, strict=True):
+                row.append(str(entry.get("after_agent", "")))
+        print_listing(header, rows, sys.stdout)
         if any(entry.get("taken_over") for entry in entries):
             click.echo("* A person took over some of its runs.", err=True)
     else:
@@ -111,7 +116,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
         entry["status"],
         marked(cell(entry["reward"]), entry["taken_over"]),
         f"{entry['graded']}/{entry['total'] + entry['missing']}",
-        with_after_agent(entry["errors"], entry["after_agent"]),
+        str(entry["errors"]),
         cell(entry["reward_errors_as_zero"]),
         f"{spent.tokens:,}" if spent else "-",
         spent.cost if spent else "-",

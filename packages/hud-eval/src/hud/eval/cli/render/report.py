@@ -116,9 +116,9 @@ def _print_cause(page: Page, cause: Cause) -> None:
 
 
 def _consequence(error: RunError, is_graded: bool) -> str:
-    if error.after_agent:
-        return ", given 0" if is_graded else ", after the agent"
-    return ", still graded" if is_graded else ""
+    if not is_graded:
+        return ""
+    return ", given 0" if error.after_agent else ", still graded"
 
 
 def _tail(text: str, most: int) -> list[str]:
