@@ -30,7 +30,7 @@ async def test_the_verifier_gives_0_to_what_is_no_solution(command):
     assert [run.reward for run in job.runs] == [0]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_each_bug_in_the_library_fails_its_tests_until_it_is_fixed(tmp_path):
     require_bubblewrap()
     folder = shutil.copytree(ROOT / "examples/library", tmp_path / "library", ignore=lambda *_: [".hud"])

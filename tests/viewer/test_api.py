@@ -44,6 +44,7 @@ async def test_a_job_and_a_comparison_have_the_command_lines_numbers(viewer):
         figures = ours["figures"] or await viewer.get(f"/jobs/{ours['key']}/figures")
         assert figures["usage"] == pytest.approx(theirs.pop("usage"))
         assert figures["mean"]["taken_over"] == theirs.pop("taken_over")
+        assert figures["mean"]["after_agent"] == theirs.pop("after_agent")
         assert theirs.items() <= ours.items()
 
     ours, theirs = await viewer.get(f"/jobs/{a.id}/compare/{b.id}"), printed("compare", a.id, b.id)
