@@ -54,10 +54,10 @@ class RunError:
         failure = Failure.of(error)
         output = error.output if isinstance(error, EnvironmentFailedError) else ""
         is_fatal = BaseExceptionGroup("", [error]).subgroup(UnusableAgentError) is not None
+        is_named, fault = fault is not None, fault or _fault_of(error, phase)
         # A caller that names the agent as the fault goes on to have it graded.
-        is_forfeit = fault is None and _fault_of(error, phase) == "agent"
+        is_forfeit = fault == "agent" and not is_named
         is_refusal = isinstance(error, InfrastructureError) and error.after_agent
-        fault = fault or _fault_of(error, phase)
         after_agent = (
             is_forfeit or is_refusal or may_be_the_agents(phase, fault, failure.type, failure.is_outage)
         )
