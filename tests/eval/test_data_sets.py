@@ -236,6 +236,8 @@ def test_stray_quotes_in_a_tsv_join_no_rows(tmp_path):
 def test_records_may_differ_in_their_keys_and_templates(read):
     records = [{"template": "add", "a": 1}, {"text": "x", "template": "typed", "a": None}]
     assert read(records, env=zoo) == [add(1), typed("x")]
+    with pytest.raises(ValueError, match=r"a\.jsonl:2: .*it is null, and add\(\) needs a value for 'a'"):
+        read([records[0], {"template": "add", "a": None}], env=zoo)
     with pytest.raises(ValueError, match=r"a\.jsonl:2: add\(\): missing argument 'a'"):
         read([records[0], {"template": "add", "b": 2}], env=zoo)
 

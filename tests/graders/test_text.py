@@ -221,7 +221,9 @@ def test_a_star_import_has_the_judge_only_when_its_extra_is_installed():
     ]
 
 
-@pytest.mark.parametrize("answer", [r"\boxed{B}", r" $\boxed{ b }$.", r"\[\boxed{\text{(B)}}\]"])
+@pytest.mark.parametrize(
+    "answer", [r"\boxed{B}", r" $\boxed{ b }$.", r"\[\boxed{\text{(B)}}\]", r"$\textbf{(B)}$"]
+)
 def test_an_answer_that_is_wholly_a_box_is_what_it_holds(answer):
     assert exact_match(answer, "B") == exact_match("B", answer) == f1_score(answer, "B") == 1
     assert exact_match(answer, "C") == exact_match(answer, "B", normalize_text=False) == 0

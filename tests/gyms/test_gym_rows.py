@@ -230,3 +230,52 @@ def test_a_row_takes_the_originals_labels(write, tmp_path):
 async def test_a_row_that_nothing_could_grade_is_refused_before_it_runs(gym, example):
     with pytest.raises(ValueError, match=f'has no evaluate.* evaluate=."{example}"'):
         await task(gym=gym, evaluate=None).run(idle)
+
+
+def suite(**options):
+    return "hud.suite", {"command": "pytest --junitxml={report}", **options}
+
+
+def test_a_suites_tests_and_the_artifacts_go_with_their_task_file(write, tmp_path):
+    artifacts = {"work": {"changes_in": "/app/"}, "log": "/tmp/log"}
+    fields = {"prompt": "Go.", "gym": {"image_or_build_context": "shop"}, "artifacts": artifacts}
+    call = {"function": "hud.suite", "args": [suite(tests="hidden")[1]]}
+    (row,) = tasks = Taskset.from_file(write("first/tasks.json", json.dumps([fields | {"evaluate": call}])))
+    tasks.to_file(tmp_path / "first/saved.json")
+    shutil.move(tmp_path / "first", tmp_path / "second")
+    (moved,) = Taskset.from_file(tmp_path / "second/saved.json")
+    assert (moved.slug, moved.evaluate[0].args[0]["tests"]) == (row.slug, str(tmp_path / "second/hidden"))
+    assert moved.args["artifacts"] == {"work": {"changes_in": "/app"}, "log": "/tmp/log"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"evaluate": "hud.suite"}, "takes one dict"),
+        ({"evaluate": suite(test="hidden")}, "did you mean 'tests'"),
+        ({"evaluate": suite(command="pytest")}, "must write JUnit XML"),
+        ({"evaluate": suite(tests="absent")}, "are not a folder"),
+        ({"evaluate": suite(tests="box/hidden")}, "its image may hold them"),
+        ({"evaluate": suite(tests="box/ignored"), "setup": "hud.stop_processes"}, "belongs in evaluate"),
+        ({"evaluate": [suite(tests="box/ignored"), ("hud.stop_processes", 1)]}, "takes no arguments"),
+        ({"evaluate": "hud.stop_processes"}, "nothing could grade it"),
+        ({"artifacts": ["/out"]}, "no verifier"),
+        ({"artifacts": ["out"]}, "not the absolute path"),
+        ({"artifacts": "/out"}, "a list of paths"),
+        ({"artifacts": {"changes_in": "/app"}}, "in a list"),
+        ({"artifacts": ["/out"], "gym": "hud-browser"}, "only a CustomGym"),
+    ],
+)
+async def test_a_mistake_in_a_suite_or_an_artifact_is_refused_first(
+    fields, message, write, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {
+        "Dockerfile": "",
+        ".dockerignore": "ignored",
+        "hidden/a.py": "",
+        "ignored/a.py": "",
+    }.items():
+        write(f"box/{name}", text)
+    with pytest.raises(ValueError, match=message):
+        await task(**{"gym": CustomGym("local", Path("box"))} | fields).run(idle)

@@ -14,6 +14,7 @@ use std::time::Duration;
 use std::{env, hint, io, thread};
 
 use super::launch::Launch;
+use super::limits::Limits;
 use super::namespaces::Inside;
 use super::processes::{Children, Members};
 use super::serve::{self, Guest};
@@ -33,6 +34,7 @@ pub struct Container {
     pub fence_failure: Option<String>,
     /// A line of `status`, once the image's own command has ended.
     pub own_end: Arc<OnceLock<String>>,
+    pub limits: Limits,
 }
 
 pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
@@ -46,6 +48,7 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     let (is_published, is_fenced, is_init, keeps_home) =
         (plan.flag()?, plan.flag()?, plan.flag()?, plan.flag()?);
     let (user, argv) = (User::find(plan.text()?, keeps_home)?, plan.list()?);
+    let limits = Limits::new(plan.number()?, plan.flag()?);
 
     let mut fence_failure = None;
     if is_fenced {
@@ -67,7 +70,8 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         folder: Default::default(),
         variables: env::vars_os().collect(),
         open_files: sys::allow_more_open_files()?,
-        container: Some(Container { keeps_home, fence_failure, own_end: own_end.clone() }),
+        spared: OnceLock::new(),
+        container: Some(Container { keeps_home, fence_failure, own_end: own_end.clone(), limits }),
     };
     if !argv.is_empty() {
         let nothing = File::open("/dev/null")?;
@@ -85,6 +89,10 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     let port = Arc::new(Port { guest: Arc::new(guest), token, strangers: 0.into() });
     let served = port.clone();
     thread::Builder::new().spawn(move || served.serve(&listener))?;
+    let watched = port.guest.clone();
+    thread::Builder::new().spawn(move || {
+        watched.container.as_ref().map(|it| it.limits.watch(&|| watched.stop_agent()))
+    })?;
     port.guest.children.reap_for_ever()
 }
 

@@ -55,6 +55,7 @@ pub fn serve(control: Line, defaults: Defaults, init: Option<i32>) -> io::Result
         folder: defaults.folder,
         variables: defaults.variables,
         open_files: sys::allow_more_open_files()?,
+        spared: Default::default(),
         container: None,
     });
     let served = guest.clone();
@@ -62,7 +63,7 @@ pub fn serve(control: Line, defaults: Defaults, init: Option<i32>) -> io::Result
         accept(&served, &control);
         // The keeper ends them, if it is still there.
         if parent_id() != keeper {
-            Members::Descendants { init: None }.end();
+            Members::Descendants { init: None }.end(&Default::default());
         }
         sys::exit_at_once(0)
     })?;

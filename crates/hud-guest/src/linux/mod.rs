@@ -1,11 +1,13 @@
-//! The guest's three modes. `start` is a container's first process, `keep` serves a sandbox on the
-//! host, and `sftp` is a command that either of them runs.
+//! The guest's modes. `start` is a container's first process, and `keep` serves a sandbox on the
+//! host. `sftp` and `folder` are commands that either of them runs.
 
 mod command;
 mod container;
 mod fence;
+mod folders;
 mod keeper;
 mod launch;
+mod limits;
 mod local;
 mod namespaces;
 mod ports;
@@ -23,6 +25,7 @@ pub fn run() -> io::Result<ExitCode> {
     let arguments: Vec<_> = env::args().collect();
     match arguments.as_slice() {
         [_, mode, client] if mode == "sftp" => sftp::serve(client).map(|()| ExitCode::SUCCESS),
+        [_, mode] if mode == "folder" => folders::serve().map(|()| ExitCode::SUCCESS),
         [program, mode, plan] if mode == "start" => container::start(program, plan),
         [_, mode] if mode == "keep" => keeper::keep(),
         _ => Err(io::Error::other("this program is started by the hud SDK")),

@@ -167,9 +167,19 @@ impl Members {
         found
     }
 
-    /// Kills them, and waits until they have gone. Process 1, which may be an image's init, can't be.
-    pub fn end(&self) {
-        while kill_all(|| self.list().into_iter().filter(|it| it.pid != 1).collect()) {
+    /// The sessions that they are in, or may yet start as daemons. No other process can join one.
+    pub fn sessions(&self) -> HashSet<i32> {
+        self.list().iter().flat_map(|it| [it.session, it.pid]).collect()
+    }
+
+    /// Kills them, and waits until they have gone, but for those in a `spared` session and their
+    /// descendants. Process 1, which may be an image's init, can't be killed.
+    pub fn end(&self, spared: &HashSet<i32>) {
+        let search = || {
+            let all = self.list().into_iter().filter(|it| it.pid != 1).collect();
+            split(all, |it| spared.contains(&it.session)).1
+        };
+        while kill_all(search) {
             thread::sleep(LOOK_INTERVAL);
         }
     }
@@ -192,8 +202,13 @@ pub fn end_descendants() {
 
 /// The processes that are `is_root`, and all that descend from those.
 fn family(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
+    split(others(), is_root).0
+}
+
+/// Divides processes into such a family, and the rest.
+fn split(all: Vec<Process>, is_root: impl Fn(&Process) -> bool) -> (Vec<Process>, Vec<Process>) {
     let (mut found, mut children) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-    for process in others() {
+    for process in all {
         if is_root(&process) { &mut found } else { children.entry(process.parent).or_default() }
             .push(process);
     }
@@ -202,7 +217,7 @@ fn family(is_root: impl Fn(&Process) -> bool) -> Vec<Process> {
         found.extend(children.remove(&parent.pid).unwrap_or_default());
         next += 1;
     }
-    found
+    (found, children.into_values().flatten().collect())
 }
 
 fn kill_family(leader: i32) {

@@ -1,14 +1,14 @@
 //! Answering requests. A connection brings one, and gets one line, which is empty unless it says
 //! why not. What follows depends on the request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use std::{env, fs};
 
 use super::container::Container;
 use super::namespaces::Inside;
@@ -30,6 +30,8 @@ pub struct Guest {
     pub variables: BTreeMap<OsString, OsString>,
     /// The guest holds the streams of every command, so its own limit is higher.
     pub open_files: sys::Limits,
+    /// The sessions that were there before the agent, which `end` leaves running.
+    pub spared: OnceLock<HashSet<i32>>,
     pub container: Option<Container>,
 }
 
@@ -55,13 +57,27 @@ impl Guest {
                 Vec::from_iter((!is_idle).then(|| "busy".into()))
             }
             "end" => {
-                self.members.end();
+                self.members.end(self.spared.get().unwrap_or(&HashSet::new()));
                 Vec::new()
+            }
+            "spare" => {
+                self.spared.get_or_init(|| self.members.sessions());
+                self.container.iter().for_each(|it| it.limits.note_agents_start());
+                Vec::new()
+            }
+            "limits" => {
+                let report = |it: &Container| it.limits.report(&|| self.stop_agent());
+                self.container.iter().flat_map(report).collect()
             }
             _ => return Err(wire::malformed()),
         };
         let _ = grant(line, &lines);
         Ok(())
+    }
+
+    /// Ends the agent's processes, if it has begun.
+    pub fn stop_agent(&self) {
+        self.spared.get().inspect(|spared| self.members.end(spared));
     }
 
     fn status(&self) -> Vec<String> {
@@ -72,7 +88,6 @@ impl Guest {
         lines.extend(ports::listening().iter().map(|it| format!("port {}", it.port())));
         let fence_failure = container.and_then(|it| it.fence_failure.as_ref());
         lines.extend(fence_failure.map(|why| format!("unfenced {why}")));
-        lines.extend(container.and_then(|_| memory_kills()).map(|it| format!("memory-kills {it}")));
         lines
     }
 
@@ -88,13 +103,6 @@ impl Guest {
             Ok(names.into_iter().filter_map(find).map(|it| it.display().to_string()).collect())
         })
     }
-}
-
-/// How many of a container's processes the kernel has killed for memory, under cgroup v2 or v1.
-fn memory_kills() -> Option<String> {
-    let files = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
-    let counts = files.into_iter().find_map(|it| fs::read_to_string(it).ok())?;
-    counts.lines().find_map(|it| it.strip_prefix("oom_kill ")).map(str::to_owned)
 }
 
 fn tunnel(mut line: &Line, daemon: &Line) -> io::Result<()> {

@@ -9,7 +9,7 @@ use super::sys;
 #[derive(Clone)]
 pub struct User {
     /// The user and group, unless they are the guest's own.
-    identity: Option<(u32, u32)>,
+    pub identity: Option<(u32, u32)>,
     groups: Vec<u32>,
     pub home: Option<String>,
     powers: Powers,

@@ -70,6 +70,7 @@ unsafe extern "C" {
     fn poll(watches: *mut Watch, count: c_ulong, milliseconds: c_int) -> c_int;
     fn recvmsg(descriptor: c_int, message: *mut Message, flags: c_int) -> isize;
     fn setrlimit(resource: c_int, limits: *const Limits) -> c_int;
+    fn statvfs(path: *const c_char, status: *mut [u64; 32]) -> c_int;
     fn utime(path: *const c_char, times: *const [i64; 2]) -> c_int;
     fn write(descriptor: c_int, bytes: *const u8, count: usize) -> isize;
 }
@@ -80,6 +81,20 @@ unsafe extern "C" {
 pub(super) unsafe fn opened(result: c_int) -> io::Result<File> {
     // SAFETY: it has just been opened, and has no other owner.
     checked(result).map(|descriptor| unsafe { File::from_raw_fd(descriptor) })
+}
+
+/// The socket that a command with private wiring is given.
+pub fn private_socket() -> io::Result<File> {
+    duplicate_from(3, 0)
+}
+
+/// The bytes that any user could still write to the root's file system.
+pub fn free_space() -> io::Result<u64> {
+    let mut status = [0; 32];
+    // SAFETY: the call reads a C string, and writes a `statvfs`, which is under half that size.
+    checked(unsafe { statvfs(c"/".as_ptr(), &mut status) })?;
+    let [_, block_bytes, _, _, available_blocks, ..] = status;
+    Ok(block_bytes * available_blocks)
 }
 
 /// Makes `number` a copy of the descriptor, which stays open through an exec.

@@ -5,7 +5,7 @@ users' code runs in asyncio tasks of its own, which are cancelled once and then 
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Generic, TypeVar
 
@@ -48,6 +48,11 @@ async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
     task = asyncio.create_task(work)
     await join([task])
     return task.result()
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Run blocking work to its end even if the caller is cancelled, so that what it uses outlasts it."""
+    return await uninterrupted(asyncio.to_thread(work))
 
 
 class ManagedContext(Generic[T]):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
     ConfigDict,
@@ -26,6 +26,8 @@ from hud.protocol.runtime_config import RuntimeResources
 GYM_ENV = "hud-gym"
 GYM_TEMPLATE = "gym"
 BROWSER = "hud-browser"
+# The evaluations that every `CustomGym` has, besides those of its controller.
+SUITE, STOP_PROCESSES = "hud.suite", "hud.stop_processes"
 
 _NO_IMAGE = re.compile(r"^[./~]|/$|[\s\\]")
 
@@ -108,6 +110,15 @@ _HOW_TO_CALL = (
 )
 
 
+class ChangedFiles(_Data):
+    """The artifact that holds what the agent has changed in a folder."""
+
+    changes_in: str
+
+
+Artifact: TypeAlias = str | ChangedFiles
+
+
 class GymRow(_Data):
     """The `args` of a gym row."""
 
@@ -116,6 +127,7 @@ class GymRow(_Data):
     services: list[CustomGym] = Field(default_factory=list)
     setup: list[Call] = Field(default_factory=list)
     evaluate: list[Call] = Field(default_factory=list)
+    artifacts: list[Artifact] | dict[str, Artifact] = Field(default_factory=list)
 
     @field_validator("prompt", mode="plain")
     @classmethod
@@ -152,6 +164,17 @@ class GymRow(_Data):
     def _as_calls(cls, given: object) -> list[object]:
         return list(map(_as_call, [] if given is None else given if isinstance(given, list) else [given]))
 
+    @field_validator("artifacts", mode="before")
+    @classmethod
+    def _are_paths(cls, given: object) -> object:
+        if not isinstance(given := given or [], list | Mapping):
+            raise ValueError(f"it is a list of paths, or a dict of them by name, not {given!r:.80}")
+        if isinstance(given, Mapping) and given.keys() == {"changes_in"}:
+            raise ValueError('put {"changes_in": …} in a list, or under a name')
+        if isinstance(given, Mapping):
+            return {name: _as_artifact(member) for name, member in given.items()}
+        return list(map(_as_artifact, given))
+
     @model_validator(mode="after")
     def _services_need_a_browser(self) -> Self:
         if self.services and self.gym != BROWSER:
@@ -176,7 +199,7 @@ class GymRow(_Data):
 class GymFormat(RowFormat):
     """The format of a gym's row, whose `args` are a `GymRow`."""
 
-    fields = ("prompt", "gym", "services", "setup", "evaluate")
+    fields = ("prompt", "gym", "services", "setup", "evaluate", "artifacts")
 
     def field(self, args: Mapping[str, Any], name: str) -> Any:
         return getattr(GymRow.model_validate(args), name)
@@ -202,6 +225,10 @@ class GymFormat(RowFormat):
         for gym in _gyms_in(changed):
             if isinstance(source := gym["image_or_build_context"], Mapping):
                 gym["image_or_build_context"] = {"path": change(source["path"])}
+        for call in changed.get("evaluate", ()):
+            options = call["args"][0] if call["function"] == SUITE and call["args"] else None
+            if isinstance(options, Mapping) and isinstance(options.get("tests"), str | Path):
+                call["args"] = [{**options, "tests": change(options["tests"])}, *call["args"][1:]]
         return changed
 
 
@@ -244,13 +271,26 @@ def _copied(args: Mapping[str, Any]) -> dict[str, Any]:
     copy = dict(args)
     if isinstance(copy["gym"], Mapping):
         copy["gym"] = dict(copy["gym"])
-    if "services" in copy:
-        copy["services"] = list(map(dict, copy["services"]))
+    for name in copy.keys() & {"services", "evaluate"}:
+        copy[name] = list(map(dict, copy[name]))
     return copy
 
 
 def _gyms_in(args: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [args["gym"]] if isinstance(args["gym"], dict) else args.get("services", [])
+
+
+def _as_artifact(given: object) -> Artifact:
+    if isinstance(given, Mapping | ChangedFiles):
+        return ChangedFiles(changes_in=_in_container(ChangedFiles.model_validate(given).changes_in))
+    return _in_container(given)
+
+
+def _in_container(given: object) -> str:
+    path = PurePosixPath(os.path.normpath(given) if isinstance(given, str | PurePosixPath) else "")
+    if path.is_absolute() and path.name and "\0" not in str(path):
+        return str(path)
+    raise ValueError(f"{given!r:.80} is not the absolute path of a file or a folder in the container")
 
 
 def _as_call(given: object) -> object:

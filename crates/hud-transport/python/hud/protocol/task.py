@@ -70,9 +70,9 @@ def _gym_field(name: str) -> Any:
 class Task(BaseModel):
     """One task, as a row of data. Calling a template gives one. `model_dump` gives it as plain data.
 
-    `Task(prompt=, gym=, services=, setup=, evaluate=)` is a gym's row: those five become its `args`. It
-    also takes `id` as its slug, `system_prompt` for its `agent_config`, and `metadata` and `description` for
-    its `columns`.
+    `Task(prompt=, gym=, services=, setup=, evaluate=, artifacts=)` is a gym's row: those become its `args`.
+    It also takes `id` as its slug, `system_prompt` for its `agent_config`, and `metadata` and `description`
+    for its `columns`.
 
     Args:
         env: The name of the environment.
@@ -110,6 +110,7 @@ class Task(BaseModel):
     services = _gym_field("services")
     setup = _gym_field("setup")
     evaluate = _gym_field("evaluate")
+    artifacts = _gym_field("artifacts")
 
     if TYPE_CHECKING:
 
@@ -126,6 +127,7 @@ class Task(BaseModel):
             services: Sequence[CustomGym] = (),
             setup: object = None,
             evaluate: object = None,
+            artifacts: object = None,
             **fields: Any,
         ) -> None: ...
         def __init__(self, **fields: Any) -> None: ...

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hud._async.tasks import ManagedContext
@@ -13,6 +14,7 @@ from hud.protocol.errors import KnownFaultError
 
 if TYPE_CHECKING:
     from hud.environment.env import Environment
+    from hud.sandbox.agent_files import LeftOut
 
 
 class Internals:
@@ -23,6 +25,8 @@ class Internals:
         self.running_daemons: list[tuple[Daemon, ManagedContext[Capability]]] = []
         self.trackers: dict[str, ChangeTracker] = {}
         self.reporters: list[Reporting] = []  # Besides those among the daemons.
+        # Where the artifacts are not on this machine, it copies them into a folder and gives each one's path.
+        self.fetch_artifacts: Callable[[Path], Awaitable[tuple[list[Path], LeftOut]]] | None = None
         self.capability_watchers: list[Callable[[], None]] = []
         self.provenance = Provenance()
 

@@ -9,7 +9,7 @@ from hud._advice import warn_once
 from hud._process import OutputTail, supervised
 from hud.environment.grading_time import within_the_grade
 from hud.graders.base import Grader
-from hud.graders.commands import check_workspace, checked_timeout, info_of, run_in
+from hud.graders.commands import checked_timeout, info_of, run_in
 from hud.graders.login_shell import login_shell
 from hud.protocol.errors import DaemonError
 from hud.protocol.results import SubScore
@@ -60,6 +60,8 @@ class BashGrader(Grader):
         if workspace is None:
             info = await _on_the_host(cls.__name__, command, cwd, seconds)
         else:
+            from hud.environment.workspace.workspace import check_workspace  # It needs an extra.
+
             check_workspace(workspace)
             info = info_of(await run_in(workspace, command, cwd=cwd, max_wait=seconds), seconds)
         return SubScore(name=cls.name, value=info["exit_code"] == 0, info=info)

@@ -46,10 +46,13 @@ def boxed_answers(text: str) -> list[str]:
 
 
 def unboxed(text: str) -> str:
-    """Return what the box holds if the text is one box and nothing more, and otherwise the text."""
+    """Return what the box holds if the text is one box and nothing more, and otherwise the text.
+
+    Either comes without the commands of fonts.
+    """
     if (whole := _WHOLE.fullmatch(text)) and boxed_answers(text) == [whole[1].strip()]:
-        return without_fonts(whole[1])
-    return text
+        text = whole[1]
+    return without_fonts(text)
 
 
 def without_fonts(formula: str) -> str:

@@ -1,18 +1,14 @@
 """What the graders that run a command share."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from hud._async.tasks import uninterrupted
 from hud._process import Tail
 from hud.sandbox.base import ProcessResult
 
 if TYPE_CHECKING:
     from hud.environment.workspace import Workspace
-
-T = TypeVar("T")
 
 # `combine` runs graders together, and one that ends the agent's processes must spare another's command.
 _running: "WeakKeyDictionary[Workspace, set[asyncio.Event]]" = WeakKeyDictionary()
@@ -24,14 +20,6 @@ def checked_timeout(seconds: float | None, default: float) -> float:
     if not isinstance(seconds, int | float) or not seconds > 0:
         raise ValueError(f"timeout_seconds must be a positive number, not {seconds!r}")
     return seconds
-
-
-def check_workspace(workspace: object) -> None:
-    """Raise `TypeError` unless this is a workspace."""
-    from hud.environment.workspace import Workspace  # It needs an extra.
-
-    if not isinstance(workspace, Workspace):
-        raise TypeError(f"workspace must be what env.workspace() returned, not {workspace!r:.200}")
 
 
 async def run_in(workspace: "Workspace", command: str, **options: Any) -> ProcessResult:
@@ -50,11 +38,6 @@ async def stop_the_agent(workspace: "Workspace") -> None:
     while commands := _running.get(workspace):
         await next(iter(commands)).wait()
     await workspace.terminate_sessions()
-
-
-async def in_thread(work: Callable[[], T]) -> T:
-    """Run blocking work to its end even if the caller is cancelled, so that its folders outlast it."""
-    return await uninterrupted(asyncio.to_thread(work))
 
 
 def info_of(result: ProcessResult, seconds: float | None) -> dict[str, Any]:

@@ -16,13 +16,15 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 MAX_ENTRIES = 100_000
+MAX_BYTES = 8 * 1024**3
+MAX_LINKS = 40
 _MAX_DEPTH = 100
 # Half of what Linux takes, which leaves room for the folder that a copy is made in.
 _MAX_PATH_BYTES = 2048
 _MAX_LISTED = 1_000_000
 # A sparse file costs the agent nothing, and a copy its whole size.
 _MAX_HOLE_BYTES = 1024**3
-_MOST_LINKS = 40
+_LAST_SECOND = 2**32 - 1
 
 _NO_FOLLOW = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # The errors that a file's name, kind or permissions can cause. A full disk or a failed read is not one.
@@ -72,21 +74,11 @@ class Content:
         self._offset += size
         return data.ljust(size, b"\0")
 
-    def equals(self, file: Path) -> bool:
-        """Whether a regular file of ours has the same bytes. Reading starts again afterwards."""
-        if file.stat().st_size != self._size:
-            return False
-        try:
-            with file.open("rb") as other:
-                return all(self.read(len(it)) == it for it in iter(lambda: other.read(1024**2), b""))
-        finally:
-            self._offset = 0
-
-    def save(self, path: Path, mode: int) -> None:
-        """Write it to a new file, which its owner can always read and write."""
+    def save(self, path: Path, mode: int, time: int) -> None:
+        """Write it to a new file, as `finish_copy` leaves one."""
         with path.open("xb") as file:
             shutil.copyfileobj(self, file)
-        path.chmod(plain_mode(mode))
+        finish_copy(path, mode, time)
 
 
 @dataclass(frozen=True)
@@ -111,9 +103,12 @@ class Entry:
 
 
 class AgentFiles:
-    """Walks an agent's folders, within one allowance of bytes and entries. Its methods block."""
+    """Walks an agent's folders, within one allowance of bytes and entries. Its methods block.
 
-    def __init__(self, max_bytes: int, max_entries: int = MAX_ENTRIES) -> None:
+    With None for `max_bytes`, a file of any size is yielded.
+    """
+
+    def __init__(self, max_bytes: int | None, max_entries: int = MAX_ENTRIES) -> None:
         self.left_out = LeftOut()
         self._bytes, self._entries, self._holes = max_bytes, max_entries, _MAX_HOLE_BYTES
 
@@ -198,6 +193,8 @@ class AgentFiles:
             self.left_out[path] = f"over {_MAX_DEPTH} folders deep"
         elif len(bytes(path)) > _MAX_PATH_BYTES:
             self.left_out[path] = f"a path of over {_MAX_PATH_BYTES:,} bytes"
+        elif self._bytes is None:
+            return Entry(path, source, status, content)
         elif size > self._bytes or holes > self._holes:
             self.left_out[path] = f"too large, at {size:,} bytes"
         else:
@@ -214,16 +211,22 @@ def resolve(path: Path, workspaces: Workspaces) -> Path:
     """
     target = _real(path)
     for root, seen in workspaces.items():
-        for _ in range(_MOST_LINKS if path.is_relative_to(root) else 0):
+        for _ in range(MAX_LINKS if path.is_relative_to(root) else 0):
             if target.is_relative_to(root) or not target.is_relative_to(seen):
                 break
             target = _real(root / target.relative_to(seen))
     return target
 
 
-def plain_mode(mode: int) -> int:
-    """Give the permissions for a file's copy: no special bits, and none that lock its owner out."""
-    return mode & 0o755 | 0o600
+def finish_copy(path: Path, mode: int, time: int) -> None:
+    """Give a copy its time and permissions: no special bits, and none that lock its owner out."""
+    path.chmod(mode & 0o755 | 0o600)
+    os.utime(path, (plain_time(time),) * 2)
+
+
+def plain_time(seconds: float) -> int:
+    """Give the nearest time that any archive and file system can hold."""
+    return min(max(int(seconds), 0), _LAST_SECOND)
 
 
 def _real(path: Path) -> Path:

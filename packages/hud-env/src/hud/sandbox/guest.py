@@ -72,12 +72,14 @@ class GuestSandbox(Sandbox):
     async def which(self, names: Sequence[str], path: str | None = None) -> dict[str, str]:
         return {PurePosixPath(found).name: found for found in await self.ask("which", names, path or "")}
 
-    async def spawn_private(self, argv: Sequence[str]) -> Process:
+    async def spawn_private(
+        self, argv: Sequence[str], *, cwd: str | None = None, user: str | None = None
+    ) -> Process:
         """Start a command whose input and first output are a socket, at its descriptor 3.
 
         No other process can open that through /proc. All that the command prints is its second output.
         """
-        line, _ = await self._spawn("private", argv)
+        line, _ = await self._spawn("private", argv, None, cwd, user)
         return await self._process(line, is_terminal=False)
 
     async def spawn_sftp(self, client_version: str) -> Process:
@@ -94,6 +96,10 @@ class GuestSandbox(Sandbox):
 
     async def end_processes(self) -> None:
         await self.ask("end")
+
+    async def spare_running_processes(self) -> None:
+        """Note that the agent begins. `end_processes` then leaves what runs now, and all that that starts."""
+        await self.ask("spare")
 
     async def ask(self, *request: Field) -> list[str]:
         """Give the lines with which the guest answers a request."""

@@ -58,10 +58,9 @@ class Desktop:
             )
         if workspace is not None:
             # A desktop without one doesn't need the extra that this imports.
-            from hud.environment.workspace import Workspace
+            from hud.environment.workspace.workspace import check_workspace
 
-            if not isinstance(workspace, Workspace):
-                raise TypeError(f"workspace must be what env.workspace() returned, not {workspace!r}")
+            check_workspace(workspace)
         self._workspace = workspace
         self._in_workspace: dict[str, str] = {}
         self.size = (size[0], size[1])

@@ -12,12 +12,19 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from hud.sandbox.agent_files import AgentFiles, Entry, LeftOut, Workspaces, plain_mode, resolve
+from hud.sandbox.agent_files import (
+    MAX_BYTES,
+    AgentFiles,
+    Entry,
+    LeftOut,
+    Workspaces,
+    finish_copy,
+    plain_time,
+    resolve,
+)
 
-MAX_BYTES = 8 * 1024**3
 # More than the headers of the most entries take, with the longest names and links.
 _MAX_HEADER_BYTES = 1024**3
-_LAST_SECOND = 2**32 - 1
 _LEADS_OUT = "a link that leads out of its artifact"
 
 
@@ -57,8 +64,7 @@ def unpack(source: IO[bytes], folder: Path) -> LeftOut:
                 elif member.isreg() and (content := archive.extractfile(member)):
                     with path.open("xb") as file:
                         shutil.copyfileobj(content, file)
-                    path.chmod(plain_mode(member.mode))
-                    os.utime(path, (member.mtime, member.mtime))
+                    finish_copy(path, member.mode, int(member.mtime))
     _make_links(links, folder.resolve(), left_out)
     return _without_positions(left_out)
 
@@ -100,7 +106,7 @@ def _without_agents_links(path: Path, workspaces: Workspaces) -> Path | None:
 def _member(entry: Entry, top: Path, workspaces: Workspaces, left_out: LeftOut) -> tarfile.TarInfo | None:
     member = tarfile.TarInfo(str(entry.path))
     member.mode = stat.S_IMODE(entry.status.st_mode)
-    member.mtime = min(max(int(entry.status.st_mtime), 0), _LAST_SECOND)
+    member.mtime = plain_time(entry.status.st_mtime)
     if entry.is_folder:
         member.type = tarfile.DIRTYPE
         return member

@@ -10,7 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread
+from hud._process import temp_dir
 from hud.environment.env import Environment
 from hud.environment.internals import internals_of
 from hud.environment.serving import archive
@@ -45,7 +46,12 @@ class Artifacts:
             if isinstance(root := getattr(it, "root", None), Path)
         }
         file = self._new_file()
-        left_out = await self._in_thread(lambda: archive.pack(paths, workspaces, file))
+        if fetch := internals_of(env).fetch_artifacts:
+            async with temp_dir("hud-artifacts-") as folder:
+                paths, left_out = await fetch(folder)
+                left_out |= await self._in_thread(lambda: archive.pack(paths, {}, file))
+        else:
+            left_out = await self._in_thread(lambda: archive.pack(paths, workspaces, file))
         self._outgoing = file
         members = [f"{position}/{path.name}" for position, path in enumerate(paths)]
         layout = dict(zip(named, members, strict=True)) if isinstance(named, dict) else members
@@ -93,7 +99,7 @@ class Artifacts:
     async def _in_thread(self, work: Callable[[], T]) -> T:
         async with self._turn:
             try:
-                return await uninterrupted(asyncio.to_thread(work))
+                return await in_thread(work)
             finally:
                 if self._is_closed:
                     self._resources.close()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hud._advice import warn_once
 from hud._async.deadline import deadlines_paused
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread
 from hud._process.folder import remove_at_end
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
@@ -59,7 +59,7 @@ class Folders:
                     "files with seed=, in a template, or in an @env.initialize hook declared after it"
                 ) from None
             async with remove_at_end(self.scratch):
-                await uninterrupted(asyncio.to_thread(self._fill))
+                await in_thread(self._fill)
                 mounted = [Path(it.src).resolve() for it in self._writable_mounts()]
                 with agent_may_write([self.root, self.scratch, *mounted]):
                     yield

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from hud._advice import warn_once
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread, uninterrupted
 from hud._process import Program
 from hud.environment import isolation
 from hud.environment.workspace.access import share_with_root
@@ -97,7 +97,7 @@ class WorkspaceSandbox(Sandbox):
         if not self._bubblewrap or self._settings.identity or os.geteuid() != 0:
             return
         root = self._folders.root
-        shared = await uninterrupted(asyncio.to_thread(share_with_root, root, is_thorough=is_thorough))
+        shared = await in_thread(lambda: share_with_root(root, is_thorough=is_thorough))
         if shared.owner is not None:
             limit = f"can't write to them ({shared.refusal})" if shared.refusal else "is not their owner"
             warn_once(

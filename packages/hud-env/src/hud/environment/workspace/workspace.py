@@ -344,6 +344,12 @@ class Workspace:
                 self._live = None
 
 
+def check_workspace(workspace: object) -> None:
+    """Raise `TypeError` unless this is a workspace."""
+    if not isinstance(workspace, Workspace):
+        raise TypeError(f"workspace must be what env.workspace() returned, not {workspace!r:.200}")
+
+
 def settings_of(workspace: Workspace) -> Settings:
     """Give a workspace's checked options, which a public attribute would offer to authors too."""
     return workspace._settings  # noqa: SLF001

@@ -42,6 +42,11 @@ _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]ma
 _CHOICE = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{\s*)?\(([A-E])\)")
 _LETTER = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
+_PERCENT = re.compile(
+    rf"{_SPACE}*+(?:\\?%|per ?cent\b|\\(?:text|mathrm)\{{\s*(?:\\?%|per ?cent)[a-z ]*\}})"
+    rf"(?:{_SPACE}*+(?:{_NAME}|{_WORDS}))?(?=[\s$*.]*+(?:\\[)\]])?\Z)"
+)
+_CAPITALS = re.compile(r"(?P<angle>(?:m ?)?(?:\\angle|∠) ?)?(?P<letters>[A-Z]{3,})")
 # These three are matched against a spelling.
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?:([ap])m)?")
 _RATIO = re.compile(r"\d+:[1-9]\d*")
@@ -87,35 +92,70 @@ def main() -> None:
     _confine()
 
     _allow(_REFERENCE_SECONDS, "bad reference")
-    reference = _parsed(request["expected"])
-    if not _parts(request["expected"]) and (reference is None or not _is_equivalent(reference, reference)):
+    expected, is_percentage = _without_percent(request["expected"])
+    reference = _parsed(expected)
+    if not _parts(expected) and (reference is None or not _is_equivalent(reference, reference)):
         return
 
     _allow(float(seconds), "too costly")
-    print(_verdict(reference, request["expected"], request["answers"]), flush=True)
+    verdicts = (_verdict_by_scale(reference, expected, is_percentage, it) for it in request["answers"])
+    print(next((it for it in verdicts if it != "equivalent"), "equivalent"), flush=True)
     signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def _verdict(reference: Any, expected: str, texts: list[str]) -> str:
-    for text in texts:
-        if _spelling(text) == _spelling(expected) or _names_the_choice(expected, text):
-            continue
-        if (is_same := _same_parts(expected, text)) is not None:
-            if is_same:
-                continue
-            return "different"
-        wanted = reference
-        if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
-            wanted, text = _parsed(_as_tuple(expected)), _as_tuple(text)
-        if getattr(wanted, "is_number", False):
-            text = _BARE_UNIT.sub("", text)
-        if (answer := _parsed(text)) is None:
-            return "unreadable"
-        # The parser drops a number's base.
-        bases = {found[1] for found in map(_BASE.search, (expected, text)) if found}
-        if len(bases) > 1 or _mistakes_ends_for_range(wanted, answer) or not _is_equivalent(wanted, answer):
-            return "different"
+def _without_percent(text: str) -> tuple[str, bool]:
+    """Drop the percent sign of a text that is one percentage, and say whether it was."""
+    bare, count = _PERCENT.subn("", text)
+    return (bare, True) if count and "%" not in bare else (text, False)
+
+
+def _verdict_by_scale(reference: Any, expected: str, is_percentage: bool, text: str) -> str:
+    """Where only one of the two is a percentage, the other may be its number or its share of 1."""
+    text, has_percent = _without_percent(text)
+    verdict = _verdict(reference, expected, text)
+    if verdict == "different" and has_percent != is_percentage:
+        wanted, given = (_value_of(it) for it in (reference, _parsed(text)))
+        if wanted is not None and given is not None:
+            is_same = (
+                _is_equivalent(wanted * 100, given) if has_percent else _is_equivalent(wanted / 100, given)
+            )
+            return "equivalent" if is_same else verdict
+    return verdict
+
+
+def _value_of(formula: Any) -> Any:
+    """The number that a formula is, or sets a variable to. Any other has none."""
+    if getattr(formula, "is_Equality", False) and formula.lhs.is_Symbol:
+        formula = formula.rhs
+    return formula if getattr(formula, "is_number", False) else None
+
+
+def _verdict(reference: Any, expected: str, text: str) -> str:
+    if _spelling(text) == _spelling(expected) or _names_the_choice(expected, text):
+        return "equivalent"
+    for compare in (_same_parts, _same_capitals):
+        if (is_same := compare(expected, text)) is not None:
+            return "equivalent" if is_same else "different"
+    if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
+        reference, text = _parsed(_as_tuple(expected)), _as_tuple(text)
+    if getattr(reference, "is_number", False):
+        text = _BARE_UNIT.sub("", text)
+    if (answer := _parsed(text)) is None:
+        return "unreadable"
+    # The parser drops a number's base.
+    bases = {found[1] for found in map(_BASE.search, (expected, text)) if found}
+    if len(bases) > 1 or _mistakes_ends_for_range(reference, answer) or not _is_equivalent(reference, answer):
+        return "different"
     return "equivalent"
+
+
+def _same_capitals(expected: str, text: str) -> bool | None:
+    """Compare orders or angles such as ABC, whose letters the parser would multiply. None leaves it that."""
+    wanted, given = (_CAPITALS.fullmatch(_spelling(it.strip("$ "))) for it in (expected, text))
+    if not (wanted and given):
+        return None
+    is_angle = wanted["angle"] or given["angle"]
+    return given["letters"] in (wanted["letters"], is_angle and wanted["letters"][::-1])
 
 
 def _names_the_choice(expected: str, text: str) -> bool:

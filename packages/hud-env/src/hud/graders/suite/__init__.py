@@ -1,5 +1,5 @@
 """Grading by a test suite, which runs where the agent has never been.
 
-`grader.py` puts the parts together. `report.py`, `selection.py`, `skips.py` and `verdict.py` work on plain
-data, and know nothing of workspaces.
+`suite.py` puts the parts together, on any `Project`: `workspaces.py` has one, and hud-eval a gym's.
+`report.py`, `selection.py`, `skips.py` and `verdict.py` work on plain data.
 """

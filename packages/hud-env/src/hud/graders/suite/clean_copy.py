@@ -1,168 +1,108 @@
-"""Writing an agent's changes, and then the hidden tests, into a fresh copy of the seed. This blocks."""
+"""Repeating an agent's changes, and then laying the hidden tests, in a fresh copy of the seed."""
 
-import os
-import shutil
-import stat
+import posixpath
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from hud.environment.grading_time import within_the_grade
-from hud.graders.suite.folders import files_in
-from hud.graders.suite.selection import Selection, is_tool
-from hud.sandbox.agent_files import MAX_ENTRIES, AgentFiles, Entry, LeftOut, resolve
+from hud._async.tasks import in_thread
+from hud.graders.suite.selection import TOOLS, Selection
+from hud.sandbox.agent_files import LeftOut
+from hud.sandbox.changes import Changes, changes_in, size_of
+from hud.sandbox.folder import Change, Folder, Listing
 
 _MAX_ADDED_BYTES = 1024**3
 
 
-class CleanCopy:
-    """A copy of the seed in which nothing of the agent's has run yet.
+async def repeat_changes(
+    work: Folder, copy: Folder, seed: Listing, selection: Selection, scratch: Path
+) -> LeftOut:
+    """Make in `copy` the changes that `selection` allows, and give those that were left out.
 
     Args:
-        root: The copy.
-        owner: The user and group to give new files to, if not this process's.
+        work: The agent's root.
+        copy: A root in which nothing of the agent's has run.
+        seed: What that holds, with digests.
+        selection: Which changes to take.
+        scratch: A new folder of the host's, which the files pass through.
     """
+    changes = await changes_in(work, seed, TOOLS)
+    choice = _Choice(seed, changes, selection, work.top)
+    wanted = await in_thread(choice.files)
+    saved = await work.visit(wanted, scratch, _MAX_ADDED_BYTES + size_of(seed))
+    await copy.change(await in_thread(lambda: list(choice.steps(saved, scratch))))
+    return choice.left_out
 
-    def __init__(self, root: Path, owner: tuple[int, int] | None) -> None:
-        self._root, self._owner = root, owner
-        self.seed = {path: (root / path).lstat() for path in files_in(root)}
 
-    def take_changes(self, source: Path, seen_at: Path, selection: Selection) -> LeftOut:
-        """Repeat the changes that `selection` allows, and give those that were left out.
+async def lay(files: Mapping[PurePosixPath, Path], copy: Folder) -> None:
+    """Copy the author's files in, over whatever is in their way."""
+    steps = [Change("file", path, source) for path, source in files.items()]
+    await copy.change(list(_without_bytecode(steps)))
 
-        Args:
-            source: The agent's root.
-            seen_at: Where its shell sees that.
-            selection: Which changes to take.
-        """
-        left_out, settled, folders = LeftOut(), set(), set()
-        for entry in self._entries(source, left_out):
-            if not within_the_grade(1):  # The tests will time out, which the grade must have time to say.
-                return left_out
-            if entry.is_folder:
-                folders.add(entry.path)
-                continue
-            with left_out.on_failure(entry.path):
-                if reason := self._take(entry, source, seen_at, selection):
-                    left_out[entry.path] = reason
-                else:
-                    settled.add(entry.path)
+
+@dataclass
+class _Choice:
+    """Decides what to do about each change. Its methods block."""
+
+    seed: Listing
+    changes: Changes
+    selection: Selection
+    top: PurePosixPath
+    left_out: LeftOut = field(default_factory=LeftOut)
+    _links: list[Change] = field(default_factory=list)
+
+    def files(self) -> list[PurePosixPath]:
+        """Give the regular files to take."""
+        files, listing = [], self.changes.listing
+        self.left_out.update(listing.left_out)
+        for path in self.changes.written:
+            if reason := self.selection.refusal(path) or self._refusal_within(path):
+                self.left_out[path] = reason
+            elif not listing[path].is_link:
+                files.append(path)
+            elif (target := listing.link_within(path, self.top)) is None:
+                self.left_out[path] = "a link that leads out of the root"
+            elif reason := self.selection.link_refusal(path, target):
+                self.left_out[path] = reason
+            else:
+                self._links.append(Change("link", path, posixpath.relpath(f"/{target}", f"/{path.parent}")))
+        return files
+
+    def steps(self, saved: Listing, scratch: Path) -> Iterator[Change]:
+        """Yield what makes the copy like the agent's root, given the files that could be saved."""
+        self.left_out.update(saved.left_out)
+        files = [Change("file", path, scratch / path) for path, item in saved.items() if not item.is_folder]
+        taken = {change.path for change in (*files, *self._links)}
         # A file that can't be copied counts as deleted, so that spoiling one never brings back the seed's.
-        for path in sorted(self.seed.keys() - settled):
-            if settled.isdisjoint(path.parents) and not any(map(is_tool, [path, *path.parents])):
-                if reason := selection.refusal(path):
-                    left_out.setdefault(path, reason)
-                elif not _is_folder(self._root / path):
-                    self._delete(path, folders)
-        for path in sorted(folders):  # Some are empty.
-            if not os.path.lexists(self._root / path) and not selection.refusal(path):
-                with left_out.on_failure(path):
-                    if not self._refusal_within(path, selection):
-                        self._make_folder(path)
-        return left_out
+        lost = [*self.changes.deleted, *(it for it in self.changes.written if self._is_seeds_file(it))]
+        yield from _without_bytecode([*self._removals(lost, taken), *files, *self._links])
+        for path in reversed(self.changes.deleted):
+            if self.seed[path].is_folder and not self.selection.refusal(path):
+                yield Change("prune", path)
+        for path in self.changes.new_folders:  # Some are empty.
+            if not (self.selection.refusal(path) or self._refusal_within(path)):
+                yield Change("folder", path)
 
-    def lay(self, files: Mapping[PurePosixPath, Path]) -> None:
-        """Copy the author's files in, over whatever is in their way."""
-        for path, source in files.items():
-            shutil.copy(source, self._cleared(path))
-            self._give(self._root / path)
+    def _removals(self, lost: list[PurePosixPath], taken: set[PurePosixPath]) -> Iterator[Change]:
+        for path in lost:
+            if self._is_seeds_file(path) and taken.isdisjoint([path, *path.parents]):
+                if reason := self.selection.refusal(path):
+                    self.left_out.setdefault(path, reason)
+                else:
+                    yield Change("remove", path)
 
-    def _entries(self, source: Path, left_out: LeftOut) -> Iterator[Entry]:
-        """The seed's paths have an allowance of their own, which a build's output can't use up."""
-        known = {step for path in self.seed for step in (path, *path.parents)}
-        seed_bytes = sum(status.st_size for status in self.seed.values())
-        old, new = (
-            AgentFiles(seed_bytes + _MAX_ADDED_BYTES, len(known)),
-            AgentFiles(_MAX_ADDED_BYTES, len(known) + MAX_ENTRIES),
-        )
-        seen = set()
-        for entry in old.walk(source, skips=lambda path: is_tool(path) or path not in known):
-            if not entry.is_folder:
-                seen.add(entry.path)
-                yield entry
-        yield from new.walk(source, skips=lambda path: is_tool(path) or path in seen)
-        left_out.update(old.left_out | new.left_out)
-
-    def _take(self, entry: Entry, source: Path, seen_at: Path, selection: Selection) -> str | None:
-        """Copy a file or a link if it has changed, or else say why it can't be."""
-        path, before = entry.path, self.seed.get(entry.path)
-        if entry.content:
-            is_alike = (
-                before
-                and stat.S_ISREG(before.st_mode)
-                and not (before.st_mode ^ entry.status.st_mode) & 0o100
-            )
-            if is_alike and entry.content.equals(self._root / path):
-                return None
-        elif (
-            before
-            and stat.S_ISLNK(before.st_mode)
-            and (self._root / path).readlink() == entry.source.readlink()
-        ):
-            return None
-        if reason := selection.refusal(path) or self._refusal_within(path, selection):
-            return reason
-        if entry.content:
-            entry.content.save(self._cleared(path), entry.status.st_mode)
-        else:
-            if not (target := resolve(entry.source, {source: seen_at})).is_relative_to(source):
-                return "a link that leads out of the root"
-            if reason := selection.link_refusal(path, PurePosixPath(target.relative_to(source))):
-                return reason
-            self._cleared(path).symlink_to(os.path.relpath(target, entry.source.parent))
-        self._give(self._root / path)
-        return None
-
-    def _refusal_within(self, path: PurePosixPath, selection: Selection) -> str | None:
+    def _refusal_within(self, path: PurePosixPath) -> str | None:
         """A file that replaces a folder deletes all that was in it, and a folder deletes a file likewise."""
-        lost = [parent for parent in path.parents if parent in self.seed]
-        if path not in self.seed and not lost and _is_folder(self._root / path):
-            lost = [it for it in self.seed if path in it.parents and "__pycache__" not in it.parts]
-        return next(filter(None, map(selection.refusal, lost)), None)
+        lost = [it for it in path.parents if self._is_seeds_file(it)]
+        if path in self.seed and self.seed[path].is_folder:
+            lost = [it for it in self.seed if path in it.parents and self._is_seeds_file(it)]
+        return next(filter(None, map(self.selection.refusal, lost)), None)
 
-    def _delete(self, path: PurePosixPath, kept: set[PurePosixPath]) -> None:
-        self._cleared(path)
-        with suppress(OSError):  # The folder has more in it.
-            for folder in path.parents[:-1]:
-                if folder not in kept:
-                    (self._root / folder).rmdir()
-
-    def _cleared(self, path: PurePosixPath) -> Path:
-        """Give a place where nothing is, and that no link leads to."""
-        folder = self._make_folder(path.parent)
-        # Bytecode that came with the seed may not notice that its source has changed.
-        for name in (path.name, "__pycache__"):
-            _remove(folder / name)
-        return folder / path.name
-
-    def _make_folder(self, path: PurePosixPath) -> Path:
-        folder = self._root
-        _unlock(folder)
-        for name in path.parts:
-            folder /= name
-            if not _is_folder(folder):
-                _remove(folder)
-                folder.mkdir()
-                self._give(folder)
-            _unlock(folder)
-        return folder
-
-    def _give(self, path: Path) -> None:
-        if self._owner:
-            os.chown(path, *self._owner, follow_symlinks=False)
+    def _is_seeds_file(self, path: PurePosixPath) -> bool:
+        return path in self.seed and not self.seed[path].is_folder
 
 
-def _is_folder(path: Path) -> bool:
-    return not path.is_symlink() and path.is_dir()
-
-
-def _unlock(folder: Path) -> None:
-    if not os.access(folder, os.W_OK):  # A seed may be read-only.
-        folder.chmod(folder.stat().st_mode | stat.S_IRWXU)
-
-
-def _remove(path: Path) -> None:
-    if _is_folder(path):
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _without_bytecode(steps: list[Change]) -> Iterator[Change]:
+    """Bytecode that came with the seed may not notice that its source has changed."""
+    yield from (Change("remove", it / "__pycache__") for it in {step.path.parent for step in steps})
+    yield from steps

@@ -21,10 +21,13 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, " ".join(patterns).split())), re.IGNORECASE)
 
 
-_TOOLS = _any_of(
-    ".git .hg .tox .nox .venv .pytest_cache .mypy_cache .ruff_cache .hypothesis __pycache__ *.pyc *.pyo",
-    "site-packages dist-packages __pypackages__ *.dist-info *.egg-info *.egg *.egg-link node_modules",
+# Caches and folders of installed tools, which are neither read nor reported.
+TOOLS = (
+    *(".git", ".hg", ".tox", ".nox", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
+    *("__pycache__", "*.pyc", "*.pyo", "site-packages", "dist-packages", "__pypackages__", "node_modules"),
+    *("*.dist-info", "*.egg-info", "*.egg", "*.egg-link"),
 )
+_TOOLS = _any_of(*TOOLS)
 _CONFIGURATION = _any_of(
     "conftest conftest.* sitecustomize sitecustomize.* usercustomize usercustomize.* *.pth pyvenv.cfg",
     "pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg tox.ini noxfile.py .coveragerc",
@@ -43,11 +46,6 @@ _RUNNER_MODULES = _any_of(
     "colorama argcomplete org apport_python_hook",
 )
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
-
-
-def is_tool(path: PurePosixPath) -> bool:
-    """Whether this is a cache or a folder of installed tools, which is neither read nor reported."""
-    return bool(_TOOLS.match(path.name))
 
 
 def checked_editable(editable: Sequence[str] | None) -> list[PurePosixPath] | None:
@@ -110,7 +108,7 @@ class Selection:
                 return None
             if self._editable.isdisjoint(steps):
                 return "not editable"
-        if any(map(is_tool, steps)) or not self._tool_folders.isdisjoint(steps):
+        if any(_TOOLS.match(it.name) for it in steps) or not self._tool_folders.isdisjoint(steps):
             return "an installed tool"
         if path in self._runner or any(_CONFIGURATION.match(step.name) for step in steps):
             return "the runner's configuration"
@@ -168,7 +166,7 @@ class Selection:
     @cached_property
     def _imported(self) -> set[str]:
         """The names that the author's files import, which shows the packages that have no `__init__`."""
-        sources = (it for it in self._files if it.suffix == ".py" and not any(map(is_tool, it.parents)))
+        sources = (it for it in self._files if it.suffix == ".py")
         return {
             name
             for it in sources

@@ -1,87 +1,190 @@
-"""Running one task's suite in clean twins of its workspace, with the agent's changes and without."""
+"""Running one task's suite in clean twins, with the agent's changes and without."""
 
+import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Any, Self
 
+from hud._advice import warn_once
+from hud._async.tasks import in_thread
+from hud._process import temp_dir
 from hud.environment.grading_time import within_the_grade
-from hud.environment.workspace import Workspace
-from hud.graders.commands import in_thread
+from hud.graders.commands import checked_timeout
 from hud.graders.suite import seed_cache
-from hud.graders.suite.clean_copy import CleanCopy
-from hud.graders.suite.folders import AuthorsFolders
+from hud.graders.suite.authors_folders import digest_of
+from hud.graders.suite.clean_copy import lay, repeat_changes
+from hud.graders.suite.command import REPORT
 from hud.graders.suite.report import Case
-from hud.graders.suite.selection import Selection
-from hud.graders.suite.twin import SuiteRun, clean_settings, program_folders, twin_of
-from hud.sandbox.agent_files import LeftOut
+from hud.graders.suite.selection import TOOLS, Selection, checked_editable
+from hud.graders.suite.twin import Project, SuiteRun, Twin
+from hud.graders.suite.verdict import SuiteFiles, Verdict, by_names, by_seed, unknown_names
+from hud.sandbox.agent_files import MAX_BYTES, LeftOut
+from hud.sandbox.changes import starting_point
+from hud.sandbox.folder import Listing
 
+_DEFAULT_SECONDS = 600
 _SHOWN_CHARACTERS = 2000
+_NO_TIME = "the grade's time ran out before the suite had run on the untouched seed"
 
 
+@dataclass(frozen=True)
 class Suite:
-    """A task's tests, and the command that runs them. `run_changes` comes before `seed_cases`."""
+    """A task's command, and what counts. `SuiteGrader` describes each field."""
 
-    def __init__(self, workspace: Workspace, folders: AuthorsFolders, command: str, timeout: float) -> None:
-        self._workspace, self._folders, self._command, self._timeout = workspace, folders, command, timeout
-        self._settings = clean_settings(workspace, folders.seed)
+    command: str
+    must_pass: Sequence[str] | None
+    editable: Sequence[PurePosixPath] | None
+    seconds: float
+
+    @classmethod
+    def of(
+        cls,
+        command: str,
+        must_pass: Sequence[str] | None,
+        editable: Sequence[str] | None,
+        seconds: float | None,
+    ) -> Self:
+        """Check an author's arguments, and raise `ValueError` for one that can't be meant."""
+        if not isinstance(command, str) or REPORT not in command:
+            raise ValueError(f"a suite's command must write JUnit XML to {REPORT}, unlike {command!r}")
+        is_list = isinstance(must_pass, list | tuple) and all(isinstance(it, str) and it for it in must_pass)
+        if must_pass is not None and not (is_list and must_pass):
+            raise ValueError(f"must_pass must be a list of one or more tests' names, not {must_pass!r:.200}")
+        return cls(command, must_pass, checked_editable(editable), checked_timeout(seconds, _DEFAULT_SECONDS))
+
+    async def grade(self, project: Project) -> tuple[bool, dict[str, Any]]:
+        """Say whether the agent's work passes, with the details for a grade's `info`."""
+        async with temp_dir("hud-suite-") as scratch:
+            grading = _Grading(self, project, scratch)
+            run = await grading.run_changes()
+            names = self.must_pass
+            verdict = await (grading.by_names(names, run) if names else grading.by_seed(run))
+        verdict = replace(verdict, fault=run.fault or verdict.fault)
+        info = {"reason": verdict.reason, "tests": verdict.listing(), "left_out": grading.left_out.summary()}
+        return verdict.has_passed, info | run.info
+
+
+class _Grading:
+    """The grading of one rollout. `run_changes` comes first."""
+
+    def __init__(self, suite: Suite, project: Project, scratch: Path) -> None:
+        self.left_out = LeftOut()
+        self._suite, self._project = suite, project
+        self._sources, self._changed = scratch / "seed", scratch / "changed"
+        self._seed = Listing()
         self._installed: list[str] = []
 
-    async def run_changes(self, editable: Sequence[PurePosixPath] | None) -> tuple[SuiteRun, LeftOut]:
-        """Run the suite on the agent's work, and give the changes that were left out too."""
-        async with twin_of(self._settings) as twin:
-            self._installed = await twin.installed(self._command)
-            left_out = await in_thread(lambda: self._fill(twin.root, editable))
-            return await twin.run(self._command, self._timeout), left_out
+    async def run_changes(self) -> SuiteRun:
+        """Run the suite on the agent's work."""
+        async with self._project.twin() as twin:
+            try:
+                async with asyncio.timeout(within_the_grade(None)) as copying:
+                    await self._fill(twin)
+            except TimeoutError:
+                if not copying.expired():
+                    raise
+                return await twin.run(self._suite.command, 0)
+            return await twin.run(self._suite.command, self._suite.seconds)
 
-    async def seed_cases(self) -> list[Case] | None:
+    async def by_names(self, names: Sequence[str], run: SuiteRun) -> Verdict:
+        """Require the named tests. The seed is run only if one is missing, as by the author's slip."""
+        verdict = await in_thread(lambda: by_names(names, run.cases))
+        if not (missing := [name for name, outcome in verdict.tests if outcome == "missing"]):
+            return verdict
+        if (seed := await self._seed_cases()) is None:
+            warn_once(f"{_NO_TIME}, so a broken suite would score 0 unnoticed")
+            return verdict
+        files = await in_thread(self._files)
+        if unknown := unknown_names(missing, seed, files):
+            problem = (
+                f"must_pass names {unknown[0]!r}, which the suite doesn't report, even on the untouched "
+                f"seed. Its first test there is {files.name_of(seed[0])!r}"
+            )
+            # A run that failed may have stopped early, as the seed's may have, and must still get its 0.
+            if run.cases and not verdict.fault and run.info["exit_code"] == 0:
+                raise ValueError(problem)
+            warn_once(problem)
+        return verdict
+
+    async def by_seed(self, run: SuiteRun) -> Verdict:
+        """Require the tests that the untouched seed reports."""
+        if (seed := await self._seed_cases()) is None:
+            if not run.fault and run.info["exit_code"] == 0:
+                raise TimeoutError(f"{_NO_TIME}; raise grade_timeout, or pass must_pass")
+            warn_once(f"{_NO_TIME}, so a broken suite would score 0 unnoticed")
+            return Verdict([], f"the runner exited with code {run.info['exit_code']}")
+        if {case.outcome for case in seed} == {"passed", "skipped"}:
+            warn_once(
+                "the untouched seed passes every test that it doesn't skip, so the suite gives an idle agent "
+                "1. If the skipped tests are the task, name them in must_pass"
+            )
+        return await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], self._files()))
+
+    async def _fill(self, twin: Twin) -> None:
+        suite, project = self._suite, self._project
+        self._seed = await starting_point(twin.root, TOOLS)
+        await twin.root.visit(
+            [it for it in self._seed_files() if it.suffix == ".py"], self._sources, MAX_BYTES
+        )
+        self._installed = await twin.installed(suite.command)
+        selection = await in_thread(
+            lambda: Selection(
+                self._seed_files(),
+                project.tests,
+                self._read,
+                command=suite.command,
+                editable=suite.editable,
+                installed=_modules_among(self._installed),
+                program_folders=project.program_folders(),
+            )
+        )
+        self.left_out = await repeat_changes(project.root, twin.root, self._seed, selection, self._changed)
+        await lay(project.tests, twin.root)
+
+    async def _seed_cases(self) -> list[Case] | None:
         """Give the tests that the untouched seed reports, or None if the grade has no time left for that.
 
         Raises:
             RuntimeError: The seed gives no report.
         """
-        # Without isolation, an agent could write to the cache.
-        key = await in_thread(self._key) if self._settings.require_isolation else None
+        key = await self._key()
         if key and (cases := await in_thread(lambda: seed_cache.load(key))):
             return cases
         # Starting a twin takes time that the grade's reply needs.
         if within_the_grade(1) != 1:
             return None
-        async with twin_of(self._settings) as twin:
-            await in_thread(
-                lambda: CleanCopy(twin.root, self._settings.identity).lay(self._folders.test_files)
-            )
-            run = await twin.run(self._command, self._timeout)
+        async with self._project.twin() as twin:
+            await lay(self._project.tests, twin.root)
+            run = await twin.run(self._suite.command, self._suite.seconds)
         if run.is_cut_short:
             return None
         if run.fault:
             output = (run.info["stdout"] + run.info["stderr"])[-_SHOWN_CHARACTERS:]
             raise RuntimeError(
-                f"SuiteGrader's command gives no report on the untouched seed: {run.fault}. "
+                f"the suite's command gives no report on the untouched seed: {run.fault}. "
                 f"Its exit code was {run.info['exit_code']}, and its output ended:\n{output}"
             )
         if key:
             await in_thread(lambda: seed_cache.save(key, run.cases))
         return run.cases
 
-    def _fill(self, root: Path, editable: Sequence[PurePosixPath] | None) -> LeftOut:
-        copy = CleanCopy(root, self._settings.identity)
-        selection = Selection(
-            copy.seed,
-            self._folders.test_files,
-            self._folders.read,
-            command=self._command,
-            editable=editable,
-            installed=_modules_among(self._installed),
-            program_folders=program_folders(self._settings),
-        )
-        left_out = copy.take_changes(self._workspace.root, Path(self._settings.guest_path), selection)
-        copy.lay(self._folders.test_files)
-        return left_out
+    async def _key(self) -> str | None:
+        if (identity := await self._project.identity()) is None:
+            return None
+        parts = identity, self._seed, self._suite.command, self._installed
+        return await in_thread(lambda: seed_cache.key_of(*parts, digest_of(self._project.tests)))
 
-    def _key(self) -> str:
-        # The seed counts by its content, since a template may make it in a new folder each time.
-        options = replace(self._settings, seed=None), sorted(self._settings.env.items()), Path.cwd()
-        return seed_cache.key_of(self._folders.digest(), self._command, options, self._installed)
+    def _seed_files(self) -> list[PurePosixPath]:
+        return [path for path, item in self._seed.items() if not item.is_folder]
+
+    def _files(self) -> SuiteFiles:
+        return SuiteFiles([*self._seed_files(), *self._project.tests], self._read)
+
+    def _read(self, path: PurePosixPath) -> bytes:
+        """Give the bytes of one of the author's Python files. A link in the seed has none."""
+        file = self._project.tests.get(path, self._sources / path)
+        return file.read_bytes() if file.is_file() else b""
 
 
 def _modules_among(names: list[str]) -> list[str]:

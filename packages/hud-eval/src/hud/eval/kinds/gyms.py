@@ -11,7 +11,7 @@ from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.kinds.base import TaskKind
 from hud.eval.kinds.gym.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
-from hud.protocol.gym import BROWSER, GymRow, variables_in
+from hud.protocol.gym import BROWSER, STOP_PROCESSES, SUITE, GymRow, variables_in
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
@@ -43,7 +43,9 @@ class GymKind(TaskKind):
         for gym in row.images:
             check_gym(gym)
         self._check_calls(row)
-        if not (row.evaluate or task.verifier):
+        if row.artifacts and not task.verifier:
+            raise ValueError(f"{task.slug} names artifacts, but no verifier to give them to")
+        if not (task.verifier or any(call.function != STOP_PROCESSES for call in row.evaluate)):
             raise ValueError(
                 f"{task.slug} has no evaluate, so nothing could grade it; add one, such as {self.example}"
             )
@@ -65,7 +67,9 @@ class GymKind(TaskKind):
             yield await stack.enter_async_context(serving_gym(gym, row))
 
     def grading_files(self, path: Path) -> list[Path]:
-        # The rest of the folder often holds the tasks, and agents.
+        if not (path / "Dockerfile").exists():  # It is a suite's hidden tests.
+            return sorted(it for it in path.rglob("*") if "__pycache__" not in it.parts)
+        # The rest of a build context often holds the tasks, and agents.
         return [*sorted(path.glob("Dockerfile*")), *package_files(path).values()]
 
     def secrets(self, task: Task) -> Iterator[tuple[str, str]]:
@@ -90,6 +94,16 @@ class GymKind(TaskKind):
 
     def _check_calls(self, row: GymRow) -> None:
         """A controller's functions are known only once it runs."""
+        for call in row.setup:
+            if call.function in (SUITE, STOP_PROCESSES):
+                raise ValueError(f"{call.function} belongs in evaluate, and not in setup")
+        for call in row.evaluate:
+            if call.function == SUITE:
+                from hud.eval.kinds.gym.suite import GymSuite
+
+                GymSuite(call, row.images[0])
+            elif call.function == STOP_PROCESSES and call.args:
+                raise ValueError(f"{STOP_PROCESSES} takes no arguments")
 
     def _start(self, row: GymRow, task: Task) -> "AbstractAsyncContextManager[Gym]":
         from hud.eval.kinds.gym.custom import open_gym
@@ -106,6 +120,10 @@ class WebGymKind(GymKind):
     def _check_calls(self, row: GymRow) -> None:
         from hud.eval.kinds.web_gym import check_row
 
+        if row.artifacts:
+            raise ValueError(
+                f"only a CustomGym can name artifacts, since the agent of {BROWSER} has no files"
+            )
         check_row(row)
 
     def _start(self, row: GymRow, task: Task) -> "AbstractAsyncContextManager[Gym]":

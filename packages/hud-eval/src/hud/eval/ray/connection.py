@@ -6,13 +6,13 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread, uninterrupted
 from hud.eval.common.errors import HostError
 from hud.eval.common.once import RefCounted
 from hud.eval.ray.internals import connecting_quietly, is_head, no_implicit_cluster
@@ -63,16 +63,12 @@ async def _connected(ray: Any, address: str | None) -> AsyncIterator[None]:
             address = await stack.enter_async_context(local_cluster())
         elif address != "auto":
             address = await asyncio.to_thread(_dial, address)
-        stack.push_async_callback(_in_thread, ray.shutdown)
-        await _in_thread(lambda: _init(ray, address))
+        stack.push_async_callback(in_thread, ray.shutdown)
+        await in_thread(lambda: _init(ray, address))
         if threading.current_thread() is threading.main_thread():
             # Ray's core takes this signal for itself, to print a stack.
             signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
         yield
-
-
-async def _in_thread(work: Callable[[], T]) -> T:
-    return await uninterrupted(asyncio.to_thread(work))
 
 
 def _import_ray() -> Any:

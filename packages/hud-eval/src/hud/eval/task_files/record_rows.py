@@ -45,7 +45,11 @@ class RecordReader(TableReader):
 
     def _read_argument(self, template: Signature, index: int, name: str, cell: Any) -> Any:
         if cell is None:
-            return None if _takes_null(template, name) else ABSENT
+            if _takes_null(template, name):
+                return None
+            if name in template.required:
+                raise ValueError(f"it is null, and {template.id}() needs a value for {name!r}")
+            return ABSENT
         if cell == "" and not (name in template.arguments or _takes_any_name(template)):
             return ABSENT  # The column is another template's.
         value = self._plain(cell)

@@ -52,10 +52,14 @@ class TableReader(ABC):
             arguments = ", ".join(self._vocabulary.arguments)
             if table.separator:
                 problem = "no line names the columns; add a header with the template's arguments"
+                problem += f" ({arguments}) or id"
             else:
-                problem = "no column is named after one of the template's arguments"
+                columns = ", ".join(table.header.cells)
+                problem = (
+                    f"none of the columns ({columns:.200}) is one of the template's arguments ({arguments})"
+                )
             raise TaskFileError(
-                f"{self._name}:{table.header.line}: {problem} ({arguments}) or id. "
+                f"{self._name}:{table.header.line}: {problem}. "
                 "To say which column fills each, use --rename COLUMN=ARGUMENT (rename= in Python)"
             )
         for record in table.body:

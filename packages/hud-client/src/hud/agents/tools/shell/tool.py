@@ -59,7 +59,7 @@ class Shell:
             if process.has_ended or done.status is None:
                 await self.close()
                 when = "" if process.is_state_current else " before this command"
-                after = _RESTARTED.format("ended with it", when)
+                after = _RESTARTED.format("exited", when)
         ending = [after, f"Exit code {done.status}" if done.status else ""]
         if done.status is None:
             ending = [

@@ -25,6 +25,10 @@ _PUBLISHING_SECONDS = 5
 _REMOVAL_SECONDS = 60
 
 
+class NoQuotasError(EngineError):
+    """The engine's storage driver can't limit a container's disk."""
+
+
 @dataclass(frozen=True)
 class Exit:
     """`code` is None if the engine can't tell."""
@@ -216,7 +220,7 @@ async def _create(engine: Engine, request: dict[str, Any], name: str, platform: 
         reply = await engine.create(engine.api.create_container_from_config, request, name, platform)
     except EngineError as error:
         if request["HostConfig"].get("StorageOpt") and re.search("storage.?opt", str(error), re.IGNORECASE):
-            raise EngineError(f"this engine can't honour resources.storage_mb: {error}") from None
+            raise NoQuotasError(f"this engine can't honour resources.storage_mb: {error}") from None
         raise
     for warning in reply.get("Warnings") or ():
         # The default limit on processes is only a precaution.

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread
 from hud._process import supervised, temp_dir
 from hud.eval.docker.api.errors import EngineError
 from hud.eval.docker.engine.engine import Engine
@@ -55,7 +55,7 @@ async def build_with_buildx(
     async with temp_dir("hud-build-") as folder:
         # The name is new each time. Under a known one, BuildKit would miss an edit that keeps a file's size.
         context, dockerfile, log = folder / folder.name, folder / "Dockerfile", folder / "log"
-        tag = tag_for(await uninterrupted(asyncio.to_thread(_lay_out, build, context, dockerfile)))
+        tag = tag_for(await in_thread(lambda: _lay_out(build, context, dockerfile)))
         options = {"file": dockerfile, "tag": tag, "target": build.target, "platform": build.platform}
         command = [
             *buildx,

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -124,6 +124,15 @@ def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
             archive.addfile(entry, content)
     else:
         archive.addfile(entry)
+
+
+def is_sent(build: Build, files: Iterable[Path]) -> bool:
+    """Whether any of these files is a part of the context that the engine gets."""
+    assert build.context is not None
+    context = build.context.resolve()
+    paths = (it.parent.resolve() / it.name for it in files)
+    names = {it.relative_to(context).as_posix() for it in paths if it.is_relative_to(context)}
+    return bool(names) and not names.isdisjoint(files_to_send(context, _ignored(build)))
 
 
 def _ignored(build: Build) -> list[str]:

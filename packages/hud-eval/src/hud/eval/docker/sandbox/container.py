@@ -14,15 +14,17 @@ from hud._process import Tail
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.images.image import Image
+from hud.eval.docker.sandbox.limits import Limits, Shortages
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.relayed import RelayedCapability
 from hud.sandbox.guest import GuestSandbox
-from hud.sandbox.wire import Field, GuestAddress
+from hud.sandbox.wire import Field, GuestAddress, RefusedError
 
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
+_CROWDED_SECONDS = 20
 
 
 def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
@@ -40,7 +42,6 @@ class Status:
         exit_code: That of the image's own command, once it has ended.
         unstarted: Why that command could not be run.
         unfenced: Why its servers could not be kept to its loopback.
-        memory_kills: How many of its processes the kernel has killed for want of memory.
     """
 
     ports: set[int] = field(default_factory=set)
@@ -48,7 +49,6 @@ class Status:
     exit_code: int | None = None
     unstarted: str = ""
     unfenced: str = ""
-    memory_kills: int = 0
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
@@ -61,7 +61,6 @@ class Status:
             int(last["exited"]) if "exited" in last else None,
             last.get("unstarted", ""),
             last.get("unfenced", ""),
-            int(last.get("memory-kills", 0)),
         )
 
 
@@ -79,6 +78,7 @@ class AttachedContainer(GuestSandbox):
         guest: GuestAddress,
         env: Mapping[str, str],
         argv: Sequence[str],
+        limits: Limits,
     ) -> None:
         self.container = container
         self.image = image
@@ -89,7 +89,7 @@ class AttachedContainer(GuestSandbox):
         self.ports = sorted(
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
         )
-        self.memory_mb: int | None = None  # Its limit, if it has one.
+        self.limits = limits
         self.companions = itertools.count(1)
         self._noted = Tail()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
@@ -97,6 +97,17 @@ class AttachedContainer(GuestSandbox):
     @property
     def cwd(self) -> str:
         return self.image.config.get("WorkingDir") or "/"
+
+    @property
+    def user(self) -> str:
+        """The image's user, as Docker's `USER` spells it."""
+        return self.image.config.get("User") or "0:0"
+
+    @property
+    def has_died_of_its_limit(self) -> bool:
+        """Whether it has ended by using up the memory that its author gave it."""
+        end = self.container.exit
+        return bool(end and end.is_out_of_memory and self.limits.memory_mb)
 
     def check(self) -> None:
         if self._lost.done():
@@ -122,6 +133,17 @@ class AttachedContainer(GuestSandbox):
     async def status(self) -> Status:
         """Ask the guest for the container's ports and processes."""
         return Status.of(await self.ask("status"))
+
+    async def shortages(self) -> Shortages:
+        """Ask the guest what the container has run out of."""
+        return Shortages.of(await self._insist("limits"))
+
+    async def end_processes(self) -> None:
+        await self._insist("end")
+
+    async def shell(self) -> str | None:
+        """Give the path of bash, or else of sh, if the image has one."""
+        return next(iter((await self.which(["bash", "sh"])).values()), None)
 
     async def try_status(self) -> Status | None:
         """Give the status, or None if the guest is not listening yet."""
@@ -168,6 +190,15 @@ class AttachedContainer(GuestSandbox):
         if not self._lost.done():
             self._lost.set_result(ContainerLostError(str(end or f"the container can't be reached: {error}")))
         return self._lost.result()
+
+    async def _insist(self, request: str) -> list[str]:
+        """The guest refuses while the agent holds every process, and soon ends those by itself."""
+        give_up_at = time.monotonic() + _CROWDED_SECONDS
+        while time.monotonic() < give_up_at:
+            with suppress(RefusedError):
+                return await self.ask(request)
+            await asyncio.sleep(_POLL_SECONDS)
+        return await self.ask(request)
 
     async def _never_listened(
         self, missing: Sequence[int], status: Status, seconds: float | None

@@ -10,10 +10,11 @@ from typing import Any
 
 from hud._advice import warn_once
 from hud.eval.docker.api.errors import ContainerLostError, EngineError
-from hud.eval.docker.containers.container import Container, created
+from hud.eval.docker.containers.container import Container, NoQuotasError, created
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
 from hud.eval.docker.sandbox.container import AttachedContainer, failure
+from hud.eval.docker.sandbox.limits import Limits
 from hud.eval.docker.sandbox.program import PLAN, PROGRAM, archive_of, program_for
 from hud.sandbox.wire import GuestAddress, encode
 
@@ -46,21 +47,30 @@ async def attached(
     variables = dict(it.partition("=")[::2] for it in image.config.get("Env") or ()) | dict(env or {})
     is_init = bool(argv) and PurePosixPath(argv[0]).name in _INITS
     user = image.config.get("User") or ""
-    plan = encode(token, port, not beside, is_fenced, is_init, "HOME" in variables, user, argv)
-    archive = archive_of(await program_for(engine), plan)
-    config = _config(variables, host_config or {}, beside, is_fenced)
+    program, limits = await program_for(engine), await Limits.of(engine, host_config or {})
+    config = _config(variables, {**limits.defaults(), **(host_config or {})}, beside, is_fenced)
 
     async with AsyncExitStack() as stack:
-        ports = [] if beside else [port]
-        container = await stack.enter_async_context(created(engine, image, config, ports=ports))
-        await engine.call(engine.api.put_archive, container.name, "/", archive)
+        ports, has_quota = [] if beside else [port], bool(limits.storage_mb)
+        try:
+            container = await stack.enter_async_context(created(engine, image, config, ports=ports))
+        except NoQuotasError:
+            warn_once(
+                "this engine has no quotas, so resources.storage_mb is kept by watching the disk, and a fast "
+                "writer can pass it for a moment"
+            )
+            del config["HostConfig"]["StorageOpt"]
+            has_quota = False
+            container = await stack.enter_async_context(created(engine, image, config, ports=ports))
+        plan = encode(token, port, not beside, is_fenced, is_init, "HOME" in variables, user, argv)
+        plan += encode(limits.storage_mb or 0, has_quota)
+        await engine.call(engine.api.put_archive, container.name, "/", archive_of(program, plan))
         await container.start()
         if beside:
             way = beside.guest.route("dial", port)
         else:
             way = "127.0.0.1", await _reach(container, stack), []
-        sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv)
-        sandbox.memory_mb = config["HostConfig"].get("Memory", 0) >> 20 or None
+        sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv, limits)
         await _greet(sandbox)
         yield sandbox
 

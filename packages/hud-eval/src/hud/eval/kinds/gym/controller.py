@@ -13,7 +13,7 @@ from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.kinds.gym.sources import BOOTSTRAP, PackageFiles, inside_sources, package_in
 from hud.protocol.errors import EnvironmentFailedError, Failure, suggest
-from hud.protocol.gym import Call, CustomGym
+from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym
 from hud.sandbox.base import Process
 
 PACKAGE = "hud_controller"
@@ -93,7 +93,10 @@ class Controller:
         calls = {"setup": [dict(it) for it in setup], "evaluate": [dict(it) for it in evaluate]}
         reply = await self._ask_in_time("prepare", **calls)
         if name := reply.get("unknown"):
-            message = f"hud_controller has no function {name!r}; {suggest(name, reply['names'])}"
+            built_in = [SUITE, STOP_PROCESSES] if name.startswith("hud.") else []
+            message = (
+                f"hud_controller has no function {name!r}; {suggest(name, [*reply['names'], *built_in])}"
+            )
             raise EnvironmentFailedError(Failure("LookupError", message), self.sandbox.output())
         for advice in reply["advice"]:
             warn_once(advice)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from hud._advice import warn_once
@@ -13,9 +14,10 @@ from hud.eval.docker.sandbox.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
 from hud.eval.kinds.gym.incidents import GymIncidents
+from hud.eval.kinds.gym.suite import GymSuite
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, KnownFaultError
-from hud.protocol.gym import Call, CustomGym, GymRow
+from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym, GymRow
 from hud.protocol.task import Task
 from hud.sandbox.wire import RefusedError
 
@@ -24,6 +26,8 @@ from hud.sandbox.wire import RefusedError
 class _Started:
     """A running custom gym. `served` are its ports that were open before the agent began."""
 
+    row: GymRow
+    task: Task
     capabilities: Sequence[Capability]
     containers: Sequence[AttachedContainer]
     controller: Controller | None
@@ -39,7 +43,13 @@ class _Started:
         assert self.controller is not None
         await self.controller.set_up(call)
 
+    async def begin(self) -> None:
+        for call in self.row.evaluate:
+            if call.function == SUITE:
+                await GymSuite(call, self.row.images[0]).check(self.containers[0])
+
     async def settle(self) -> None:
+        await self.incidents()  # The guest answers once it has dealt with any limit that was passed.
         # A command has had its effect when it returns, and a key has not.
         if any(capability.name == "screen" for capability in self.capabilities):
             await self.containers[0].settle()
@@ -60,6 +70,9 @@ class _Started:
                 )
 
     async def evaluate(self, call: Call, answer: Any) -> object:
+        if call.function == SUITE:
+            suite = GymSuite(call, self.row.images[0])
+            return await suite.grade(self.containers[0], partial(_twin, self.row, self.task))
         assert self.controller is not None
         return await self.controller.evaluate(call, answer)
 
@@ -75,11 +88,28 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
         ports = await _open_ports(sandbox, gym, seconds)
         screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
         served = set(sandbox.ports) & await sandbox.listening() if sandbox.ports else set()
-        if row.setup or row.evaluate:
+        own = [call for call in row.evaluate if call.function not in (SUITE, STOP_PROCESSES)]
+        if row.setup or own:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
-            await controller.prepare(row.setup, row.evaluate)
+            await controller.prepare(row.setup, own)
         shell = await stack.enter_async_context(serving_shell(sandbox))
-        yield _Started([*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
+        yield _Started(row, task, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
+
+
+@asynccontextmanager
+async def _twin(row: GymRow, task: Task) -> AsyncIterator[AttachedContainer]:
+    """Start another container of the gym, set up as the agent's was."""
+    gym, seconds = row.images[0], startup_seconds(task)
+    async with AsyncExitStack() as stack:
+        sandbox = await stack.enter_async_context(running_gym(gym, task))
+        await _open_ports(sandbox, gym, seconds)
+        if row.setup:
+            controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
+            await controller.prepare(row.setup, [])
+            for call in row.setup:
+                await controller.set_up(call)
+        await sandbox.spare_running_processes()
+        yield sandbox
 
 
 async def _open_ports(sandbox: AttachedContainer, gym: CustomGym, seconds: float) -> list[Capability]:

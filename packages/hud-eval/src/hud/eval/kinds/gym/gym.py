@@ -26,6 +26,9 @@ class Gym(Protocol):
     async def set_up(self, call: Call) -> None:
         """Make one of the row's setup calls."""
 
+    async def begin(self) -> None:
+        """Do what must come after the setup and before the agent."""
+
     async def settle(self) -> None:
         """Wait, for a bounded time, until the agent's last input has had its effect."""
 

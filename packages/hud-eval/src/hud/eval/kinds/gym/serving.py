@@ -17,9 +17,10 @@ from hud.environment.serving.server import bind
 from hud.eval.common.in_process import InProcessRuntime
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.kinds.gym.artifacts import GymArtifacts
 from hud.eval.kinds.gym.gym import Gym
 from hud.eval.kinds.gym.scoring import grade_of
-from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, GymRow
+from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, STOP_PROCESSES, GymRow
 from hud.protocol.runtime import Runtime
 
 _NO_EVALUATE = "the row has no evaluate, so there is nothing to grade it by"
@@ -46,25 +47,38 @@ async def serving_gym(gym: Gym, row: GymRow) -> AsyncIterator[Runtime]:
 def _environment_of(gym: Gym, row: GymRow) -> Environment:
     env = Environment(GYM_ENV, capabilities=gym.capabilities)
     internals_of(env).reporters.append(gym)
+    artifacts = GymArtifacts(gym.containers[0], row.artifacts)
+    internals_of(env).fetch_artifacts = artifacts.fetch
 
     @env.template(id=GYM_TEMPLATE)
     async def play(**args: Any) -> AsyncGenerator[Any, Any]:
         async with _unless_lost(gym):
             for call in row.setup:
                 await gym.set_up(call)
+            await gym.begin()
+            await artifacts.note_start()
+            for container in gym.containers:
+                await container.spare_running_processes()
         try:
-            answer = yield row.prompt
+            answer = (
+                yield {"prompt": row.prompt, "artifacts": artifacts.named} if row.artifacts else row.prompt
+            )
         except asyncio.CancelledError:
             # A tunnel may have failed since its container has gone, which `exit_reason` must then know.
             with suppress(ContainerLostError, OSError):
                 await _raise_if_lost(gym)
             raise
-        if not row.evaluate:
-            raise ValueError(_NO_EVALUATE)
+        scores = []
         async with _unless_lost(gym):
             await gym.settle()
-            scores = [(call.function, await gym.evaluate(call, answer)) for call in row.evaluate]
-        yield grade_of(scores)
+            for call in row.evaluate:
+                if call.function == STOP_PROCESSES:
+                    await gym.containers[0].end_processes()
+                else:
+                    scores.append((call.function, await gym.evaluate(call, answer)))
+        if not (scores or row.artifacts):
+            raise ValueError(_NO_EVALUATE)
+        yield grade_of(scores) if scores else {"score": 0, "answer": answer}
 
     return env
 
@@ -96,8 +110,7 @@ class _GymRuntime(InProcessRuntime):
         return "\n".join(f"[{container.image.name}]\n{container.output()}" for container in printed)
 
     def blame_for_exit(self) -> Literal["agent"] | None:
-        exits = (it.container.exit for it in self.gym.containers)
-        return "agent" if any(exit and exit.is_past_own_limit for exit in exits) else None
+        return "agent" if any(it.has_died_of_its_limit for it in self.gym.containers) else None
 
     def exit_reason(self) -> str | None:
         try:

@@ -71,6 +71,9 @@ class _WebGym:
         finally:
             await self._check()
 
+    async def begin(self) -> None:
+        """It has nothing to do."""
+
     async def settle(self) -> None:
         """Wait until the browser has done what the agent began."""
         await self._browser.settle()

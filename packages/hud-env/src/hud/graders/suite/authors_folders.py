@@ -2,8 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from hud.environment.workspace.settings import Settings
@@ -34,36 +33,27 @@ class AuthorsFolders:
                 )
         if self.seed and self.seed.is_relative_to(self.tests):
             raise ValueError(f"the seed, {self.seed}, is in the hidden tests' folder; keep the two apart")
-        self.test_files = {
-            path: self.tests / path
-            for path in files_in(self.tests, follows_links=True)
-            if "__pycache__" not in path.parts
-        }
-        if not self.test_files:
-            raise ValueError(f"the hidden tests' folder, {self.tests}, has no files")
+        self.test_files = hidden_files(self.tests)
 
-    @cached_property
-    def files(self) -> dict[PurePosixPath, Path]:
-        """Where each file of the two is, by its path once the tests are laid over the seed."""
-        seed = {path: self.seed / path for path in files_in(self.seed)} if self.seed else {}
-        return seed | self.test_files
 
-    def read(self, path: PurePosixPath) -> bytes:
-        """Give the bytes of one of `files`. A link that leads nowhere on the host has none."""
-        file = self.files.get(path)
-        return file.read_bytes() if file and file.is_file() else b""
+def hidden_files(folder: Path) -> dict[PurePosixPath, Path]:
+    """Give the hidden tests' files by their paths in the root, or raise `ValueError` if there are none."""
+    paths = (it for it in files_in(folder, follows_links=True) if "__pycache__" not in it.parts)
+    if not (files := {path: folder / path for path in paths}):
+        raise ValueError(f"the hidden tests' folder, {folder}, has no files")
+    return files
 
-    def digest(self) -> str:
-        """Give a hash of every file's path, permissions and content."""
-        digest = hashlib.sha256()
-        for path, file in sorted(self.files.items()):
-            if file.is_symlink() and path not in self.test_files:
-                content = str(file.readlink())
-            else:
-                with file.open("rb") as opened:
-                    content = hashlib.file_digest(opened, "sha256").hexdigest()
-            digest.update(ascii([str(path), file.lstat().st_mode, content]).encode())
-        return digest.hexdigest()
+
+def digest_of(files: Mapping[PurePosixPath, Path]) -> str:
+    """Give a hash of every file's path, permissions and content."""
+    digest = hashlib.sha256()
+    for path, file in sorted(files.items()):
+        content = str(file.readlink()) if file.is_symlink() else ""
+        if file.is_file():
+            with file.open("rb") as opened:
+                content += hashlib.file_digest(opened, "sha256").hexdigest()
+        digest.update(ascii([str(path), file.lstat().st_mode, content]).encode())
+    return digest.hexdigest()
 
 
 def files_in(top: Path, *, follows_links: bool = False) -> Iterator[PurePosixPath]:
