@@ -36,7 +36,6 @@ _HEADER = (
     *(f"error.{name}" for name in _ERROR_FIELDS),
     "taken_over",
     *(f"usage.{name}" for name in _USAGE_FIELDS),
-    "error.after_agent",
 )
 # Excel spills a longer cell into the rows below.
 _LONGEST_CELL = 32_000
@@ -163,7 +162,7 @@ def _write_csv(reader: Reader, file: TextIO) -> None:
     # In two passes, so that no job is too large.
     extras = dict.fromkeys(name for run in reader.runs() for name in _extras(run))
     writer = csv.writer(file)
-    writer.writerow(map(_cell, (*_HEADER, *extras)))
+    writer.writerow(map(_cell, (*_HEADER, *extras, "error.after_agent")))
     for run in reader.runs():
         own, usage = _extras(run), run_marks(run)["usage"] or {}
         values = (
@@ -173,8 +172,8 @@ def _write_csv(reader: Reader, file: TextIO) -> None:
             *(run.error and getattr(run.error, name) for name in _ERROR_FIELDS),
             int(run.taken_over),
             *map(usage.get, _USAGE_FIELDS),
-            run.error and int(run.error.after_agent),
             *map(own.get, extras),
+            run.error and int(run.error.after_agent),  # Last, so that the columns of 0.1.0 keep their places.
         )
         writer.writerow([run.job_id, _cell(run.trace_id), run.group_id, *map(_cell, values)])
 
