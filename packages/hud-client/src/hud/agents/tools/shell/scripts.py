@@ -87,7 +87,7 @@ class Scripts:
         from_line_1 = "${0:0:(LINENO=1,0)}" if self.is_bash else ""
         line = f"\\eval {from_line_1}{shlex.quote(command)} </dev/null >&{output} 2>&{output} {hidden}"
         if self.is_bash:  # Only through `builtin` do `set -e` and that trap still hold for what is evaluated.
-            line = f"\\builtin {line} && :"
+            line = f"\\builtin {line} && {{ :; }} 2>/dev/null"
         # After an unclosed quote in `eval`, bash needs an empty line to find its place again.
         return f"{status}{line}\n\n{self._report('$?')}\n"
 
