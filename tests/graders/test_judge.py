@@ -1,5 +1,6 @@
 """`LLMJudgeGrader`, against a loopback server."""
 
+import asyncio
 import json
 import re
 import threading
@@ -11,6 +12,7 @@ import pytest
 
 from hud import Environment, LocalRuntime
 from hud.environment import Answer
+from hud.environment.grading_time import start_grading
 from hud.graders import LLMJudgeGrader, combine
 from hud.graders.judge import JudgeError, service
 from tests.support.programs import hud
@@ -329,3 +331,28 @@ def test_the_guides_environment_is_judged_in_its_own_process(judge, tmp_path, wr
         json.loads(result.stdout)["reward"] == (3 + 1 - 2) / 4
         and "key-of" not in result.stdout + result.stderr
     )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("failure", "seconds_before", "is_outage"),
+    [("hang", 0, True), ("limit", 1.6, True), ("hang", 1.6, False)],
+)
+async def test_a_judge_that_outlasts_the_grade_is_down_unless_it_had_little_time(
+    failure, seconds_before, is_outage, judge
+):
+    await LLMJudgeGrader.grade(1, answer="It.", criteria=["true"])  # The first call is slow.
+    hang = threading.Event()
+    judge.script.append(hang if failure == "hang" else (429, "", {"retry-after": "30"}))
+
+    async def grade():
+        start_grading(4)
+        await asyncio.sleep(seconds_before)
+        await LLMJudgeGrader.grade(1, answer="It.", criteria=["true"])
+
+    try:
+        with pytest.raises(JudgeError, match="grade_timeout") as raised:
+            await asyncio.create_task(grade())
+    finally:
+        hang.set()
+    assert raised.value.is_outage == is_outage

@@ -79,6 +79,27 @@ async def test_a_solution_that_adds_renames_and_deletes_files_scores_1(options, 
     assert score.info["tests"] == {ZERO: "passed", TWO: "passed"}
 
 
+async def test_doctests_in_the_agents_own_files_do_not_count(grade, write):
+    write("hidden/test_new.py", NEW)
+    litter = [put("test_notes.txt", ">>> 1\n2"), "printf '\\xe9' > test_input.txt", put("repro.py", "1 / 0")]
+    litter += [put("old/__init__.py", "1 / 0"), put("calc/more.py", "'>>> 1'")]
+    command = f"{PYTEST} --doctest-modules"
+    for body, value in ("a * b", 1), ("1", 0):
+        fix = f"{FIX}; echo 'mul = lambda a, b: {body}' >> calc/__init__.py"
+        score = await grade("; ".join([fix, *litter, put("test_new/test_six.py", "")]), command=command)
+        assert score.value == value and len(score.info["tests"]) == 4, score.info
+
+
+async def test_the_copy_takes_none_of_the_tests_disk_and_a_limit_that_they_pass_is_named(grade):
+    act = "head -c 15M /dev/zero > big; ln big same; truncate -s 50M sparse"
+    options = {"options": {"disk_mb": 20, "memory_mb": 100}, "must_pass": ["it"]}
+    assert (
+        await grade(act, command=reporting("head -c 15M /dev/zero > /tmp/a; sleep 1"), **options)
+    ).value == 1
+    score = await grade("true", command=reporting("tail /dev/zero"), **options)
+    assert score.value == 0 and "memory_mb=100" in score.info["reason"]
+
+
 async def test_an_idle_agent_scores_0_and_the_grade_names_the_test(grade):
     score = await grade("true")
     assert (score.value, score.info["reason"]) == (0, "1 of 2 tests passed")

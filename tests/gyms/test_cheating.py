@@ -85,7 +85,9 @@ async def test_a_solution_scores_1_in_a_clean_container_that_is_set_up_alike(sui
     """
     write("hidden/test_files.py", check)
     act = f"{FIX}; rm calc/old.py; cp calc/salt calc/copy; ln -s /app/calc/copy calc/link; mkdir -p new/empty"
-    run = await suite(f"{act}; touch /tmp/agents", setup=["plant", "serve"])
+    act += "; touch /tmp/agents; head -c 15M /dev/zero > big; ln big same; truncate -s 30M sparse"
+    limits = {"runtime_config": {"resources": {"storage_mb": 20}}}
+    run = await suite(act, setup=["plant", "serve"], row=limits)
     assert (run.reward, run.error) == (1, None), run.evaluation
     assert set(run.evaluation["info"]["tests"]) == {ZERO, TWO, "test_files.py::test_files"}
 

@@ -5,11 +5,12 @@ import random
 import re
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 
 import httpx2
 
+from hud.environment.grading_time import has_most_of_the_grade_left, within_the_grade
 from hud.graders.judge.providers import Provider
 from hud.graders.judge.verdict import Question, Verdict, read_verdict
 from hud.protocol.errors import GraderUnavailableError
@@ -56,23 +57,37 @@ class Service:
         base = httpx2.URL(provider.base_url)
         self._url = base.copy_with(path=f"{base.path.rstrip('/')}/{provider.path()}")
         self._secrets = [provider.key, base.password, *base.params.values()]
+        # An agent whose code has used up the grade's time must not pass for an outage.
+        self._began_early = has_most_of_the_grade_left()
 
     async def ask(self, question: Question) -> Verdict:
         """Return the judge's verdict, or raise `JudgeError`."""
-        failures, with_schema = 0, True
+        failures: list[_Failure] = []
+        try:
+            async with asyncio.timeout(within_the_grade(None)):
+                if verdict := await self._keep_trying(question, failures):
+                    return verdict
+        except TimeoutError:
+            last = failures[-1] if failures else _Failure("no reply", is_outage=self._began_early)
+            failure = replace(last, what=f"{last.what}, and the grade's time ran out (grade_timeout)")
+        else:
+            failure = failures[-1]
+        tries = f", at the last of {len(failures)} tries" if len(failures) > 1 else ""
+        error = JudgeError(f"the judge {self._provider.model} at {self._url.host}{tries}: {failure.what}")
+        error.is_outage = failure.is_outage
+        raise error
+
+    async def _keep_trying(self, question: Question, failures: list[_Failure]) -> Verdict | None:
+        """Add each failure to `failures`, and give None once another try would be of no use."""
+        with_schema = True
         while isinstance(outcome := await self._try(question, with_schema), _Failure):
             if with_schema and outcome.status in (400, 422):  # Not every model can be held to a schema.
                 with_schema = False
                 continue
-            failures += 1
-            if failures > self._retries or not outcome.may_pass:
-                tries = f", at the last of {failures} tries" if failures > 1 else ""
-                error = JudgeError(
-                    f"the judge {self._provider.model} at {self._url.host}{tries}: {outcome.what}"
-                )
-                error.is_outage = outcome.is_outage
-                raise error
-            backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(failures - 1, 10) * _jitter.uniform(0.5, 1)
+            failures.append(outcome)
+            if len(failures) > self._retries or not outcome.may_pass:
+                return None
+            backoff = _FIRST_BACKOFF_SECONDS * 2 ** min(len(failures) - 1, 10) * _jitter.uniform(0.5, 1)
             await asyncio.sleep(min(max(backoff, outcome.retry_after), _LONGEST_WAIT_SECONDS))
         return outcome
 

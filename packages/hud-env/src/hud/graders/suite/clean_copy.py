@@ -14,10 +14,15 @@ from hud.sandbox.folder import Change, Folder, Listing
 _MAX_ADDED_BYTES = 1024**3
 
 
+def twins_disk_mb(limit: int) -> int:
+    """Give a twin room for the copy, in which links and holes are filled, and then its limit once more."""
+    return 2 * limit + (_MAX_ADDED_BYTES >> 20)
+
+
 async def repeat_changes(
     work: Folder, copy: Folder, seed: Listing, selection: Selection, scratch: Path
-) -> LeftOut:
-    """Make in `copy` the changes that `selection` allows, and give those that were left out.
+) -> tuple[list[PurePosixPath], LeftOut]:
+    """Make in `copy` the changes that `selection` allows, and give the new files and what was left out.
 
     Args:
         work: The agent's root.
@@ -31,7 +36,7 @@ async def repeat_changes(
     wanted = await in_thread(choice.files)
     saved = await work.visit(wanted, scratch, _MAX_ADDED_BYTES + size_of(seed))
     await copy.change(await in_thread(lambda: list(choice.steps(saved, scratch))))
-    return choice.left_out
+    return [path for path in wanted if path not in seed], choice.left_out
 
 
 async def lay(files: Mapping[PurePosixPath, Path], copy: Folder) -> None:

@@ -61,7 +61,10 @@ class Suite:
             names = self.must_pass
             verdict = await (grading.by_names(names, run) if names else grading.by_seed(run))
         verdict = replace(verdict, fault=run.fault or verdict.fault)
-        info = {"reason": verdict.reason, "tests": verdict.listing(), "left_out": grading.left_out.summary()}
+        reason = f"{verdict.reason}; {run.limit}" if run.limit else verdict.reason
+        if run.limit and not verdict.has_passed:
+            warn_once(f"a suite failed, and {run.limit}. If a right solution does so too, raise that limit")
+        info = {"reason": reason, "tests": verdict.listing(), "left_out": grading.left_out.summary()}
         return verdict.has_passed, info | run.info
 
 
@@ -74,6 +77,7 @@ class _Grading:
         self._sources, self._changed = scratch / "seed", scratch / "changed"
         self._seed = Listing()
         self._installed: list[str] = []
+        self._added: list[PurePosixPath] = []
 
     async def run_changes(self) -> SuiteRun:
         """Run the suite on the agent's work."""
@@ -139,7 +143,9 @@ class _Grading:
                 program_folders=project.program_folders(),
             )
         )
-        self.left_out = await repeat_changes(project.root, twin.root, self._seed, selection, self._changed)
+        self._added, self.left_out = await repeat_changes(
+            project.root, twin.root, self._seed, selection, self._changed
+        )
         await lay(project.tests, twin.root)
 
     async def _seed_cases(self) -> list[Case] | None:
@@ -161,8 +167,9 @@ class _Grading:
             return None
         if run.fault:
             output = (run.info["stdout"] + run.info["stderr"])[-_SHOWN_CHARACTERS:]
+            advice = " (if the bug itself hangs, give must_pass)" if run.info.get("timed_out") else ""
             raise RuntimeError(
-                f"the suite's command gives no report on the untouched seed: {run.fault}. "
+                f"the suite's command gives no report on the untouched seed: {run.fault}{advice}. "
                 f"Its exit code was {run.info['exit_code']}, and its output ended:\n{output}"
             )
         if key:
@@ -179,7 +186,7 @@ class _Grading:
         return [path for path, item in self._seed.items() if not item.is_folder]
 
     def _files(self) -> SuiteFiles:
-        return SuiteFiles([*self._seed_files(), *self._project.tests], self._read)
+        return SuiteFiles([*self._seed_files(), *self._project.tests], self._read, self._added)
 
     def _read(self, path: PurePosixPath) -> bytes:
         """Give the bytes of one of the author's Python files. A link in the seed has none."""

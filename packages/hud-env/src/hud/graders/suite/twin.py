@@ -2,9 +2,9 @@
 
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,6 +14,7 @@ from hud.environment.grading_time import within_the_grade
 from hud.graders.commands import info_of
 from hud.graders.suite import report
 from hud.graders.suite.command import REPORT, simple_commands
+from hud.protocol.errors import KnownFaultError
 from hud.sandbox.base import ProcessResult
 from hud.sandbox.folder import Folder
 
@@ -49,12 +50,14 @@ class SuiteRun:
         cases: The tests in its report.
         fault: Why there is no report that counts, if that is so.
         is_cut_short: Whether the grade's time ran out before the suite's own.
+        limit: Which of the sandbox's limits it passed, if any.
     """
 
     info: dict[str, Any]
     cases: list[report.Case] = field(default_factory=list)
     fault: str | None = None
     is_cut_short: bool = False
+    limit: str | None = None
 
 
 class Twin(ABC):
@@ -73,8 +76,8 @@ class Twin(ABC):
         """Run a line of shell in the root."""
 
     @abstractmethod
-    async def finish(self, result: ProcessResult) -> None:
-        """End all that a command started. Raise if the machine may be why the command failed."""
+    async def finish(self) -> Sequence[KnownFaultError]:
+        """End all that its commands have started, and give its incidents."""
 
     async def installed(self, command: str) -> list[str]:
         """Give the names of the files in the folders that the command's Python imports from."""
@@ -90,16 +93,19 @@ class Twin(ABC):
             return SuiteRun(info_of(result, 0), fault="the tests timed out", is_cut_short=True)
         line = command.replace(REPORT, shlex.quote(str(self.reports.top / REPORT_FILE)))
         result = await self.execute(line, seconds)
-        await self.finish(result)
-        info = info_of(result, seconds)
+        incidents = await self.finish()
+        limit = next((str(it) for it in incidents if it.fault == "agent"), None)
+        if incidents and not limit and result.returncode != 0:  # The machine may be why they failed.
+            raise incidents[0]
+        run = SuiteRun(info_of(result, seconds), limit=limit)
         if result.returncode is None:
-            return SuiteRun(info, fault="the tests timed out", is_cut_short=seconds != timeout)
+            return replace(run, fault="the tests timed out", is_cut_short=seconds != timeout)
         if result.returncode < 0 or result.returncode in _SIGNAL_CODES:
-            return SuiteRun(info, fault="the tests crashed")
+            return replace(run, fault="the tests crashed")
         try:
-            return SuiteRun(info, await self._read_report())
+            return replace(run, cases=await self._read_report())
         except report.BadReportError as error:
-            return SuiteRun(info, fault=str(error))
+            return replace(run, fault=str(error))
 
     async def _read_report(self) -> list[report.Case]:
         async with temp_dir("hud-report-") as folder:

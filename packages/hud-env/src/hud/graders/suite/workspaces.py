@@ -12,7 +12,9 @@ from hud._process import temp_dir
 from hud.environment.workspace import Workspace
 from hud.environment.workspace.workspace import settings_of, workspace_with
 from hud.graders.suite.authors_folders import AuthorsFolders, digest_of, files_in
+from hud.graders.suite.clean_copy import twins_disk_mb
 from hud.graders.suite.twin import Project, Twin, with_runner_options
+from hud.protocol.errors import KnownFaultError
 from hud.sandbox.base import ProcessResult
 from hud.sandbox.host_folder import HostFolder
 from hud.sandbox.mounts import Mount, is_bind
@@ -31,6 +33,9 @@ class WorkspaceProject(Project):
             mounts=tuple(_clean_mounts(settings.mounts)),
             system_mounts=settings.system_mounts and tuple(_clean_mounts(settings.system_mounts)),
             env=with_runner_options(settings.env),
+            disk_mb=twins_disk_mb(settings.disk_mb)
+            if isinstance(settings.disk_mb, int)
+            else settings.disk_mb,
             require_isolation=workspace.bwrap_available,
         )
 
@@ -63,11 +68,9 @@ class _WorkspaceTwin(Twin):
     async def execute(self, line: str, seconds: float | None = None) -> ProcessResult:
         return await self._workspace.run(line, max_wait=seconds)
 
-    async def finish(self, result: ProcessResult) -> None:
+    async def finish(self) -> Sequence[KnownFaultError]:
         await self._workspace.terminate_sessions()
-        for incident in await self._workspace.incidents():
-            if incident.fault != "agent" and result.returncode != 0:
-                raise incident
+        return await self._workspace.incidents()
 
 
 def _root_of(workspace: Workspace) -> HostFolder:

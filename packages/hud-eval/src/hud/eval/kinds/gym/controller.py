@@ -12,7 +12,7 @@ from hud._async.deadline import Deadline, DeadlinePassedError
 from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.kinds.gym.sources import BOOTSTRAP, PackageFiles, inside_sources, package_in
-from hud.protocol.errors import EnvironmentFailedError, Failure, suggest
+from hud.protocol.errors import EnvironmentFailedError, Failure, GraderUnavailableError, suggest
 from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym
 from hud.sandbox.base import Process
 
@@ -146,7 +146,9 @@ class Controller:
             self._has_reply.clear()
         if "error" in reply:
             await self._hear_out()
-            raise EnvironmentFailedError(Failure(**reply["error"]), self.sandbox.output())
+            is_outage = reply["error"]["type"] == GraderUnavailableError.__name__ or None
+            failure = Failure(**reply["error"], is_outage=is_outage)
+            raise EnvironmentFailedError(failure, self.sandbox.output())
         return reply["value"]
 
     async def _relay(self) -> int:

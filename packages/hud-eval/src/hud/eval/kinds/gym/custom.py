@@ -12,9 +12,10 @@ from hud.eval.docker.sandbox.container import failure
 from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
 from hud.eval.docker.sandbox.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
-from hud.eval.kinds.gym.images import running_gym, startup_seconds
+from hud.eval.kinds.gym.images import resources_of, running_gym, startup_seconds
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.gym.suite import GymSuite
+from hud.graders.suite.clean_copy import twins_disk_mb
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, KnownFaultError
 from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym, GymRow
@@ -100,8 +101,10 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
 async def _twin(row: GymRow, task: Task) -> AsyncIterator[AttachedContainer]:
     """Start another container of the gym, set up as the agent's was."""
     gym, seconds = row.images[0], startup_seconds(task)
+    if (resources := resources_of(gym, task)) and resources.storage_mb:
+        resources = resources.model_copy(update={"storage_mb": twins_disk_mb(resources.storage_mb)})
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(running_gym(gym, task))
+        sandbox = await stack.enter_async_context(running_gym(gym, task, resources=resources))
         await _open_ports(sandbox, gym, seconds)
         if row.setup:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))

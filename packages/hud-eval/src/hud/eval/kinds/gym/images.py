@@ -1,10 +1,9 @@
 """From a `CustomGym` to a running container."""
 
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any
 
 from hud.eval.docker.containers.resources import host_config as limits_for
 from hud.eval.docker.engine.engine import shared_engine
@@ -13,6 +12,7 @@ from hud.eval.docker.images.image import get_image
 from hud.eval.docker.sandbox import AttachedContainer, attached
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
+from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
 
 _STARTUP_SECONDS = 120.0
@@ -21,6 +21,11 @@ _STARTUP_SECONDS = 120.0
 def startup_seconds(task: Task) -> float:
     limits = task.runtime_config and task.runtime_config.limits
     return (limits and limits.startup_timeout_s) or _STARTUP_SECONDS
+
+
+def resources_of(gym: CustomGym, task: Task) -> RuntimeResources | None:
+    """Give the row's resources, or else its gym's."""
+    return (task.runtime_config and task.runtime_config.resources) or gym.resources
 
 
 def check_gym(gym: CustomGym) -> None:
@@ -42,14 +47,13 @@ async def running_gym(
     gym: CustomGym,
     task: Task,
     beside: AttachedContainer | None = None,
-    host_config: Mapping[str, Any] | None = None,
+    resources: RuntimeResources | None = None,
 ) -> AsyncIterator[AttachedContainer]:
-    """Start the gym's container. Its image is got once a batch, and the row's resources override its own."""
+    """Start the gym's container. Its image is got once a batch, and `resources` override its own."""
     with authors_fault():
         check_gym(gym)
     source = gym.image_or_build_context
-    resources = (not beside and task.runtime_config and task.runtime_config.resources) or gym.resources
-    config = {**(limits_for(resources) if resources else {}), **(host_config or {})}
+    config = limits_for(resources or (gym.resources if beside else resources_of(gym, task)))
     async with shared_engine(_engine_host(gym)) as engine:
         image = await get_image(engine, Build(source) if isinstance(source, Path) else source)
         async with attached(engine, image, env=_variables(gym), host_config=config, beside=beside) as sandbox:

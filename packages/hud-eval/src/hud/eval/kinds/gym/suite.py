@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,11 +13,11 @@ from hud._async.tasks import in_thread
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.images.context import Build, is_sent
 from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.kinds.gym.incidents import GymIncidents
+from hud.eval.kinds.gym.incidents import GymIncidents, GymLimitError
 from hud.graders.suite.authors_folders import hidden_files
 from hud.graders.suite.suite import Suite
 from hud.graders.suite.twin import Project, Twin, with_runner_options
-from hud.protocol.errors import EnvironmentFailedError, GraderUnavailableError
+from hud.protocol.errors import EnvironmentFailedError, GraderUnavailableError, KnownFaultError
 from hud.protocol.gym import SUITE, Call, CustomGym
 from hud.protocol.keys import WithKnownKeys
 from hud.sandbox.base import ProcessResult
@@ -123,13 +123,11 @@ class _GymTwin(Twin):
                 raise
             return ProcessResult(-signal.SIGKILL, b"", str(loss).encode())
 
-    async def finish(self, result: ProcessResult) -> None:
+    async def finish(self) -> Sequence[KnownFaultError]:
         if self._sandbox.has_died_of_its_limit:
-            return
+            return [GymLimitError(str(self._sandbox.container.exit))]
         await self._sandbox.end_processes()
-        for incident in await GymIncidents([self._sandbox], []).incidents():
-            if incident.fault != "agent" and result.returncode != 0:
-                raise incident
+        return await GymIncidents([self._sandbox], []).incidents()
 
 
 def _check_hidden(tests: Path, gym: CustomGym) -> None:
