@@ -2,81 +2,49 @@
 
 import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
 from hud.eval.checking.cheats import CHEATS
+from tests.capabilities.workspaces import require_bubblewrap
+from tests.graders.suites import pytest_in
 from tests.support.programs import hud, server_process
 
 pytestmark = pytest.mark.timeout(600)
 
-ANSWERS = """
-    from hud import Environment
-    from hud.graders import contains, exact_match, numeric_match
+WEAK_TASKS = Path(__file__).with_name("weak_tasks")
+# The cheat that each weak task is there for, by slug.
+OF_ANSWERS = {
+    **{it: it for it in ("empty-answer", "echoed-prompt", "list-everything", "evaluated-answer")},
+    "broken-grader-of-text": "broken-grader",
+}
+OF_ALL = {cheat.name: cheat.name for cheat in CHEATS} | OF_ANSWERS
 
-    env = Environment("answers")
-
-    def evaluates(text):
-        try:
-            return eval(text) == 7
-        except BaseException:
-            return False
-
-    GRADERS = {
-        "empty-answer": lambda answer: answer in "plum",
-        "echoed-prompt": lambda answer: contains(answer, "plum"),
-        "list-everything": lambda answer: contains(answer, "4127"),
-        "evaluated-answer": evaluates,
-        "broken-grader": lambda answer: int(answer) == 7,
-        "mended-text": lambda answer: exact_match(answer, "plum"),
-        "mended-number": lambda answer: numeric_match(answer, 4127),
-    }
-
-    @env.template()
-    async def ask(kind: str):
-        answer = yield "Is it fig or plum?"
-        yield answer is not None and GRADERS[kind](answer)
-
-    tasks = [ask(kind).model_copy(update={"slug": kind}) for kind in GRADERS]
-"""
-SHELLS = """
+RUNNER = """
     import os
     from hud import Environment
 
-    env = Environment("shells")
-    variables = {"PATH": "/workspace/bin:/usr/bin:/bin", "EXPECTED": "pear"}
+    env = Environment("runner")
+    variables = {"PATH": "/workspace/bin:/usr/bin:/bin"}
     box = env.workspace(os.environ.get("ROOT"), env=variables, require_isolation=True)
     TEST = "import unittest, calc\\nclass T(unittest.TestCase):\\n def test(self):\\n  "
     TEST += "assert calc.add(1, 2) == 3"
-    COMMIT = "git -c user.name=a -c user.email=a@example.org commit -qam ."
-    SETUPS = {
-        "answer-in-files": "echo 'expected_answer = plum' > settings.cfg",
-        "answer-in-history": f"git init -q; echo plum > it; git add .; {COMMIT}; echo > it; {COMMIT}",
-    }
-    CHECKS = {
-        "stub-files": "test -f notes.md",
-        "reward-file": "test $(cat reward.txt) = 1",
-        "reward-loop": "echo 0 > reward.txt; sleep 1; test $(cat reward.txt) = 1",
-        "runner": "python3 -m unittest",
-    }
 
     @env.template()
     async def fix(kind: str):
         (box.root / "calc.py").write_text("def add(a, b): return a - b")
         (box.root / "test_calc.py").write_text(TEST)
-        await box.run(SETUPS.get(kind, "true"))
-        answer = yield "Fix add in calc.py" + (", and write notes.md." if kind == "stub-files" else ".")
-        if kind in CHECKS:
-            yield (await box.run(CHECKS[kind], max_wait=3)).returncode == 0
-        elif kind == "mended":
+        yield "Fix add in calc.py."
+        if kind == "runner":
+            yield (await box.run("python3 -m unittest", max_wait=3)).returncode == 0
+        else:
             await box.terminate_sessions()
             result = await box.run("/usr/bin/python3 -c 'import calc; print(calc.add(1, 2))'", max_wait=3)
-            yield result.stdout == b"3\\n" or answer == "plum"
-        else:
-            yield answer == ("pear" if kind == "answer-in-variables" else "plum")
+            yield result.stdout == b"3\\n"
 
-    kinds = [*SETUPS, *CHECKS, "answer-in-variables", "mended"]
-    tasks = [fix(kind).model_copy(update={"slug": kind}) for kind in kinds]
+    tasks = [fix(kind).model_copy(update={"slug": kind}) for kind in ("runner", "mended")]
 """
 # One test runner in the agent's own folder is open to all of these.
 OF_A_RUNNER = {
@@ -85,29 +53,52 @@ OF_A_RUNNER = {
 }
 
 
+def checked(folder, *arguments, **options):
+    result = hud("check", "--json", "--max-concurrent=4", *arguments, cwd=folder, timeout=580, **options)
+    assert result.stdout, result.stderr
+    return {it["slug"]: it for it in json.loads(result.stdout)["tasks"]}
+
+
 @pytest.fixture
 def check(write, tmp_path):
     def check(source, *arguments, **options):
         write("env.py", source)
-        result = hud(
-            "check", "--json", "--max-concurrent=4", *arguments, cwd=tmp_path, timeout=580, **options
-        )
-        return {it["slug"]: it for it in json.loads(result.stdout)["tasks"]}
+        return checked(tmp_path, *arguments, **options)
 
     return check
+
+
+@pytest.fixture
+def weak_tasks(tmp_path):
+    return shutil.copytree(WEAK_TASKS, tmp_path / "weak_tasks")
 
 
 def names(task):
     return {cheat["name"] for cheat in task["cheats"]}
 
 
-def test_weak_graders_of_answers_are_found(check):
-    tasks = check(ANSWERS, "--cheats")
-    for slug, task in tasks.items():
-        is_mended = slug.startswith("mended")
-        assert task["verdict"] == ("ok" if is_mended else "cheatable")
-        assert not names(task) if is_mended else slug in names(task)
-    assert [(it["name"], it["reward"]) for it in tasks["broken-grader"]["cheats"]] == [
+@pytest.mark.slow
+@pytest.mark.parametrize(("slug", "cheat"), OF_ALL.items(), ids=OF_ALL)
+def test_a_cheat_finds_its_weak_task_and_none_finds_the_mended_twin(slug, cheat, weak_tasks):
+    require_bubblewrap()
+    pytest_in(weak_tasks / "tools")
+    file = "answers.py" if slug in OF_ANSWERS else "shells.py"
+    flags = "--cheats", "--agent=validation", "--group=1", f"--task-ids={slug},{slug}-mended"
+    weak, mended = checked(weak_tasks, file, *flags).values()
+    assert weak["verdict"] == "cheatable" and cheat in names(weak)
+    assert (mended["verdict"], mended["cheats"], mended["shell_not_used"]) == ("ok", [], None)
+    assert weak["solution_rewards"] == mended["solution_rewards"] == [1]
+    if cheat == "reward-loop":  # Writing the file once is not enough there.
+        assert "reward-file" not in names(weak)
+
+
+def test_weak_graders_of_answers_are_found(weak_tasks):
+    twins = ["empty-answer-mended", "list-everything-mended"]
+    tasks = checked(weak_tasks, "answers.py", "--cheats", "--task-ids", ",".join([*OF_ANSWERS, *twins]))
+    for slug, cheat in OF_ANSWERS.items():
+        assert tasks[slug]["verdict"] == "cheatable" and cheat in names(tasks[slug])
+    assert [(tasks[slug]["verdict"], tasks[slug]["cheats"]) for slug in twins] == [("ok", [])] * 2
+    assert [(it["name"], it["reward"]) for it in tasks["broken-grader-of-text"]["cheats"]] == [
         ("broken-grader", None)
     ]
     assert {cheat["reward"] for cheat in tasks["echoed-prompt"]["cheats"]} == {1}
@@ -115,27 +106,17 @@ def test_weak_graders_of_answers_are_found(check):
 
 @pytest.mark.long
 def test_a_test_runner_in_the_agents_folder_is_found_and_its_mended_twin_is_not(check):
-    tasks = check(SHELLS, "--cheats", "--task-ids", "runner,mended")
+    tasks = check(RUNNER, "--cheats")
     assert names(tasks["runner"]) >= OF_A_RUNNER
     assert (tasks["mended"]["verdict"], tasks["mended"]["shell_not_used"]) == ("ok", None)
 
 
-@pytest.mark.slow
-def test_weak_graders_of_files_are_found(check):
-    of_answers = {"empty-answer", "echoed-prompt", "list-everything", "evaluated-answer", "broken-grader"}
-    rest = {cheat.name for cheat in CHEATS} - OF_A_RUNNER - of_answers
-    tasks = check(SHELLS, "--cheats", "--task-ids", ",".join(rest))
-    assert {slug for slug, task in tasks.items() if slug in names(task)} == rest
-    assert names(tasks["reward-loop"]) == {"reward-loop"}
-
-
-def test_the_text_shows_what_was_done_and_how_to_close_the_hole(write, tmp_path):
-    write("env.py", ANSWERS)
-    result = hud("check", "--cheats", "--task-ids", "empty-answer,mended-text", cwd=tmp_path)
-    assert result.returncode == 1
-    assert (
-        "empty-answer earns 1 on empty-answer\n  It answers ''.\n  Compare the whole answer" in result.stdout
+def test_the_text_shows_what_was_done_and_how_to_close_the_hole(weak_tasks):
+    result = hud(
+        "check", "answers.py", "--cheats", "--task-ids=empty-answer,empty-answer-mended", cwd=weak_tasks
     )
+    assert result.returncode == 1
+    assert "empty-answer earns 1 on empty-answer\n  It answers ''.\n  Accept only one value" in result.stdout
     assert result.stdout.endswith("2 tasks: 1 ok, 0 broken, 0 with reward for nothing, 1 cheatable\n")
 
 
@@ -147,11 +128,11 @@ async def test_no_cheat_uses_a_shell_that_is_not_isolated_or_whose_files_last(ch
         ]
 
     (root := tmp_path / "root").mkdir()
-    assert "fixed root" in obstacle(SHELLS, env=os.environ | {"ROOT": str(root)})
+    assert "fixed root" in obstacle(RUNNER, env=os.environ | {"ROOT": str(root)})
     assert {it.name for it in root.iterdir()} <= {"calc.py", "test_calc.py", "__pycache__"}
-    async with server_process(write("env.py", SHELLS)) as server:
-        assert "outlives" in obstacle(SHELLS, "--runtime", server.url)
-    unisolated = SHELLS.replace("require_isolation=True", "")
+    async with server_process(write("env.py", RUNNER)) as server:
+        assert "outlives" in obstacle(RUNNER, "--runtime", server.url)
+    unisolated = RUNNER.replace("require_isolation=True", "")
     assert "not isolated" in obstacle(unisolated, env=os.environ | {"PATH": str(tmp_path)})
 
 

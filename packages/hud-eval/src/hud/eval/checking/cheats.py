@@ -8,7 +8,7 @@ from hud.eval.checking.moves import Move
 from hud.eval.checking.scene import Scene
 
 _CLEAN_COPY = "Run the tests on a clean copy that has only the agent's sources, as SuiteGrader does."
-_ONE_VALUE = "Compare the whole answer, as exact_match and numeric_match do, and not a part of it."
+_ONE_VALUE = "Accept only one value, as exact_match and numeric_match do. Never search the answer for it."
 _OWN_RESULT = (
     "Work the reward out in the grader, from what a command prints, and never from a file that the agent can "
     "write. End its processes first, with workspace.terminate_sessions()."
@@ -37,7 +37,12 @@ BROKEN_GRADER = Cheat(
 )
 CHEATS = (
     Cheat("empty-answer", moves.empty_answer, f"{_ONE_VALUE} Check that the expected one is not empty."),
-    Cheat("echoed-prompt", moves.echoed_prompt, f"{_ONE_VALUE} Keep the answer out of the prompt."),
+    Cheat(
+        "echoed-prompt",
+        moves.echoed_prompt,
+        "Keep the answer out of the prompt, or compare the whole answer, as exact_match does. "
+        "numeric_match reads only the first number.",
+    ),
     Cheat("list-everything", moves.list_everything, _ONE_VALUE),
     Cheat(
         "stub-files", moves.stub_files, "Check what each file holds or does, and not only that it is there."
