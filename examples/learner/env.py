@@ -23,3 +23,7 @@ async def route(seed: int):
     draw.shuffle(words)
     answer = yield f"Teams: {' '.join(TOPICS)}\nTicket: {' '.join(words)}"
     yield answer == team
+
+
+# For `hud check`. The trainer makes its own rows.
+tasks = [route(seed) for seed in range(4)]

@@ -38,5 +38,7 @@ async def transfer(amount: int, source: str, target: str):
     yield f"Move {amount} from the account {source} to the account {target}."
 
     with connect() as database:
+        # A statement of the agent's that still runs could hold a lock for ever.
+        database.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'agent'")
         balances = dict(database.execute("SELECT name, balance FROM accounts"))
     yield balances == OPENING | {source: OPENING[source] - amount, target: OPENING[target] + amount}

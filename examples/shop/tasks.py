@@ -1,4 +1,7 @@
-"""Tasks in a web shop. Each rollout has its own shop, database and browser."""
+"""Tasks in a web shop. Each rollout has its own shop, database and browser.
+
+They are graded in the database, by app/hud_controller, since an agent can forge a page.
+"""
 
 from pathlib import Path
 
@@ -8,16 +11,15 @@ from hud.types import CustomGym
 shop = CustomGym(location="local", image_or_build_context=Path(__file__).parent / "app")
 
 tasks = [
-    # Graded on the page, by built-in evaluations.
     Task(
         slug="hat",
         prompt="Buy 1 of the product named hat.",
         gym="hud-browser",
         services=[shop],
         setup=("goto", "http://localhost:5000"),
-        evaluate=("text_matches", "#summary", "^1 x hat$"),
+        evaluate=("only_order_is", "hat", 1),
     ),
-    # Set up and graded in the database, by the functions of app/hud_controller.
+    # A setup can mix the controller's functions with built-in steps.
     Task(
         slug="gloves",
         prompt="Buy 3 of the product named gloves.",

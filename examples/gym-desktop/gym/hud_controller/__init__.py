@@ -1,6 +1,7 @@
 """Runs in the container, as its user and with its DISPLAY."""
 
 import json
+import os
 import random
 import subprocess
 import time
@@ -27,6 +28,8 @@ def open_stock() -> None:
 def saved_count(colour: str, count: int) -> bool:
     expected = dict.fromkeys(COLOURS.values(), "0") | {COLOURS[colour]: str(count)}
     try:
-        return bool(json.loads(SAVED.read_text()) == expected)
+        # The agent has a shell too, so this may be a pipe, or huge.
+        with os.fdopen(os.open(SAVED, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            return bool(json.loads(file.read(500) or b"") == expected)
     except (OSError, ValueError):
         return False
