@@ -12,6 +12,7 @@ import pytest
 
 from hud import LocalRuntime, SubprocessRuntime, Task, Taskset
 from hud.graders import exact_match, numeric_match
+from tests.capabilities.workspaces import require_bubblewrap
 from tests.graders.suites import pytest_in
 from tests.support.programs import HUD, ROOT, hud, server_process, succeed
 
@@ -145,6 +146,7 @@ async def test_the_guides_graders_of_links_and_formulas_run(tmp_path):
     async def linker(run):
         await (await run.client.open("shell")).run("touch a; ln -s $PWD/a latest")
 
+    require_bubblewrap()
     save_samples("docs/graders.md", tmp_path)
     for file, row, agent in [
         ("linking.py", Task(env="links", id="link"), linker),

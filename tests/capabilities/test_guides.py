@@ -7,7 +7,7 @@ import sqlite3
 import threading
 
 from hud import Environment
-from tests.capabilities.workspaces import client_of
+from tests.capabilities.workspaces import client_of, require_bubblewrap
 from tests.support.programs import ROOT, hud
 from tests.test_docs import save_samples
 
@@ -21,6 +21,7 @@ def follow(page, folder, *flags):
 
 
 def test_the_shells_agent_scores_1_and_an_idle_one_0(tmp_path):
+    require_bubblewrap()
     (tmp_path / "project").mkdir()
     results = follow(SHELL, tmp_path, "--json"), hud("eval", "env.py", "null", "--json", cwd=tmp_path)
     assert [json.loads(result.stdout)["reward"] for result in results] == [1, 0]

@@ -1,16 +1,32 @@
 """The samples of the browser's and the desktop's guides, taken from their text."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import indent
 
 import pytest
 from playwright.async_api import async_playwright
 
 from hud import Environment, LocalRuntime
-from tests.capabilities.browsers import chromium, echo_site
+from tests.capabilities.browsers import chromium
 from tests.capabilities.desktops import require_desktop, xterm
 from tests.test_docs import blocks
 
-SHOP = "<p id=cart></p><a href='data:,paid' download=receipt onclick='cart.innerText = `hat`'>Buy</a>"
+SHOP = "<a href='data:,paid' download=receipt>Receipt</a><button onclick='fetch(`/buy`)'>Buy a hat</button>"
+
+
+class Shop(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/buy":
+            self.server.cart.append("hat")
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html")
+        self.end_headers()
+        self.wfile.write((json.dumps(self.server.cart) if self.path == "/cart" else SHOP).encode())
+
+    def log_message(self, *_):
+        pass
 
 
 def defined_by(source):
@@ -22,15 +38,17 @@ def defined_by(source):
 @pytest.fixture
 def browser_samples():
     chromium()
-    with echo_site() as site:
-        yield [
-            it.replace("http://127.0.0.1:8000/", site(SHOP))
-            for it in blocks("docs/capabilities/browser.md", "python")
-        ]
+    with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as site:
+        site.cart = []
+        (thread := threading.Thread(target=site.serve_forever, args=[0.01])).start()
+        samples = blocks("docs/capabilities/browser.md", "python")
+        yield [it.replace(":8000/", f":{site.server_port}/") for it in samples]
+        site.shutdown()
+        thread.join()
 
 
 @pytest.mark.parametrize("is_on_desktop", [False, True])
-async def test_the_browsers_agent_sees_the_page_that_its_template_grades(browser_samples, is_on_desktop):
+async def test_the_browsers_agent_sees_the_shop_that_its_template_grades(browser_samples, is_on_desktop):
     shop, on_desktop, look, _ = browser_samples
     if is_on_desktop:
         require_desktop()
@@ -42,7 +60,7 @@ async def test_the_browsers_agent_sees_the_page_that_its_template_grades(browser
         assert shot["data"].startswith("iVBOR")
         if is_on_desktop:
             assert (await run.client.open("screen")).width == 1280
-        await page.send("Runtime.evaluate", {"expression": "cart.innerText = 'hat'"})
+        await page.send("Runtime.evaluate", {"expression": "document.querySelector('button').click()"})
 
     [run] = (await names["add_to_cart"]("hat").run(agent, LocalRuntime(names["env"]))).runs
     assert (run.error, run.reward) == (None, 1)
