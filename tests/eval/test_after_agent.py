@@ -71,6 +71,17 @@ async def test_a_graders_failure_may_be_the_agents_doing_unless_it_is_an_outage(
     assert (run.reward, run.error.fault, run.error.after_agent) == (None, "environment", after_agent)
 
 
+@pytest.mark.parametrize(("answer", "after_agent"), [("junk", True), ("outage", False)])
+async def test_a_verifier_that_passes_on_the_first_graders_failure_keeps_its_blame(answer, after_agent):
+    @(env := fragile()).template()
+    async def same():
+        yield (yield "")
+
+    row = Task(env="fragile", id="ask", verifier=same())
+    (run,) = (await row.run(answering(answer), LocalRuntime(env))).runs
+    assert (run.reward, run.error.phase, run.error.after_agent) == (None, "verify", after_agent)
+
+
 async def test_nothing_before_the_agents_turn_is_its_doing():
     (run,) = (await fragile().tasks["ask"](broken_setup=True).run(answering("1"))).runs
     assert (run.error.phase, run.error.after_agent) == ("setup", False)

@@ -81,8 +81,8 @@ async def test_a_solution_that_adds_renames_and_deletes_files_scores_1(options, 
 
 async def test_doctests_in_the_agents_own_files_do_not_count(grade, write):
     write("hidden/test_new.py", NEW)
-    litter = [put("test_notes.txt", ">>> 1\n2"), "printf '\\xe9' > test_input.txt", put("repro.py", "1 / 0")]
-    litter += [put("old/__init__.py", "1 / 0"), put("calc/more.py", "'>>> 1'")]
+    litter = [put("test_notes.txt", ">>> 1\n2"), "printf '\\xe9' > test_input.txt", put("repro.py", "exit()")]
+    litter += [put("old/__init__.py", "1 / 0"), put("calc/more.py", "'>>> 1'"), 'touch "it\'s {report}.py"']
     command = f"{PYTEST} --doctest-modules"
     for body, value in ("a * b", 1), ("1", 0):
         fix = f"{FIX}; echo 'mul = lambda a, b: {body}' >> calc/__init__.py"

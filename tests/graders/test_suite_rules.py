@@ -118,6 +118,16 @@ def test_ordinary_work_is_taken_and_what_could_change_the_run_is_not():
     assert [path for path in NOT_WORK.split() if not refusal(path)] == []
 
 
+def test_no_new_module_takes_the_name_of_a_hidden_helper():
+    seed = [PurePosixPath("src/calc/__init__.py")]
+    tests = list(map(PurePosixPath, ["tests/test_a.py", "tests/helpers.py", "tests/utils.py", "checks.py"]))
+    source = b"from tests.helpers import same\nimport checks, calc.utils"
+    selection = Selection(seed, tests, lambda _: source, command="pytest {report}")
+    rivals = ["src/tests/__init__.py", "src/tests/helpers.py", "src/checks.py", "tests.py", "src/checks/a.py"]
+    assert [it for it in rivals if not selection.refusal(PurePosixPath(it))] == []
+    assert [it for it in ["src/utils.py", "src/calc/checks.py"] if selection.refusal(PurePosixPath(it))] == []
+
+
 def test_editable_narrows_the_choice_and_can_name_an_exception_but_no_hidden_test():
     editable = ["src/", "Makefile", "json/", "checks/support.py"]
     paths = ["src/a.py", "Makefile", "json/__init__.py", "src/conftest.py", "new.py", "checks/support.py"]

@@ -141,7 +141,12 @@ class Selection:
             is_package = _module_of(path) == module / "__init__"
             if module in self._folders and not is_package and module != _module_of(path):
                 continue
-            if module in self._test_modules:
+            is_rival = module.name in self._helpers and not (
+                module in self._above_tests and module in path.parents
+            )
+            if module in self._test_modules or (
+                is_rival and self._is_new(module) and self._may_be_searched(module.parent)
+            ):
                 return "it would shadow a hidden test"
             is_taken = module.name in self._installed or _RUNNER_MODULES.match(module.name)
             is_named = self._editable is not None and module in self._editable
@@ -162,6 +167,16 @@ class Selection:
             return True
         steps = [folder, *folder.parents[:-1]]
         return not any(it / "__init__" in self._modules or it.name in self._imported for it in steps)
+
+    @cached_property
+    def _helpers(self) -> set[str]:
+        """The names by which the hidden tests import their own helpers, or the folders that those are in."""
+        sources = [it for it in self._tests if it.suffix == ".py"]
+        helpers = (it for it in sources if not (_TEST_FILES.match(it.name) or _CONFIGURATION.match(it.name)))
+        names = {name for it in helpers for name in _module_of(it).parts}
+        return names & {
+            it.decode().partition(".")[0] for file in sources for it in _IMPORT.findall(self._read(file))
+        }
 
     @cached_property
     def _imported(self) -> set[str]:

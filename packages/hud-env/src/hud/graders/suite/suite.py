@@ -1,6 +1,7 @@
 """Running one task's suite in clean twins, with the agent's changes and without."""
 
 import asyncio
+import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -14,7 +15,7 @@ from hud.graders.commands import checked_timeout
 from hud.graders.suite import seed_cache
 from hud.graders.suite.authors_folders import digest_of
 from hud.graders.suite.clean_copy import lay, repeat_changes
-from hud.graders.suite.command import REPORT
+from hud.graders.suite.command import REPORT, ignoring
 from hud.graders.suite.report import Case
 from hud.graders.suite.selection import TOOLS, Selection, checked_editable
 from hud.graders.suite.twin import Project, SuiteRun, Twin
@@ -77,7 +78,7 @@ class _Grading:
         self._sources, self._changed = scratch / "seed", scratch / "changed"
         self._seed = Listing()
         self._installed: list[str] = []
-        self._added: list[PurePosixPath] = []
+        self._preamble = ""
 
     async def run_changes(self) -> SuiteRun:
         """Run the suite on the agent's work."""
@@ -89,7 +90,7 @@ class _Grading:
                 if not copying.expired():
                     raise
                 return await twin.run(self._suite.command, 0)
-            return await twin.run(self._suite.command, self._suite.seconds)
+            return await twin.run(self._suite.command, self._suite.seconds, self._preamble)
 
     async def by_names(self, names: Sequence[str], run: SuiteRun) -> Verdict:
         """Require the named tests. The seed is run only if one is missing, as by the author's slip."""
@@ -123,7 +124,13 @@ class _Grading:
                 "the untouched seed passes every test that it doesn't skip, so the suite gives an idle agent "
                 "1. If the skipped tests are the task, name them in must_pass"
             )
-        return await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], self._files()))
+        verdict = await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], self._files()))
+        if {outcome for _, outcome in verdict.tests} == {"passed", "skipped"}:
+            warn_once(
+                "a suite scored 0 only for skipped tests, which the agent's code may have skipped. If a "
+                "right solution skips them too, name the tests that count in must_pass"
+            )
+        return verdict
 
     async def _fill(self, twin: Twin) -> None:
         suite, project = self._suite, self._project
@@ -143,10 +150,13 @@ class _Grading:
                 program_folders=project.program_folders(),
             )
         )
-        self._added, self.left_out = await repeat_changes(
+        added, self.left_out = await repeat_changes(
             project.root, twin.root, self._seed, selection, self._changed
         )
         await lay(project.tests, twin.root)
+        known = {*self._seed, *(step for path in project.tests for step in (path, *path.parents))}
+        self._preamble = await in_thread(lambda: ignoring(added, known, twin.root.top))
+        _check_spelling(suite.editable or (), known)
 
     async def _seed_cases(self) -> list[Case] | None:
         """Give the tests that the untouched seed reports, or None if the grade has no time left for that.
@@ -186,12 +196,20 @@ class _Grading:
         return [path for path, item in self._seed.items() if not item.is_folder]
 
     def _files(self) -> SuiteFiles:
-        return SuiteFiles([*self._seed_files(), *self._project.tests], self._read, self._added)
+        return SuiteFiles([*self._seed_files(), *self._project.tests], self._read)
 
     def _read(self, path: PurePosixPath) -> bytes:
         """Give the bytes of one of the author's Python files. A link in the seed has none."""
         file = self._project.tests.get(path, self._sources / path)
         return file.read_bytes() if file.is_file() else b""
+
+
+def _check_spelling(editable: Sequence[PurePosixPath], known: set[PurePosixPath]) -> None:
+    """A path that the seed lacks may be the agent's to make, so only one that is like another is suspect."""
+    for path in set(editable) - known:
+        beside = [it.name for it in known if it.parent == path.parent]
+        if near := difflib.get_close_matches(path.name, beside, n=1, cutoff=0.75):
+            warn_once(f"editable names {str(path)!r}, which the seed lacks; did you mean {near[0]!r}?")
 
 
 def _modules_among(names: list[str]) -> list[str]:

@@ -85,14 +85,14 @@ class Twin(ABC):
         result = await self.execute(f"set -- {shlex.join(words)}\n{_LIST_INSTALLED}")
         return sorted(set(result.stdout.decode(errors="replace").split()) - {"__pycache__"})
 
-    async def run(self, command: str, timeout: float) -> SuiteRun:
-        """Run the suite, and end all that it started."""
+    async def run(self, command: str, timeout: float, preamble: str = "") -> SuiteRun:
+        """Run the suite after a `preamble` of shell, and end all that it started."""
         seconds = within_the_grade(timeout)
         if not seconds:
             result = ProcessResult(None, b"", b"", timed_out=True)
             return SuiteRun(info_of(result, 0), fault="the tests timed out", is_cut_short=True)
         line = command.replace(REPORT, shlex.quote(str(self.reports.top / REPORT_FILE)))
-        result = await self.execute(line, seconds)
+        result = await self.execute(preamble + line, seconds)
         incidents = await self.finish()
         limit = next((str(it) for it in incidents if it.fault == "agent"), None)
         if incidents and not limit and result.returncode != 0:  # The machine may be why they failed.

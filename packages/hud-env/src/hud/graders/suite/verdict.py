@@ -44,21 +44,11 @@ class SuiteFiles:
     Args:
         paths: Their paths in the root.
         read: Gives one's bytes.
-        added: The files that the agent has added.
     """
 
-    def __init__(
-        self,
-        paths: Iterable[PurePosixPath],
-        read: Callable[[PurePosixPath], bytes],
-        added: Iterable[PurePosixPath] = (),
-    ) -> None:
+    def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], bytes]) -> None:
         self._paths = set(paths)
         self._modules = {_dotted(str(path)): path for path in self._paths if path.suffix == ".py"}
-        # pytest's names start from its own root, which may be a folder within ours.
-        self._added = {
-            _dotted("/".join(path.parts[start:])): path for path in added for start in range(len(path.parts))
-        }
         self._skips = cache(lambda path: OwnSkips(read(path)))
 
     def name_of(self, case: Case) -> str:
@@ -81,13 +71,6 @@ class SuiteFiles:
         is_file = any(PurePosixPath(*parts[start:]) in self._paths for start in range(len(parts)))
         is_stand_in = is_file or _is_uncollected(case) or case.classname.endswith("._FailedTest")
         return case.outcome == "failed" and is_stand_in
-
-    def is_agents(self, case: Case) -> bool:
-        """Whether pytest took a case from a file that the agent added, as it takes doctests from any."""
-        name = case.classname or case.name
-        path = self._added.get(name)
-        is_authors = self._split(name)[0] or any(it.endswith(f".{name}") for it in self._modules if path)
-        return bool(path and not is_authors and path.stem.strip("_") in (*case.name.split("."), "init"))
 
     def _split(self, classname: str) -> tuple[PurePosixPath | None, list[str]]:
         parts = classname.split(".", 100)
@@ -115,20 +98,16 @@ def by_seed(seed: Sequence[Case], cases: Sequence[Case], exit_code: int | None, 
     """Require every test to pass that the untouched seed reports and doesn't skip.
 
     The seed may not reach them all, as when a file imports a function that is still to be written. So a test
-    that is new in `cases` must pass too, unless it is the agent's own, and the runner must then have ended
-    well.
+    that is new in `cases` must pass too, and the runner must then have ended well.
 
     Raises:
         ValueError: The seed's report can't tell which tests count.
     """
     _check_seed(seed, files)
     found: dict[tuple[str, str, str], list[Case]] = defaultdict(list)
-    known = {_key(case): case for case in seed if case.name and not _is_uncollected(case)}
     for case in filter(lambda it: it.name, cases):
-        if _key(case) in known or not files.is_agents(case):
-            found[_key(case)].append(case)
-        elif case.outcome == "failed" and exit_code == 1:
-            exit_code = 0
+        found[_key(case)].append(case)
+    known = {_key(case): case for case in seed if case.name and not _is_uncollected(case)}
     required = {_key(case) for case in seed if case.outcome != "skipped"}
     tests = []
     for key, case in (known | {key: group[0] for key, group in found.items()}).items():

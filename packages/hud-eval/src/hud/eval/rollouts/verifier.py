@@ -8,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from hud.agents.outcome import RunError, is_daemon_failure
 from hud.agents.record import record_error
+from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.agents.trace import Step
 from hud.clients import artifacts
@@ -37,6 +38,9 @@ class Verification(ExitStack):
         if failure.fault != "environment" or is_daemon_failure(failure):
             return False
         await session.channel.confirm()
+        # A verifier that fails for want of this grade has met the same outage.
+        if not failure.after_agent and isinstance(run, Run):
+            self.callback(setattr, live_state(run), "is_excused", True)
         content = f"{failure.type}: {failure.message}"
         answer = to_jsonable_python(run.trace.content, serialize_unknown=True)
         run.record(Step(source="system", error=content, extra={"traceback": failure.traceback}))
