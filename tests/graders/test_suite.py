@@ -33,6 +33,7 @@ from tests.graders.suites import (
 def tools(tmp_path_factory):
     folder = pytest_in(tmp_path_factory.mktemp("tools"))
     (folder / "helper.py").write_text("def same(a, b): return a == b")
+    (folder / "bin").mkdir()
     compileall.compile_dir(folder, quiet=1)
     folder.chmod(0o755)
     return folder
@@ -74,6 +75,7 @@ def grade(tmp_path, tools):
 async def test_a_solution_that_adds_renames_and_deletes_files_scores_1(options, grade):
     act = f"{FIX}; mv calc/__init__.py calc/types.py; rm calc/old.py; ln -s $PWD/calc/types.py calc/link.py"
     check = "import os; from .link import add; assert not os.path.exists('calc/old.py')"
+    act += "" if options else "; mkdir bin; touch bin/tool.py"
     score = await grade(f"{act}; {source(check)}; python3 -c 'import calc'", **options)
     assert (score.value, score.info["left_out"]) == (1, []), score.info
     assert score.info["tests"] == {ZERO: "passed", TWO: "passed"}

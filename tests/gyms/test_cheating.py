@@ -168,12 +168,13 @@ async def test_artifacts_and_changed_files_reach_a_verifier_whole():
 
     artifacts = {"one": "/tmp/one", "none": "/tmp/none", "work": {"changes_in": "/app"}}
     act = f"{FIX}; echo 1 > /tmp/one; rm calc/old.py; seq 200000 > big; ln -s /app/big calc/link"
-    act += "; touch calc/salt"
+    act += "; touch calc/salt; ln -sf big test_calc.py"
     (run,) = (await verified(artifacts, look, setup="plant")(typing(act))).runs
     assert (run.reward, run.error) == (1, None)
     big = "".join(f"{number}\n" for number in range(1, 200_001))
     work = {"big": big, "calc/__init__.py": "def add(a, b):\n    return a + b\n", "calc/link": "-> ../big"}
-    assert run.evaluation["info"]["seen"] == [None, "1\n", False, work, ["calc/old.py"]]
+    work["test_calc.py"] = "-> big"
+    assert run.evaluation["info"]["seen"] == [None, "1\n", False, work, ["calc/old.py", "test_calc.py"]]
 
 
 SPOILS = {

@@ -22,6 +22,8 @@ REPORT_FILE = PurePosixPath("report.xml")
 
 # How a shell reports a command that a signal has ended.
 _SIGNAL_CODES = range(129, 193)
+# `pip install --target` puts these beside the modules.
+_NOT_MODULES = {"__pycache__", "bin", "etc", "include", "man", "share"}
 # Its arguments are the command's words. Any of them may be a Python, or lie beside one as `bin/pytest` does.
 _LIST_INSTALLED = r"""
 for word; do case $word in PYTHONPATH=*) export PYTHONPATH=${word#*=}${PYTHONPATH:+:$PYTHONPATH};; esac; done
@@ -83,7 +85,7 @@ class Twin(ABC):
         """Give the names of the files in the folders that the command's Python imports from."""
         words = [word for part in simple_commands(command) for word in part]
         result = await self.execute(f"set -- {shlex.join(words)}\n{_LIST_INSTALLED}")
-        return sorted(set(result.stdout.decode(errors="replace").split()) - {"__pycache__"})
+        return sorted(set(result.stdout.decode(errors="replace").split()) - _NOT_MODULES)
 
     async def run(self, command: str, timeout: float, preamble: str = "") -> SuiteRun:
         """Run the suite after a `preamble` of shell, and end all that it started."""

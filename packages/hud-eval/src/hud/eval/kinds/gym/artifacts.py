@@ -60,6 +60,10 @@ async def _save_changes(folder: Folder, before: Listing, copy: Path, max_bytes: 
     await _make_links(saved, changes.listing, folder.top, files, saved.left_out)
     # A file that can't be copied counts as deleted, so that spoiling one never brings back the original.
     deleted = {*changes.deleted, *(it for it in changes.written if it in saved.left_out and it in before)}
+    # So does whatever a copy could not simply be written over.
+    for path in before.keys() & changes.written:
+        if before[path].is_folder or before[path].is_link or changes.listing[path].is_link:
+            deleted.add(path)
     (copy / "deleted.json").write_text(json.dumps(sorted(map(str, deleted))))
     return saved
 
