@@ -102,6 +102,15 @@ async def test_the_copy_takes_none_of_the_tests_disk_and_a_limit_that_they_pass_
     assert score.value == 0 and "memory_mb=100" in score.info["reason"]
 
 
+async def test_a_change_beside_the_hidden_tests_and_a_misspelt_editable_are_warned_of(grade, write, caplog):
+    write("hidden/verify/a.txt", "")
+    assert (await grade(f"{FIX}; {put('verify/util.py', '')}", command=IS_FIXED)).value == 1
+    assert (await grade(FIX, command=IS_FIXED, editable=["calcs/"])).value == 0
+    assert (
+        "changes in verify/, which has hidden tests" in caplog.text and "did you mean 'calc'" in caplog.text
+    )
+
+
 async def test_an_idle_agent_scores_0_and_the_grade_names_the_test(grade):
     score = await grade("true")
     assert (score.value, score.info["reason"]) == (0, "1 of 2 tests passed")

@@ -128,6 +128,13 @@ def test_no_new_module_takes_the_name_of_a_hidden_helper():
     assert [it for it in ["src/utils.py", "src/calc/checks.py"] if selection.refusal(PurePosixPath(it))] == []
 
 
+def test_a_folder_of_tests_by_another_name_is_told_from_a_package_of_that_name():
+    tests = list(map(PurePosixPath, ["testing/test_a.py", "lib/testing/tests/test_b.py"]))
+    selection = Selection([], tests, lambda _: b"", command="pytest {report}")
+    reasons = [selection.refusal(PurePosixPath(it)) for it in ("testing/util.py", "lib/testing/util.py")]
+    assert reasons == ["a test", None]
+
+
 def test_editable_narrows_the_choice_and_can_name_an_exception_but_no_hidden_test():
     editable = ["src/", "Makefile", "json/", "checks/support.py"]
     paths = ["src/a.py", "Makefile", "json/__init__.py", "src/conftest.py", "new.py", "checks/support.py"]

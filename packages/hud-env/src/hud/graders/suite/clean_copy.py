@@ -22,7 +22,7 @@ def twins_disk_mb(limit: int) -> int:
 async def repeat_changes(
     work: Folder, copy: Folder, seed: Listing, selection: Selection, scratch: Path
 ) -> tuple[list[PurePosixPath], LeftOut]:
-    """Make in `copy` the changes that `selection` allows, and give the new files and what was left out.
+    """Make in `copy` the changes that `selection` allows, and give the files taken and what was left out.
 
     Args:
         work: The agent's root.
@@ -36,7 +36,7 @@ async def repeat_changes(
     wanted = await in_thread(choice.files)
     saved = await work.visit(wanted, scratch, _MAX_ADDED_BYTES + size_of(seed))
     await copy.change(await in_thread(lambda: list(choice.steps(saved, scratch))))
-    return [path for path in wanted if path not in seed], choice.left_out
+    return wanted, choice.left_out
 
 
 async def lay(files: Mapping[PurePosixPath, Path], copy: Folder) -> None:

@@ -39,6 +39,10 @@ _CONFIGURATION = _any_of(
 )
 _TEST_FILES = _any_of("test_*.py *_test.py tests.py *_test.go *.test.* *.spec.* *_spec.rb *_test.rb")
 _TEST_FOLDERS = {"test", "tests", "__tests__", "spec"}
+# A package may have such a name too, so these count only where the tests lie right in them.
+_LIKELY_TEST_FOLDERS = _any_of(
+    "testing testsuite specs e2e unittest* test[-_]* tests[-_]* *[-_]test *[-_]tests"
+)
 _MODULE_SUFFIXES = {".py", ".so", ".pyd"}
 # What Python and pytest import, or try to. These count even where the runner's Python can't be asked.
 _RUNNER_MODULES = _any_of(
@@ -97,6 +101,7 @@ class Selection:
         self._runner = {path for words in runner_words(command) for path in self._runner_files(words)}
         test_files = [*tests, *(path for path in seed if _TEST_FILES.match(path.name))]
         self._test_folders = {it for path in test_files for it in path.parents if it.name in _TEST_FOLDERS}
+        self._test_folders |= {it.parent for it in test_files if _LIKELY_TEST_FOLDERS.match(it.parent.name)}
 
     def refusal(self, path: PurePosixPath) -> str | None:
         """Say why a file can't be added, changed or deleted, if it can't."""

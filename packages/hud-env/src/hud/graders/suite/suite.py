@@ -22,7 +22,7 @@ from hud.graders.suite.twin import Project, SuiteRun, Twin
 from hud.graders.suite.verdict import SuiteFiles, Verdict, by_names, by_seed, unknown_names
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
 from hud.sandbox.changes import starting_point
-from hud.sandbox.folder import Listing
+from hud.sandbox.folder import TOP, Listing
 
 _DEFAULT_SECONDS = 600
 _SHOWN_CHARACTERS = 2000
@@ -150,13 +150,21 @@ class _Grading:
                 program_folders=project.program_folders(),
             )
         )
-        added, self.left_out = await repeat_changes(
+        taken, self.left_out = await repeat_changes(
             project.root, twin.root, self._seed, selection, self._changed
         )
         await lay(project.tests, twin.root)
         known = {*self._seed, *(step for path in project.tests for step in (path, *path.parents))}
-        self._preamble = await in_thread(lambda: ignoring(added, known, twin.root.top))
+        self._preamble = await in_thread(
+            lambda: ignoring((it for it in taken if it not in known), known, twin.root.top)
+        )
         _check_spelling(suite.editable or (), known)
+        beside = {it.parent for it in taken} & {it.parent for it in project.tests} - {TOP}
+        if beside and not suite.editable:
+            warn_once(
+                f"a suite took the agent's changes in {min(beside)}/, which has hidden tests, so it "
+                "could weaken their helpers there. Name the sources in editable"
+            )
 
     async def _seed_cases(self) -> list[Case] | None:
         """Give the tests that the untouched seed reports, or None if the grade has no time left for that.
