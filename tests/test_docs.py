@@ -59,7 +59,7 @@ def test_the_readmes_sample_prints_what_it_shows(tmp_path):
 def test_the_guides_environments_grade_an_idle_agent_0(tmp_path):
     names = save_samples("docs/environments.md", tmp_path)
     results = [json.loads(hud("eval", name, "null", "--json", cwd=tmp_path).stdout) for name in names]
-    assert [(result["reward"], result["errors"]) for result in results] == [(0, 0)] * 3
+    assert [(result["reward"], result["errors"]) for result in results] == [(0, 0)] * 4
 
 
 def test_the_stream_and_the_verifier_run(tmp_path):

@@ -23,6 +23,10 @@ def test_the_verifier_tests_what_the_agent_wrote():
     assert rewards("examples/verifier/env.py", "null") == [0.0] * 2
 
 
+def test_the_caller_gets_a_table_from_an_agent_that_asks():
+    assert rewards("examples/conversation/env.py", "examples/conversation/agent.py:host") == [1.0] * 2
+
+
 def test_warm_gives_a_server_each_and_shared_gives_one():
     lines = succeed(sys.executable, ROOT / "examples/pools/run.py").splitlines()
     assert [line.split()[:5:2] for line in lines] == [

@@ -45,7 +45,7 @@ def test_each_bug_in_the_library_fails_its_tests_until_it_is_fixed(tmp_path):
 @pytest.mark.parametrize(
     "source",
     [
-        *("vault", "game", "pools", "coding", "verifier", "library"),
+        *("vault", "game", "pools", "coding", "verifier", "library", "conversation"),
         pytest.param("gym-files/tasks.py", marks=pytest.mark.docker),
     ],
 )

@@ -37,6 +37,12 @@ def score_in(frame: Mapping[str, Any]) -> float:
     return to_score(frame["score"])
 
 
+def next_turn_in(frame: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the turn that a result of `tasks.grade` has in place of a score, if it has one."""
+    turn = frame.get("next_turn")
+    return turn if "score" not in frame and isinstance(turn, dict) else None
+
+
 @dataclass
 class Grade:
     """The result of grading one run.

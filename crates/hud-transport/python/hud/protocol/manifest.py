@@ -12,6 +12,7 @@ RESUME = "resume"
 FINISH = "finish"
 ARTIFACTS = "artifacts"
 COUNTS = "counts"
+TURNS = "turns"
 
 
 @dataclass(frozen=True)

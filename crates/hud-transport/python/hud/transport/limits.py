@@ -18,6 +18,7 @@ class Limits:
         max_parked_sessions: How many sessions may wait for their clients to come back.
         parked_timeout: How long such a session waits.
         teardown_timeout: How long a template's clean-up may take.
+        max_turns: How many turns one task may give its agent, with the first.
 
     Raises:
         ValueError: A limit is not a positive, finite number.
@@ -30,6 +31,7 @@ class Limits:
     max_parked_sessions: int = 16_384
     parked_timeout: float = 3600.0
     teardown_timeout: float = 30.0
+    max_turns: int = 1000
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

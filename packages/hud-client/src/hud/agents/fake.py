@@ -50,7 +50,7 @@ class FakeAgent(ToolAgent[ToolAgentConfig]):
 
     async def _ask(self, request: Request[ToolAgentConfig]) -> Turn:
         started_at, script = timestamp(), self._script
-        number = sum(isinstance(entry, Turn) for entry in request.conversation.entries)
+        number = request.replies_before
         turn: Any = script if callable(script) else script[number] if number < len(script) else ""
         if callable(turn) and inspect.isawaitable(turn := turn(request.run)):
             turn = await turn

@@ -22,6 +22,11 @@ class LiveState:
         self.open_model_requests = 0
         # Whether a failure now can't be the agent's doing, although it has had its turn.
         self.is_excused = False
+        # The number of the turn that the agent is on, and of the one with which its conversation began.
+        self.turn = self.fresh_turn = 1
+        # What a model agent keeps for its next turn, and the answer to a turn in which it gives none.
+        self.dialogue: object = None
+        self.no_answer: str | None = None
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -46,7 +51,7 @@ class Run(RunRecord):
     """One attempt at one task. An agent is given one, and a job holds them afterwards.
 
     To drive a task by hand, use it as a context manager. It starts the task on entry, and on exit grades it,
-    or cancels it if a grade would be unfair.
+    or cancels it if a grade would be unfair. The exit raises if the template has another turn.
 
     Args:
         client: The connection to the environment.
@@ -58,7 +63,7 @@ class Run(RunRecord):
         job_id: The job that the run belongs to.
         group_id: An id that the rollouts of one row share.
         runtime: The environment's address.
-        prompt: What the template yielded first.
+        prompt: What the template yielded first. During a later turn, it is that turn's message.
         bindings: What the template gave beside the prompt.
         trace: The steps so far. The agent leaves its answer in `trace.content`.
         grade: The grader's result.
@@ -109,7 +114,7 @@ class Run(RunRecord):
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        session = TaskSession(self.client, self)
+        session, self._live.dialogue = TaskSession(self.client, self), None
         if isinstance(error, Exception | None):
             await session.end_turn(error)
             if not has_failed(self):

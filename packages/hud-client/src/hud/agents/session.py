@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
@@ -16,7 +16,8 @@ from hud.clients.client import HudClient, channel_of, tunnels_of
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
-from hud.protocol.grade import Grade, InvalidScoreError
+from hud.protocol.grade import Grade, InvalidScoreError, next_turn_in
+from hud.protocol.manifest import TURNS
 from hud.transport.limits import Limits
 
 _BROKEN_CONNECTIONS = (ConnectionLostError.__name__, TunnelError.__name__)
@@ -29,13 +30,23 @@ class TaskSession:
     """The steps of a task on one client. Each writes what it learns to `run`.
 
     `grade_timeout` is how long the caller will wait for a grade, which the environment is told.
+
+    Attributes:
+        turn: The number of the turn that the task is at, from 1.
+        asked: What the template yielded for that turn: the `prompt`, and whatever came with it.
+        artifacts: The artifacts of the latest prompt that named any.
     """
 
     def __init__(self, client: HudClient, run: RunRecord, grade_timeout: float | None = None) -> None:
-        self._grade_options = {"finish": False} | ({"timeout": grade_timeout} if grade_timeout else {})
+        self._grade_options: dict[str, Any] = {"finish": False} | (
+            {"timeout": grade_timeout} if grade_timeout else {}
+        )
         self.client = client
         self.run = run
         self.channel = channel_of(client)
+        self.turn = 1
+        self.asked: dict[str, Any] = {}
+        self.artifacts: Any = None
         self._tunnels = tunnels_of(client)
 
     async def start(self) -> None:
@@ -46,8 +57,18 @@ class TaskSession:
         self._tunnels.take_stall()
         run.prompt = result.get("prompt")
         run.bindings = result.get("bindings") or {}
+        self.asked, self.artifacts = result, result.get("artifacts")
         if messages := messages_of(run.prompt):
             run.record(Step(source="user", messages=messages))
+
+    def present_turn(self, *, is_fresh: bool) -> None:
+        """Make a later turn's message the run's prompt."""
+        run = self.run
+        run.prompt = self.asked.get("prompt")
+        if bindings := self.asked.get("bindings"):
+            run.bindings = run.bindings | bindings
+        extra = {"starts_conversation": True} if is_fresh else {}
+        run.record(Step(source="user", messages=messages_of(run.prompt), extra=extra))
 
     async def start_task(self, task_id: str, args: dict[str, Any]) -> dict[str, Any]:
         """Start any task, such as a verifier, and return what its template yielded."""
@@ -81,34 +102,43 @@ class TaskSession:
             record_error(run, error, "agent", "agent")
 
     async def grade(self) -> None:
-        """Have the agent's answer graded, and make that the run's reward."""
-        self.accept(await self.submit_answer())
+        """Have the agent's only answer graded, and make that the run's reward. Another turn is an error."""
+        self.accept(await self._submit_answer(None))
 
-    async def submit_answer(self) -> dict[str, Any]:
-        """Give the agent's answer to the task, and return the grade without accepting it."""
+    async def reply(self) -> dict[str, Any] | None:
+        """Give the agent's answer to this turn. Return the grade without accepting it, or None to go on."""
+        result = await self._submit_answer(self.turn if TURNS in self.client.manifest.features else None)
+        if (asked := next_turn_in(result)) is None:
+            return result
+        self.turn += 1
+        self.asked, self.artifacts = asked, asked.get("artifacts") or self.artifacts
+        return None
+
+    async def _submit_answer(self, turn: int | None) -> dict[str, Any]:
         try:
             answer = self.run.trace.content
             answer = answer if isinstance(answer, str | None) else to_jsonable_python(answer)
-            return await self.submit(self.run.task_id, answer)
+            return await self.submit(self.run.task_id, answer, turn)
         except (ValueError, PydanticSerializationError, HudProtocolError) as error:
             if isinstance(error, HudProtocolError) and error.code != PARSE_ERROR:
                 raise
             # The answer never reached the template. It is the agent's, so what else it left is graded.
             record_error(self.run, error, "agent", "agent")
-            return await self.submit(self.run.task_id, None)
+            return await self.submit(self.run.task_id, None, turn)
 
-    async def submit(self, task_id: str, answer: Any) -> dict[str, Any]:
+    async def submit(self, task_id: str, answer: Any, turn: int | None = None) -> dict[str, Any]:
         """Give any answer to the task in progress, and return the grade without accepting it."""
-        started_at = timestamp()
+        started_at, options = timestamp(), self._grade_options | ({"turn": turn} if turn else {})
         try:
-            result = await self.client.grade({"answer": answer, **self._grade_options})
+            result = await self.client.grade({"answer": answer, **options})
         except HudProtocolError:
             await self.channel.confirm()  # It may be why the grader failed.
             raise
         await self.channel.confirm()
         if incident := result.pop("agent_error", None):
             record_error(self.run, HudProtocolError.from_wire(incident), "agent", "agent")
-        call = TaskCall(phase="evaluate", name=task_id, arguments={"answer": answer}, result=result)
+        phase: Literal["turn", "evaluate"] = "turn" if next_turn_in(result) else "evaluate"
+        call = TaskCall(phase=phase, name=task_id, arguments={"answer": answer}, result=result)
         self.run.record(Step(source="task", task_call=call, started_at=started_at))
         return result
 

@@ -1,8 +1,10 @@
 """The record of what happened in a run."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
@@ -15,6 +17,20 @@ def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+@dataclass
+class Author:
+    """One call of an agent, with the tasks and threads that it starts.
+
+    Once it is dismissed it can't set its trace's answer, which by then may be that of a later turn.
+    """
+
+    trace_id: str | None
+    is_dismissed: bool = False
+
+
+current_author: ContextVar[Author | None] = ContextVar("hud_author", default=None)
+
+
 class Record(BaseModel):
     """The base of a trace's parts, which refuses unknown fields."""
 
@@ -22,9 +38,9 @@ class Record(BaseModel):
 
 
 class TaskCall(Record):
-    """The record of a task's start (`setup`) or of its grading (`evaluate`)."""
+    """The record of a task's start (`setup`), an answer that got another `turn`, or grading (`evaluate`)."""
 
-    phase: Literal["setup", "evaluate"]
+    phase: Literal["setup", "turn", "evaluate"]
     name: str
     arguments: Any = None
     result: Any = None
@@ -72,6 +88,13 @@ class Trace(Record):
     stop_reason: str | None = None
     extra: dict[str, Any] = Field(default_factory=dict)
     trace_id: str | None = None
+
+    if not TYPE_CHECKING:  # A type checker would take any name for a field.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            author = current_author.get() if name in ("content", "stop_reason") else None
+            if not (author and author.is_dismissed and author.trace_id == self.trace_id):
+                super().__setattr__(name, value)
 
     @property
     def is_error(self) -> bool:

@@ -94,7 +94,7 @@ class ToolAgentConfig(AgentConfig):
 
     Attributes:
         system_prompt: Text that goes before the task's prompt.
-        max_steps: The most turns that the model gets, or -1 for no limit.
+        max_steps: The most turns that the model gets for each prompt, or -1 for no limit.
         max_total_tokens: The run stops once its turns have used this many prompt and completion tokens.
         stop_on: The kinds of faulty turn that end the run. Otherwise the model is told, and goes on.
         native_tools: Whether to use the provider's own tools, where the model has them.

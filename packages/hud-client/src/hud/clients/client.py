@@ -14,6 +14,7 @@ from hud.clients.heartbeat import keep_watch
 from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 from hud.protocol.errors import FAILED, HudProtocolError
+from hud.protocol.grade import next_turn_in
 from hud.protocol.manifest import Manifest
 from hud.protocol.runtime import Runtime
 
@@ -109,10 +110,11 @@ class HudClient:
         """Give the task its answer, and wait for its grade and its clean-up.
 
         Args:
-            payload: `{"answer": …}`.
+            payload: `{"answer": …}`. A caller that can take further turns adds `"turn"`, the number of the
+                one that it answers, from 1.
 
         Returns:
-            A dict that has the `score`, which `Grade.from_dict` reads.
+            A dict that has the `score`, which `Grade.from_dict` reads, or else the `next_turn`.
 
         Raises:
             TypeError: `payload` is not a mapping.
@@ -126,7 +128,7 @@ class HudClient:
         except HudProtocolError as error:
             self._channel.may_have_task &= error.code != FAILED
             raise
-        self._channel.may_have_task = False
+        self._channel.may_have_task = next_turn_in(result) is not None
         return result
 
     async def cancel(self) -> None:

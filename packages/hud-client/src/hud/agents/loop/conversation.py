@@ -9,6 +9,7 @@ from hud.agents.steps import AgentStep, ToolCall, ToolResult
 from hud.protocol.errors import InfrastructureError
 
 DROPPED_IMAGE = "[An earlier image was removed to save space.]"
+INTERRUPTED = "Your time ran out before this call ended."
 
 # Of base64. The smallest of the providers' limits on a request is 20 MB.
 _MAX_IMAGE_BYTES = 14_000_000
@@ -60,6 +61,13 @@ class Turn:
 Entry: TypeAlias = Message | Turn
 
 
+def as_follow_up(prompt: list[PromptMessage]) -> list[PromptMessage]:
+    """Give a later prompt's system messages to the user, since a conversation's start must not change."""
+    return [
+        it.model_copy(update={"role": "user"}) if it.role.lower() in _SYSTEM_ROLES else it for it in prompt
+    ]
+
+
 class Conversation:
     """One run's system prompt, messages and turns.
 
@@ -90,6 +98,21 @@ class Conversation:
         self.system = "\n\n".join(system)
         self.entries: list[Entry] = [*messages]
         self.edited_at = 0
+
+    @staticmethod
+    def follow_up(prompt: list[PromptMessage]) -> list[Entry]:
+        """Convert a later prompt for `go_on`."""
+        return Conversation(None, as_follow_up(prompt)).entries
+
+    def go_on(self, follow_up: list[Entry]) -> None:
+        """Add a later prompt. Providers want each earlier message and call to have its reply."""
+        last = self.entries[-1]
+        if isinstance(last, Turn):
+            for call in last.step.tool_calls[len(last.outcomes) :]:
+                last.outcomes.append(Outcome(call, [TextContent(text=INTERRUPTED)], is_error=True))
+        elif last.role == "user":
+            self.entries.append(Turn(AgentStep()))
+        self.entries += follow_up
 
     @property
     def prompt_has_images(self) -> bool:

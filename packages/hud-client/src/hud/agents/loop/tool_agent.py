@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from pydantic import ValidationError
@@ -13,8 +14,9 @@ from pydantic import ValidationError
 from hud._async.tasks import uninterrupted
 from hud.agents.base import Agent
 from hud.agents.loop.conversation import Conversation, Turn
-from hud.agents.loop.tool_loop import Loop
-from hud.agents.prompt import messages_of
+from hud.agents.loop.dialogue import Dialogue, earlier_dialogue
+from hud.agents.loop.tool_loop import Loop, record_follow_up, record_opening
+from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.run import Run, live_state
 from hud.agents.tools.toolbox import NativeTools, Toolbox
 from hud.agents.types import ToolAgentConfig, problem_in
@@ -22,20 +24,27 @@ from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.protocol.errors import Failure, InfrastructureError
 
 Config = TypeVar("Config", bound=ToolAgentConfig)
+T = TypeVar("T")
 
 # A task file must not be able to send the host's key somewhere else.
 _NOT_FOR_ROWS = ("api_key", "base_url", "model_client")
 _OPENING_SECONDS = 300
+_NO_MESSAGE = "(no message)"
 
 
 @dataclass(frozen=True)
 class Request(Generic[Config]):
-    """All that a run's next turn depends on. `config` includes the row's own settings."""
+    """All that a run's next turn depends on.
+
+    `config` includes the row's own settings. `replies_before` counts the model's replies so far, with those
+    in the conversations that a fresh turn has ended.
+    """
 
     run: Run
     config: Config
     conversation: Conversation
     tools: Toolbox
+    replies_before: int
 
 
 Ask: TypeAlias = Callable[[Request[Config]], Awaitable[Turn]]
@@ -88,25 +97,52 @@ class ToolAgent(Agent, Generic[Config]):
             raise ValueError(problem_in(error)) from None
 
     async def _play(self, run: Run) -> None:
-        config = self._config_for(run.agent_config)
+        config, live = self._config_for(run.agent_config), live_state(run)
+        live.no_answer = ""  # A grader that expects text must give a silent model 0, and not raise.
         if run.trace.content is None:
-            run.trace.content = ""  # A grader that expects text must give a silent model 0, and not raise.
-        prompt = messages_of(run.prompt)
-        if isinstance(run.prompt, str):
-            conversation = Conversation(config.system_prompt, prompt)
-        else:  # Its images are decoded.
-            conversation = await asyncio.to_thread(Conversation, config.system_prompt, prompt)
+            run.trace.content = live.no_answer
         async with self._model() as ask:
-            native = self._native_tools(config, conversation) if config.native_tools else {}
-            tools = await _open_tools(run, config, native)
-            request = Request(run, config, conversation, tools)
             try:
-                run.trace.stop_reason = await Loop(run, config, conversation, tools).play(
-                    lambda: ask(request)
-                )
+                dialogue = live.dialogue = await self._hear_prompt(run, config)
+            except InfrastructureError as error:
+                error.after_agent |= live.turn > 1  # Its earlier turns shaped the prompt and the environment.
+                raise
+            request = partial(Request, run, config, dialogue.conversation, dialogue.tools)
+            try:
+                loop = Loop(run, config, dialogue)
+                run.trace.stop_reason = await loop.play(lambda: ask(request(dialogue.replies)))
             finally:
-                with live_state(run).off_the_clock():
-                    await uninterrupted(tools.close())
+                with live.off_the_clock():
+                    await uninterrupted(dialogue.tools.close())
+
+    async def _hear_prompt(self, run: Run, config: Config) -> Dialogue:
+        """Add the prompt to this agent's dialogue of an earlier turn, or else begin one with it."""
+        live, earlier, prompt = live_state(run), earlier_dialogue(run), _prompt_of(run)
+        speaker = (type(self), config.model, config.system_prompt)
+        if earlier and earlier.speaker == speaker and earlier.turn >= live.fresh_turn:
+            earlier.conversation.go_on(await _converted(run, partial(Conversation.follow_up, prompt)))
+            earlier.turn = live.turn
+            record_follow_up(run, prompt)
+            return earlier
+        conversation = await _converted(run, partial(Conversation, config.system_prompt, prompt))
+        native = self._native_tools(config, conversation) if config.native_tools else {}
+        dialogue = Dialogue(speaker, conversation, await _open_tools(run, config, native), live.turn)
+        if earlier:
+            dialogue.tokens, dialogue.earlier_replies = earlier.tokens, earlier.replies
+        record_opening(run, config, dialogue.tools, prompt)
+        return dialogue
+
+
+def _prompt_of(run: Run) -> list[PromptMessage]:
+    """A later prompt may be empty through the model's own doing, so unlike the first it is no error."""
+    prompt = messages_of(run.prompt)
+    is_empty = all(isinstance(it.content, TextContent) and not it.content.text.strip() for it in prompt)
+    return messages_of(_NO_MESSAGE) if is_empty and live_state(run).turn > 1 else prompt
+
+
+async def _converted(run: Run, convert: Callable[[], T]) -> T:
+    """Convert the run's prompt, in a thread if it may have images to decode."""
+    return convert() if isinstance(run.prompt, str) else await asyncio.to_thread(convert)
 
 
 async def _open_tools(run: Run, config: ToolAgentConfig, native: NativeTools) -> Toolbox:

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Awaitable, Callable
 
 from hud._advice import warn_once
-from hud.agents.loop.conversation import Conversation, Message, Turn
+from hud.agents.loop.conversation import Message, Turn
+from hud.agents.loop.dialogue import Dialogue
 from hud.agents.loop.failures import ContextFull, RunEnded
-from hud.agents.prompt import PromptMessage, TextContent, messages_of
+from hud.agents.prompt import PromptMessage, TextContent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolStep
 from hud.agents.tools.tool import failed
@@ -26,50 +27,46 @@ _HALTED = "Not executed: an earlier {} action in this turn failed."
 
 
 class Loop:
-    """The tool loop of one run. Each step is recorded as it ends, so a cancellation loses nothing."""
+    """The tool loop for one prompt. Each step is recorded as it ends, so a cancellation loses nothing."""
 
-    def __init__(self, run: Run, config: ToolAgentConfig, conversation: Conversation, tools: Toolbox) -> None:
+    def __init__(self, run: Run, config: ToolAgentConfig, dialogue: Dialogue) -> None:
         self._run = run
         self._config = config
-        self._conversation = conversation
-        self._tools = tools
-        self._tokens = 0
+        self._dialogue = dialogue
+        self._conversation = dialogue.conversation
+        self._tools = dialogue.tools
+        self._final_reasons = ("refusal", "context_full", *config.stop_on)
 
     async def play(self, ask: Callable[[], Awaitable[Turn]]) -> str:
         """Take turns until the model or a limit ends the run, and return the stop reason."""
-        config, run = self._config, self._run
-        self._record_opening()
+        config, run, dialogue = self._config, self._run, self._dialogue
+        if dialogue.ending:
+            return dialogue.ending
         for number in itertools.count(1) if config.max_steps < 0 else range(1, config.max_steps + 1):
+            if self._is_out_of_tokens():
+                break
+            is_first = number == 1 and dialogue.turn == 1  # Nothing in the request is the model's doing.
             self._conversation.drop_old_images(config.max_tool_result_images)
             try:
                 turn = await ask()
             except InfrastructureError as error:
-                error.after_agent &= number > 1
+                error.after_agent &= not is_first
                 raise
             except RunEnded as end:
-                if number == 1 and isinstance(end, ContextFull):
+                if is_first and isinstance(end, ContextFull):
                     if end.shorter_reply_may_fit:
                         raise InfrastructureError(f"{_NO_ROOM}: {end}") from end
                     warn_once("a task's prompt and tools don't fit the model's context, so it took no turn")
                 run.record(Step(source="system", extra={"stop_reason": end.stop_reason, "detail": str(end)}))
+                dialogue.ending = end.stop_reason
                 return end.stop_reason
             if reason := await self._take(turn):
                 return reason
-            if config.max_total_tokens and self._tokens >= config.max_total_tokens:
-                return "token_limit"
-        return "max_steps"
+        return "token_limit" if self._is_out_of_tokens() else "max_steps"
 
-    def _record_opening(self) -> None:
-        """Record what the model is sent first, with the prompt unless that is all that came before."""
-        config, run, prompt = self._config, self._run, messages_of(self._run.prompt)
-        system = [_message("system", config.system_prompt)] if config.system_prompt else []
-        opening = Step(source="system", messages=system, extra={"tools": self._tools.schemas()})
-        if [step.messages for step in run.trace.steps if step.source != "task"] == [prompt]:
-            run.record(opening)
-        else:
-            opening.extra["starts_conversation"] = True
-            run.record(opening)
-            run.record(Step(source="user", messages=prompt))
+    def _is_out_of_tokens(self) -> bool:
+        limit = self._config.max_total_tokens
+        return limit is not None and self._dialogue.tokens >= limit
 
     async def _take(self, turn: Turn) -> str | None:
         step = turn.step
@@ -84,9 +81,13 @@ class Loop:
             self._run.trace.content = step.content
         if reason == "done" and step.reasoning and not self._run.trace.content:
             warn_once(_ONLY_THOUGHTS)
+        self._conversation.entries.append(turn)
+        if reason in self._final_reasons:
+            self._dialogue.ending = reason
+        if reason and not step.content:
+            turn.wire = None  # Providers refuse an earlier reply that has nothing but reasoning.
         if reason:
             return reason
-        self._conversation.entries.append(turn)
         await self._call_tools(turn)
         if is_unreadable:
             self._conversation.entries.append(Message("user", [TextContent(text=_UNREADABLE)]))
@@ -95,7 +96,7 @@ class Loop:
 
     def _ending(self, turn: Turn) -> str | None:
         reason = turn.step.stop_reason
-        if reason in ("refusal", "context_full", *self._config.stop_on):
+        if reason in self._final_reasons:
             return reason
         if turn.step.tool_calls or turn.is_unfinished or reason == "malformed_tool_call":
             return None
@@ -104,7 +105,7 @@ class Loop:
     def _count(self, step: AgentStep) -> None:
         usage = step.usage
         if usage and usage.prompt_tokens is not None:
-            self._tokens += usage.prompt_tokens + (usage.completion_tokens or 0)
+            self._dialogue.tokens += usage.prompt_tokens + (usage.completion_tokens or 0)
         elif self._config.max_total_tokens:
             warn_once("the model's server reports no token counts, so max_total_tokens has no effect")
 
@@ -132,6 +133,26 @@ class Loop:
         finally:  # A call that was cut short is in the trace too, with no result.
             self._run.record(step)
         self._conversation.answer(turn, call, step.result)
+
+
+def record_opening(run: Run, config: ToolAgentConfig, tools: Toolbox, prompt: list[PromptMessage]) -> None:
+    """Record what the model is sent first, with the prompt unless that is all of the conversation so far."""
+    system = [_message("system", config.system_prompt)] if config.system_prompt else []
+    opening = Step(source="system", messages=system, extra={"tools": tools.schemas()})
+    steps = [step for step in run.trace.steps if step.source != "task"]
+    start = max((at for at, step in enumerate(steps) if step.extra.get("starts_conversation")), default=0)
+    if [step.messages for step in steps[start:]] == [prompt]:
+        run.record(opening)
+    else:
+        opening.extra["starts_conversation"] = True
+        run.record(opening)
+        run.record(Step(source="user", messages=prompt))
+
+
+def record_follow_up(run: Run, prompt: list[PromptMessage]) -> None:
+    """Record a later prompt, if the model is not sent the one that the template gave."""
+    if run.trace.final(lambda step: step.messages if step.source == "user" else None) != prompt:
+        run.record(Step(source="user", messages=prompt, extra={"replaces_prompt": True}))
 
 
 def _message(role: str, text: str) -> PromptMessage:

@@ -63,8 +63,10 @@ class Tabs:
                 await self._enable(own)
 
     async def disconnect(self) -> None:
-        if self._popups:
-            await self._popups.close()
+        """Stop watching for pop-ups, until the next action."""
+        popups, self._popups = self._popups, None
+        if popups:
+            await popups.close()
 
     async def send(self, method: str, **params: Any) -> dict[str, Any]:
         """Send a CDP command to the active tab."""

@@ -106,9 +106,9 @@ class Artifacts:
 
 
 def named_by(episode: Episode) -> Any:
-    """Return the artifacts named with the score, or else with the prompt, in case grading failed."""
-    results = [it.result() for it in (episode.grade, episode.prompt) if it.done()]
-    return next((it["artifacts"] for it in results if isinstance(it, dict) and it.get("artifacts")), [])
+    """Return the artifacts named with the score, or else with a prompt, in case grading failed."""
+    grade = episode.grade.result() if episode.grade.done() else None
+    return (isinstance(grade, dict) and grade.get("artifacts")) or episode.prompted_artifacts or []
 
 
 def _checked(named: Any) -> list[str] | dict[str, str]:

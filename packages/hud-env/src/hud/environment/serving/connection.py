@@ -10,6 +10,7 @@ from hud.environment.internals import internals_of
 from hud.environment.serving.artifacts import Artifacts
 from hud.environment.serving.episode import Episode
 from hud.environment.serving.session import Call, Session, Sessions
+from hud.environment.serving.session_state import Event
 from hud.environment.serving.yields import Result
 from hud.protocol import manifest
 from hud.protocol.errors import (
@@ -29,7 +30,14 @@ Params: TypeAlias = dict[str, Any]
 Reply: TypeAlias = Result | HudProtocolError
 Later: TypeAlias = Coroutine[Any, Any, Reply]
 
-_FEATURES = [manifest.ARTIFACTS, manifest.COUNTS, manifest.FINISH, manifest.PING, manifest.RESUME]
+_FEATURES = [
+    manifest.ARTIFACTS,
+    manifest.COUNTS,
+    manifest.FINISH,
+    manifest.PING,
+    manifest.RESUME,
+    manifest.TURNS,
+]
 # Replies that may be pending before the connection is read no further.
 _MAX_PENDING_REPLIES = 64
 # How long a request that was sent right behind a start or grade waits for it, before it is refused.
@@ -142,7 +150,10 @@ class Connection:
         seconds = params.get("timeout")
         if seconds is not None and not (type(seconds) in (int, float) and 0 < seconds < 10**12):
             raise HudProtocolError(INVALID_PARAMS, "'timeout' must be a positive number of seconds")
-        call = session.grade(params.get("answer"), params.get("call_id"), seconds)
+        turn = params.get("turn")
+        if turn is not None and not (type(turn) is int and turn > 0):
+            raise HudProtocolError(INVALID_PARAMS, "'turn' must be a whole number, from 1")
+        call = session.grade(params.get("answer"), params.get("call_id"), seconds, turn)
         return self._collect(session, call, then_finish=params.get("finish") is not False)
 
     def on_finish(self, session: Session, params: Params) -> Later:
@@ -156,7 +167,8 @@ class Connection:
             internals_of(self._env).check_daemons()
         except DaemonError as error:  # It may be why the client is giving up.
             death = error
-        return _cancelled(session.cancel(), death)
+        refusal = session.turn_refusal
+        return _cancelled(session.cancel(), death, refusal)
 
     def on_bye(self, session: Session, params: Params) -> Later:
         episode = session.cancel()
@@ -177,7 +189,7 @@ class Connection:
 
     async def _collect(self, session: Session, call: Call, *, then_finish: bool = False) -> Reply:
         reply = await asyncio.shield(call.outcome)
-        if then_finish and not isinstance(reply, HudProtocolError):
+        if then_finish and isinstance(reply, dict) and call.ending is Event.CALL_SUCCEEDED:
             reply = await _when_ended(call.episode, reply)
         if self._session is session:
             call.is_answered, call.is_orphaned = True, False
@@ -247,11 +259,16 @@ async def _or_failure(work: Callable[..., Coroutine[Any, Any, Result]], *argumen
         return Failure.of(error).to_reply()
 
 
-async def _cancelled(episode: Episode | None, death: DaemonError | None) -> Result:
-    """An incident says more than the death that it led to."""
+async def _cancelled(
+    episode: Episode | None, death: DaemonError | None, refusal: HudProtocolError | None
+) -> Reply:
+    """Reply to `tasks.cancel`, once the task has ended."""
+    # An incident says more than the death that it led to.
     cause = (episode and episode.incidents and await episode.incidents.foremost()) or death
     news = {"daemon_error": Failure.of(cause).to_reply().to_wire()} if cause else {}
-    return await _when_ended(episode, {"cancelled": True, **news})
+    result = await _when_ended(episode, {"cancelled": True, **news})
+    # After any failed grade, a client of release 0.1.0 cancels the task and has its verifier give a score.
+    return refusal or result
 
 
 async def _when_ended(episode: Episode | None, result: Result) -> Result:

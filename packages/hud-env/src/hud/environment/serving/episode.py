@@ -14,9 +14,11 @@ import anyio
 from hud.environment.grading_time import start_grading
 from hud.environment.internals import internals_of
 from hud.environment.serving.incidents import Incidents
-from hud.environment.serving.yields import Result, grade_result, start_result
+from hud.environment.serving.yields import Result, grade_result, start_result, turn_result
 from hud.environment.template import Template
-from hud.protocol.errors import FAILED, Failure, HudProtocolError
+from hud.environment.turn import Turn
+from hud.protocol.errors import FAILED, INVALID_REQUEST, Failure, HudProtocolError, KnownFaultError
+from hud.transport.limits import Limits
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +28,14 @@ Generator: TypeAlias = AsyncGenerator[Any, Any]
 
 
 class TemplateError(RuntimeError):
-    """A template did not yield exactly twice."""
+    """A template did not yield a prompt, a bounded number of turns, and then one score."""
+
+
+class TurnNotSupportedError(KnownFaultError):
+    """A template has another turn for a client that can't take one."""
+
+    # Not the environment's, which would count against the agent, or go on to a verifier to be scored.
+    fault = "infrastructure"
 
 
 class _Stopped(Exception):
@@ -34,10 +43,17 @@ class _Stopped(Exception):
 
 
 class Episode:
-    """A running template. `prompt` and `grade` are futures of its two yields, and `ended` is its task."""
+    """A running template.
+
+    Attributes:
+        prompt: The future of its first yield.
+        grade: The future of what it makes of the current turn's answer: the score, or the next turn.
+        prompted_artifacts: The artifacts of the latest prompt that named any.
+        ended: Its task.
+    """
 
     def __init__(
-        self, template: Template[...], args: dict[str, Any], grace: float, after: "Episode | None" = None
+        self, template: Template[...], args: dict[str, Any], limits: Limits, after: "Episode | None" = None
     ) -> None:
         """Start the template once `after` has ended. Arguments that don't fit raise here."""
         positional, named = template.parameters.check(args)
@@ -45,8 +61,12 @@ class Episode:
         self.prompt: Outcome = loop.create_future()
         self.grade: Outcome = loop.create_future()
         self.incidents: Incidents | None = None
+        self.prompted_artifacts: Any = None
         self._template = template
-        self._grace = grace
+        self._grace = limits.teardown_timeout
+        self._max_turns = limits.max_turns
+        self._turn = 1
+        self._client_takes_turns = False
         self._answer: Any = None
         self._grade_seconds: float | None = None
         self._mail = asyncio.Event()
@@ -59,9 +79,17 @@ class Episode:
             self._run(lambda: template.func(*positional, **named), after.ended if after else None)
         )
 
-    def submit(self, answer: Any, seconds: float | None) -> None:
+    def check_turn(self, turn: int | None) -> None:
+        """Refuse an answer that is meant for another turn. A client that names none knows only the first."""
+        if (turn or 1) != self._turn:
+            message = f"this answer is for turn {turn or 1}, and the task is at turn {self._turn}"
+            raise HudProtocolError(INVALID_REQUEST, message)
+
+    def submit(self, answer: Any, seconds: float | None, turn: int | None) -> None:
         """Give the template the agent's answer, which starts grading. The client will wait for `seconds`."""
+        self.check_turn(turn)
         self._answer, self._grade_seconds = answer, seconds
+        self._client_takes_turns = turn is not None
         self._mail.set()
 
     def stop(self) -> None:
@@ -122,7 +150,8 @@ class Episode:
                 await anext(generator)
         except StopAsyncIteration:
             return
-        raise TemplateError(f"the template {self._template.id} yielded a third time")
+        again = "a third time" if self._turn == 1 else "again after its score"
+        raise TemplateError(f"the template {self._template.id} yielded {again}")
 
     async def _until_graded(self, generator: Generator, incidents: Incidents) -> Result:
         internals = internals_of(self._template.env)
@@ -130,24 +159,49 @@ class Episode:
         internals.check_daemons()
         await incidents.raise_any()
         snapshots = {name: await tracker.snapshot() for name, tracker in internals.trackers.items()}
-        self.prompt.set_result(start_result(prompt))
+        self.prompt.set_result(started := start_result(prompt))
+        self.prompted_artifacts = started.get("artifacts")
 
-        changes = {}
         no_score = "it yielded a prompt, but ended without yielding a score"
-        try:
-            await self._receive()
-            start_grading(self._grade_seconds)
-            await internals.settle_daemons()
-            for name, snapshot in snapshots.items():
-                changes[name] = await internals.trackers[name].changes_since(snapshot)
-        except asyncio.CancelledError as cancellation:
-            # One of the template's own scopes did this, and only it can report the cause.
-            score = await self._step(generator, cancellation, no_score)
-        else:
+        turn = None
+        for _ in range(self._max_turns):
+            changes = {}
+            try:
+                if turn:
+                    await self._give(turn)
+                await self._receive()
+                start_grading(self._grade_seconds)
+                await internals.settle_daemons()
+                for name, snapshot in snapshots.items():  # Any answer may turn out to be the last.
+                    changes[name] = await internals.trackers[name].changes_since(snapshot)
+            except asyncio.CancelledError as cancellation:
+                # One of the template's own scopes did this, and only it can report the cause.
+                value = await self._step(generator, cancellation, no_score)
+            else:
+                internals.check_daemons()
+                value = await self._step(generator, self._template.read_answer(self._answer), no_score)
             internals.check_daemons()
-            score = await self._step(generator, self._template.read_answer(self._answer), no_score)
-        internals.check_daemons()
-        return grade_result(score, {"file_changes": changes} if changes else {})
+            if not isinstance(value, Turn):
+                return grade_result(value, {"file_changes": changes} if changes else {})
+            turn = value
+        raise TemplateError(
+            f"the template {self._template.id} gave no score in {self._max_turns} turns (max_turns)"
+        )
+
+    async def _give(self, turn: Turn) -> None:
+        """Reply to the current turn's answer with the next turn."""
+        await self._receive()  # The template may have stopped waiting for that answer, which is then dropped.
+        if not self._client_takes_turns:
+            raise TurnNotSupportedError(
+                f"the template {self._template.id} has another turn for the agent, which this client can't "
+                "take; run it with `hud eval` or `Taskset.run`, from a release that has `Turn`"
+            )
+        result = turn_result(turn)
+        self.prompted_artifacts = result["next_turn"].get("artifacts") or self.prompted_artifacts
+        self._turn += 1
+        self._mail.clear()
+        self.grade.set_result(result)
+        self.grade = self.grade.get_loop().create_future()
 
     async def _receive(self) -> None:
         await self._mail.wait()

@@ -10,9 +10,10 @@ from hud._async.tasks import join
 from hud.environment.arguments import ArgumentError
 from hud.environment.env import Environment, find_template
 from hud.environment.serving.artifacts import Artifacts, named_by
-from hud.environment.serving.episode import Episode, Outcome
+from hud.environment.serving.episode import Episode, Outcome, TurnNotSupportedError
 from hud.environment.serving.session_state import CALL_RUNNING, Event, State, advance
 from hud.protocol.errors import FAILED, INVALID_PARAMS, INVALID_REQUEST, HudProtocolError
+from hud.protocol.grade import next_turn_in
 from hud.transport.limits import Limits
 
 
@@ -31,6 +32,15 @@ class Call:
         # Without an id, a repeat can be told from a new call only while the reply is surely missing.
         return self.request == request and (self.is_orphaned if id is None else id == self.id)
 
+    @property
+    def ending(self) -> Event:
+        """How the call ended, once it has."""
+        reply = self.outcome.result()
+        if isinstance(reply, HudProtocolError):
+            return Event.CALL_FAILED
+        is_grade = self.outcome is not self.episode.prompt
+        return Event.CALL_GAVE_TURN if is_grade and next_turn_in(reply) else Event.CALL_SUCCEEDED
+
 
 class Session:
     """One client's state on a server: its running template, its latest call and its artifacts."""
@@ -47,8 +57,7 @@ class Session:
     @property
     def state(self) -> State:
         if self._state in (State.STARTING, State.GRADING) and self.call and self.call.outcome.done():
-            has_failed = isinstance(self.call.outcome.result(), HudProtocolError)
-            self._state = advance(self._state, Event.CALL_FAILED if has_failed else Event.CALL_SUCCEEDED)
+            self._state = advance(self._state, self.call.ending)
         return self._state
 
     def start(self, template_id: str, args: dict[str, Any], call_id: object) -> Call:
@@ -64,16 +73,18 @@ class Session:
         self.call = Call(request, call_id, episode, episode.prompt)
         return self.call
 
-    def grade(self, answer: Any, call_id: object, seconds: float | None) -> Call:
-        """Submit the answer. A repeat of the latest call returns that call."""
-        if self.call and self.call.is_repeated_by("grade", call_id):
+    def grade(self, answer: Any, call_id: object, seconds: float | None, turn: int | None) -> Call:
+        """Submit the answer to that turn. A repeat of the latest call returns that call."""
+        request = ("grade", turn)
+        if self.call and self.call.is_repeated_by(request, call_id):
             return self.call
-        if self.state is State.NEW and (parked := self._sessions.give_up_sole_task()):
+        if self.state is State.NEW and (parked := self._sessions.give_up_sole_task(turn)):
             self._state, self.episode = State.SUSPENDED, parked
-        self._state = advance(self.state, Event.GRADE)
+        state = advance(self.state, Event.GRADE)
         assert self.episode is not None
-        self.episode.submit(answer, seconds)
-        self.call = Call("grade", call_id, self.episode, self.episode.grade)
+        self.episode.submit(answer, seconds, turn)
+        self._state = state
+        self.call = Call(request, call_id, self.episode, self.episode.grade)
         return self.call
 
     def cancel(self) -> Episode | None:
@@ -83,6 +94,14 @@ class Session:
         if self.episode:
             self.episode.stop()
         return self.episode
+
+    @property
+    def turn_refusal(self) -> HudProtocolError | None:
+        """The latest call's error, if that was for a turn which the client can't take."""
+        reply = self.call.outcome.result() if self.call and self.call.outcome.done() else None
+        if isinstance(reply, HudProtocolError) and reply.data.get("type") == TurnNotSupportedError.__name__:
+            return reply
+        return None
 
     @property
     def has_task(self) -> bool:
@@ -141,14 +160,14 @@ class Sessions:
         except LookupError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         try:
-            episode = Episode(template, args, self._limits.teardown_timeout, after)
+            episode = Episode(template, args, self._limits, after)
         except ArgumentError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         self._episodes.add(episode)
         episode.ended.add_done_callback(lambda _: self._episodes.discard(episode))
         return episode
 
-    def give_up_sole_task(self) -> Episode | None:
+    def give_up_sole_task(self, turn: int | None) -> Episode | None:
         """Take the parked task from its session, for a client that did not keep the session's id."""
         waiting = [session for session in self._parked if session.state in (State.STARTING, State.SUSPENDED)]
         if not waiting:
@@ -159,6 +178,8 @@ class Sessions:
         (session,) = waiting
         if session.state is State.STARTING:
             raise HudProtocolError(INVALID_REQUEST, CALL_RUNNING)
+        assert session.episode is not None
+        session.episode.check_turn(turn)
         episode, session.episode = session.episode, None
         self._forget(session)
         return episode

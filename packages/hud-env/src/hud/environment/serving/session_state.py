@@ -23,6 +23,7 @@ class Event(Enum):
     CANCEL = auto()
     CALL_SUCCEEDED = auto()
     CALL_FAILED = auto()
+    CALL_GAVE_TURN = auto()
 
 
 NO_TASK = "no task in progress"  # Other clients match this text.
@@ -45,6 +46,7 @@ _TRANSITIONS: dict[State, dict[Event, State | str]] = {
         Event.GRADE: CALL_RUNNING,
         Event.CANCEL: State.IDLE,
         Event.CALL_SUCCEEDED: State.IDLE,
+        Event.CALL_GAVE_TURN: State.SUSPENDED,
         Event.CALL_FAILED: State.IDLE,
     },
 }

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from hud._advice import warn_once
 from hud.environment.arguments import first_problem
+from hud.environment.turn import Turn
 from hud.protocol.grade import InvalidScoreError, score_in, to_score
 from hud.protocol.results import EvaluationResult, SubScore
 from hud.transport.frames import encode
@@ -22,6 +23,9 @@ _NO_REWARD = "an EvaluationResult without reward= scores 0, whatever else it hol
 
 def start_result(prompt: object) -> Result:
     """Turn a template's first yield into the result of `tasks.start`."""
+    if isinstance(prompt, Turn):
+        limit = {"turn_timeout": prompt.timeout_seconds} if prompt.timeout_seconds else {}
+        return _fitting(start_result(prompt.prompt) | limit)
     if type(prompt) is str and len(prompt) < _SURELY_FITS:
         return {"prompt": prompt}
     result = prompt if isinstance(prompt, Mapping) and "prompt" in prompt else {"prompt": prompt}
@@ -29,8 +33,13 @@ def start_result(prompt: object) -> Result:
     return _fitting(_finite(as_json))
 
 
+def turn_result(turn: Turn) -> Result:
+    """Turn a later prompt into a result of `tasks.grade`, which has no score."""
+    return _fitting({"next_turn": start_result(turn) | {"fresh": bool(turn.fresh)}})
+
+
 def grade_result(value: object, additions: Result) -> Result:
-    """Turn a template's second yield into the result of `tasks.grade`.
+    """Turn a template's last yield into the result of `tasks.grade`.
 
     An invalid score raises. Everything else is made to fit JSON or left out, so that it can't cost the
     reward.

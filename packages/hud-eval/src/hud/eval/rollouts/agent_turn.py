@@ -1,4 +1,4 @@
-"""The agent's part of a rollout."""
+"""One call of the agent, within its time limit."""
 
 import asyncio
 import inspect
@@ -6,7 +6,7 @@ import logging
 import time
 import types
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 from hud._advice import warn_once
 from hud._async.tasks import uninterrupted
@@ -14,6 +14,7 @@ from hud.agents.base import AgentFunction
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.agents.steps import AgentStep
+from hud.agents.trace import Author, current_author
 from hud.clients.client import tunnels_of
 from hud.clients.errors import ConnectionLostError
 from hud.clients.heartbeat import wait_out_outage
@@ -35,12 +36,19 @@ _UNANSWERED = (
 _MISPLACED = "an agent left no answer in run.trace.content; returning it, or setting it on run, has no effect"
 
 
-async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeout: float | None) -> None:
+class TurnEnd(NamedTuple):
+    """How a turn ended. `seconds_left` is None if it had no limit."""
+
+    seconds_left: float | None
+    has_raised: bool
+
+
+async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeout: float | None) -> TurnEnd:
     """Let the agent work until it is done, its time is up, or the environment is lost."""
     lost, turn = session.channel.lost, _Turn(agent, run)
     has_timed_out = False
     try:
-        await turn.wait_with_outages_excused(session, timeout)
+        seconds_left = await turn.wait_with_outages_excused(session, timeout)
         has_timed_out = not lost.done()
     finally:
         was_stopped = not turn.task.done()
@@ -56,6 +64,7 @@ async def take_turn(agent: AgentFunction, run: Run, session: TaskSession, timeou
     if error is None:
         run.trace.stop_reason = "timeout" if was_stopped else run.trace.stop_reason or "done"
     await session.end_turn(error)
+    return TurnEnd(seconds_left, error is not None)
 
 
 def _awaits_first_reply(run: Run) -> bool:
@@ -69,43 +78,53 @@ class _Turn:
     def __init__(self, agent: AgentFunction, run: Run) -> None:
         self._run = run
         self._busy_seconds = 0.0
+        self._author = Author(run.trace_id)
         self.task = asyncio.create_task(self._work(agent))
 
-    async def wait_with_outages_excused(self, session: TaskSession, timeout: float | None) -> None:
-        """Wait for the agent, and give it back the time for which its environment was out of reach."""
+    async def wait_with_outages_excused(self, session: TaskSession, timeout: float | None) -> float | None:
+        """Wait for the agent, and return the time that it has left.
+
+        It is given back the time for which its environment was out of reach.
+        """
         channel = session.channel
         while timeout is None or timeout > 0:
             before = channel.outage_seconds
-            await self._wait(channel.lost, timeout)
+            timeout = await self._wait(channel.lost, timeout)
             if self.task.done() or channel.lost.done():
-                return
+                return None if timeout is None else timeout + channel.outage_seconds - before
             await wait_out_outage(channel)
             await tunnels_of(session.client).cut_stalled()
             timeout = channel.outage_seconds - before
+        return timeout
 
-    async def _wait(self, lost: "asyncio.Future[Any]", timeout: float | None) -> None:
+    async def _wait(self, lost: "asyncio.Future[Any]", timeout: float | None) -> float | None:
         """While other code blocks the event loop this agent can't work, so that time is not charged to it."""
         either = [self.task, lost]
-        while timeout is None or timeout > 0:
-            tick = None if timeout is None else min(timeout, _TICK_SECONDS)
+        if timeout is None:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            return None
+        while timeout > 0 and not (self.task.done() or lost.done()):
+            tick = min(timeout, _TICK_SECONDS)
             began, self._busy_seconds = time.monotonic(), 0.0
-            if (await asyncio.wait(either, timeout=tick, return_when=asyncio.FIRST_COMPLETED))[0]:
-                return
-            assert timeout is not None and tick is not None
+            await asyncio.wait(either, timeout=tick, return_when=asyncio.FIRST_COMPLETED)
             if live_state(self._run).excused_waits:
                 continue
             elapsed = time.monotonic() - began
             # A tick is always a little late, and over an hour that would add up.
             timeout -= elapsed if elapsed < 1.2 * tick else min(elapsed, tick + self._busy_seconds)
+        return timeout
 
     async def stop(self) -> None:
         for seconds in _PATIENCE_SECONDS:
             self.task.cancel()
             if (await asyncio.wait([self.task], timeout=seconds))[0]:
-                return
-        logger.warning("the agent on %s ignores cancellation, and was left running", self._run.slug)
+                break
+        else:
+            logger.warning("the agent on %s ignores cancellation, and was left running", self._run.slug)
+        self._author.is_dismissed = True  # A thread that it began runs on, whatever its task did.
 
     async def _work(self, agent: AgentFunction) -> BaseException | None:
+        current_author.set(self._author)
         try:
             returned = await self._metered(_call(agent, self._run))
         except KeyboardInterrupt:

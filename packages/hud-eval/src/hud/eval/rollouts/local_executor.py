@@ -14,8 +14,8 @@ from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.eval.common.errors import Abandoned
 from hud.eval.common.timeouts import Timeouts, agent_timeout
 from hud.eval.providers.executor import Executor
-from hud.eval.rollouts.agent_turn import take_turn
 from hud.eval.rollouts.phases import authors_time_limit, in_phase, time_limit
+from hud.eval.rollouts.turns import Turns
 from hud.eval.rollouts.verifier import Verification
 from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
@@ -47,18 +47,19 @@ class LocalExecutor(Executor):
             with self._run_limit(task):
                 with in_phase(run, "setup"), _setup_limit(timeouts):
                     await session.start()
-                with in_phase(run, "agent"):
-                    await take_turn(agent, run, session, agent_timeout(agent, task))
-                if has_failed(run):
-                    raise Abandoned(run.error)
-                with in_phase(run, "grade"):
-                    if task.verifier is None:
-                        with _grade_limit(timeouts):
-                            return await session.grade()
-                    verification = Verification(task)
-                    await _grade_first(verification, session, timeouts)
-            with verification, in_phase(run, "verify"):
-                await self._verify(verification, session, timeouts, run)
+                verification = Verification(task) if task.verifier else None
+                with Turns(agent, run, session, agent_timeout(agent, task)) as turns:
+                    is_over = False
+                    while not is_over:
+                        with in_phase(run, "agent"):
+                            await turns.take()
+                        if has_failed(run):
+                            raise Abandoned(run.error)
+                        with in_phase(run, "grade"):
+                            is_over = await _reply(session, verification, timeouts)
+            if verification:
+                with verification, in_phase(run, "verify"):
+                    await self._verify(verification, session, timeouts, run)
         except BaseException:
             run.trace.status = run.trace.status or "cancelled"
             if self._session:
@@ -108,13 +109,22 @@ class LocalExecutor(Executor):
         return time_limit(seconds, "the run", "run_timeout_s")
 
 
-async def _grade_first(verification: Verification, session: TaskSession, timeouts: Timeouts) -> None:
+async def _reply(session: TaskSession, verification: Verification | None, timeouts: Timeouts) -> bool:
+    """Give the template the agent's answer, and return whether that was its last turn."""
     try:
         with _grade_limit(timeouts):
-            await verification.grade_first(session)
+            grade = await session.reply()
     except Exception as error:
-        if not await verification.go_on_after(error, session):
-            raise
+        if verification and await verification.go_on_after(error, session):
+            return True
+        raise
+    if grade is None:
+        return False
+    if verification:
+        verification.take_first_grade(grade)
+    else:
+        session.accept(grade)
+    return True
 
 
 def _setup_limit(timeouts: Timeouts) -> AbstractContextManager[None]:

@@ -12,12 +12,12 @@ from hud.protocol.errors import EnvironmentFailedError, Failure
 
 @contextmanager
 def in_phase(run: Run, phase: Phase) -> Iterator[None]:
-    """Time a phase. The run stays in it afterwards, so that an error that it raises is put down to it."""
+    """Add to a phase's time. The run stays in it afterwards, so that its errors are put down to it."""
     live_state(run).phase, began = phase, time.perf_counter()
     try:
         yield
     finally:
-        run.timings[phase] = time.perf_counter() - began
+        run.timings[phase] = run.timings.get(phase, 0) + time.perf_counter() - began
 
 
 def time_limit(seconds: float | None, what: str, setting: str) -> AbstractContextManager[object]:

@@ -27,9 +27,9 @@ class Verification(ExitStack):
         self._first_grade: dict[str, Any] = {}
         self._artifacts: artifacts.ArtifactArchive | None = None
 
-    async def grade_first(self, session: TaskSession) -> None:
-        """Have the row's own task grade the agent's answer."""
-        self._first_grade = await session.submit_answer()
+    def take_first_grade(self, grade: dict[str, Any]) -> None:
+        """Keep the grade of the row's own task, for the verifier."""
+        self._first_grade = grade
 
     async def go_on_after(self, error: Exception, session: TaskSession) -> bool:
         """Pass a failed grader on for the verifier to judge, unless the environment was lost."""
@@ -46,8 +46,7 @@ class Verification(ExitStack):
 
     async def collect(self, session: TaskSession) -> None:
         """Fetch the artifacts. This comes before the first task's clean-up, which may delete them."""
-        started = session.run.trace.final(lambda step: _result_of(step, "setup")) or {}
-        if named := self._first_grade.get("artifacts") or started.get("artifacts"):
+        if named := self._first_grade.get("artifacts") or session.artifacts:
             _check_absolute(named)
             archive = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             self._artifacts = await artifacts.collect(session.client, archive)
@@ -84,7 +83,3 @@ def _check_absolute(named: object) -> None:
                 f"the artifact {path!r} is not an absolute path; name it as in workspace.root / {path!r}"
             )
             raise EnvironmentFailedError(Failure("ValueError", message))
-
-
-def _result_of(step: Step, phase: str) -> Any:
-    return step.task_call.result if step.task_call and step.task_call.phase == phase else None

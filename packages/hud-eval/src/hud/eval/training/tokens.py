@@ -8,9 +8,10 @@ from hud._advice import warn_once
 from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, Sample
+from hud.agents.trace import Step
 from hud.eval.analysis.ranking import Failed
 from hud.eval.training.groups import listed, standings
-from hud.eval.training.steps import steps_of
+from hud.eval.training.steps import conversations_of, steps_of
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ def token_samples(
 ) -> list[TokenSample]:
     """Return the token sequences to train on, from each run that has an advantage.
 
-    A run is one sample for as long as each turn's prompt extends the last turn's prompt and completion. Turns
-    without token ids are left out, with a warning. The arguments and errors are those of `advantages`, so
-    pass whole groups.
+    A run is one sample for as long as each turn's prompt extends the last turn's prompt and completion, and
+    a fresh `Turn` always begins another. Turns without token ids are left out, with a warning. The arguments
+    and errors are those of `advantages`, so pass whole groups.
     """
     runs = listed(runs)
     samples = []
@@ -75,7 +76,11 @@ def token_samples(
         turns = turns_of(run)
         if not all(turns) or (run.trace.content and not turns):
             warn_once("some turns have no token ids and can't be trained on; is return_token_ids set?")
-        sequences = list(_sequences(filter(None, turns)))
+        sequences = [
+            sequence
+            for steps in conversations_of(run, started_by=["user"])
+            for sequence in _sequences(filter(None, _turns_in(steps)))
+        ]
         samples += [
             TokenSample(
                 job_id=run.job_id,
@@ -97,7 +102,11 @@ def token_samples(
 
 def turns_of(run: Run) -> list[Sample | None]:
     """The tokens of each turn of a model, or None where they are missing or don't add up."""
-    return [_whole(step.sample) for step in steps_of(run) if isinstance(step, AgentStep)]
+    return _turns_in(steps_of(run))
+
+
+def _turns_in(steps: Iterable[Step]) -> list[Sample | None]:
+    return [_whole(step.sample) for step in steps if isinstance(step, AgentStep)]
 
 
 def _whole(sample: Sample | None) -> Sample | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from hud.agents.loop.conversation import INTERRUPTED, as_follow_up
 from hud.agents.prompt import Content, ImageContent, PromptMessage, TextContent
 from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
@@ -15,7 +16,7 @@ from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
 from hud.agents.trace import Step
 from hud.eval.analysis.statistics import ROUNDING
 from hud.eval.training.groups import listed
-from hud.eval.training.steps import steps_of
+from hud.eval.training.steps import conversations_of
 
 _Message = dict[str, Any]
 _SYSTEM = ("system", "developer")
@@ -32,8 +33,8 @@ def transcripts(
         include_taken_over: Whether to keep the runs that a person took over.
 
     Returns:
-        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids. A run that
-        called a model agent several times has one for each of those conversations.
+        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids. A run that had
+        a fresh turn, or called a model agent several times, has one for each of those conversations.
 
     Raises:
         TypeError: `runs` is not a list of runs.
@@ -62,21 +63,46 @@ def transcripts(
 
 def _conversations(run: Run) -> Iterator[dict[str, Any]]:
     """Yield the conversations of a run in which the agent said something."""
-    parts: list[list[Step]] = [[]]
-    for step in steps_of(run):
-        if step.source == "system" and step.extra.get("starts_conversation"):
-            parts.append([])
-        parts[-1].append(step)
+    parts = conversations_of(run)
     for steps in parts:
-        if conversation := _conversation(steps, run.trace.content if len(parts) == 1 else None):
+        has_the_answer = steps is parts[-1] and (len(parts) == 1 or steps[0].source == "user")
+        if conversation := _conversation(_spelled_out(steps, run.trace.content if has_the_answer else None)):
             yield conversation
 
 
-def _conversation(steps: Iterable[Step], answer: Any) -> dict[str, Any] | None:
-    """Lay steps out as `OpenAIChatAgent` sends them, so that a tuned model meets what it was trained on.
+def _spelled_out(steps: Iterable[Step], last_answer: Any) -> Iterator[Step]:
+    """Yield a conversation's steps, with what the agent was sent or said but no step has.
 
-    `answer` stands in for the turns of an agent that recorded none.
+    An answer stands in for the turns of an agent that recorded none. Before a later prompt, each call that
+    was cut short gets a result, and a prompt that had no reply gets an empty one.
     """
+    has_replied, is_between_turns = False, False
+    open_calls: dict[str, ToolCall] = {}
+    for step in steps:
+        if step.task_call and step.task_call.phase == "turn" and not is_between_turns:
+            is_between_turns = True
+            if not has_replied and (answer := step.task_call.arguments["answer"]) not in (None, ""):
+                has_replied = True
+                yield AgentStep(content=_text(answer))
+        elif step.source == "user" and is_between_turns:
+            interrupted = ToolResult(content=[TextContent(text=INTERRUPTED)], isError=True)
+            yield from (ToolStep(call=call, result=interrupted) for call in open_calls.values())
+            silence = [] if has_replied else [PromptMessage(role="assistant", content=TextContent(text=""))]
+            step = Step(source="user", messages=silence + as_follow_up(step.messages))
+            has_replied, is_between_turns, open_calls = False, False, {}
+        elif isinstance(step, AgentStep) and _said_something(step):
+            has_replied, open_calls = True, {call.id: call for call in step.tool_calls}
+        elif isinstance(step, ToolStep) and step.call and step.result:
+            open_calls.pop(step.call.id, None)
+        elif step.source == "agent" and step.messages:
+            has_replied = True
+        yield step
+    if not has_replied and last_answer not in (None, ""):
+        yield AgentStep(content=_text(last_answer))
+
+
+def _conversation(steps: Iterable[Step]) -> dict[str, Any] | None:
+    """Lay steps out as `OpenAIChatAgent` sends them, so that a tuned model meets what it was trained on."""
     own_rules: list[Content] = []
     tasks_rules: list[Content] = []
     messages: list[_Message] = []
@@ -107,10 +133,7 @@ def _conversation(steps: Iterable[Step], answer: Any) -> dict[str, Any] | None:
             tasks_rules += (message.content for message in step.messages if message.role in _SYSTEM)
             messages += _given([message for message in step.messages if message.role not in _SYSTEM])
     if not end:
-        if answer in (None, ""):
-            return None
-        messages.append({"role": "assistant", "content": _text(answer)})
-        end = len(messages)
+        return None
     if tasks_rules and messages[0]["role"] == "assistant":  # A prompt of system turns alone.
         messages.insert(0, {"role": "user", "content": _content([tasks_rules.pop()])})
         end += 1

@@ -62,8 +62,8 @@ def as_text(value: object) -> str:
 def _task_call(step: dict[str, Any]) -> tuple[str, list[str]]:
     if not (call := step.pop("task_call", None)):
         return "", []
-    # The prompt is the next step, and the answer has a section of its own.
-    shown = call.get("arguments" if call["phase"] == "setup" else "result")
+    # The prompt is the next step, and the last answer has a section of its own.
+    shown = call.get("result" if call["phase"] == "evaluate" else "arguments")
     return f"{call['phase']} {call['name']}", [as_text(shown)]
 
 

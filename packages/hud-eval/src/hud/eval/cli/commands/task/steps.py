@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from hud._command_errors import BadInput, Failed
-from hud.agents.run import Run
+from hud.agents.run import Run, live_state
 from hud.clients.client import HudClient, connect
 from hud.eval.cli.commands.task.started_tasks import StartedTasks, is_same
 from hud.eval.cli.inputs.running_server import connected
 from hud.eval.common.batch import batch
 from hud.eval.providers.router import Router
 from hud.eval.run import rollout
-from hud.protocol.errors import INVALID_REQUEST, HudProtocolError
+from hud.protocol.errors import INVALID_REQUEST, HudProtocolError, InfrastructureError
 from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
 
@@ -46,6 +46,11 @@ async def grade_and_verify(provider: Router, task: Task, answer: str) -> Frame:
     """Grade an answer in a whole rollout, since the reward is the verifier's."""
 
     async def agent(run: Run) -> None:
+        if live_state(run).turn > 1:
+            raise InfrastructureError(
+                f"the template {task.id} has another turn for the agent, and this command has one answer; "
+                "run it with `hud eval`"
+            )
         run.trace.content = answer
 
     run = await rollout(task.model_copy(update={"agent_config": None}), agent, runtime=provider)

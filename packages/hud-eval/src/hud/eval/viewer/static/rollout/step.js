@@ -60,7 +60,7 @@ export function describeStep(key, step, pending) {
 }
 
 function titleOf({ source, task_call: task, call, result, error }) {
-  if (task) return task.phase === "setup" ? "Setup" : "Grading";
+  if (task) return task.phase === "setup" ? "Setup" : task.phase === "turn" ? "Reply" : "Grading";
   if (call?.name) return [h("code", oneLine(call.name)), result?.isError && h("span.tag.bad", "failed")];
   if (source === "system" && error) return "Error";
   return Object.hasOwn(TITLES, source) ? TITLES[source] : "Step";
