@@ -10,8 +10,9 @@ from hud.agents.run import Run
 from hud.agents.steps import AgentStep, Sample
 from hud.agents.trace import Step
 from hud.eval.analysis.ranking import Failed
+from hud.eval.training.conversations import conversations_of
 from hud.eval.training.groups import listed, standings
-from hud.eval.training.steps import conversations_of, steps_of
+from hud.eval.training.steps import steps_of
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,18 @@
 """A run as a conversation in the chat format of OpenAI, which most fine-tuning tools read."""
 
-import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from hud.agents.loop.conversation import INTERRUPTED, as_follow_up
 from hud.agents.prompt import Content, ImageContent, PromptMessage, TextContent
 from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
 from hud.agents.trace import Step
 from hud.eval.analysis.statistics import ROUNDING
+from hud.eval.training.conversations import as_text, said_something, spelled_out_conversations
 from hud.eval.training.groups import listed
-from hud.eval.training.steps import conversations_of
 
 _Message = dict[str, Any]
 _SYSTEM = ("system", "developer")
@@ -57,48 +53,9 @@ def transcripts(
         for run in listed(runs)
         if (reward := run.reward) is not None and reward >= least
         if not failed_after_agent(run) and (include_taken_over or not run.taken_over)
-        for conversation in _conversations(run)
+        for steps in spelled_out_conversations(run)
+        if (conversation := _conversation(steps))
     ]
-
-
-def _conversations(run: Run) -> Iterator[dict[str, Any]]:
-    """Yield the conversations of a run in which the agent said something."""
-    parts = conversations_of(run)
-    for steps in parts:
-        has_the_answer = steps is parts[-1] and (len(parts) == 1 or steps[0].source == "user")
-        if conversation := _conversation(_spelled_out(steps, run.trace.content if has_the_answer else None)):
-            yield conversation
-
-
-def _spelled_out(steps: Iterable[Step], last_answer: Any) -> Iterator[Step]:
-    """Yield a conversation's steps, with what the agent was sent or said but no step has.
-
-    An answer stands in for the turns of an agent that recorded none. Before a later prompt, each call that
-    was cut short gets a result, and a prompt that had no reply gets an empty one.
-    """
-    has_replied, is_between_turns = False, False
-    open_calls: dict[str, ToolCall] = {}
-    for step in steps:
-        if step.task_call and step.task_call.phase == "turn" and not is_between_turns:
-            is_between_turns = True
-            if not has_replied and (answer := step.task_call.arguments["answer"]) not in (None, ""):
-                has_replied = True
-                yield AgentStep(content=_text(answer))
-        elif step.source == "user" and is_between_turns:
-            interrupted = ToolResult(content=[TextContent(text=INTERRUPTED)], isError=True)
-            yield from (ToolStep(call=call, result=interrupted) for call in open_calls.values())
-            silence = [] if has_replied else [PromptMessage(role="assistant", content=TextContent(text=""))]
-            step = Step(source="user", messages=silence + as_follow_up(step.messages))
-            has_replied, is_between_turns, open_calls = False, False, {}
-        elif isinstance(step, AgentStep) and _said_something(step):
-            has_replied, open_calls = True, {call.id: call for call in step.tool_calls}
-        elif isinstance(step, ToolStep) and step.call and step.result:
-            open_calls.pop(step.call.id, None)
-        elif step.source == "agent" and step.messages:
-            has_replied = True
-        yield step
-    if not has_replied and last_answer not in (None, ""):
-        yield AgentStep(content=_text(last_answer))
 
 
 def _conversation(steps: Iterable[Step]) -> dict[str, Any] | None:
@@ -120,7 +77,7 @@ def _conversation(steps: Iterable[Step]) -> dict[str, Any] | None:
         if pictures and (step.messages or isinstance(step, AgentStep)):
             messages.append({"role": "user", "content": _content(pictures)})
             pictures = []
-        if isinstance(step, AgentStep) and _said_something(step):
+        if isinstance(step, AgentStep) and said_something(step):
             messages.append(_turn(step))
             end = len(messages)
         elif step.source == "agent" and step.messages:
@@ -167,10 +124,6 @@ def _part(block: Content) -> dict[str, Any]:
     return {"type": "text", "text": block.text} if isinstance(block, TextContent) else block.model_dump()
 
 
-def _said_something(step: AgentStep) -> bool:
-    return bool(step.content or step.tool_calls or step.refusal) or step.stop_reason == "malformed_tool_call"
-
-
 def _turn(step: AgentStep) -> _Message:
     message: _Message = {"role": "assistant", "content": step.content or step.refusal or ""}
     if step.reasoning:
@@ -181,7 +134,7 @@ def _turn(step: AgentStep) -> _Message:
         arguments = call.arguments or {}
         if isinstance(call.arguments, str):  # Chat templates parse these, and it is nothing to imitate.
             arguments, message["weight"] = {"malformed": call.arguments}, 0
-        function = {"name": call.name, "arguments": _text(arguments)}
+        function = {"name": call.name, "arguments": as_text(arguments)}
         message.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function})
     return message
 
@@ -189,13 +142,7 @@ def _turn(step: AgentStep) -> _Message:
 def _result(call: ToolCall, result: ToolResult) -> _Message:
     text = result.text
     if not text and result.structuredContent is not None:
-        text = _text(result.structuredContent)
+        text = as_text(result.structuredContent)
     if not text and any(isinstance(block, ImageContent) for block in result.content):
         text = "The image follows."
     return {"role": "tool", "tool_call_id": call.id, "content": ("Error: " if result.isError else "") + text}
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(to_jsonable_python(value, fallback=repr, bytes_mode="base64"), ensure_ascii=False)

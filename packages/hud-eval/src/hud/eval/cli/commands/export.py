@@ -1,4 +1,4 @@
-"""The `hud export` command, which writes a job's rollouts as JSON Lines, CSV or training data."""
+"""The `hud export` command, which writes a job's rollouts as JSON Lines, CSV, training data or ATIF."""
 
 import csv
 import json
@@ -18,13 +18,14 @@ from hud.agents.run import Run
 from hud.eval.analysis.ranking import Failed
 from hud.eval.analysis.spending import Spending
 from hud.eval.analysis.summary import subscores_by_path
+from hud.eval.cli.commands.export_atif import write_trajectories
 from hud.eval.cli.commands.export_training import TrainingExport
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.report import run_marks
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.store.database import FILE
 from hud.eval.store.location import find_job
-from hud.eval.store.reader import Reader, reading
+from hud.eval.store.reader import Overview, Reader, reading
 from hud.eval.store.values import as_json_text
 
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -46,11 +47,16 @@ _READS_BACK = re.compile(r"(0|[1-9]\d{0,8})(\.\d{0,5}[1-9])?")
 
 @click.command("export", cls=Command)
 @click.argument("name", metavar="JOB")
-@click.option("--output", "-o", metavar="FILE", help="In place of stdout. Its suffix gives the format.")
+@click.option(
+    "--output",
+    "-o",
+    metavar="PATH",
+    help="A file in place of stdout, whose suffix gives the format. For atif, a folder.",
+)
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["jsonl", "csv", "chat", "tokens"], case_sensitive=False),
+    type=click.Choice(["jsonl", "csv", "chat", "tokens", "atif"], case_sensitive=False),
     help="(jsonl)",
 )
 @click.option("--no-steps", is_flag=True, help="Leave the steps out of JSON Lines.")
@@ -85,6 +91,7 @@ def command(
       csv     the outcome of each
       chat    transcripts for fine-tuning, as JSON Lines
       tokens  token ids with a loss mask, the reward and its advantage, as JSON Lines
+      atif    a trajectory in Harbor's format for each, as files in a folder
 
     \b
     Examples:
@@ -93,6 +100,7 @@ def command(
       hud export 3f9c2a1b -o results.csv
       hud export latest --format chat --min-reward 1 -o good.jsonl
       hud export latest --format tokens -o samples.jsonl
+      hud export latest --format atif -o trajectories
     """
     form = form or (_FORMATS.get(Path(output).suffix.lower()) if output and output != "-" else "jsonl")
     if form is None:
@@ -108,6 +116,13 @@ def command(
             raise BadInput(f"{flag} goes with --format {' or '.join(forms)}, not {form}")
     if math.isnan(min_reward or 0):
         raise BadInput("--min-reward takes a number, not nan")
+    if form == "atif":
+        if not output or output == "-":
+            raise BadInput("--format atif writes a file for each rollout, so name a folder with -o")
+        with plain_errors(), reading(find_job(name)) as reader:
+            click.echo(write_trajectories(reader, output), err=True)
+            _note_missing(reader.overview())
+        return
     training = TrainingExport(include_taken_over)
     with plain_errors(), reading(folder := find_job(name)) as reader, _opened(output, form, folder) as file:
         if form == "csv":
@@ -121,13 +136,17 @@ def command(
                 (reader.record(run, steps=not no_steps) | run_marks(run) for run in reader.runs()), file
             )
         job = reader.overview()
+    _note_missing(job)
+    if form in ("chat", "tokens"):
+        click.echo(training.account("transcript" if form == "chat" else "sample"), err=True)
+        sys.exit(0 if training.lines else 1)  # A script must not go on to train on nothing.
+
+
+def _note_missing(job: Overview) -> None:
     if job.ended < job.planned:
         click.echo(
             f"The job is {job.status}: {job.ended} of its {job.planned} rollouts have ended.", err=True
         )
-    if form in ("chat", "tokens"):
-        click.echo(training.account("transcript" if form == "chat" else "sample"), err=True)
-        sys.exit(0 if training.lines else 1)  # A script must not go on to train on nothing.
 
 
 @contextmanager
