@@ -92,7 +92,8 @@ async def test_short_turns_add_up_to_the_agents_limit():
     assert run.reward <= 6 and run.trace.stop_reason == "timeout"
 
 
-async def test_a_thread_of_a_turn_that_timed_out_cannot_answer_the_next():
+@pytest.mark.parametrize("patience", [None, 0.05], ids=["timed out", "raised"])
+async def test_a_thread_of_a_turn_that_failed_cannot_answer_the_next(patience):
     released, has_answered = threading.Event(), threading.Event()
 
     def answer_late(run):
@@ -102,11 +103,11 @@ async def test_a_thread_of_a_turn_that_timed_out_cannot_answer_the_next():
 
     async def agent(run):
         if run.prompt == "one":
-            await asyncio.to_thread(answer_late, run)
+            await asyncio.wait_for(asyncio.to_thread(answer_late, run), patience)
         released.set()
         await asyncio.to_thread(has_answered.wait)
 
-    task = leading(Turn("two"), first=Turn("one", timeout_seconds=0.2))
+    task = leading(Turn("two", timeout_seconds=30), first=Turn("one", timeout_seconds=0.3))
     await play(task, agent)
     assert task.replies == [None, None]
 
@@ -175,6 +176,16 @@ async def test_a_verifier_follows_the_last_turn_with_the_artifacts_that_a_turn_n
     row = task()
     row.verifier = verify()
     assert (await rollout(row, obedient, runtime=LocalRuntime(task.env))).reward == 31
+
+
+async def test_the_file_changes_are_those_of_all_the_turns(tmp_path):
+    async def writer(run):
+        await (await run.client.open("shell")).run(f"echo text > {run.prompt}.txt", check=True)
+
+    task = leading(Turn("two"))
+    task.env.workspace(tmp_path, track_files=True)
+    (changes,) = (await play(task, writer)).evaluation["file_changes"].values()
+    assert "one.txt" in changes and "two.txt" in changes
 
 
 async def test_a_run_that_is_driven_by_hand_refuses_another_turn():

@@ -130,6 +130,7 @@ class _Turn:
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # Even `sys.exit` in an agent ends only its own run.
+            self._author.is_dismissed = True
             return error
         is_elsewhere = isinstance(returned, str) or vars(self._run).keys() & {"answer", "content"}
         if is_elsewhere and self._run.trace.content is None:
