@@ -57,7 +57,7 @@ def require_tk_desktop():
 
 
 EXAMPLES = [
-    *(example(it, "--limit=2") for it in ("vault", "game", "pools", "learner")),
+    *(example(it, "--limit=2") for it in ("vault", "game", "pools", "learner", "conversation")),
     *(example(it, "--limit=2", needs=require_bubblewrap) for it in ("coding", "verifier", "library")),
     example("form", "--limit=1", needs=chromium, marks=pytest.mark.browser),
     example("desktop", "--limit=1", needs=require_tk_desktop, marks=pytest.mark.desktop),
@@ -82,7 +82,7 @@ def assert_no_cheat_pays(folder, *arguments):
 
 
 def test_cheats_are_tried_on_every_example_that_has_tasks():
-    folders = {file.parent.name for file in ROOT.glob("examples/*/*.py")}
+    folders = {folder.name for folder in ROOT.glob("examples/*") if any(folder.rglob("*.py"))}
     assert folders - {"provider"} == {it.id for it in EXAMPLES}
 
 

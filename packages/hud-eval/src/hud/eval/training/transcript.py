@@ -1,12 +1,9 @@
 """A run as a conversation in the chat format of OpenAI, which most fine-tuning tools read."""
 
-import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
-
-from pydantic_core import to_jsonable_python
 
 from hud.agents.prompt import Content, ImageContent, PromptMessage, TextContent
 from hud.agents.record import failed_after_agent
@@ -14,8 +11,8 @@ from hud.agents.run import Run
 from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
 from hud.agents.trace import Step
 from hud.eval.analysis.statistics import ROUNDING
+from hud.eval.training.conversations import as_text, said_something, spelled_out_conversations
 from hud.eval.training.groups import listed
-from hud.eval.training.steps import steps_of
 
 _Message = dict[str, Any]
 _SYSTEM = ("system", "developer")
@@ -32,8 +29,8 @@ def transcripts(
         include_taken_over: Whether to keep the runs that a person took over.
 
     Returns:
-        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids. A run that
-        called a model agent several times has one for each of those conversations.
+        A dict for each run, with its `messages`, any `tools`, its `reward` and its ids. A run that had
+        a fresh turn, or called a model agent several times, has one for each of those conversations.
 
     Raises:
         TypeError: `runs` is not a list of runs.
@@ -56,27 +53,13 @@ def transcripts(
         for run in listed(runs)
         if (reward := run.reward) is not None and reward >= least
         if not failed_after_agent(run) and (include_taken_over or not run.taken_over)
-        for conversation in _conversations(run)
+        for steps in spelled_out_conversations(run)
+        if (conversation := _conversation(steps))
     ]
 
 
-def _conversations(run: Run) -> Iterator[dict[str, Any]]:
-    """Yield the conversations of a run in which the agent said something."""
-    parts: list[list[Step]] = [[]]
-    for step in steps_of(run):
-        if step.source == "system" and step.extra.get("starts_conversation"):
-            parts.append([])
-        parts[-1].append(step)
-    for steps in parts:
-        if conversation := _conversation(steps, run.trace.content if len(parts) == 1 else None):
-            yield conversation
-
-
-def _conversation(steps: Iterable[Step], answer: Any) -> dict[str, Any] | None:
-    """Lay steps out as `OpenAIChatAgent` sends them, so that a tuned model meets what it was trained on.
-
-    `answer` stands in for the turns of an agent that recorded none.
-    """
+def _conversation(steps: Iterable[Step]) -> dict[str, Any] | None:
+    """Lay steps out as `OpenAIChatAgent` sends them, so that a tuned model meets what it was trained on."""
     own_rules: list[Content] = []
     tasks_rules: list[Content] = []
     messages: list[_Message] = []
@@ -94,7 +77,7 @@ def _conversation(steps: Iterable[Step], answer: Any) -> dict[str, Any] | None:
         if pictures and (step.messages or isinstance(step, AgentStep)):
             messages.append({"role": "user", "content": _content(pictures)})
             pictures = []
-        if isinstance(step, AgentStep) and _said_something(step):
+        if isinstance(step, AgentStep) and said_something(step):
             messages.append(_turn(step))
             end = len(messages)
         elif step.source == "agent" and step.messages:
@@ -107,10 +90,7 @@ def _conversation(steps: Iterable[Step], answer: Any) -> dict[str, Any] | None:
             tasks_rules += (message.content for message in step.messages if message.role in _SYSTEM)
             messages += _given([message for message in step.messages if message.role not in _SYSTEM])
     if not end:
-        if answer in (None, ""):
-            return None
-        messages.append({"role": "assistant", "content": _text(answer)})
-        end = len(messages)
+        return None
     if tasks_rules and messages[0]["role"] == "assistant":  # A prompt of system turns alone.
         messages.insert(0, {"role": "user", "content": _content([tasks_rules.pop()])})
         end += 1
@@ -144,10 +124,6 @@ def _part(block: Content) -> dict[str, Any]:
     return {"type": "text", "text": block.text} if isinstance(block, TextContent) else block.model_dump()
 
 
-def _said_something(step: AgentStep) -> bool:
-    return bool(step.content or step.tool_calls or step.refusal) or step.stop_reason == "malformed_tool_call"
-
-
 def _turn(step: AgentStep) -> _Message:
     message: _Message = {"role": "assistant", "content": step.content or step.refusal or ""}
     if step.reasoning:
@@ -158,7 +134,7 @@ def _turn(step: AgentStep) -> _Message:
         arguments = call.arguments or {}
         if isinstance(call.arguments, str):  # Chat templates parse these, and it is nothing to imitate.
             arguments, message["weight"] = {"malformed": call.arguments}, 0
-        function = {"name": call.name, "arguments": _text(arguments)}
+        function = {"name": call.name, "arguments": as_text(arguments)}
         message.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function})
     return message
 
@@ -166,13 +142,7 @@ def _turn(step: AgentStep) -> _Message:
 def _result(call: ToolCall, result: ToolResult) -> _Message:
     text = result.text
     if not text and result.structuredContent is not None:
-        text = _text(result.structuredContent)
+        text = as_text(result.structuredContent)
     if not text and any(isinstance(block, ImageContent) for block in result.content):
         text = "The image follows."
     return {"role": "tool", "tool_call_id": call.id, "content": ("Error: " if result.isError else "") + text}
-
-
-def _text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return json.dumps(to_jsonable_python(value, fallback=repr, bytes_mode="base64"), ensure_ascii=False)
