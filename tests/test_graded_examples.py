@@ -66,6 +66,7 @@ EXAMPLES = [
     in_docker("shop", "tasks.py", "--limit=1"),
     in_docker("gym-desktop", "tasks.json", "--limit=1"),
     in_docker("gym-files", "tasks.py", "--limit=2"),
+    in_docker("harbor", "--group=1"),
 ]
 
 

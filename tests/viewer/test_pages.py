@@ -229,7 +229,8 @@ async def test_markup_stays_text(viewer, page):
             name = markup("file").replace('"', "")
             diff = f"diff --git a/{name} b/{name}\n@@ -0,0 +1,1 @@\n+{markup('line')}\n"
             subscores = [{"name": markup("subscore"), "value": 1, "info": {markup("key"): markup("value")}}]
-            yield {"score": 1, "subscores": subscores, "file_changes": {"shell": diff}}
+            files = {markup("name"): {"size": 9, "text": markup("log")}, "out.bin": {"size": 2}}
+            yield {"score": 1, "subscores": subscores, "file_changes": {"shell": diff}, "files": files}
 
         return env
 
@@ -251,7 +252,7 @@ async def test_markup_stays_text(viewer, page):
     ]
     job = await scenes.run(markup("job"), env, rows, agent, max_concurrent=1)
     one = f"/jobs/{job.id}"
-    in_a_rollout = "prompt turn tool argument output extra answer subscore key value line".split()  # noqa: SIM905
+    in_a_rollout = "prompt turn tool argument output extra answer subscore key value line name log".split()  # noqa: SIM905
     for path, places in {
         "/": ["job"],
         one: ["job", "slug False", "True", "subscore", "error"],

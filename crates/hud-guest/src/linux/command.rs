@@ -70,7 +70,9 @@ pub fn run(guest: &Arc<Guest>, mut request: Fields, mut line: &Line) -> io::Resu
     let (columns, rows) = (request.number()?, request.number()?);
     let user = match (request.text()?, &guest.container) {
         ("", _) => guest.user.clone(),
-        (spec, Some(container)) => User::find(spec, container.keeps_home)?,
+        (spec, Some(container)) => {
+            User::find(spec, container.keeps_home)?.marked(container.is_private)
+        }
         (_, None) => return Err(io::Error::other("this sandbox runs every command as one user")),
     };
     let (folder, variables, argv) = (request.name()?, request.list()?, request.list()?);

@@ -20,7 +20,7 @@ use super::processes::{Children, Members};
 use super::serve::{self, Guest};
 use super::user::User;
 use super::wire::{self, Fields, Line};
-use super::{fence, sys};
+use super::{fence, private, sys};
 
 const MOST_TOKEN_BYTES: usize = 256;
 const TOKEN_PATIENCE: Duration = Duration::from_secs(30);
@@ -31,6 +31,7 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// What a guest has only in a container.
 pub struct Container {
     pub keeps_home: bool,
+    pub is_private: bool,
     pub fence_failure: Option<String>,
     /// A line of `status`, once the image's own command has ended.
     pub own_end: Arc<OnceLock<String>>,
@@ -49,14 +50,25 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         (plan.flag()?, plan.flag()?, plan.flag()?, plan.flag()?);
     let (user, argv) = (User::find(plan.text()?, keeps_home)?, plan.list()?);
     let limits = Limits::new(plan.number()?, plan.flag()?);
+    let private_folders = plan.list()?;
+    let is_private = !private_folders.is_empty();
+    let (user, is_cut_off) = (user.marked(is_private), plan.flag()?);
 
     let mut fence_failure = None;
     if is_fenced {
         fence_failure = fence::raise().err().map(|error| error.to_string());
-        sys::give_up_network_admin()?;
+        sys::withhold(sys::CAP_NET_ADMIN)?;
+    }
+    if is_cut_off {
+        fence_failure
+            .as_ref()
+            .map_or_else(|| fence::set_cut_off(true), |why| Err(io::Error::other(why.clone())))?;
     }
     let host = if is_published { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     let listener = TcpListener::bind((host, port))?;
+    if is_private {
+        private::enter(&private_folders)?;
+    }
     // Or a server that logs to /dev/stdout could not open it.
     user.give(io::stdout());
     user.give(io::stderr());
@@ -71,7 +83,13 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         variables: env::vars_os().collect(),
         open_files: sys::allow_more_open_files()?,
         spared: OnceLock::new(),
-        container: Some(Container { keeps_home, fence_failure, own_end: own_end.clone(), limits }),
+        container: Some(Container {
+            keeps_home,
+            is_private,
+            fence_failure,
+            own_end: own_end.clone(),
+            limits,
+        }),
     };
     if !argv.is_empty() {
         let nothing = File::open("/dev/null")?;
@@ -90,9 +108,11 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     let served = port.clone();
     thread::Builder::new().spawn(move || served.serve(&listener))?;
     let watched = port.guest.clone();
-    thread::Builder::new().spawn(move || {
-        watched.container.as_ref().map(|it| it.limits.watch(&|| watched.stop_agent()))
-    })?;
+    let watch =
+        move || watched.container.as_ref().map(|it| it.limits.watch(&|| watched.stop_agent()));
+    if !is_private {
+        thread::Builder::new().spawn(watch)?;
+    }
     port.guest.children.reap_for_ever()
 }
 

@@ -225,7 +225,18 @@ impl Editor<'_> {
             "remove" | "prune" if !parent.ancestors().all(is_folder) => return Ok(()),
             "remove" => return remove(&target),
             "prune" => return fs::remove_dir(&target).or(Ok(())),
-            "folder" => return self.make_folder(path),
+            "folder" | "empty" => {
+                self.make_folder(path)?;
+                if kind == "empty" {
+                    target.read_dir()?.try_for_each(|it| remove(&it?.path()))?;
+                }
+                let mode = fields.number()?;
+                return if mode == 0 {
+                    Ok(())
+                } else {
+                    fs::set_permissions(target, Permissions::from_mode(mode))
+                };
+            }
             _ => self.make_folder(parent).and_then(|()| remove(&target))?,
         }
         if kind == "link" {

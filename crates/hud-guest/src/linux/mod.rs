@@ -11,6 +11,7 @@ mod limits;
 mod local;
 mod namespaces;
 mod ports;
+mod private;
 mod processes;
 mod serve;
 mod sftp;

@@ -86,6 +86,13 @@ pub struct Process {
     session: i32,
 }
 
+impl Process {
+    pub fn sleeps_for_ever(&self) -> bool {
+        let arguments = || fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        self.name == "sleep" && arguments().ends_with(b"sleep\0infinity\0")
+    }
+}
+
 /// All but this one, and those that have ended.
 fn others() -> Vec<Process> {
     // One whose first thread has exited passes for a zombie, and its other threads live on.

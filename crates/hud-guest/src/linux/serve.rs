@@ -2,20 +2,20 @@
 //! why not. What follows depends on the request.
 
 use std::collections::{BTreeMap, HashSet};
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{env, process};
 
 use super::container::Container;
 use super::namespaces::Inside;
-use super::processes::{Children, Members};
+use super::processes::{Children, Members, Process};
 use super::user::User;
 use super::wire::{self, Fields, Line};
-use super::{command, ports, sys};
+use super::{command, fence, ports, sys};
 
 pub const MOST_REQUEST_BYTES: usize = 4 * 1024 * 1024;
 
@@ -65,6 +65,14 @@ impl Guest {
                 self.container.iter().for_each(|it| it.limits.note_agents_start());
                 Vec::new()
             }
+            "cut-off" => {
+                // On the host, this would change the host's own rules.
+                self.container
+                    .as_ref()
+                    .filter(|it| it.fence_failure.is_none())
+                    .ok_or_else(|| io::Error::other("this sandbox has no routing rules"))?;
+                fence::set_cut_off(fields.flag()?).map(|()| Vec::new())?
+            }
             "limits" => {
                 let report = |it: &Container| it.limits.report(&|| self.stop_agent());
                 self.container.iter().flat_map(report).collect()
@@ -84,8 +92,13 @@ impl Guest {
         let container = self.container.as_ref();
         // First, so that a command that is said to have ended has opened all the ports that it will.
         let mut lines = Vec::from_iter(container.and_then(|it| it.own_end.get().cloned()));
-        lines.extend(self.members.list().iter().map(|it| format!("process {}", it.name)));
+        let processes = self.members.list();
+        lines.extend(processes.iter().map(|it| format!("process {}", it.name)));
+        lines.extend(processes.iter().any(Process::sleeps_for_ever).then(|| "asleep".into()));
         lines.extend(ports::listening().iter().map(|it| format!("port {}", it.port())));
+        // Unlike a list, this can't miss a process that keeps moving to a new id.
+        let is_alone = process::id() == 1 && !sys::signal(-1, 0);
+        lines.extend(is_alone.then(|| "alone".into()));
         let fence_failure = container.and_then(|it| it.fence_failure.as_ref());
         lines.extend(fence_failure.map(|why| format!("unfenced {why}")));
         lines

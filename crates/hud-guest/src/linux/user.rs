@@ -19,6 +19,8 @@ pub struct User {
 enum Powers {
     /// Those that the user has anywhere, with `sudo` and its kin.
     Usual,
+    /// The usual ones, and one capability that keeps the other container's processes out of its own.
+    Marked,
     /// No program gives it more than it starts with.
     Fixed,
     /// It has no capability, even as root, and can gain none.
@@ -63,22 +65,31 @@ impl User {
         Ok(Self { identity: Some((uid, gid)), groups, home, powers: Powers::Usual })
     }
 
+    /// The same user, in a guest that has private folders.
+    pub fn marked(self, is_marked: bool) -> Self {
+        if is_marked { Self { powers: Powers::Marked, ..self } } else { self }
+    }
+
     /// Becomes this user, in a child that is about to exec. It makes only system calls.
     pub fn assume(&self) -> io::Result<()> {
+        let is_usual = matches!(self.powers, Powers::Usual | Powers::Marked);
         if self.powers == Powers::None {
             sys::empty_bounding_set()?;
         }
         if let Some((uid, gid)) = self.identity {
             match sys::set_groups(&self.groups) {
                 // A container's user namespace may forbid it, which is harmless.
-                Err(error) if self.powers != Powers::Usual => return Err(error),
+                Err(error) if !is_usual => return Err(error),
+                _ if self.powers == Powers::Marked && uid != 0 => {
+                    sys::become_marked_user(uid, gid)?
+                }
                 _ => sys::become_user(uid, gid)?,
             }
         }
         if self.powers == Powers::None {
             sys::give_up_capabilities()?;
         }
-        if self.powers == Powers::Usual { Ok(()) } else { sys::forbid_new_privileges() }
+        if is_usual { Ok(()) } else { sys::forbid_new_privileges() }
     }
 
     pub fn give(&self, stream: impl AsFd) {

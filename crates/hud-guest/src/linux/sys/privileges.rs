@@ -1,9 +1,11 @@
 //! Users, capabilities and namespaces.
 
-use std::ffi::{CStr, c_int, c_long, c_ulong};
+use std::ffi::{CStr, c_char, c_int, c_long, c_ulong};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
+use std::ptr::null;
 
 use super::checked;
 use super::files::{ioctl, opened};
@@ -11,15 +13,26 @@ use super::files::{ioctl, opened};
 pub const CLONE_FS: c_int = 0x200;
 pub const CLONE_NEWNS: c_int = 0x2_0000;
 pub const CLONE_NEWUSER: c_int = 0x1000_0000;
+pub const CAP_NET_ADMIN: u32 = 12;
+pub const CAP_SYS_PTRACE: u32 = 19;
+pub const CAP_SYS_ADMIN: u32 = 21;
 
 const PR_SET_DUMPABLE: c_int = 4;
+const PR_SET_KEEPCAPS: c_int = 8;
 const PR_CAPBSET_READ: c_int = 23;
 const PR_CAPBSET_DROP: c_int = 24;
 const PR_SET_CHILD_SUBREAPER: c_int = 36;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
-const CAP_NET_ADMIN: u32 = 12;
+const PR_CAP_AMBIENT: c_int = 47;
+const PR_CAP_AMBIENT_RAISE: c_long = 2;
+const CAP_LEASE: u32 = 28;
 const CAPABILITY_VERSION: u32 = 0x2008_0522;
 const NS_GET_USERNS: c_ulong = 0xB701;
+const MS_BIND: c_ulong = 0x1000;
+const MS_REC: c_ulong = 0x4000;
+const MS_PRIVATE: c_ulong = 0x4_0000;
+const OPEN_TREE_CLONE_CLOEXEC: c_long = 1 | 0o2_000_000;
+const OPEN_TREE: c_long = 428;
 const MOVE_MOUNT: c_long = 429;
 const FSOPEN: c_long = 430;
 const FSCONFIG: c_long = 431;
@@ -38,6 +51,13 @@ unsafe extern "C" {
     safe fn c_unshare(flags: c_int) -> c_int;
     fn capget(header: *mut [u32; 2], sets: *mut [u32; 6]) -> c_int;
     fn capset(header: *mut [u32; 2], sets: *const [u32; 6]) -> c_int;
+    fn mount(
+        from: *const c_char,
+        to: *const c_char,
+        kind: *const c_char,
+        flags: c_ulong,
+        data: *const c_char,
+    ) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
     fn syscall(number: c_long, ...) -> c_long;
@@ -61,12 +81,22 @@ pub fn adopt_orphans() -> io::Result<()> {
 }
 
 /// For this process and all that it starts. Call it before there are threads.
-pub fn give_up_network_admin() -> io::Result<()> {
-    set_option(PR_CAPBSET_DROP, CAP_NET_ADMIN.into())?;
+pub fn give_up(capability: u32) -> io::Result<()> {
+    drop_from(capability, 0..3)
+}
+
+/// For the programs that this process starts, while it keeps the capability itself.
+pub fn withhold(capability: u32) -> io::Result<()> {
+    drop_from(capability, 2..3)
+}
+
+/// Drops it from the bounding set, and from these of the effective, permitted and inheritable.
+fn drop_from(capability: u32, which: Range<usize>) -> io::Result<()> {
+    set_option(PR_CAPBSET_DROP, capability.into())?;
     let mut sets = [0; 6];
     // SAFETY: both arrays have the sizes that this version of the call uses.
     checked(unsafe { capget(&mut [CAPABILITY_VERSION, 0], &mut sets) })?;
-    sets[..3].iter_mut().for_each(|set| *set &= !(1 << CAP_NET_ADMIN));
+    sets[which].iter_mut().for_each(|set| *set &= !(1 << capability));
     set_capabilities(&sets)
 }
 
@@ -94,6 +124,19 @@ pub fn become_user(uid: u32, gid: u32) -> io::Result<()> {
     checked(setgid(gid)).and_then(|_| checked(setuid(uid))).map(drop)
 }
 
+/// As `become_user`, but it and its programs keep a harmless capability, as root's would.
+pub fn become_marked_user(uid: u32, gid: u32) -> io::Result<()> {
+    set_option(PR_SET_KEEPCAPS, 1)?;
+    become_user(uid, gid)?;
+    let mark = 1 << CAP_LEASE;
+    set_capabilities(&[mark, mark, mark, 0, 0, 0])?;
+    // SAFETY: this option takes only numbers.
+    checked(unsafe {
+        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, c_long::from(CAP_LEASE), NONE, NONE)
+    })
+    .map(drop)
+}
+
 /// Moves this thread into a namespace.
 pub fn join(namespace: RawFd) -> io::Result<()> {
     checked(setns(namespace, 0)).map(drop)
@@ -118,6 +161,23 @@ pub fn new_read_only_proc() -> io::Result<File> {
         checked(syscall(FSCONFIG, number, FSCONFIG_CMD_CREATE, NONE, NONE, NONE) as c_int)?;
         opened(syscall(FSMOUNT, number, NONE, READ_ONLY_NOSUID_NODEV_NOEXEC) as c_int)
     }
+}
+
+/// A mount of this folder, which is attached nowhere yet.
+pub fn detached_copy(path: &CStr) -> io::Result<File> {
+    // SAFETY: the call reads a C string, and gives a new descriptor.
+    unsafe { opened(syscall(OPEN_TREE, AT_FDCWD, path.as_ptr(), OPEN_TREE_CLONE_CLOEXEC) as c_int) }
+}
+
+pub fn bind_to_itself(path: &CStr) -> io::Result<()> {
+    // SAFETY: the call reads two C strings.
+    checked(unsafe { mount(path.as_ptr(), path.as_ptr(), null(), MS_BIND | MS_REC, null()) })
+        .map(drop)
+}
+
+pub fn keep_mounts_private() -> io::Result<()> {
+    // SAFETY: the call reads one C string.
+    checked(unsafe { mount(null(), c"/".as_ptr(), null(), MS_PRIVATE | MS_REC, null()) }).map(drop)
 }
 
 pub fn attach_mount(mount: &File, path: &CStr) -> io::Result<()> {

@@ -20,6 +20,7 @@ from pydantic_core import to_jsonable_python
 
 from hud._names import importing_for
 from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, CustomGym, GymFormat, with_gym_labels_moved
+from hud.protocol.harbor import HARBOR_ENV, HarborFormat
 from hud.protocol.keys import check_keys
 from hud.protocol.paths import anchored
 from hud.protocol.row_format import RowFormat
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from hud import Job, Run
 
 # By `env`. Any other is the name of an author's environment.
-_FORMATS: dict[str, RowFormat] = {GYM_ENV: GymFormat()}
+_FORMATS: dict[str, RowFormat] = {GYM_ENV: GymFormat(), HARBOR_ENV: HarborFormat()}
 _TEMPLATE_FORMAT = RowFormat()
 
 

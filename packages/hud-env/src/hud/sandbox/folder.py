@@ -2,7 +2,7 @@
 
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeAlias
@@ -74,13 +74,28 @@ class Change:
     """One step of `Folder.change`, which replaces whatever is in its way and follows no link.
 
     Attributes:
-        kind: What to put at `path`. `remove` takes away all that is there, and `prune` only an empty folder.
+        kind: What to put at `path`. `empty` is a folder with nothing left in it. `remove` takes away all that
+            is there, and `prune` only an empty folder.
         source: The host's file to copy, with its permissions and time, or the target of a link.
+        mode: Permissions for the file or the folder, if not 0.
     """
 
-    kind: Literal["file", "folder", "link", "remove", "prune"]
+    kind: Literal["file", "folder", "empty", "link", "remove", "prune"]
     path: PurePosixPath
     source: Path | str = ""
+    mode: int = 0
+
+
+def copy_of(source: Path, path: PurePosixPath, *, follows_links: bool) -> Iterator[Change]:
+    """Yield the changes that put a file or a folder of the host's at `path`. This blocks."""
+    if source.is_symlink() and not (follows_links and source.exists()):
+        yield Change("link", path, str(source.readlink()))
+    elif source.is_dir():
+        yield Change("folder", path)
+        for child in sorted(source.iterdir()):
+            yield from copy_of(child, path / child.name, follows_links=follows_links)
+    elif source.is_file():
+        yield Change("file", path, source)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,13 @@ _MOST_NUMBER = 2**32 - 1
 
 
 class GuestSandbox(Sandbox):
-    """A sandbox that speaks the guest's protocol. A backend starts the guest, and says how to reach it."""
+    """A sandbox that speaks the guest's protocol. A backend starts the guest, and says how to reach it.
+
+    Attributes:
+        default_user: Whom commands run as unless they say, if not the guest's own user.
+    """
+
+    default_user: str | None = None
 
     @abstractmethod
     async def connect(self, *request: Field) -> socket.socket:
@@ -122,7 +128,15 @@ class GuestSandbox(Sandbox):
             if any(not name or "=" in name for name in variables[::2]):
                 raise ValueError("illegal environment variable name")
             arguments = list(map(_passable, argv))
-            request = "spawn", wiring, *size, user or "", _passable(cwd or ""), variables, arguments
+            request = (
+                "spawn",
+                wiring,
+                *size,
+                user or self.default_user or "",
+                _passable(cwd or ""),
+                variables,
+                arguments,
+            )
             if len(encode(*request)) > _MOST_REQUEST_BYTES:
                 raise ValueError("Argument list too long")
         except (TypeError, ValueError) as error:  # Any of them may be made of an agent's answer.

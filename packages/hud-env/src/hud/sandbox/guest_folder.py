@@ -29,18 +29,25 @@ class GuestFolder(Folder):
         sandbox: Where it is.
         top: Its absolute path there.
         owner: In a container, the user whom new files go to. Root then makes the changes.
+        reader: In a container, whom to read it as, if not the sandbox's own user.
     """
 
-    def __init__(self, sandbox: GuestSandbox, top: str | PurePosixPath, owner: str | None = None) -> None:
+    def __init__(
+        self,
+        sandbox: GuestSandbox,
+        top: str | PurePosixPath,
+        owner: str | None = None,
+        reader: str | None = None,
+    ) -> None:
         self.top = PurePosixPath(top)
-        self._sandbox, self._owner = sandbox, owner
+        self._sandbox, self._owner, self._reader = sandbox, owner, reader
 
     async def walk(self, walk: Walk, action: Action) -> Listing:
         name = "read" if isinstance(action, Path) else action
         only = [str(path) for path in walk.only]
         request = encode(name, str(self.top), walk.skipped, only, walk.max_entries)
         with closing(_Receiver(walk, action)) as receiver:
-            await self._run(None, iter([string(request + walk.max_bytes.to_bytes(8))]), receiver.take)
+            await self._run(self._reader, iter([string(request + walk.max_bytes.to_bytes(8))]), receiver.take)
         return receiver.listing
 
     async def change(self, changes: Sequence[Change]) -> None:
@@ -86,12 +93,15 @@ async def _send(pieces: Iterator[bytes], write: Callable[[bytes], Awaitable[None
 def _encoded(change: Change) -> Iterator[bytes]:
     head = encode(change.kind, str(change.path))
     if change.kind != "file":
-        yield string(head + encode(str(change.source)))
+        yield string(head + encode(str(change.source) if change.kind == "link" else change.mode))
         return
     with Path(change.source).open("rb") as file:
         status = os.fstat(file.fileno())
         left = status.st_size
-        yield string(head + struct.pack(">IQQ", status.st_mode & 0o777, left, max(int(status.st_mtime), 0)))
+        yield string(
+            head
+            + struct.pack(">IQQ", change.mode or status.st_mode & 0o777, left, max(int(status.st_mtime), 0))
+        )
         while left:
             if not (chunk := file.read(min(left, CHUNK_BYTES))):
                 raise OSError(f"{change.source} changed while it was being copied")

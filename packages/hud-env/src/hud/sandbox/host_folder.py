@@ -56,12 +56,16 @@ class HostFolder(Folder):
             self._give(self._path)
         for change in changes:
             self._change(change)
+            if change.mode:
+                (self._path / change.path).chmod(change.mode)
             yield
 
     def _change(self, change: Change) -> None:
         target = self._path / change.path
-        if change.kind == "folder":
+        if change.kind in ("folder", "empty"):
             self._make_folder(change.path)
+            for child in list(target.iterdir()) if change.kind == "empty" else ():
+                _remove(child)
             return
         is_removal = change.kind in ("remove", "prune")
         if is_removal and not all(_is_folder(self._path / it) for it in change.path.parents):

@@ -12,6 +12,7 @@ __all__ = [
     "HostedRuntime",
     "Job",
     "LocalRuntime",
+    "OracleAgent",
     "Provider",
     "Run",
     "RunError",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from hud.agents.trace import Trace
     from hud.eval.chat import Chat
     from hud.eval.job import Job
+    from hud.eval.kinds.harbor.oracle import OracleAgent
     from hud.eval.providers.docker import DockerRuntime
     from hud.eval.providers.local import LocalRuntime
     from hud.eval.providers.shared import Shared
@@ -60,6 +62,7 @@ else:
         globals(),
         {
             "hud": __all__,  # but for those that follow
+            "hud.eval.kinds.harbor.oracle": ["OracleAgent"],
             "hud.eval.providers.shared": ["Shared"],
             "hud.eval.providers.warm": ["Warm"],
             "hud.eval.stream": ["Stream"],

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
@@ -68,22 +68,31 @@ class Taskset:
         env: str | os.PathLike[str] | Environment | None = None,
         encoding: str | None = None,
         rename: Mapping[str, str | None] | None = None,
+        task_env: Sequence[str] = (),
+        task_allow: Sequence[str] = (),
     ) -> Self:
         """Read the rows of a file or a folder.
 
         Args:
             path: A `.py`, `.json`, `.jsonl`, `.csv`, `.tsv` or `.parquet` file, or a folder. A data file of
-                text may be gzipped, as in `.jsonl.gz`.
+                text may be gzipped, as in `.jsonl.gz`. The folder may be a Harbor task's, or hold such tasks.
             env: The environment whose templates give the columns of a sheet or a data set their types. By
                 default, the env.py beside the file.
             encoding: That of a data file which is not Unicode.
             rename: The argument or field that each of some columns fills, as in `{"problem": "question"}`.
                 None leaves a column out.
+            task_env: The host's variables that Harbor's tasks may read.
+            task_allow: What else they are trusted with, of `"privileged"`, `"capabilities"`, `"devices"`,
+                `"host-mounts"` and `"outside-paths"`.
 
         Raises:
             SourceError: The file is missing, or has a mistake. The message says where.
         """
         rows = read_rows(path, env=env, encoding=encoding, rename=rename)
+        if task_env or task_allow:
+            from hud.eval.task_files.harbor_rows import grant
+
+            grant(rows, task_env, task_allow)
         return cls(stem_of(Path(path).resolve()), rows.tasks)
 
     @classmethod

@@ -52,6 +52,10 @@ class TaskKind:
         """What the row asks for, other than in its `runtime_config`."""
         return None
 
+    def has_solution(self, task: Task) -> bool:
+        """Whether the agent `oracle` can run the row."""
+        return False
+
     def environment_key(self, task: Task) -> Hashable:
         """A value that is equal for rows that can run in one another's environment."""
         return task.env, task.runtime_config and task.runtime_config.model_dump_json()

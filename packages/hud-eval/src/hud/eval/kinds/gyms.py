@@ -53,7 +53,8 @@ class GymKind(TaskKind):
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[Runtime]:
         from hud.eval.kinds.gym.images import authors_fault
-        from hud.eval.kinds.gym.serving import serving_gym
+        from hud.eval.kinds.gym.template import environment_of
+        from hud.eval.kinds.serving import serving
 
         with authors_fault():
             self.check(task)
@@ -64,7 +65,7 @@ class GymKind(TaskKind):
             except EnvironmentFailedError as error:
                 _explain_browser_steps(error, row)
                 raise
-            yield await stack.enter_async_context(serving_gym(gym, row))
+            yield await stack.enter_async_context(serving(environment_of(gym, row), gym.containers))
 
     def grading_files(self, path: Path) -> list[Path]:
         if not (path / "Dockerfile").exists():  # It is a suite's hidden tests.

@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from hud._secrets import secrets_in
 from hud.eval.kinds.base import TaskKind
 from hud.eval.kinds.gyms import GymKind, WebGymKind
+from hud.eval.kinds.harbor.kind import HarborKind
 from hud.protocol.gym import BROWSER, GYM_ENV
+from hud.protocol.harbor import HARBOR_ENV
 from hud.protocol.task import Task
 
-KINDS = {kind.name: kind for kind in (TaskKind(), GymKind(), WebGymKind())}
+KINDS = {kind.name: kind for kind in (TaskKind(), GymKind(), WebGymKind(), HarborKind())}
 
 
 def kind_of(task: Task) -> TaskKind:
     """The kind of the row."""
+    if task.env == HARBOR_ENV:
+        return KINDS[HarborKind.name]
     if task.env != GYM_ENV:
         return KINDS[TaskKind.name]
     return KINDS[WebGymKind.name if task.args["gym"] == BROWSER else GymKind.name]

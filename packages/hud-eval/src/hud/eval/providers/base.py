@@ -32,7 +32,8 @@ class BaseProvider(ABC):
     defaults that are here.
 
     Attributes:
-        task_kinds: The kinds of row that it runs, of `"template"`, `"gym"` and `"web-gym"`. A gym that it
+        task_kinds: The kinds of row that it runs, of `"template"`, `"gym"`, `"web-gym"` and `"harbor"`. A
+            gym that it
             does not list runs on this machine's Docker engine.
     """
 

@@ -39,6 +39,12 @@ def read_rows(
         TaskFileError: The file is of another kind, or its rows are wrong.
     """
     path, name = existing_path(source), os.fspath(source)
+    if path.is_dir():
+        from hud.eval.task_files.harbor_rows import harbor_folders, harbor_rows  # Other sources can skip it.
+
+        # First, so that no Python of a downloaded folder is run.
+        if folders := harbor_folders(path):
+            return harbor_rows(path, folders, name)
     if path.is_dir() or path.suffix.lower() == ".py":
         rows = read_module(source)
         if rows.tasks or not path.is_dir() or not (file := _data_file_in(name)):

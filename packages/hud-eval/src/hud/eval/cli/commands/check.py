@@ -18,10 +18,11 @@ from hud.eval.checking.finding import Finding, Verdict
 from hud.eval.cli.inputs.agents import check_overrides, load_agent, parse_config
 from hud.eval.cli.inputs.provider import choose_provider
 from hud.eval.cli.inputs.repeats import Command
-from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed
+from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed, trust_options
 from hud.eval.cli.render.findings import Findings
 from hud.eval.cli.render.page import count
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
+from hud.eval.kinds.rows import kind_of
 from hud.eval.task_files import Rows
 from hud.eval.task_files.headings import Renames
 
@@ -56,6 +57,7 @@ _REPEATS = 3
 )
 @click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
 @rename_option
+@trust_options
 @click.option("--max-concurrent", default=8, type=_COUNT, metavar="N", help="Rollouts at once (8).")
 @click.option(
     "--timeout",
@@ -81,6 +83,8 @@ def command(
     env_file: str | None,
     encoding: str | None,
     rename: Renames,
+    task_env: tuple[str, ...],
+    task_allow: tuple[str, ...],
     max_concurrent: int,
     timeout: float,
     as_json: bool,
@@ -89,7 +93,8 @@ def command(
     """Find tasks that break, give reward for nothing, can be cheated, or can't be solved.
 
     Every task of SOURCE, by default this folder, is started and then graded with no answer. SOURCE may be
-    docker://IMAGE, for the tasks that the image holds. No job is saved.
+    docker://IMAGE, for the tasks that the image holds. A Harbor task's own solution is run too. No job is
+    saved.
     Exit codes: 0 if every task is sound, 1 if some are not, 2 for bad input, 130 if interrupted.
 
     \b
@@ -102,8 +107,6 @@ def command(
     """
     if math.isnan(max_reward + timeout):
         raise BadInput("--max-reward and --timeout take numbers, not nan")
-    if (pairs or group) and not agent_spec:
-        raise BadInput("--config and --group go with --agent")
     show_logs(verbose=verbose)
     with reserved_stdout() as stdout:
         rows = load_rows(
@@ -115,8 +118,12 @@ def command(
             encoding=encoding,
             rename=rename,
             seed=shuffle_seed(shuffle, seed),
+            task_env=task_env,
+            task_allow=task_allow,
         )
         solutions = _solutions(agent_spec, pairs, rows)
+        if (pairs and not agent_spec) or (group and not solutions):
+            raise BadInput("--config and --group go with --agent")
         checker = Checker(
             choose_provider(runtime, source, env_file, rows),
             max_concurrent,
@@ -138,7 +145,7 @@ def command(
 
             is_interrupted = run_until_interrupted(checker.check(rows.tasks, note))
         verdicts: list[Verdict] = ["cheatable"] if cheats else []
-        if agent_spec:
+        if solutions:
             verdicts += ["unsolvable", "flaky"]
         findings = Findings(
             [found[task.slug] for task in rows.tasks if task.slug in found],
@@ -160,7 +167,8 @@ def _solutions(spec: str | None, pairs: tuple[str, ...], rows: Rows) -> dict[str
             unused = count(len(scripted), "row")
             logger.warning("The validation of %s is unused. To run it, pass --agent validation.", unused)
         if spec is None:
-            return {}
+            solved = [task.slug for task in rows.tasks if kind_of(task).has_solution(task)]
+            return dict.fromkeys(solved, load_agent("oracle", {})) if solved else {}
         check_overrides(agent := load_agent(spec, parse_config(pairs)), rows)
         return dict.fromkeys((task.slug for task in rows.tasks), agent)
     if pairs or not scripted:

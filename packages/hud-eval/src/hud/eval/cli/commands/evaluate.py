@@ -13,7 +13,7 @@ from hud.eval.cli.inputs.agents import check_overrides, config_of_full, load_age
 from hud.eval.cli.inputs.image_names import image_in, runtime_for
 from hud.eval.cli.inputs.provider import choose_provider
 from hud.eval.cli.inputs.repeats import Command
-from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed
+from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed, trust_options
 from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, secret_option
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
@@ -76,6 +76,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 )
 @click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
 @rename_option
+@trust_options
 @click.option(
     "--retries",
     default=0,
@@ -113,6 +114,8 @@ def command(
     env_file: str | None,
     encoding: str | None,
     rename: Renames,
+    task_env: tuple[str, ...],
+    task_allow: tuple[str, ...],
     retries: int,
     agent_timeout: float | None,
     grade_timeout: float,
@@ -126,8 +129,9 @@ def command(
 ) -> None:
     """Run an agent on every task of SOURCE, and print the rewards.
 
-    SOURCE is a .py, .json, .jsonl, .csv, .tsv or .parquet file, a folder, or docker://IMAGE. AGENT is claude,
-    openai, gemini, openai_compatible, null, which does nothing, or FILE.py:NAME.
+    SOURCE is a .py, .json, .jsonl, .csv, .tsv or .parquet file, a folder, a folder of Harbor's tasks, or
+    docker://IMAGE. AGENT is claude, openai, gemini, openai_compatible, FILE.py:NAME, null, which does
+    nothing, or oracle, which runs a Harbor task's own solution.
     The job is saved under HUD_JOBS_DIR (.hud/jobs), and `hud resume` can finish it.
     Exit codes: 0 if every rollout was graded, 1 if some were not, 2 for bad input, 130 if interrupted.
 
@@ -159,6 +163,8 @@ def command(
             encoding=encoding,
             rename=rename,
             seed=shuffle_seed(shuffle, seed),
+            task_env=task_env,
+            task_allow=task_allow,
         )
         with flag.checking():
             provider = flag.around(choose_provider(flag.runtime, source, env_file, rows))

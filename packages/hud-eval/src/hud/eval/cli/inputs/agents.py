@@ -32,10 +32,15 @@ class NullAgent(Agent):
 
 
 def load_agent(spec: str, config: Mapping[str, Any]) -> AgentFunction:
-    """Make the agent that AGENT names: a model, `null` or FILE.py:NAME. Raise `BadInput` if it can't."""
+    """Make the agent that AGENT names: a model, `null`, `oracle` or FILE.py:NAME, or raise `BadInput`."""
     if _is_a_model(spec):
         return _model_agent(spec, config)
-    agent: AgentFunction = NullAgent() if spec == "null" else _from_file(spec)
+    if spec == "oracle":
+        from hud.eval.kinds.harbor.oracle import OracleAgent
+
+        agent: AgentFunction = OracleAgent()
+    else:
+        agent = NullAgent() if spec == "null" else _from_file(spec)
     if config:
         _configure(agent, spec, config)
     return agent
@@ -106,8 +111,8 @@ def _from_file(spec: str) -> Any:
     file, _, name = spec.rpartition(":")
     if not file.lower().endswith(".py") or not name:
         raise BadInput(
-            f"AGENT is {', '.join(ADAPTERS)}, null, or FILE.py:NAME for an agent of your own, not {spec!r}; "
-            "name a model with -m"
+            f"AGENT is {', '.join(ADAPTERS)}, null, oracle, or FILE.py:NAME for an agent of your own, "
+            f"not {spec!r}; name a model with -m"
         )
     with loading(file):
         names = vars(import_source(file)[0])

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -15,6 +15,7 @@ from hud.eval.common.signatures import Signature
 from hud.eval.task_files import Rows, read_rows
 from hud.eval.task_files.headings import Renames
 from hud.protocol.errors import suggest
+from hud.protocol.harbor import Permission
 from hud.protocol.task import Task
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +47,20 @@ def shuffle_options(function: F) -> F:
     return shuffle(click.option("--seed", type=int, metavar="N", help="Of --shuffle (0).")(function))
 
 
+def trust_options(function: F) -> F:
+    """Add `--task-env` and `--task-allow` to a command."""
+    variables = click.option(
+        "--task-env", multiple=True, metavar="NAME", help="A variable that Harbor's tasks may read."
+    )
+    powers = click.option(
+        "--task-allow",
+        multiple=True,
+        type=click.Choice(get_args(Permission)),
+        help="What else Harbor's tasks are trusted with.",
+    )
+    return variables(powers(function))
+
+
 def shuffle_seed(shuffle: bool, seed: int | None) -> int | None:
     """Return the seed to shuffle by, or None to keep the file's order."""
     if seed is not None and not shuffle:
@@ -63,6 +78,8 @@ def load_rows(
     encoding: str | None,
     rename: Renames,
     seed: int | None = None,
+    task_env: Sequence[str] = (),
+    task_allow: Sequence[str] = (),
 ) -> Rows:
     """Read the chosen rows, shuffled if there is a seed. Columns take their types from what serves them."""
     rows = read_source(source, runtime=runtime, env_file=env_file, encoding=encoding, rename=rename)
@@ -72,6 +89,11 @@ def load_rows(
         is_python = rows.environments and not rows.declared_in
         advice = "; list them as `tasks = [...]`" if is_python else ""
         raise BadInput(f"{source} has no tasks{advice}")
+    if task_env or task_allow:
+        from hud.eval.task_files.harbor_rows import grant
+
+        with loading(source):
+            grant(rows, task_env, task_allow)
     if task_ids is not None:
         rows.tasks = _select(rows.tasks, [name.strip() for name in task_ids.split(",") if name.strip()])
     if seed is not None:

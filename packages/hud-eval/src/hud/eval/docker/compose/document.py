@@ -2,7 +2,7 @@
 
 import functools
 import graphlib
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -42,13 +42,23 @@ class Document:
         return service
 
 
-def read_document(project: ComposeProject) -> Document:
-    """Read and check a project's document, or raise `ComposeError`."""
+def read_document(
+    project: ComposeProject,
+    variables: Mapping[str, str] | None = None,
+    with_main: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+) -> Document:
+    """Read and check a project's document, or raise `ComposeError`.
+
+    Args:
+        project: Where the document is.
+        variables: Those to fill in, over the ones of the project's .env file.
+        with_main: Completes the entry of `main`, which the document may then leave out.
+    """
     source = project.document
     try:
         if isinstance(source, dict):
-            return _interpret(source, project.root)
-        return _interpret(_parse(source), source.parent)
+            return _interpret(source, project.root, variables or {}, with_main)
+        return _interpret(_parse(source), source.parent, variables or {}, with_main)
     except ComposeError as error:
         is_named = not isinstance(source, dict) and str(source) in str(error)
         name = "the Compose document" if isinstance(source, dict) else source
@@ -94,8 +104,14 @@ def _parse(path: Path) -> object:
         raise ComposeError(f"bad YAML: {error}") from None
 
 
-def _interpret(source: object, folder: Path | None) -> Document:
-    variables = read_variables(folder / ".env", {}) if folder and (folder / ".env").is_file() else {}
+def _interpret(
+    source: object,
+    folder: Path | None,
+    outer: Mapping[str, str],
+    with_main: Callable[[dict[str, Any]], dict[str, Any]] | None,
+) -> Document:
+    variables = read_variables(folder / ".env", outer) if folder and (folder / ".env").is_file() else {}
+    variables |= outer
     # An extension counts only where an alias brings it in. Deeper down, x- may begin a name.
     source = {key: it for key, it in values.mapping(source).items() if not str(key).startswith("x-")}
     try:
@@ -112,6 +128,8 @@ def _interpret(source: object, folder: Path | None) -> Document:
         return found
 
     entries = section("services", values.mapping)
+    if with_main:
+        entries[MAIN] = with_main(entries.get(MAIN, {}))
     if MAIN not in entries:
         raise ComposeError(
             f"the service that serves the environment must be named {MAIN!r}; "

@@ -84,6 +84,10 @@ class Members:
         await self._prepare(self.main, container)
         self._spawn(self._follow_main(container))
 
+    def container_of(self, name: str) -> Container | None:
+        """Give a service's container, once it has one."""
+        return self._all[name].container
+
     async def until_ready(self) -> None:
         for member in self._all.values():
             await self._until(member.reached[HEALTHY])

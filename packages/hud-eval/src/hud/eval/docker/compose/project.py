@@ -38,25 +38,16 @@ async def served_project(
     `overrides` are fields of the engine's request for `main`, which win over the document's.
     """
     document = await engine.once((Document, repr(project)), partial(_read, project))
-    with _documents_fault():
-        storage = Storage(engine, document.services.values())
-    images = await _images_of(engine, document)
     async with AsyncExitStack() as stack:
-        networks = {
-            name: await stack.enter_async_context(own_network(engine, len(images), is_internal=is_internal))
-            for name, is_internal in document.networks.items()
-        }
-        await stack.enter_async_context(storage.made(images))
-        members = Members(engine, document, images, networks, storage)
-        await stack.enter_async_context(members.running(port))
+        members = await stack.enter_async_context(around_main(engine, document, port))
         ends = time.monotonic() + startup_timeout
         try:
-            with _in_time(members, ends, startup_timeout):
+            with in_time(members, ends, startup_timeout):
                 request = await members.request_for(document.services[MAIN])
             main = served(
                 engine,
-                images[MAIN],
-                _merged(request, overrides),
+                members.main.image,
+                merged(request, overrides),
                 port=port,
                 startup_timeout=max(round(ends - time.monotonic(), 1), 0.1),
                 runtime_config=runtime_config,
@@ -66,7 +57,7 @@ async def served_project(
             )
             runtime = await stack.enter_async_context(main)
             stack.callback(members.disable_fail_fast)
-            with _in_time(members, ends, startup_timeout):
+            with in_time(members, ends, startup_timeout):
                 await members.until_ready()
         except Exception:
             ending = members.main.container and members.main.container.exit
@@ -75,6 +66,23 @@ async def served_project(
                 raise members.failure from None
             raise
         yield _Project(**vars(runtime), members=members)
+
+
+@asynccontextmanager
+async def around_main(engine: Engine, document: Document, port: int) -> AsyncIterator[Members]:
+    """Make a project's networks and volumes, and start each service but `main` as soon as it may."""
+    with _documents_fault():
+        storage = Storage(engine, document.services.values())
+    images = await images_of(engine, document)
+    async with AsyncExitStack() as stack:
+        networks = {
+            name: await stack.enter_async_context(own_network(engine, len(images), is_internal=is_internal))
+            for name, is_internal in document.networks.items()
+        }
+        await stack.enter_async_context(storage.made(images))
+        members = Members(engine, document, images, networks, storage)
+        await stack.enter_async_context(members.running(port))
+        yield members
 
 
 @dataclass(frozen=True)
@@ -97,13 +105,16 @@ class _Project(Served):
 
 
 @contextmanager
-def _in_time(members: Members, ends: float, seconds: float) -> Iterator[None]:
+def in_time(
+    members: Members, ends: float, seconds: float, setting: str = "startup_timeout_s"
+) -> Iterator[None]:
+    """Say which service is late, if the block lasts past the time `ends`."""
     try:
         with Deadline(max(ends - time.monotonic(), 1)):
             yield
     except DeadlinePassedError:
         delay, output = members.delay()
-        message = f"the project was not ready within {seconds:g} s (startup_timeout_s): {delay}"
+        message = f"the project was not ready within {seconds:g} s ({setting}): {delay}"
         raise EnvironmentFailedError(Failure("TimeoutError", message), output) from None
 
 
@@ -120,7 +131,7 @@ def _documents_fault() -> Iterator[None]:
         raise EnvironmentFailedError(Failure("ComposeError", str(error))) from None
 
 
-async def _images_of(engine: Engine, document: Document) -> dict[str, Image]:
+async def images_of(engine: Engine, document: Document) -> dict[str, Image]:
     """Get each service's image. A service may name the image that another builds."""
     services = document.services.values()
     builds = {service.image: service.build for service in services if service.build}
@@ -138,7 +149,8 @@ async def _images_of(engine: Engine, document: Document) -> dict[str, Image]:
             _ = task.cancelled() or task.exception()
 
 
-def _merged(request: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def merged(request: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay fields over a request to create a container. Variables and mounts are laid one by one."""
     variables = {it.partition("=")[0]: it for it in [*request["Env"], *overrides.get("Env", ())]}
     host = {**request["HostConfig"], **overrides.get("HostConfig", {})}
     for key in ("Mounts", "SecurityOpt"):

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from hud._async.tasks import join, uninterrupted
 from hud._secrets import withdraw
@@ -45,6 +45,10 @@ class Engine(Connection):
     def is_local(self) -> bool:
         """Whether it sees this machine's files."""
         return self.endpoint.scheme == "unix"
+
+    async def info(self) -> dict[str, Any]:
+        """Give what the engine says of itself and its machine."""
+        return await self.once(Engine.info, lambda: self.call(self.api.info))
 
     def new_name(self) -> str:
         return f"hud-{self.labels[OWNER][:6]}-{secrets.token_hex(5)}"

@@ -42,6 +42,8 @@ class Status:
         exit_code: That of the image's own command, once it has ended.
         unstarted: Why that command could not be run.
         unfenced: Why its servers could not be kept to its loopback.
+        is_alone: Whether the guest is surely its only process.
+        is_asleep: Whether one of its processes is `sleep infinity`.
     """
 
     ports: set[int] = field(default_factory=set)
@@ -49,6 +51,8 @@ class Status:
     exit_code: int | None = None
     unstarted: str = ""
     unfenced: str = ""
+    is_alone: bool = False
+    is_asleep: bool = False
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
@@ -61,6 +65,8 @@ class Status:
             int(last["exited"]) if "exited" in last else None,
             last.get("unstarted", ""),
             last.get("unfenced", ""),
+            "alone" in last,
+            "asleep" in last,
         )
 
 
@@ -90,6 +96,7 @@ class AttachedContainer(GuestSandbox):
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
         )
         self.limits = limits
+        self.is_cut_off = False
         self.companions = itertools.count(1)
         self._noted = Tail()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
@@ -141,6 +148,12 @@ class AttachedContainer(GuestSandbox):
     async def end_processes(self) -> None:
         await self._insist("end")
 
+    async def set_cut_off(self, is_cut_off: bool) -> None:
+        """Take the network from a fenced container, or give it back. Its guest can still be reached."""
+        if is_cut_off != self.is_cut_off:
+            await self._insist("cut-off", is_cut_off)
+            self.is_cut_off = is_cut_off
+
     async def shell(self) -> str | None:
         """Give the path of bash, or else of sh, if the image has one."""
         return next(iter((await self.which(["bash", "sh"])).values()), None)
@@ -191,14 +204,14 @@ class AttachedContainer(GuestSandbox):
             self._lost.set_result(ContainerLostError(str(end or f"the container can't be reached: {error}")))
         return self._lost.result()
 
-    async def _insist(self, request: str) -> list[str]:
+    async def _insist(self, *request: Field) -> list[str]:
         """The guest refuses while the agent holds every process, and soon ends those by itself."""
         give_up_at = time.monotonic() + _CROWDED_SECONDS
         while time.monotonic() < give_up_at:
             with suppress(RefusedError):
-                return await self.ask(request)
+                return await self.ask(*request)
             await asyncio.sleep(_POLL_SECONDS)
-        return await self.ask(request)
+        return await self.ask(*request)
 
     async def _never_listened(
         self, missing: Sequence[int], status: Status, seconds: float | None

@@ -41,7 +41,7 @@ class Limits:
 
     @classmethod
     async def of(cls, engine: Engine, host_config: Mapping[str, Any]) -> Self:
-        info = await engine.once(Limits.of, lambda: engine.call(engine.api.info))
+        info = await engine.info()
         size = (host_config.get("StorageOpt") or {}).get("size")
         return cls(
             host_config.get("Memory", 0) >> 20 or None,

@@ -3,8 +3,9 @@
 import asyncio
 import secrets
 import shlex
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -26,6 +27,23 @@ _POLL_SECONDS = 0.005
 _INITS = ("init", "s6-svscan", "systemd")
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What only some attached containers need.
+
+    Attributes:
+        request: Fields of the engine's request. Those that an image has too take the place of its own.
+        prepare: What to do between its creation and its start.
+        private: With a `PidMode`, the folders that it has to itself among the other container's files.
+        is_cut_off: Whether it starts with no network. Only a fenced one can.
+    """
+
+    request: Mapping[str, Any] = field(default_factory=dict)
+    prepare: Callable[[Container], Awaitable[None]] | None = None
+    private: Sequence[str] = ()
+    is_cut_off: bool = False
+
+
 @asynccontextmanager
 async def attached(
     engine: Engine,
@@ -35,6 +53,7 @@ async def attached(
     host_config: Mapping[str, Any] | None = None,
     beside: AttachedContainer | None = None,
     is_fenced: bool = True,
+    extras: Extras | None = None,
 ) -> AsyncIterator[AttachedContainer]:
     """A container that runs the image's command, outlives it, and is removed on exit.
 
@@ -42,13 +61,16 @@ async def attached(
     only on its loopback.
     """
     token, port = secrets.token_hex(16), _PORT - next(beside.companions) if beside else _PORT
-    is_fenced = is_fenced and not beside
+    is_fenced, extras = is_fenced and not beside, extras or Extras()
+    image = replace(image, config={**image.config, **extras.request})
     argv = [*(image.config.get("Entrypoint") or ()), *(image.config.get("Cmd") or ())]
     variables = dict(it.partition("=")[::2] for it in image.config.get("Env") or ()) | dict(env or {})
     is_init = bool(argv) and PurePosixPath(argv[0]).name in _INITS
     user = image.config.get("User") or ""
     program, limits = await program_for(engine), await Limits.of(engine, host_config or {})
-    config = _config(variables, {**limits.defaults(), **(host_config or {})}, beside, is_fenced)
+    config = {**extras.request} | _config(
+        variables, {**limits.defaults(), **(host_config or {})}, beside, is_fenced
+    )
 
     async with AsyncExitStack() as stack:
         ports, has_quota = [] if beside else [port], bool(limits.storage_mb)
@@ -63,14 +85,21 @@ async def attached(
             has_quota = False
             container = await stack.enter_async_context(created(engine, image, config, ports=ports))
         plan = encode(token, port, not beside, is_fenced, is_init, "HOME" in variables, user, argv)
-        plan += encode(limits.storage_mb or 0, has_quota)
+        # The watch on the disk must not empty a file of the host's.
+        is_bound = any(
+            it["Type"] == "bind" and not it["ReadOnly"] for it in config["HostConfig"].get("Mounts", ())
+        )
+        plan += encode(limits.storage_mb or 0, has_quota or is_bound, extras.private, extras.is_cut_off)
         await engine.call(engine.api.put_archive, container.name, "/", archive_of(program, plan))
+        if extras.prepare:
+            await extras.prepare(container)
         await container.start()
         if beside:
             way = beside.guest.route("dial", port)
         else:
             way = "127.0.0.1", await _reach(container, stack), []
         sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv, limits)
+        sandbox.is_cut_off = extras.is_cut_off
         await _greet(sandbox)
         yield sandbox
 
@@ -79,11 +108,11 @@ def _config(
     variables: Mapping[str, str], given: Mapping[str, Any], beside: AttachedContainer | None, is_fenced: bool
 ) -> dict[str, Any]:
     host = {
-        # The image's `sudo` and `su` are to work as they do under `docker run`.
-        "SecurityOpt": ["no-new-privileges=false"],
         **given,
+        # The image's `sudo` and `su` are to work as they do under `docker run`.
+        "SecurityOpt": ["no-new-privileges=false", *given.get("SecurityOpt", ())],
         "Init": False,
-        # The guest gives this up before anything of the image runs.
+        # The guest withholds this from all that it starts.
         "CapAdd": [*given.get("CapAdd", ()), *(["NET_ADMIN"] if is_fenced else [])],
         # Raw sockets could divert the traffic of the other containers on the bridge, with their tokens.
         "CapDrop": [*given.get("CapDrop", ()), "NET_RAW"],

@@ -46,7 +46,7 @@ class GymArtifacts:
                 saved = await _save_changes(folder, self._before[folder], copy, room)
             else:
                 saved = await folder.walk(Walk(max_entries=entries, max_bytes=room), copy)
-                await _make_links(saved, saved, folder.top, copy, saved.left_out)
+                await make_links(saved, saved, folder.top, copy, saved.left_out)
             room, entries = room - size_of(saved), max(entries - len(saved), 0)
             left_out.update({folder.top.name / path: reason for path, reason in saved.left_out.items()})
         return copies, left_out
@@ -57,7 +57,7 @@ async def _save_changes(folder: Folder, before: Listing, copy: Path, max_bytes: 
     files.mkdir(parents=True)
     saved = await folder.visit([*changes.written, *changes.new_folders], files, max_bytes)
     saved.left_out.update(changes.listing.left_out)
-    await _make_links(saved, changes.listing, folder.top, files, saved.left_out)
+    await make_links(saved, changes.listing, folder.top, files, saved.left_out)
     # A file that can't be copied counts as deleted, so that spoiling one never brings back the original.
     deleted = {*changes.deleted, *(it for it in changes.written if it in saved.left_out and it in before)}
     # So does whatever a copy could not simply be written over.
@@ -68,9 +68,11 @@ async def _save_changes(folder: Folder, before: Listing, copy: Path, max_bytes: 
     return saved
 
 
-async def _make_links(
+async def make_links(
     paths: Iterable[PurePosixPath], listing: Listing, top: PurePosixPath, copy: Path, left_out: LeftOut
 ) -> None:
+    """Make, in a saved copy, those links among `paths` that stay within it."""
+
     def make() -> None:
         for path in (it for it in paths if it in listing and listing[it].is_link):
             if (target := listing.link_within(path, top)) is None:

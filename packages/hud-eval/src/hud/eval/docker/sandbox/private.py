@@ -1,0 +1,41 @@
+"""A second sandbox among a container's files and processes, with folders that those processes can't reach."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from hud.eval.docker.sandbox.container import AttachedContainer
+from hud.eval.docker.sandbox.starting import Extras, attached
+
+# What its commands need in order to run as the container's own would.
+_INHERITED = (
+    "NanoCpus",
+    "Memory",
+    "MemorySwap",
+    "DeviceRequests",
+    "Devices",
+    "Ulimits",
+    "GroupAdd",
+    "CapAdd",
+)
+# The guest gives up the first two before any command runs. The last marks its commands.
+_CAPABILITIES = ("SYS_ADMIN", "SYS_PTRACE", "LEASE")
+
+
+@asynccontextmanager
+async def with_private_folders(
+    main: AttachedContainer, folders: Sequence[str]
+) -> AsyncIterator[AttachedContainer]:
+    """Start one beside `main`, where each of `folders` must exist. In it they are empty at first."""
+    theirs = (await main.container.inspect())["HostConfig"]
+    host = {key: theirs[key] for key in _INHERITED if theirs.get(key)}
+    host |= {
+        "PidMode": f"container:{main.container.name}",
+        "CapAdd": [*host.get("CapAdd", ()), *_CAPABILITIES],
+        "SecurityOpt": ["apparmor=unconfined"],  # Docker's profile forbids mounts.
+    }
+    extras = Extras({"Entrypoint": [], "Cmd": []}, private=folders)
+    engine = main.container.engine
+    async with attached(
+        engine, main.image, env=main.env, host_config=host, is_fenced=False, extras=extras
+    ) as it:
+        yield it

@@ -1,0 +1,234 @@
+"""Starting a task's containers: `main`, which has the guest, and any sidecars."""
+
+import asyncio
+import shlex
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from hud._advice import warn_once
+from hud._async.deadline import deadlines_paused
+from hud._async.tasks import in_thread
+from hud.eval.docker.compose.document import Document
+from hud.eval.docker.compose.members import Members
+from hud.eval.docker.compose.project import around_main, images_of, in_time, merged
+from hud.eval.docker.containers.resources import host_config
+from hud.eval.docker.engine.engine import Engine
+from hud.eval.docker.images.context import Build
+from hud.eval.docker.images.image import Image, get_image
+from hud.eval.docker.sandbox import AttachedContainer, attached
+from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.starting import Extras
+from hud.eval.kinds.harbor.config import MAIN, HealthCheck, NetworkMode
+from hud.eval.kinds.harbor.folder import DOCKERFILE, Definition
+from hud.eval.kinds.harbor.trust import Trust
+from hud.protocol.runtime_config import RuntimeResources
+from hud.sandbox.base import ProcessResult
+from hud.sandbox.folder import Change, copy_of
+from hud.sandbox.guest_folder import GuestFolder
+
+ROOT = "0:0"
+
+_LOGS = [PurePosixPath("logs", name) for name in ("agent", "artifacts", "verifier")]
+_SLEEP = ["sh", "-c", "sleep infinity"]
+_ENTRYPOINT_SECONDS = 10
+_POLL_SECONDS = 0.02
+_SHOWN_CHARACTERS = 4000
+# The fields of Docker's health check, which are in nanoseconds.
+_DOCKERS_TIMES = {"Interval": "interval_sec", "Timeout": "timeout_sec", "StartPeriod": "start_period_sec"}
+
+
+@dataclass(frozen=True)
+class Containers:
+    """A task's running containers.
+
+    Attributes:
+        main: The one that the agent or the tests work in.
+        shell: The path of bash there, or else of sh.
+        members: Its Compose project, if it has one.
+    """
+
+    main: AttachedContainer
+    shell: str
+    members: Members | None
+
+    async def run(
+        self, line: str, user: str | None, seconds: float | None, env: Mapping[str, str] | None = None
+    ) -> ProcessResult:
+        """Run a line of shell in the working folder, as `user` or else as the image's."""
+        return await self.main.run(
+            [self.shell, "-c", line], user=user or self.main.user, env=env, timeout=seconds
+        )
+
+    async def set_network(self, *modes: NetworkMode | None) -> None:
+        """Keep to the first of these that is given."""
+        await self.main.set_cut_off(next(filter(None, modes), None) == "no-network")
+
+    async def put(self, changes: list[Change]) -> None:
+        """Make changes as root, by their paths from `/`."""
+        await GuestFolder(self.main, "/", ROOT).change(changes)
+
+    async def upload_to_workdir(self, folder: Path) -> None:
+        """Copy a folder's files into the working folder."""
+        copy = await in_thread(lambda: list(copy_of(folder, PurePosixPath(), follows_links=True)))
+        await GuestFolder(self.main, self.main.cwd, ROOT).change(copy)
+
+    async def until_healthy(self, check: HealthCheck | None) -> None:
+        """Repeat a check until it passes, or raise once it has failed too often."""
+        began, failures = time.monotonic(), 0
+        while check and (result := await self.run(check.command, None, check.timeout_sec)).returncode != 0:
+            is_starting = time.monotonic() - began < check.start_period_sec
+            if (failures := failures + (not is_starting)) >= max(check.retries, 1):
+                message = (
+                    f"the health check {check.command!r:.200} failed {failures} times: it {ending_of(result)}"
+                )
+                raise failure("Unhealthy", message, self.main.output() + output_of(result))
+            await asyncio.sleep(check.start_interval_sec if is_starting else check.interval_sec)
+
+
+class Starter:
+    """Starts the containers of one rollout. `resources` are the row's, which replace the task's."""
+
+    def __init__(self, engine: Engine, trust: Trust, resources: RuntimeResources | None) -> None:
+        self._engine, self._trust, self._resources = engine, trust, resources
+
+    async def image(self, definition: Definition) -> Image:
+        """Get all the images of a definition, and give that of `main`."""
+        seconds = definition.settings.build_timeout_sec
+        try:
+            with deadlines_paused():
+                async with asyncio.timeout(seconds):
+                    if definition.has_compose:
+                        return (await images_of(self._engine, self._trust.document(definition)))[MAIN]
+                    source = definition.settings.docker_image or Build(definition.folder, DOCKERFILE)
+                    return await get_image(self._engine, source)
+        except TimeoutError:
+            message = f"the image of {definition.folder} took over {seconds:g} s (build_timeout_sec)"
+            raise failure("TimeoutError", message) from None
+
+    @asynccontextmanager
+    async def running(
+        self, definition: Definition, *, has_own_files: bool = True
+    ) -> AsyncIterator[Containers]:
+        """Yield once they are healthy. With `has_own_files`, a prebuilt image is given the folder's files."""
+        image, settings = await self.image(definition), definition.settings
+        request = {
+            "Env": [f"{name}={value}" for name, value in self._trust.variables(settings.env).items()],
+            "HostConfig": await self._limits(self._resources or settings.resources),
+        } | ({"WorkingDir": settings.workdir} if settings.workdir else {})
+        async with AsyncExitStack() as stack:
+            if definition.has_compose:
+                document = self._trust.document(definition)
+                containers = await self._project(stack, document, request, settings.build_timeout_sec)
+            else:
+                containers = await self._main(
+                    stack, image, request, None, settings.network_mode == "no-network"
+                )
+            await containers.put([Change("folder", it, mode=0o777) for it in _LOGS])
+            is_bare = not (definition.has_compose or definition.has_dockerfile)
+            if has_own_files and is_bare and definition.folder.is_dir():
+                await containers.upload_to_workdir(definition.folder)
+            await containers.until_healthy(settings.healthcheck)
+            yield containers
+
+    async def _project(
+        self, stack: AsyncExitStack, document: Document, request: dict[str, Any], seconds: float
+    ) -> Containers:
+        members = await stack.enter_async_context(around_main(self._engine, document, 0))
+        ends = time.monotonic() + seconds
+        try:
+            with in_time(members, ends, seconds, "build_timeout_sec"):
+                request = merged(await members.request_for(document.services[MAIN]), request)
+                containers = await self._main(stack, members.main.image, request, members)
+                await members.until_ready()
+        except Exception:
+            if members.failure and members.culprit:
+                raise members.failure from None
+            raise
+        # The task may be to stop a sidecar, and an agent could do so to escape a 0.
+        members.disable_fail_fast()
+        return containers
+
+    async def _main(
+        self,
+        stack: AsyncExitStack,
+        image: Image,
+        given: dict[str, Any],
+        members: Members | None,
+        is_cut_off: bool = False,
+    ) -> Containers:
+        request = dict(given)
+        host, variables = request.pop("HostConfig"), dict(it.partition("=")[::2] for it in request.pop("Env"))
+        # With no entrypoint to run it, the guest itself keeps the container up.
+        has_entrypoint = any(request.get("Entrypoint", image.config.get("Entrypoint")) or ())
+        request.setdefault("Cmd", _SLEEP if has_entrypoint else [])
+        request |= {} if has_entrypoint else {"Entrypoint": []}
+        extras = Extras(request, members.prepare_main if members else None, is_cut_off=is_cut_off)
+        main = await stack.enter_async_context(
+            attached(
+                self._engine, image, env=variables, host_config=host, is_fenced=not members, extras=extras
+            )
+        )
+        if not (shell := await main.shell()):
+            raise failure("NoShell", f"{image.name} has neither bash nor sh")
+        containers = Containers(main, shell, members)
+        await _until_started(main)
+        await containers.until_healthy(
+            _dockers_check(image.config.get("Healthcheck"), given.get("Healthcheck"))
+        )
+        return containers
+
+    async def _limits(self, resources: RuntimeResources) -> dict[str, Any]:
+        update: dict[str, Any] = {}
+        if resources.gpu and resources.gpu.type:
+            warn_once("Docker gives whichever GPUs its machine has, so a task's gpu_types are not checked")
+            update["gpu"] = resources.gpu.model_copy(update={"type": None})
+        if resources.cpu and resources.cpu > (most := (await self._engine.info())["NCPU"]):
+            warn_once(f"some tasks ask for more than this engine's {most} processors, and get those")
+            update["cpu"] = most
+        return host_config(resources.model_copy(update=update))
+
+
+def ending_of(result: ProcessResult) -> str:
+    """Say how a command ended, as the end of a sentence."""
+    return "timed out" if result.timed_out else f"exited with code {result.returncode}"
+
+
+def output_of(result: ProcessResult) -> str:
+    """Give the end of what a command printed."""
+    return (result.stdout + result.stderr).decode(errors="replace")[-_SHOWN_CHARACTERS:]
+
+
+async def _until_started(main: AttachedContainer) -> None:
+    """Give an entrypoint time to start its servers. Few tasks have a health check that says when it has."""
+    if not main.argv:
+        return
+    give_up_at = time.monotonic() + _ENTRYPOINT_SECONDS
+    while (status := await main.status()).exit_code is None and time.monotonic() < give_up_at:
+        if status.is_asleep:
+            break
+        await asyncio.sleep(_POLL_SECONDS)
+    if status.exit_code:
+        await main.container.wait(0.25)  # Its last words come by way of the engine.
+        raise failure("ContainerExited", f"its entrypoint exited with code {status.exit_code}", main.output())
+    await main.settle()
+
+
+def _dockers_check(*layers: Mapping[str, Any] | None) -> HealthCheck | None:
+    """Give an image's or a service's own check, which the engine doesn't run in an attached container."""
+    fields = {key: value for layer in layers for key, value in (layer or {}).items() if value}
+    kind, *words = fields.get("Test") or ["NONE"]
+    if kind == "NONE":
+        return None
+    times = {"interval_sec": 30} | {
+        name: fields[key] / 1e9 for key, name in _DOCKERS_TIMES.items() if key in fields
+    }
+    # Docker makes its first try after one interval. Until its last, tries may as well be quick.
+    patience = times.pop("start_period_sec", 0) + times["interval_sec"] * fields.get("Retries", 3)
+    command = words[0] if kind == "CMD-SHELL" else shlex.join(words)
+    return HealthCheck(
+        command=command, start_period_sec=patience, start_interval_sec=0.25, retries=1, **times
+    )

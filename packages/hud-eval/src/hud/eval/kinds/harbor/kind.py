@@ -1,0 +1,70 @@
+"""The kind of a row that names a Harbor task's folder."""
+
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from hud._secrets import secrets_in_variables
+from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.kinds.base import TaskKind
+from hud.protocol.harbor import HarborRow
+from hud.protocol.runtime import Runtime
+from hud.protocol.runtime_config import RuntimeResources
+from hud.protocol.task import Task
+
+
+class HarborKind(TaskKind):
+    """The kind of a row whose `args` are a `HarborRow`."""
+
+    name = "harbor"
+    title = "the task"
+    is_self_contained = True
+
+    def check(self, task: Task) -> None:
+        from hud.eval.kinds.harbor.checks import check_task
+        from hud.eval.kinds.harbor.folder import TaskFolder
+        from hud.eval.kinds.harbor.trust import Trust
+
+        row, config = HarborRow.model_validate(task.args), task.runtime_config
+        if config and (config.image or config.compose):
+            raise UnsupportedConfigError(
+                f"{task.slug} runs its own image, so its runtime_config can't name one"
+            )
+        folder = TaskFolder(row.path)
+        try:
+            check_task(folder, Trust(row))
+        except ValueError as error:
+            raise ValueError(f"{task.slug} can't run: {error}") from None
+
+    @asynccontextmanager
+    async def open(self, task: Task) -> AsyncIterator[Runtime]:
+        from hud.eval.kinds.gym.images import authors_fault
+        from hud.eval.kinds.harbor.trial import serving_trial
+
+        with authors_fault():
+            self.check(task)
+        async with serving_trial(task) as runtime:
+            yield runtime
+
+    def grading_files(self, path: Path) -> list[Path]:
+        files = [path / "task.toml", path / "instruction.md"]
+        files += [path / "environment" / name for name in ("Dockerfile", "docker-compose.yaml")]
+        files += [it for name in ("tests", "steps") for it in sorted((path / name).rglob("*"))]
+        return [it for it in files if "__pycache__" not in it.parts]
+
+    def secrets(self, task: Task) -> Iterator[tuple[str, str]]:
+        return secrets_in_variables([(name, None) for name in task.args.get("task_env", ())])
+
+    def resources(self, task: Task) -> RuntimeResources | None:
+        from hud.eval.kinds.harbor.folder import TaskFolder
+
+        return TaskFolder(Path(task.args["path"])).config.environment.resources
+
+    def has_solution(self, task: Task) -> bool:
+        from hud.eval.kinds.harbor.folder import TaskFolder
+
+        folder = TaskFolder(Path(task.args["path"]))
+        return all(folder.has(step, "solution", "solve.sh") for step in folder.steps)
+
+    def environment_key(self, task: Task) -> Hashable:
+        return super().environment_key(task), task.args["path"]

@@ -1,0 +1,150 @@
+"""One rollout of a Harbor task, as the template of an environment in this process."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from hud._async.tasks import in_thread
+from hud._process import temp_dir
+from hud.environment import Turn
+from hud.environment.env import Environment
+from hud.environment.internals import internals_of
+from hud.eval.docker.engine.engine import shared_engine
+from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.shell import serving_shell
+from hud.eval.kinds.gym.incidents import GymIncidents
+from hud.eval.kinds.harbor.artifacts import take_artifacts
+from hud.eval.kinds.harbor.config import Step
+from hud.eval.kinds.harbor.containers import Containers, Starter, ending_of, output_of
+from hud.eval.kinds.harbor.folder import TaskFolder
+from hud.eval.kinds.harbor.kept import KeptFiles
+from hud.eval.kinds.harbor.oracle import serving_solution
+from hud.eval.kinds.harbor.rewards import Rewards, is_enough, mean_of, reward_of
+from hud.eval.kinds.harbor.trust import Trust
+from hud.eval.kinds.harbor.verifier import Verifier, with_script
+from hud.eval.kinds.serving import agents_turn, serving, unless_lost
+from hud.protocol.harbor import HARBOR_ENV, HARBOR_TEMPLATE, HarborRow
+from hud.protocol.runtime import Runtime
+from hud.protocol.task import Task
+from hud.sandbox.folder import Change
+
+_SOLUTION = PurePosixPath("solution")
+_NO_LIMIT_SECONDS = 10**9
+
+
+@asynccontextmanager
+async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
+    """Start the containers of a row that has been checked, and serve its one template."""
+    row = HarborRow.model_validate(task.args)
+    folder, trust = TaskFolder(row.path), Trust(row)
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(shared_engine())
+        starter = Starter(engine, trust, task.runtime_config.resources if task.runtime_config else None)
+        containers = await stack.enter_async_context(starter.running(folder.environment))
+        scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
+        await (verifier := Verifier(folder, trust, starter, scratch)).prepare(containers)
+        trial = _Trial(task, folder, trust, containers, verifier, scratch)
+        shell = await stack.enter_async_context(serving_shell(containers.main))
+        solution = await stack.enter_async_context(serving_solution(trial.solve))
+        env = Environment(HARBOR_ENV, capabilities=[*filter(None, [shell]), solution])
+        internals_of(env).reporters.append(trial.incidents)
+        env.template(id=HARBOR_TEMPLATE)(trial.play)
+        yield await stack.enter_async_context(serving(env, [containers.main]))
+
+
+class _Trial:
+    def __init__(
+        self,
+        task: Task,
+        folder: TaskFolder,
+        trust: Trust,
+        containers: Containers,
+        verifier: Verifier,
+        scratch: Path,
+    ) -> None:
+        self.incidents = GymIncidents([containers.main], [])
+        self._folder, self._trust, self._containers = folder, trust, containers
+        self._verifier, self._scratch = verifier, scratch
+        self._step = folder.steps[0]
+        # A limit that the user has set in place of the first step's holds for every step.
+        limit = (task.agent_config or {}).get("timeout_seconds")
+        self._users_limit = limit if limit != self._step.agent.timeout_sec else None
+        self._kept = KeptFiles()
+        self._left_out: list[str] = []
+
+    async def play(self, **args: Any) -> AsyncGenerator[Any, Any]:
+        """The template, which has the agent take each step in turn."""
+        main, results = [self._containers.main], dict[str, Rewards]()
+        for step in self._folder.steps:
+            async with unless_lost(main):
+                await self._begin(step)
+            prompt, seconds = self._folder.instruction(step), self._users_limit or step.agent.timeout_sec
+            async with agents_turn(main):
+                yield (
+                    Turn(prompt, fresh=True, timeout_seconds=seconds or _NO_LIMIT_SECONDS)
+                    if results
+                    else prompt
+                )
+            async with unless_lost(main):
+                results[step.name] = await self._grade(step)
+            if not is_enough(results[step.name], step.min_reward):
+                break
+        is_mean = self._folder.config.multi_step_reward_strategy == "mean"
+        rewards = mean_of(list(results.values())) if is_mean else results[step.name]
+        info: dict[str, Any] = {"rewards": rewards} | ({"steps": results} if step.name else {})
+        info |= {"left_out": self._left_out} if self._left_out else {}
+        yield {"score": reward_of(rewards), "info": info, "files": self._kept.files}
+
+    async def solve(self) -> dict[str, Any]:
+        """Run the current step's solution as the agent's user, and say how it ended."""
+        folder, step = self._folder, self._step
+        if not folder.has(step, "solution", "solve.sh"):
+            raise FileNotFoundError(f"there is no {folder.own(step, 'solution/solve.sh')}")
+        env = {"DEBIAN_FRONTEND": "noninteractive"} | self._trust.variables(folder.config.solution.env)
+        files = await in_thread(
+            lambda: list(with_script(folder.layers(step, "solution")[-1:], _SOLUTION, "solve.sh"))
+        )
+        await self._containers.put([Change("empty", _SOLUTION), *files])
+        result = await self._containers.run(f"(/{_SOLUTION}/solve.sh) 2>&1", step.agent.user, None, env)
+        return {"exit_code": result.returncode, "output": output_of(result)}
+
+    async def _begin(self, step: Step) -> None:
+        containers, workdir = self._containers, self._folder.own(step, "workdir")
+        self._step, containers.main.default_user = step, step.agent.user
+        await containers.set_network(usual := self._folder.config.environment.network_mode)
+        if step.name and workdir.is_dir():
+            await containers.upload_to_workdir(workdir)
+            if (workdir / "setup.sh").is_file():
+                result = await containers.run(f"{containers.shell} ./setup.sh", step.agent.user, None)
+                if result.returncode != 0:
+                    raise failure(
+                        "SetupFailed",
+                        f"setup.sh of the step {step.name} {ending_of(result)}: {output_of(result)}",
+                    )
+        await containers.until_healthy(step.healthcheck)
+        await containers.set_network(step.agent.network_mode, usual)
+        await containers.main.spare_running_processes()
+
+    async def _grade(self, step: Step) -> Rewards:
+        containers, scratch = self._containers, self._scratch / "steps" / step.name
+        await (
+            self.incidents.incidents()
+        )  # The guest answers once it has dealt with any limit that was passed.
+        taken = await take_artifacts(containers, step.artifacts, step.verifier.collect, scratch / "artifacts")
+        if step.verifier.is_separate:
+            if step is self._folder.steps[-1]:
+                await containers.main.end_processes()
+            rewards = await self._verifier.run_separate(step, taken, scratch / "verifier")
+        else:
+            rewards = await self._verifier.run_shared(step, containers, scratch / "verifier")
+
+        def keep() -> None:
+            self._kept.add(scratch / "verifier", PurePosixPath(step.name, "verifier"))
+            for artifact, copy in taken.copies:
+                name = (artifact.destination or artifact.source).lstrip("/")
+                self._kept.add(copy, PurePosixPath(step.name, "artifacts", name))
+
+        await in_thread(keep)
+        self._left_out += taken.left_out.summary()
+        return rewards
