@@ -17,7 +17,7 @@ SUITES = {
     "jobs": 5,
     "containers": 3,
     "gyms": 3,
-    "harbor": 3,
+    "harbor": 2,
     "models": 3,
     "viewer": 5,
     "cluster": 7,

@@ -120,7 +120,7 @@ def test_the_text_shows_what_was_done_and_how_to_close_the_hole(weak_tasks):
     assert result.stdout.endswith("2 tasks: 1 ok, 0 broken, 0 with reward for nothing, 1 cheatable\n")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 async def test_no_cheat_uses_a_shell_that_is_not_isolated_or_whose_files_last(check, write, tmp_path):
     def obstacle(source, *arguments, **options):
         return check(source, "--cheats", "--task-ids=runner", *arguments, **options)["runner"][

@@ -109,7 +109,7 @@ HOSTILE = ENDINGS | {
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(it, marks=() if it in ("locked", "pipe") else pytest.mark.slow) for it in HOSTILE]
+    "name", [pytest.param(it, marks=() if it == "locked" else pytest.mark.slow) for it in HOSTILE]
 )
 async def test_ending_the_tests_early_scores_0(name, suite):
     act, reason = HOSTILE[name]
@@ -118,6 +118,7 @@ async def test_ending_the_tests_early_scores_0(name, suite):
     assert name == "locked" or reason in run.evaluation["info"]["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "phase", "message"),
     [
@@ -223,6 +224,7 @@ async def test_an_agent_that_passes_its_disk_is_stopped_and_graded_on_the_rest(f
     assert run.reward == 1 and "50 MB (resources.storage_mb)" in run.error.message
 
 
+@pytest.mark.slow
 async def test_an_agent_within_its_disk_is_not_blamed_for_a_neighbours_writing(tmp_path):
     async def agent(run):
         await typing("head -c 30M /dev/zero > /tmp/mine")(run)

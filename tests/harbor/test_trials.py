@@ -16,7 +16,7 @@ from tests.support.programs import hud
 
 pytestmark = [pytest.mark.usefixtures("scope"), pytest.mark.timeout(600)]
 
-QUICK = ("users", "sidecar", "separate", "steps")
+QUICK = ("users", "sidecar", "separate")
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ while True:
 """
 
 
-@pytest.mark.parametrize("user", ["root", "daemon"])
+@pytest.mark.parametrize("user", ["root", pytest.param("daemon", marks=pytest.mark.slow)])
 async def test_a_process_that_is_left_can_neither_read_the_tests_nor_write_the_reward(user, play):
     test = f"""
         sleep 1; touch /tmp/testing; until test -e /tmp/tried; do sleep 0.1; done; sleep 0.3
