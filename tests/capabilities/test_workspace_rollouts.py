@@ -61,7 +61,7 @@ def test_declaring_makes_nothing(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("declare", "cause"),
     [
-        (lambda: Workspace(allowed_hosts=["a"]), "'allowed_hosts' is not provided"),
+        (lambda: Workspace(peers=["a"]), "'peers' is not provided"),
         (lambda: Workspace(netwrok=True), "did you mean 'network'"),
         (lambda: Workspace("a", seed="b"), "root or seed"),
         (lambda: Workspace(network="no"), "True or False"),

@@ -1,73 +1,78 @@
 """A task's network, tried only against a server in a container of the test's own."""
 
-import json
+# ruff: noqa: F811
 
 import pytest
 
 from hud import Taskset
 from hud.eval import OracleAgent
 from tests.containers.engines import scope  # noqa: F401
-from tests.harbor.tasks import Sample, script
-from tests.support.engine import base_image
-from tests.support.waiting import eventually
+from tests.harbor.tasks import GET, SIDECAR, Sample, script
+from tests.network.servers import CLOSED, LISTED, OPEN, PROBE, outside_server, refused
 
 pytestmark = pytest.mark.timeout(600)
+slow = pytest.mark.slow
 
-SERVER = """
-import socket
-tcp, udp = socket.create_server(("", 7000)), socket.socket(type=socket.SOCK_DGRAM)
-udp.bind(("", 7000))
-print("ready", flush=True)
-while True:
-    udp.sendto(*udp.recvfrom(9))
-"""
-# It prints how many of its ways reach the server, and fails if its own loopback doesn't work.
-PROBE = """
-import contextlib, itertools, socket, sys
-socket.create_connection((own := socket.create_server(("127.0.0.1", 0))).getsockname())
-ways = 0
-for kind, port in itertools.product([socket.SOCK_STREAM, socket.SOCK_DGRAM], [0, 65535]):
-    with contextlib.suppress(OSError), socket.socket(type=kind) as it:
-        it.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        it.settimeout(5)
-        port and it.bind(("", port))
-        it.connect((sys.argv[1], 7000))
-        ways += it.send(b"x") and (kind == socket.SOCK_STREAM or it.recv(1) == b"x")
-print(ways)
-"""
 NONE, PUBLIC = 'network_mode = "no-network"', 'network_mode = "public"'
+LIST = 'network_mode = "allowlist"\nallowed_hosts = ["ADDRESS"]'
 
 
-@pytest.fixture
-async def address(scope):  # noqa: F811
-    name = scope.docker("run", "--detach", base_image(), "python3", "-c", SERVER).strip()
-    try:
-        await eventually(lambda: "ready" in scope.docker("logs", name))
-        yield json.loads(scope.docker("inspect", name))[0]["NetworkSettings"]["Networks"]["bridge"][
-            "IPAddress"
-        ]
-    finally:
-        scope.docker("rm", "--force", name)
+async def probed(folder, toml, address, config=None, first="true", files=None):
+    """Give what the solution's probe and the tests' printed, and the run."""
+    probe = f"{first} >/dev/null && python3 /solution/probe.py {address}"
+    capabilities = "$((0x$(awk '/CapPrm/ {print $2}' /proc/self/status) >> 12 & 1))"
+    # With NET_ADMIN, either could remove the rules.
+    probe = f"test {capabilities} = 0 && {probe}"
+    sample = Sample(
+        f"{probe}; sleep 600 >/dev/null 2>&1 &",
+        script(f"{probe.replace('/solution', '/tests')} > /logs/verifier/reward.txt"),
+        toml.replace("ADDRESS", address),
+        files={"solution/probe.py": PROBE, "tests/probe.py": PROBE, **(files or {})},
+    )
+    (row,) = Taskset.from_file(sample.write(folder))
+    row.runtime_config = config
+    (run,) = (await row.run(OracleAgent())).runs
+    assert run.error is None
+    return (int(run.trace.content), run.reward), run
 
 
 @pytest.mark.parametrize(
     ("toml", "ways"),
     [
-        (f"allow_internet = false\n[verifier]\n{PUBLIC}", (0, 3)),
-        pytest.param(f"[verifier]\n{NONE}", (3, 0), marks=pytest.mark.slow),
-        pytest.param(f"[agent]\n{NONE}", (0, 3), marks=pytest.mark.slow),
-        pytest.param(f'{NONE}\n[verifier]\nenvironment_mode = "separate"', (0, 0), marks=pytest.mark.slow),
+        (f"allow_internet = false\n[verifier]\n{PUBLIC}", (CLOSED, OPEN)),
+        pytest.param(f"[verifier]\n{NONE}", (OPEN, CLOSED), marks=slow),
+        pytest.param(f"[agent]\n{NONE}", (CLOSED, OPEN), marks=slow),
+        pytest.param(f'{NONE}\n[verifier]\nenvironment_mode = "separate"', (CLOSED, CLOSED), marks=slow),
     ],
 )
-async def test_each_phase_has_its_own_network(toml, ways, address, tmp_path):
-    probe = f"python3 /srv/probe.py {address}"
-    sample = Sample(
-        f"{probe} && grep CapPrm /proc/self/status; sleep 600 >/dev/null 2>&1 &",
-        script(f"{probe} > /logs/verifier/reward.txt"),
-        f'workdir = "/srv"\n{toml}',
-        files={"environment/probe.py": PROBE},
-    )
-    (run,) = (await Taskset.from_file(sample.write(tmp_path / "task")).run(OracleAgent())).runs
-    agents, _, capabilities = run.trace.content.split()
-    assert (int(agents), run.reward) == ways, run.error
-    assert not int(capabilities, 16) & 1 << 12  # With NET_ADMIN, it could remove the rules.
+async def test_each_phase_has_its_own_network(toml, ways, scope, tmp_path):
+    async with outside_server(scope) as outside:
+        assert (await probed(tmp_path, toml, outside.address))[0] == ways
+
+
+async def test_a_tasks_list_opens_a_public_address(scope, tmp_path):
+    async with outside_server(scope, looks_public=True) as outside:
+        ways, run = await probed(tmp_path, f"[agent]\n{LIST}\n[verifier]\n{NONE}", outside.address)
+    assert ways == (LISTED, CLOSED)
+    assert ("grading", f"{outside.address}:80") in refused(run)
+
+
+async def test_only_the_users_list_opens_a_private_address(scope, tmp_path):
+    async with outside_server(scope) as outside:
+        ways, run = await probed(tmp_path / "own", LIST, outside.address)
+        assert ways == (CLOSED, CLOSED)
+        assert "not a public one" in str(run.refused_connections)
+        config = {"network": {"allow": [outside.address]}}
+        assert (await probed(tmp_path / "users", NONE, outside.address, config))[0] == (LISTED, LISTED)
+
+
+@slow
+async def test_sidecars_are_reached_under_any_rule_and_keep_it(scope, tmp_path):
+    compose = SIDECAR.replace("echo hello >", "python3 /probe.py ADDRESS >")
+    compose += "        volumes: [./probe.py:/probe.py]\n"
+    async with outside_server(scope, looks_public=True) as outside:
+        files = {"environment/docker-compose.yaml": compose.replace("ADDRESS", outside.address)}
+        files["environment/probe.py"] = PROBE
+        first = f"test $({GET.format('web:8000/page')}) = {LISTED}"
+        ways, _ = await probed(tmp_path, f"{LIST}\n[verifier]\n{NONE}", outside.address, None, first, files)
+    assert ways == (LISTED, CLOSED)

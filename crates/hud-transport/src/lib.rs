@@ -2,7 +2,8 @@
 //!
 //! A [`Listener`] serves an environment's port. It reads each connection's first frame
 //! ([`grammar`]), answers pings, relays tunnels, and queues control connections for Python.
-//! A [`Forwarder`] is the client's end of a tunnel. Both share the threads of `runtime`.
+//! A [`Forwarder`] is the client's end of a tunnel, and [`Relays`] carry a proxy's bytes. All share
+//! the threads of `runtime`.
 
 mod accept;
 mod busy_poll;
@@ -21,6 +22,7 @@ mod process;
 #[cfg(feature = "python")]
 mod python;
 mod relay;
+mod relays;
 pub mod reply;
 mod route;
 mod runtime;
@@ -31,6 +33,7 @@ pub use listener::{Limits, Listener};
 pub use meter::Counts;
 pub use process::erase_variable;
 pub use relay::RelayMode;
+pub use relays::Relays;
 pub use route::Route;
 
 /// A host name or address, and a port.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -163,6 +163,33 @@ impl Forwarder {
     }
 }
 
+#[pyclass]
+struct Relays(Option<crate::Relays>);
+
+#[pymethods]
+impl Relays {
+    #[new]
+    fn new(splice: bool) -> PyResult<Self> {
+        let relays = crate::Relays::new(relay_mode(splice));
+        Ok(Self(Some(relays.map_err(|error| os_error("cannot start the transport", &error))?)))
+    }
+
+    fn add(&mut self, one: RawFd, other: RawFd) -> PyResult<()> {
+        // SAFETY: the caller has given both up.
+        let [one, other] = [one, other].map(|it| unsafe { OwnedFd::from_raw_fd(it) });
+        let added = self.0.as_mut().map_or(Ok(()), |relays| relays.add(one, other));
+        added.map_err(|error| os_error("cannot relay", &error))
+    }
+
+    fn count(&mut self) -> usize {
+        self.0.as_mut().map_or(0, crate::Relays::count)
+    }
+
+    fn close(&mut self, py: Python<'_>) {
+        close(py, &mut self.0);
+    }
+}
+
 #[pyfunction]
 fn nests_deeper_than(text: &[u8], limit: usize) -> bool {
     crate::json::nests_deeper_than(text, limit)
@@ -196,6 +223,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Transport>()?;
     module.add_class::<Permit>()?;
     module.add_class::<Forwarder>()?;
+    module.add_class::<Relays>()?;
     module.add_function(wrap_pyfunction!(guest_file, module)?)?;
     module.add_function(wrap_pyfunction!(guest_program, module)?)?;
     module.add_function(wrap_pyfunction!(nests_deeper_than, module)?)?;

@@ -13,9 +13,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, hint, io, thread};
 
+use super::firewall::Firewall;
 use super::launch::Launch;
 use super::limits::Limits;
 use super::namespaces::Inside;
+use super::ports::Listeners;
 use super::processes::{Children, Members};
 use super::serve::{self, Guest};
 use super::user::User;
@@ -33,6 +35,7 @@ pub struct Container {
     pub keeps_home: bool,
     pub is_private: bool,
     pub fence_failure: Option<String>,
+    pub firewall: Option<Firewall>,
     /// A line of `status`, once the image's own command has ended.
     pub own_end: Arc<OnceLock<String>>,
     pub limits: Limits,
@@ -52,17 +55,12 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     let limits = Limits::new(plan.number()?, plan.flag()?);
     let private_folders = plan.list()?;
     let is_private = !private_folders.is_empty();
-    let (user, is_cut_off) = (user.marked(is_private), plan.flag()?);
+    let (user, listeners) = (user.marked(is_private), Listeners::default());
+    let firewall = plan.flag()?.then(|| own_firewall(&mut plan, &listeners)).transpose()?;
 
-    let mut fence_failure = None;
-    if is_fenced {
-        fence_failure = fence::raise().err().map(|error| error.to_string());
+    let fence_failure = is_fenced.then(fence::raise).and_then(Result::err).map(|it| it.to_string());
+    if is_fenced || firewall.is_some() {
         sys::withhold(sys::CAP_NET_ADMIN)?;
-    }
-    if is_cut_off {
-        fence_failure
-            .as_ref()
-            .map_or_else(|| fence::set_cut_off(true), |why| Err(io::Error::other(why.clone())))?;
     }
     let host = if is_published { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     let listener = TcpListener::bind((host, port))?;
@@ -83,10 +81,12 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         variables: env::vars_os().collect(),
         open_files: sys::allow_more_open_files()?,
         spared: OnceLock::new(),
+        listeners,
         container: Some(Container {
             keeps_home,
             is_private,
             fence_failure,
+            firewall,
             own_end: own_end.clone(),
             limits,
         }),
@@ -114,6 +114,16 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         thread::Builder::new().spawn(watch)?;
     }
     port.guest.children.reap_for_ever()
+}
+
+/// The rules hold, and the proxy's port is open, before the image's own command runs.
+fn own_firewall(plan: &mut Fields, listeners: &Listeners) -> io::Result<Firewall> {
+    let firewall = Firewall::read(plan)?;
+    firewall.set_closed(plan.flag()?)?;
+    if let port @ 1.. = plan.number()? {
+        listeners.open(port as u16)?;
+    }
+    Ok(firewall)
 }
 
 fn run_own_command(guest: &Guest, launch: &Launch, own_end: Arc<OnceLock<String>>) {

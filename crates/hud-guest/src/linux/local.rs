@@ -56,6 +56,7 @@ pub fn serve(control: Line, defaults: Defaults, init: Option<i32>) -> io::Result
         variables: defaults.variables,
         open_files: sys::allow_more_open_files()?,
         spared: Default::default(),
+        listeners: Default::default(),
         container: None,
     });
     let served = guest.clone();

@@ -4,12 +4,15 @@
 mod command;
 mod container;
 mod fence;
+mod firewall;
 mod folders;
 mod keeper;
 mod launch;
 mod limits;
 mod local;
+mod names;
 mod namespaces;
+mod netlink;
 mod ports;
 mod private;
 mod processes;

@@ -1,16 +1,50 @@
-//! The sandbox's ports: which are listened on, and tunnels to them.
+//! The sandbox's ports: which are listened on, and tunnels to them and from them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpStream};
-use std::os::fd::OwnedFd;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use std::{fs, thread};
 
 use super::wire::Line;
+use super::{names, sys};
 
 const LISTEN: &str = "0A";
 const BUFFER_BYTES: usize = 256 * 1024;
+const DIAL_PATIENCE: Duration = Duration::from_secs(20);
+
+/// The ports of the sandbox's loopback that the guest listens on, for servers outside.
+#[derive(Default)]
+pub struct Listeners(Mutex<BTreeMap<u16, Arc<TcpListener>>>);
+
+impl Listeners {
+    /// Opens the port, unless it is open already.
+    pub fn open(&self, port: u16) -> io::Result<Arc<TcpListener>> {
+        let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(listener) = open.get(&port) {
+            return Ok(listener.clone());
+        }
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+        listener.set_nonblocking(true)?;
+        Ok(open.entry(port).or_insert(Arc::new(listener)).clone())
+    }
+
+    /// Waits for a connection to the port, for as long as the host keeps `line` open.
+    pub fn accept(&self, port: u16, line: &Line) -> io::Result<Line> {
+        let listener = self.open(port)?;
+        while !sys::readable([line.as_raw_fd(), listener.as_raw_fd()], None)[0] {
+            match listener.accept() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return as_line(outcome?.0),
+            }
+        }
+        Err(io::ErrorKind::ConnectionAborted.into())
+    }
+}
 
 /// Read from the kernel, since some servers end with their first client, or count failed logins.
 pub fn listening() -> Vec<SocketAddr> {
@@ -44,6 +78,20 @@ pub fn dial(port: u16) -> io::Result<Line> {
         }
         TcpStream::connect(address)
     })?;
+    as_line(stream)
+}
+
+/// At the first of a host's addresses that answers. The sandbox's own network rules apply.
+pub fn dial_host(name: &str, port: u16, may_ask_dns: bool) -> io::Result<Line> {
+    let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in names::addresses(name, may_ask_dns)? {
+        outcome =
+            outcome.or_else(|_| TcpStream::connect_timeout(&(address, port).into(), DIAL_PATIENCE));
+    }
+    as_line(outcome?)
+}
+
+fn as_line(stream: TcpStream) -> io::Result<Line> {
     stream.set_nodelay(true)?;
     Ok(OwnedFd::from(stream).into())
 }

@@ -15,7 +15,7 @@ use super::namespaces::Inside;
 use super::processes::{Children, Members, Process};
 use super::user::User;
 use super::wire::{self, Fields, Line};
-use super::{command, fence, ports, sys};
+use super::{command, ports, sys};
 
 pub const MOST_REQUEST_BYTES: usize = 4 * 1024 * 1024;
 
@@ -32,6 +32,7 @@ pub struct Guest {
     pub open_files: sys::Limits,
     /// The sessions that were there before the agent, which `end` leaves running.
     pub spared: OnceLock<HashSet<i32>>,
+    pub listeners: ports::Listeners,
     pub container: Option<Container>,
 }
 
@@ -49,6 +50,14 @@ impl Guest {
         let lines: Vec<String> = match fields.text()? {
             "dial" => return tunnel(line, &ports::dial(fields.number()? as u16)?),
             "dial-abstract" => return tunnel(line, &ports::dial_abstract(fields.bytes()?)?),
+            "dial-host" => {
+                let (name, port) = (fields.text()?, fields.number()? as u16);
+                return tunnel(line, &ports::dial_host(name, port, fields.flag()?)?);
+            }
+            "accept" => {
+                return tunnel(line, &self.listeners.accept(fields.number()? as u16, line)?);
+            }
+            "listen" => self.listeners.open(fields.number()? as u16).map(|_| Vec::new())?,
             "spawn" => return command::run(self, fields, line),
             "status" => self.status(),
             "which" => self.which(&fields.list()?, fields.name()?)?,
@@ -65,13 +74,10 @@ impl Guest {
                 self.container.iter().for_each(|it| it.limits.note_agents_start());
                 Vec::new()
             }
-            "cut-off" => {
-                // On the host, this would change the host's own rules.
-                self.container
-                    .as_ref()
-                    .filter(|it| it.fence_failure.is_none())
-                    .ok_or_else(|| io::Error::other("this sandbox has no routing rules"))?;
-                fence::set_cut_off(fields.flag()?).map(|()| Vec::new())?
+            "firewall" => {
+                let firewall = self.container.as_ref().and_then(|it| it.firewall.as_ref());
+                let refused = firewall.ok_or_else(wire::malformed)?.set_closed(fields.flag()?)?;
+                refused.iter().map(ToString::to_string).collect()
             }
             "limits" => {
                 let report = |it: &Container| it.limits.report(&|| self.stop_agent());

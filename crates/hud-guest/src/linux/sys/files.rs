@@ -21,6 +21,7 @@ const TIOCSWINSZ: c_ulong = 0x5414;
 const TIOCGPTN: c_ulong = 0x8004_5430;
 const TIOCSPTLCK: c_ulong = 0x4004_5431;
 const AF_NETLINK: c_int = 16;
+const NETLINK_NETFILTER: c_int = 12;
 const SOCK_RAW_CLOEXEC: c_int = 3 | 0o2_000_000;
 const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
 const F_SETFD: c_int = 2;
@@ -195,6 +196,11 @@ pub fn readable<const N: usize>(descriptors: [RawFd; N], patience: Option<Durati
 pub fn routing_socket() -> io::Result<File> {
     // SAFETY: the call gives a new descriptor.
     unsafe { opened(socket(AF_NETLINK, SOCK_RAW_CLOEXEC, 0)) }
+}
+
+pub fn filtering_socket() -> io::Result<File> {
+    // SAFETY: the call gives a new descriptor.
+    unsafe { opened(socket(AF_NETLINK, SOCK_RAW_CLOEXEC, NETLINK_NETFILTER)) }
 }
 
 pub fn set_times(path: &Path, accessed: u32, modified: u32) -> io::Result<()> {

@@ -13,6 +13,7 @@ FINISH = "finish"
 ARTIFACTS = "artifacts"
 COUNTS = "counts"
 TURNS = "turns"
+NETWORK = "network"
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     from socket import socket
 
+    from hud.protocol.network import NetworkPhase, Refusal
     from hud.protocol.runtime_config import RuntimeConfig
     from hud.protocol.task import Task
 
@@ -40,9 +41,21 @@ class Runtime:
         return None
 
 
+class NetworkKeeper(Protocol):
+    """What keeps an environment's containers to their network rules."""
+
+    async def enter(self, phase: NetworkPhase) -> None:
+        """Go over to a phase's rule."""
+
+    async def take_refusals(self) -> list[Refusal]:
+        """Give the connections that were refused since the last call."""
+
+
 @dataclass(frozen=True)
 class SupervisedRuntime(Runtime):
     """An environment that this process started and watches, so a client can ask it more than an address."""
+
+    network: NetworkKeeper | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     async def confirm(self) -> None:
         """Raise if something beside the environment, such as a sidecar, has failed. No grade counts then."""

@@ -1,11 +1,12 @@
-"""What a row or a provider asks for, to run an environment: an image, resources and time limits."""
+"""What a row or a provider asks for, to run an environment: an image, resources, limits and a network."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hud.protocol.keys import WithKnownKeys
+from hud.protocol.network import PUBLIC, NetworkPhase, Rule
 from hud.protocol.paths import anchored
 
 
@@ -96,18 +97,49 @@ class RuntimeConfig(WithKnownKeys):
         compose: The Compose project to run instead.
         resources: The processors, memory, disk and GPUs that it needs.
         limits: Its time limits.
+        network: What its sandboxes may reach: `"none"`, `"public"`, or `{"allow": [HOST, …]}`. None leaves
+            that to the environment.
+        grading_network: What they may reach during grading, if that differs.
 
     Raises:
-        ValueError: Both `image` and `compose` are given, or a key is unknown.
+        ValueError: Both `image` and `compose` are given, a key is unknown, or a host is mistaken.
     """
 
     image: str | None = Field(default=None, min_length=1)
     compose: ComposeProject | None = None
     resources: RuntimeResources | None = None
     limits: RuntimeLimits | None = None
+    network: Literal["none", "public"] | dict[Literal["allow"], list[str]] | None = None
+    grading_network: Literal["none", "public"] | dict[Literal["allow"], list[str]] | None = None
+
+    @field_validator("network", "grading_network", mode="before")
+    @classmethod
+    def _is_a_rule(cls, given: object) -> object:
+        if given is not None:
+            Rule.parse(given)
+        return given
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if self.image is not None and self.compose is not None:
             raise ValueError("give an image or a compose project, not both")
         return self
+
+
+def with_network_of(config: RuntimeConfig, defaults: RuntimeConfig | None) -> RuntimeConfig:
+    """Give `config`, with any network rule that only `defaults` has."""
+    if defaults is None:
+        return config
+    network, grading = config.network or defaults.network, config.grading_network or defaults.grading_network
+    return config.model_copy(update={"network": network, "grading_network": grading})
+
+
+def network_rules(
+    config: RuntimeConfig | None, agent: Rule = PUBLIC, grading: Rule = PUBLIC
+) -> dict[NetworkPhase, Rule]:
+    """Give each phase's rule. The arguments are those that hold where `config` has none."""
+    own, at_grading = (config.network, config.grading_network or config.network) if config else (None, None)
+    return {
+        "agent": Rule.parse(own) if own else agent,
+        "grading": Rule.parse(at_grading) if at_grading else grading,
+    }

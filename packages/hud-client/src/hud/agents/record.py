@@ -14,6 +14,7 @@ from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import Step, Trace
 from hud.protocol.errors import Fault
 from hud.protocol.grade import Grade
+from hud.protocol.network import REFUSED
 
 Data = dict[str, Any]
 
@@ -61,6 +62,12 @@ class RunRecord:
         if self._final_usage:
             return self._final_usage[0]
         return Usage.total(step.usage for step in self.trace.steps if isinstance(step, AgentStep))
+
+    @property
+    def refused_connections(self) -> list[dict[str, Any]]:
+        """What network rules stopped, each with its `host`, `port`, `phase` and `reason`."""
+        steps = (step for step in self.trace.steps if step.source == "system")
+        return [refusal for step in steps for refusal in step.extra.get(REFUSED, ())]
 
     def record(self, step: Step) -> None:
         """Add a step to the trace, which numbers it."""

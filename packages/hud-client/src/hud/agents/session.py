@@ -6,18 +6,20 @@ from typing import Any, Literal
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join, uninterrupted
 from hud.agents.open_files import shortage
 from hud.agents.outcome import RunError
 from hud.agents.prompt import messages_of
 from hud.agents.record import RunRecord, has_failed, record_error, record_teardown_error, set_error
 from hud.agents.trace import Step, TaskCall, timestamp
-from hud.clients.client import HudClient, channel_of, tunnels_of
+from hud.clients.client import HudClient, channel_of, network_of, tunnels_of
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
 from hud.protocol.grade import Grade, InvalidScoreError, next_turn_in
 from hud.protocol.manifest import TURNS
+from hud.protocol.network import REFUSED
 from hud.transport.limits import Limits
 
 _BROKEN_CONNECTIONS = (ConnectionLostError.__name__, TunnelError.__name__)
@@ -137,10 +139,25 @@ class TaskSession:
         await self.channel.confirm()
         if incident := result.pop("agent_error", None):
             record_error(self.run, HudProtocolError.from_wire(incident), "agent", "agent")
+        await self._record_refusals(result.pop(REFUSED, None))
         phase: Literal["turn", "evaluate"] = "turn" if next_turn_in(result) else "evaluate"
         call = TaskCall(phase=phase, name=task_id, arguments={"answer": answer}, result=result)
         self.run.record(Step(source="task", task_call=call, started_at=started_at))
         return result
+
+    async def _record_refusals(self, reported: object = None) -> None:
+        """Add a step with what the runtime's containers were refused, and what the server has reported."""
+        refused = [
+            *await network_of(self.client).take_refusals(),
+            *(reported if isinstance(reported, list) else ()),
+        ]
+        if refused:
+            self.run.record(Step(source="system", extra={REFUSED: refused}))
+        if any(isinstance(it, dict) and it.get("phase") == "grading" for it in refused):
+            warn_once(
+                "a network rule refused a connection during grading, and tests that need it may give 0 for "
+                "correct work; see the run's refused_connections, and --grading-network"
+            )
 
     def accept(self, result: dict[str, Any]) -> None:
         """Make `result` the run's grade, or raise `InvalidScoreError` if it holds no reward."""
@@ -183,3 +200,6 @@ class TaskSession:
                     # What an agent did to its environment doesn't explain an outage of its model.
                     if cause.fault != "agent" or run.error.type in _BROKEN_CONNECTIONS:
                         set_error(run, cause)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                await self._record_refusals()

@@ -11,6 +11,7 @@ from hud._async.tasks import ManagedContext, cancel_and_join, uninterrupted
 from hud.clients.capability_clients import connect_capability
 from hud.clients.channel import Channel, Result
 from hud.clients.heartbeat import keep_watch
+from hud.clients.network import ClientNetwork
 from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 from hud.protocol.errors import FAILED, HudProtocolError
@@ -65,6 +66,7 @@ class HudClient:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._tunnels = Tunnels(channel)
+        self._network = ClientNetwork(channel)
         self._opened: dict[str, ManagedContext[Any]] = {}
         self._workers = [asyncio.create_task(channel.run())]
         # A quick session is over before it needs a heartbeat.
@@ -100,8 +102,9 @@ class HudClient:
         Returns:
             A dict that has the `prompt`.
         """
+        network = await self._network.start_params()
         result = await self._channel.call(
-            "tasks.start", id=task_id, args=dict(args or {}), call_id=_call_id()
+            "tasks.start", id=task_id, args=dict(args or {}), call_id=_call_id(), **network
         )
         self._channel.may_have_task = True
         return result
@@ -123,12 +126,15 @@ class HudClient:
             raise TypeError(
                 f"grade() takes a dict, as in grade({{'answer': …}}), not {type(payload).__name__}"
             )
+        await self._network.enter("grading")
         try:
             result = await self._channel.call("tasks.grade", **{**payload, "call_id": _call_id()})
         except HudProtocolError as error:
             self._channel.may_have_task &= error.code != FAILED
             raise
         self._channel.may_have_task = next_turn_in(result) is not None
+        if self._channel.may_have_task:
+            await self._network.enter("agent")
         return result
 
     async def cancel(self) -> None:
@@ -210,6 +216,11 @@ class HudClient:
 def channel_of(client: HudClient) -> Channel:
     """The client's control connection, for the SDK's own use."""
     return client._channel  # noqa: SLF001
+
+
+def network_of(client: HudClient) -> ClientNetwork:
+    """The client's network rules, for the SDK's own use."""
+    return client._network  # noqa: SLF001
 
 
 def tunnels_of(client: HudClient) -> Tunnels:

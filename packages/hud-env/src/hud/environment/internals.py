@@ -14,6 +14,7 @@ from hud.protocol.errors import KnownFaultError
 
 if TYPE_CHECKING:
     from hud.environment.env import Environment
+    from hud.environment.serving.network import Asked
     from hud.sandbox.agent_files import LeftOut
 
 
@@ -27,6 +28,7 @@ class Internals:
         self.reporters: list[Reporting] = []  # Besides those among the daemons.
         # Where the artifacts are not on this machine, it copies them into a folder and gives each one's path.
         self.fetch_artifacts: Callable[[Path], Awaitable[tuple[list[Path], LeftOut]]] | None = None
+        self.task_networks: dict[object, Asked] = {}  # What each task in progress has asked for.
         self.capability_watchers: list[Callable[[], None]] = []
         self.provenance = Provenance()
 

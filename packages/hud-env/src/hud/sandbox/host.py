@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TypeAlias
 
 from hud.sandbox.local import LocalSandbox, Plan, UnsupportedHostError, local_sandbox
+from hud.sandbox.network.variables import inherited_variables
 from hud.sandbox.portable import PortableSandbox, portable_sandbox
 
 HostSandbox: TypeAlias = LocalSandbox | PortableSandbox
@@ -24,6 +25,6 @@ async def host_sandbox(plan: Plan) -> AsyncIterator[HostSandbox]:
 
 
 def plan_for_programs(name: str) -> Plan:
-    """Give the plan of a sandbox for the host's installed programs. Of its variables, they get only PATH."""
+    """Give the plan of a sandbox for the host's installed programs. They get PATH, and our proxy if any."""
     folders = map(os.path.abspath, os.get_exec_path())
-    return Plan(name, "/", {"PATH": os.pathsep.join(folders)})
+    return Plan(name, "/", {"PATH": os.pathsep.join(folders), **inherited_variables()})

@@ -35,10 +35,14 @@ def open_transport(
     usual = "websocket" if capability.url.startswith(("ws://", "wss://")) else "streamable-http"
     transport = capability.params.get("transport") or usual
     token = capability.params.get("auth_token")
-    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
-        # The HTTP libraries would quote it in their errors.
-        raise ValueError("its auth_token has characters that a header can't hold, such as a newline")
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    headers = dict(capability.params.get("headers") or {}) | (
+        {"Authorization": f"Bearer {token}"} if token else {}
+    )
+    for name, value in headers.items():
+        if not (value.isascii() and value.isprintable() and value == value.strip()):
+            # The HTTP libraries would quote it in their errors.
+            what = "auth_token" if token and name == "Authorization" else f"header {name!r}"
+            raise ValueError(f"its {what} has characters that a header can't hold, such as a newline")
 
     def http_client(*ignored: Any, **also_ignored: Any) -> httpx2.AsyncClient:
         route = _Tunnelled(httpx2.URL(tunnels.forward(capability).url), on_failure, transport == "sse")

@@ -9,6 +9,7 @@ from hud.environment.env import Environment
 from hud.environment.internals import internals_of
 from hud.environment.serving.artifacts import Artifacts
 from hud.environment.serving.episode import Episode
+from hud.environment.serving.network import Asked
 from hud.environment.serving.session import Call, Session, Sessions
 from hud.environment.serving.session_state import Event
 from hud.environment.serving.yields import Result
@@ -34,6 +35,7 @@ _FEATURES = [
     manifest.ARTIFACTS,
     manifest.COUNTS,
     manifest.FINISH,
+    manifest.NETWORK,
     manifest.PING,
     manifest.RESUME,
     manifest.TURNS,
@@ -144,7 +146,8 @@ class Connection:
 
     def on_start(self, session: Session, params: Params) -> Later:
         template_id, args = _param(params, "id", str), _param(params, "args", dict, default={})
-        return self._collect(session, session.start(template_id, args, params.get("call_id")))
+        network = Asked.from_wire(_param(params, "network", dict, default={}))
+        return self._collect(session, session.start(template_id, args, network, params.get("call_id")))
 
     def on_grade(self, session: Session, params: Params) -> Later:
         seconds = params.get("timeout")

@@ -14,10 +14,12 @@ import anyio
 from hud.environment.grading_time import start_grading
 from hud.environment.internals import internals_of
 from hud.environment.serving.incidents import Incidents
+from hud.environment.serving.network import Asked, TaskNetwork
 from hud.environment.serving.yields import Result, grade_result, start_result, turn_result
 from hud.environment.template import Template
 from hud.environment.turn import Turn
 from hud.protocol.errors import FAILED, INVALID_REQUEST, Failure, HudProtocolError, KnownFaultError
+from hud.protocol.network import REFUSED
 from hud.transport.limits import Limits
 
 logger = logging.getLogger(__name__)
@@ -53,7 +55,12 @@ class Episode:
     """
 
     def __init__(
-        self, template: Template[...], args: dict[str, Any], limits: Limits, after: "Episode | None" = None
+        self,
+        template: Template[...],
+        args: dict[str, Any],
+        limits: Limits,
+        network: Asked,
+        after: "Episode | None",
     ) -> None:
         """Start the template once `after` has ended. Arguments that don't fit raise here."""
         positional, named = template.parameters.check(args)
@@ -63,6 +70,7 @@ class Episode:
         self.incidents: Incidents | None = None
         self.prompted_artifacts: Any = None
         self._template = template
+        self._network = TaskNetwork(template.env, network)
         self._grace = limits.teardown_timeout
         self._max_turns = limits.max_turns
         self._turn = 1
@@ -135,6 +143,8 @@ class Episode:
             if not self._is_stopping:
                 await incidents.explain(error)
             raise
+        finally:
+            self._network.end()
         self.grade.set_result(await incidents.applied_to(grade))
         start_grading(None)
 
@@ -155,6 +165,7 @@ class Episode:
 
     async def _until_graded(self, generator: Generator, incidents: Incidents) -> Result:
         internals = internals_of(self._template.env)
+        await self._network.begin()
         prompt = await self._step(generator, None, "it ended without yielding a prompt")
         internals.check_daemons()
         await incidents.raise_any()
@@ -168,10 +179,12 @@ class Episode:
             changes = {}
             try:
                 if turn:
+                    await self._network.enter("agent")
                     await self._give(turn)
                 await self._receive()
                 start_grading(self._grade_seconds)
                 await internals.settle_daemons()
+                await self._network.enter("grading")
                 for name, snapshot in snapshots.items():  # Any answer may turn out to be the last.
                     changes[name] = await internals.trackers[name].changes_since(snapshot)
             except asyncio.CancelledError as cancellation:
@@ -182,7 +195,8 @@ class Episode:
                 value = await self._step(generator, self._template.read_answer(self._answer), no_score)
             internals.check_daemons()
             if not isinstance(value, Turn):
-                return grade_result(value, {"file_changes": changes} if changes else {})
+                additions = {"file_changes": changes, REFUSED: await self._network.refusals()}
+                return grade_result(value, {key: it for key, it in additions.items() if it})
             turn = value
         raise TemplateError(
             f"the template {self._template.id} gave no score in {self._max_turns} turns (max_turns)"

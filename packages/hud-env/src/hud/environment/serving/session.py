@@ -11,6 +11,7 @@ from hud.environment.arguments import ArgumentError
 from hud.environment.env import Environment, find_template
 from hud.environment.serving.artifacts import Artifacts, named_by
 from hud.environment.serving.episode import Episode, Outcome, TurnNotSupportedError
+from hud.environment.serving.network import Asked
 from hud.environment.serving.session_state import CALL_RUNNING, Event, State, advance
 from hud.protocol.errors import FAILED, INVALID_PARAMS, INVALID_REQUEST, HudProtocolError
 from hud.protocol.grade import next_turn_in
@@ -60,13 +61,13 @@ class Session:
             self._state = advance(self._state, self.call.ending)
         return self._state
 
-    def start(self, template_id: str, args: dict[str, Any], call_id: object) -> Call:
+    def start(self, template_id: str, args: dict[str, Any], network: Asked, call_id: object) -> Call:
         """Start a template in place of the current one. A repeat of the latest call returns that call."""
         request = (template_id, hash(repr(args)))  # The template may change its arguments in place.
         if self.call and self.call.is_repeated_by(request, call_id):
             return self.call
         state = advance(self.state, Event.START)
-        episode = self._sessions.begin(template_id, args, after=self.episode)
+        episode = self._sessions.begin(template_id, args, network, after=self.episode)
         if self.episode:
             self.episode.stop()
         self._state, self.episode = state, episode
@@ -152,7 +153,7 @@ class Sessions:
         expiry = asyncio.get_running_loop().call_later(self._limits.parked_timeout, self._forget, session)
         self._parked[session] = expiry
 
-    def begin(self, template_id: str, args: dict[str, Any], after: Episode | None) -> Episode:
+    def begin(self, template_id: str, args: dict[str, Any], network: Asked, after: Episode | None) -> Episode:
         """Start a template once `after` has ended, or raise `HudProtocolError`."""
         self._make_room()
         try:
@@ -160,7 +161,7 @@ class Sessions:
         except LookupError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         try:
-            episode = Episode(template, args, self._limits, after)
+            episode = Episode(template, args, self._limits, network, after)
         except ArgumentError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         self._episodes.add(episode)

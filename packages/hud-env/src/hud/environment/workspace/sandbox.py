@@ -17,15 +17,18 @@ from hud._process import Program
 from hud.environment import isolation
 from hud.environment.workspace.access import share_with_root
 from hud.environment.workspace.folders import Folders
+from hud.environment.workspace.network import WorkspaceNetwork
 from hud.environment.workspace.settings import Settings
 from hud.environment.workspace.standalone import standalone_argv
 from hud.protocol.errors import DaemonError
+from hud.protocol.network import PUBLIC, NetworkPhase, Refusal, Rule
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import NotRunError, Process, Sandbox
 from hud.sandbox.cgroups import Cgroup
 from hud.sandbox.host import HostSandbox, host_sandbox
 from hud.sandbox.local import INIT, PATH, LocalSandbox, Plan, UnsupportedHostError, local_sandbox
 from hud.sandbox.mounts import Mount, default_system_mounts, is_bind
+from hud.sandbox.network.refusals import Refusals
 from hud.sandbox.usage import bytes_in, private_tmpfs
 
 _START_SECONDS = 60
@@ -38,9 +41,13 @@ class WorkspaceSandbox(Sandbox):
 
     Attributes:
         cgroup: The cgroup that its commands join. It becomes None at the start if they can't.
+        network: What its commands may reach.
     """
 
-    def __init__(self, settings: Settings, folders: Folders, cgroup: Cgroup | None = None) -> None:
+    def __init__(
+        self, settings: Settings, folders: Folders, refusals: Refusals, cgroup: Cgroup | None
+    ) -> None:
+        self.network = WorkspaceNetwork(settings.network, refusals)
         self.cgroup = cgroup
         self._settings = settings
         self._folders = folders
@@ -105,6 +112,35 @@ class WorkspaceSandbox(Sandbox):
                 f"and git may refuse it. To run it as that user, pass shell_uid={shared.owner}"
             )
 
+    async def plan_network(
+        self, agent: Rule | None, grading: Rule | None, is_kept_outside: bool
+    ) -> str | None:
+        """Get ready for a task's rules, or say why it can't keep them. None stands for its author's."""
+        own, title, network = self._settings.network, self._settings.title, self.network
+        if is_kept_outside and (
+            own == PUBLIC or not self._bubblewrap
+        ):  # It may need its container's servers.
+            agent = grading = None
+        if not self._bubblewrap:
+            return f"{title} is not isolated" if {agent, grading} - {None, PUBLIC} else None
+        async with self._turn:
+            rules = agent or own, grading or own
+            is_rebuilt = network.is_the_hosts != (rules == (PUBLIC, PUBLIC))
+            if is_rebuilt and await self.process_ids():
+                return f"{title} would have to be built again, which would end the programs that run in it"
+            network.rules = rules
+            if is_rebuilt:
+                await self._close()
+                self._bubblewrap = bubblewrap.command(self._bubblewrap[0], self._layout(), INIT)
+            await self._start_proxy()
+        return None
+
+    async def enter_network_phase(self, phase: NetworkPhase) -> list[Refusal]:
+        """Go over to a phase's rule, and give what was refused since the last call."""
+        await self.network.keep(self.network.rules[phase == "grading"])
+        self.network.refusals.phase = phase
+        return self.network.refusals.take()
+
     async def spawn(
         self,
         argv: Sequence[str],
@@ -114,6 +150,7 @@ class WorkspaceSandbox(Sandbox):
         user: str | None = None,
         terminal: tuple[int, int] | None = None,
     ) -> Process:
+        env = {**self.network.variables, **(env or {})}
         return await (await self._current()).spawn(argv, env=env, cwd=cwd, user=user, terminal=terminal)
 
     @asynccontextmanager
@@ -126,6 +163,7 @@ class WorkspaceSandbox(Sandbox):
         cwd: str | None = None,
         grace: float = 1,
     ) -> AsyncIterator[Program]:
+        env = {**self.network.variables, **(env or {})}
         async with (await self._current()).supervised(name, argv, env=env, cwd=cwd, grace=grace) as program:
             yield program
 
@@ -233,7 +271,7 @@ class WorkspaceSandbox(Sandbox):
                 *map(_resolved, settings.mounts),
             ],
             hidden=settings.declaring_files,
-            has_network=settings.network,
+            has_network=self.network.is_the_hosts,
             changes_user=settings.identity is not None,
             has_guest=True,
         )
@@ -247,6 +285,10 @@ class WorkspaceSandbox(Sandbox):
             raise DaemonError(f"a folder that {self._settings.title} mounts was replaced by a link")
 
     def _forgo_isolation(self, reason: str) -> None:
+        if self._settings.network.mode == "allow":
+            raise DaemonError(
+                f"{self._settings.title} has allowed_hosts, which needs isolation, but {reason}"
+            )
         if self._settings.require_isolation:
             raise DaemonError(f"{self._settings.title} requires isolation, but {reason}")
         if isolation.is_required_here():
@@ -289,6 +331,7 @@ class WorkspaceSandbox(Sandbox):
             async with asyncio.timeout(_START_SECONDS):
                 self._bash = self._bash or await self._find_bash(self._backend, plan.env["PATH"])
                 await self._try_the_shell(self._backend)
+                await self._start_proxy()
             # No command is running yet.
             self._guest_ids = (
                 self._backend.process_ids() if isinstance(self._backend, LocalSandbox) else set()
@@ -299,6 +342,10 @@ class WorkspaceSandbox(Sandbox):
             if isinstance(error, OSError):
                 raise DaemonError(f"{self._settings.title} could not be started: {error!r}") from error
             raise
+
+    async def _start_proxy(self) -> None:
+        if self.network.lacks_proxy and isinstance(self._backend, LocalSandbox):
+            await self._running.enter_async_context(self.network.proxying(self._backend))
 
     async def _find_bash(self, backend: Sandbox, path: str) -> str:
         """Find the system's bash before the agent has acted, since it may write to a folder on `path`."""

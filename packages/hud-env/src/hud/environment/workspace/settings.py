@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Literal, TypeAlias
 
 from hud.protocol.errors import suggest
+from hud.protocol.network import NONE, PUBLIC, Rule
 from hud.sandbox.mounts import Mount
 
 # "auto" follows the machine's size, and None is no limit.
@@ -19,8 +20,8 @@ Limit: TypeAlias = int | Literal["auto"] | None
 
 _NOT_PROVIDED = {
     **dict.fromkeys(
-        ["allowed_hosts", "peers", "local_aliases", "ports", "hosts_path"],
-        "the shell has all of the host's network (network=True) or none of it",
+        ["peers", "local_aliases", "ports", "hosts_path"],
+        "the shell has the host's network (network=True), the hosts in allowed_hosts, or none",
     ),
     **dict.fromkeys(["host", "port"], "the server takes a free loopback port, which agents reach by tunnel"),
     **dict.fromkeys(
@@ -38,7 +39,7 @@ class Settings:
     seed: Path | None
     mounts: Sequence[Mount]
     system_mounts: Sequence[Mount] | None
-    network: bool
+    network: Rule
     env: Mapping[str, str] = field(repr=False)
     guest_path: str
     user: str
@@ -71,8 +72,6 @@ class Settings:
                 raise ValueError(f"{option} must be a numeric id, not {number!r}")
         if self.shell_gid is not None and self.shell_uid is None:
             raise ValueError("shell_gid needs shell_uid")
-        if not isinstance(self.network, bool):
-            raise TypeError(f"network must be True or False, not {self.network!r}")
         for option in ("memory_mb", "disk_mb", "processes"):
             limit = getattr(self, option)
             if limit not in ("auto", None) and (type(limit) is not int or limit < 1):
@@ -93,6 +92,15 @@ class Settings:
         ):
             return None
         return self.shell_uid, self.shell_uid if self.shell_gid is None else self.shell_gid
+
+
+def network_rule(network: object, allowed_hosts: object) -> Rule:
+    """Give the rule that a workspace's two options mean."""
+    if not isinstance(network, bool):
+        raise TypeError(f"network must be True or False, not {network!r}")
+    if allowed_hosts is not None:
+        return Rule.allowing(allowed_hosts)
+    return PUBLIC if network else NONE
 
 
 def check_other_option(option: str, value: object, known: Sequence[str]) -> None:

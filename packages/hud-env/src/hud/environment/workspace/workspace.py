@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,19 @@ from hud._advice import warn_once
 from hud._async.tasks import ManagedContext
 from hud.environment.daemon import ChangeTracker
 from hud.environment.grading_time import within_the_grade
+from hud.environment.networked import reached_at
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.limits import Limits, limited
 from hud.environment.workspace.sandbox import WorkspaceSandbox
-from hud.environment.workspace.settings import Limit, Settings, check_other_option, declaring_files
+from hud.environment.workspace.settings import (
+    Limit,
+    Settings,
+    check_other_option,
+    declaring_files,
+    network_rule,
+)
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError, KnownFaultError
@@ -26,6 +33,7 @@ from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
 from hud.sandbox.cgroups import new_cgroup
 from hud.sandbox.mounts import Mount
+from hud.sandbox.network.refusals import Refusals
 
 _MEMBERS_NOT_PROVIDED = {
     **dict.fromkeys(["bwrap_argv", "session_argv", "launch"], "use run() or shell_argv()"),
@@ -44,6 +52,7 @@ class Workspace:
         mounts: What else an isolated shell sees.
         system_mounts: What replaces the read-only system folders.
         network: Whether the shell shares the host's network, loopback included.
+        allowed_hosts: The only hosts that it may reach, whatever `network` says.
         env: The shell's variables. It gets none of the host's.
         guest_path: Where an isolated shell sees the root.
         user: The SSH login name.
@@ -71,6 +80,7 @@ class Workspace:
         mounts: Sequence[Mount] = (),
         system_mounts: Sequence[Mount] | None = None,
         network: bool = False,
+        allowed_hosts: Collection[str] | None = None,
         env: Mapping[str, str] | None = None,
         guest_path: str = "/workspace",
         user: str = "agent",
@@ -93,7 +103,7 @@ class Workspace:
             seed=None if seed is None else Path(seed).expanduser().resolve(),
             mounts=tuple(mounts),
             system_mounts=None if system_mounts is None else tuple(system_mounts),
-            network=network,
+            network=network_rule(network, allowed_hosts),
             env=dict(env or {}),
             guest_path=os.fspath(guest_path),
             user=user,
@@ -115,6 +125,7 @@ class Workspace:
         self._held: ManagedContext[Capability] | None = None
         self._live: tuple[WorkspaceSandbox, Capability, Limits] | None = None
         self._incidents: list[KnownFaultError] = []
+        self._refusals = Refusals()
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r}, name={self._settings.name!r})"
@@ -321,7 +332,7 @@ class Workspace:
         settings, folders = self._settings, self._folders
         self._incidents = []
         async with folders.prepared(), new_cgroup() as cgroup, AsyncExitStack() as stack:
-            sandbox = WorkspaceSandbox(settings, folders, cgroup)
+            sandbox = WorkspaceSandbox(settings, folders, self._refusals, cgroup)
             stack.push_async_callback(sandbox.stop)
             await sandbox.start()
             self._check_override(sandbox)
@@ -337,6 +348,7 @@ class Workspace:
             )
             capability = await stack.enter_async_context(serving)
             capability.params["is_disposable"] = folders.is_disposable
+            stack.enter_context(reached_at(capability.url, sandbox))
             self._live = sandbox, capability, limits
             try:
                 yield capability
@@ -370,10 +382,11 @@ def folder_in(workspace: Workspace, cwd: str | os.PathLike[str]) -> str:
     return str(as_seen_inside(cwd, workspace.root, sandbox_of(workspace), settings_of(workspace)))
 
 
-def workspace_with(settings: Settings) -> Workspace:
-    """Declare a workspace with these options and a fresh root, such as a clean twin of another."""
+def twin_of(original: Workspace, settings: Settings) -> Workspace:
+    """Declare a workspace with these options and a fresh root. Its refusals count as the original's."""
     workspace = Workspace.__new__(Workspace)
     workspace._declare(settings, None, False)  # noqa: SLF001
+    workspace._refusals = original._refusals  # noqa: SLF001
     return workspace
 
 

@@ -10,7 +10,7 @@ from hud._advice import warn_once
 from hud._async.tasks import in_thread
 from hud._process import temp_dir
 from hud.environment.workspace import Workspace
-from hud.environment.workspace.workspace import settings_of, workspace_with
+from hud.environment.workspace.workspace import sandbox_of, settings_of, twin_of
 from hud.graders.suite.authors_folders import AuthorsFolders, digest_of, files_in
 from hud.graders.suite.clean_copy import twins_disk_mb
 from hud.graders.suite.twin import Project, Twin, with_runner_options
@@ -27,8 +27,10 @@ class WorkspaceProject(Project):
     def __init__(self, workspace: Workspace, folders: AuthorsFolders) -> None:
         settings = settings_of(workspace)
         self.root, self.variables, self.tests = _root_of(workspace), settings.env, folders.test_files
+        self._original = workspace
         self._settings = replace(
             settings,
+            network=sandbox_of(workspace).network.rule,
             seed=folders.seed,
             mounts=tuple(_clean_mounts(settings.mounts)),
             system_mounts=settings.system_mounts and tuple(_clean_mounts(settings.system_mounts)),
@@ -46,7 +48,7 @@ class WorkspaceProject(Project):
             if settings.identity:
                 os.chown(reports, *settings.identity)
             mounts = (*settings.mounts, Mount("rw", reports, reports))
-            workspace = workspace_with(replace(settings, mounts=mounts))
+            workspace = twin_of(self._original, replace(settings, mounts=mounts))
             async with workspace.running():
                 yield _WorkspaceTwin(workspace, reports)
 

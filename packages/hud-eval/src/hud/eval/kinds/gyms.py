@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,11 @@ from hud.eval.kinds.gym.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import BROWSER, STOP_PROCESSES, SUITE, GymRow, variables_in
 from hud.protocol.runtime import Runtime
-from hud.protocol.runtime_config import RuntimeResources
+from hud.protocol.runtime_config import RuntimeResources, network_rules
 from hud.protocol.task import Task
 
 if TYPE_CHECKING:
+    from hud.eval.docker.sandbox.network import Network
     from hud.eval.kinds.gym.gym import Gym
 
 
@@ -52,20 +54,23 @@ class GymKind(TaskKind):
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[Runtime]:
+        from hud.eval.docker.sandbox.network import Network
         from hud.eval.kinds.gym.images import authors_fault
         from hud.eval.kinds.gym.template import environment_of
         from hud.eval.kinds.serving import serving
 
         with authors_fault():
             self.check(task)
-        row = GymRow.model_validate(task.args)
+        row, rules = GymRow.model_validate(task.args), network_rules(task.runtime_config)
+        network = Network([rules["agent"], rules["grading"]])
         async with AsyncExitStack() as stack:
             try:
-                gym = await stack.enter_async_context(self._start(row, task))
+                gym = await stack.enter_async_context(self._start(row, task, network))
             except EnvironmentFailedError as error:
                 _explain_browser_steps(error, row)
                 raise
-            yield await stack.enter_async_context(serving(environment_of(gym, row), gym.containers))
+            env = environment_of(gym, row, partial(network.change, rules["grading"], "grading"))
+            yield await stack.enter_async_context(serving(env, gym.containers, network))
 
     def grading_files(self, path: Path) -> list[Path]:
         if not (path / "Dockerfile").exists():  # It is a suite's hidden tests.
@@ -106,10 +111,10 @@ class GymKind(TaskKind):
             elif call.function == STOP_PROCESSES and call.args:
                 raise ValueError(f"{STOP_PROCESSES} takes no arguments")
 
-    def _start(self, row: GymRow, task: Task) -> "AbstractAsyncContextManager[Gym]":
+    def _start(self, row: GymRow, task: Task, network: "Network") -> "AbstractAsyncContextManager[Gym]":
         from hud.eval.kinds.gym.custom import open_gym
 
-        return open_gym(row, task)
+        return open_gym(row, task, network)
 
 
 class WebGymKind(GymKind):
@@ -127,10 +132,10 @@ class WebGymKind(GymKind):
             )
         check_row(row)
 
-    def _start(self, row: GymRow, task: Task) -> "AbstractAsyncContextManager[Gym]":
+    def _start(self, row: GymRow, task: Task, network: "Network") -> "AbstractAsyncContextManager[Gym]":
         from hud.eval.kinds.web_gym import open_gym
 
-        return open_gym(row, task)
+        return open_gym(row, task, network)
 
 
 def _explain_browser_steps(error: EnvironmentFailedError, row: GymRow) -> None:

@@ -16,11 +16,14 @@ from hud.environment.serving.server import bind
 from hud.eval.common.in_process import InProcessRuntime
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.docker.sandbox.network import Network
 from hud.protocol.runtime import Runtime
 
 
 @asynccontextmanager
-async def serving(env: Environment, containers: Sequence[AttachedContainer]) -> AsyncIterator[Runtime]:
+async def serving(
+    env: Environment, containers: Sequence[AttachedContainer], network: Network
+) -> AsyncIterator[Runtime]:
     """Serve the environment. Losing any of the containers ends the server."""
     token = secrets.token_hex(16)
     async with await bind(env, token=token) as server:
@@ -32,7 +35,7 @@ async def serving(env: Environment, containers: Sequence[AttachedContainer]) -> 
 
         watchers = [asyncio.create_task(watch(container)) for container in containers]
         try:
-            yield _ContainersRuntime.of(server, token, containers=containers)
+            yield _ContainersRuntime.of(server, token, containers=containers, network=network)
         finally:
             await cancel_and_join(*watchers)
 

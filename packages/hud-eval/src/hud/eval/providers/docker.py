@@ -14,16 +14,17 @@ from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.common.once import RefCounted
 from hud.eval.docker.api.endpoint import find_endpoint
 from hud.eval.docker.compose.document import read_document
-from hud.eval.docker.compose.project import served_project
+from hud.eval.docker.compose.project import check_services, served_project
 from hud.eval.docker.containers.resources import host_config
 from hud.eval.docker.containers.run_args import parse_run_args
 from hud.eval.docker.containers.served import STARTUP_SECONDS, served
 from hud.eval.docker.engine.engine import Engine, open_engine, shared_engine
 from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import Image, get_image
+from hud.eval.docker.sandbox.network import PhasedNetwork, check_powers
 from hud.eval.providers.base import BaseProvider
 from hud.protocol.runtime import Runtime
-from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
+from hud.protocol.runtime_config import RuntimeConfig, network_rules, with_network_of
 from hud.protocol.task import Task
 
 __all__ = ["DockerBindMount", "DockerRuntime"]
@@ -107,7 +108,7 @@ class DockerRuntime(BaseProvider):
         # Of the image last got, for a job to record.
         self.image_id: str | None = None
         self._engine: RefCounted[Engine] = RefCounted()
-        self._checked_projects: set[str] = set()
+        self._checked_projects: set[tuple[str, bool]] = set()
         self._check(image)
 
     async def __aenter__(self) -> Self:
@@ -127,6 +128,7 @@ class DockerRuntime(BaseProvider):
         async with self._engine.or_else(shared_engine) as engine:
             request = self._request_for(engine, config)
             seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
+            network = PhasedNetwork(network_rules(config))
             if config.compose:
                 started = served_project(
                     engine,
@@ -135,6 +137,7 @@ class DockerRuntime(BaseProvider):
                     port=self.port,
                     startup_timeout=seconds,
                     runtime_config=config,
+                    network=network,
                 )
             else:
                 started = served(
@@ -145,6 +148,7 @@ class DockerRuntime(BaseProvider):
                     startup_timeout=seconds,
                     runtime_config=config,
                     platform=self._request.get("Platform"),
+                    network=network,
                 )
             async with started as runtime:
                 yield runtime
@@ -166,7 +170,7 @@ class DockerRuntime(BaseProvider):
         if image is not None and (own.compose or own.image not in (None, self.image)):
             raise ValueError("give an image, or a runtime_config that names an image or compose, not both")
         host_config(own.resources)
-        self._check_project(own.compose)
+        self._check_project(own)
         if f"{self.port}/tcp" in self._request["HostConfig"].get("PortBindings", ()):
             raise ValueError(f"--publish in run_args: {self.port} is the control port, which stays private")
         if "HUD_TOKEN" in self._run_args_env_vars | self.env_vars:
@@ -182,6 +186,7 @@ class DockerRuntime(BaseProvider):
             update={
                 "resources": _overlaid(own.resources, row.resources),
                 "limits": _overlaid(own.limits, row.limits),
+                **with_network_of(row, own).model_dump(include={"network", "grading_network"}),
             }
         )
         if not (config.image or config.compose or self.image or self.source):
@@ -189,17 +194,22 @@ class DockerRuntime(BaseProvider):
                 f"{task.slug} names no image in its runtime_config, and DockerRuntime was given none"
             )
         host_config(config.resources)
-        self._check_project(config.compose)
+        self._check_project(config)
         return config
 
-    def _check_project(self, project: ComposeProject | None) -> None:
+    def _check_project(self, config: RuntimeConfig) -> None:
+        project = config.compose
         if project and self.run_args:
             raise UnsupportedConfigError(
                 "run_args are for an image; give a Compose project's in its document"
             )
-        if project and repr(project) not in self._checked_projects:
-            read_document(project)
-            self._checked_projects.add(repr(project))
+        if is_ruled := PhasedNetwork(network_rules(config)).is_ruled:
+            check_powers(self._request["HostConfig"], "by its run_args, the container")
+        if project and (repr(project), is_ruled) not in self._checked_projects:
+            document = read_document(project)
+            if is_ruled:
+                check_services(document)
+            self._checked_projects.add((repr(project), is_ruled))
 
     async def _image(self, engine: Engine, config: RuntimeConfig) -> Image:
         platform = self._request.get("Platform")

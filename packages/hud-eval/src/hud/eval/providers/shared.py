@@ -13,7 +13,7 @@ from hud._async.tasks import ManagedContext, join
 from hud.agents.outcome import is_daemon_failure
 from hud.clients.heartbeat import is_alive
 from hud.eval.common.checks import check_count
-from hud.eval.common.errors import Abandoned
+from hud.eval.common.errors import Abandoned, UnsupportedConfigError
 from hud.eval.kinds.rows import kind_of
 from hud.eval.providers.base import as_provider
 from hud.eval.providers.pool import Key, Pool, Pooled
@@ -47,6 +47,15 @@ class Shared(Pooled):
         super().__init__(inner, key)
         self.task_kinds = as_provider(inner).task_kinds
         self.width = width
+
+    def check_row(self, task: Task) -> None:
+        config = task.runtime_config
+        has_phases = config and config.grading_network not in (None, config.network)
+        if has_phases and self.width > 1 and not kind_of(task).is_self_contained:
+            raise UnsupportedConfigError(
+                f"{task.slug} has a grading_network, which other rollouts' agents would get if it were shared"
+            )
+        super().check_row(task)
 
     def _new_pool(self) -> Pool:
         return _Lender(self._wrapped, self.width)

@@ -9,7 +9,7 @@ from hud.agents.outcome import RunError
 from hud.agents.record import has_failed
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
-from hud.clients.client import connect
+from hud.clients.client import connect, network_of
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.eval.common.errors import Abandoned
 from hud.eval.common.timeouts import Timeouts, agent_timeout
@@ -82,6 +82,7 @@ class LocalExecutor(Executor):
         client = live_state(run).client = await self._stack.enter_async_context(connect(self._runtime))
         if (served := client.manifest.server_info.name) != task.env:
             warn_once(f"rows for the environment {task.env!r} are running on {served!r}")
+        network_of(client).use(task.runtime_config)
         self._session = TaskSession(client, run, timeouts.grade)
         return self._session
 
@@ -97,6 +98,8 @@ class LocalExecutor(Executor):
             self._runtime = await self._start_instead(verification.row)
             session = await self._connect(verification.row, run, timeouts)
             live_state(run).is_excused = False
+        else:
+            network_of(session.client).stay_in_grading()
         with self._run_limit(verification.row):
             with _setup_limit(timeouts):
                 await verification.start(session)

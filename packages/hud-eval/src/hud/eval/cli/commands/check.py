@@ -16,6 +16,7 @@ from hud.eval.checking.cheater import Cheater
 from hud.eval.checking.checker import Checker
 from hud.eval.checking.finding import Finding, Verdict
 from hud.eval.cli.inputs.agents import check_overrides, load_agent, parse_config
+from hud.eval.cli.inputs.network import NetworkFlag, network_options, set_network
 from hud.eval.cli.inputs.provider import choose_provider
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed, trust_options
@@ -58,6 +59,7 @@ _REPEATS = 3
 @click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
 @rename_option
 @trust_options
+@network_options
 @click.option("--max-concurrent", default=8, type=_COUNT, metavar="N", help="Rollouts at once (8).")
 @click.option(
     "--timeout",
@@ -85,6 +87,8 @@ def command(
     rename: Renames,
     task_env: tuple[str, ...],
     task_allow: tuple[str, ...],
+    network: NetworkFlag,
+    grading_network: NetworkFlag,
     max_concurrent: int,
     timeout: float,
     as_json: bool,
@@ -121,6 +125,7 @@ def command(
             task_env=task_env,
             task_allow=task_allow,
         )
+        set_network(rows.tasks, network, grading_network)
         solutions = _solutions(agent_spec, pairs, rows)
         if (pairs and not agent_spec) or (group and not solutions):
             raise BadInput("--config and --group go with --agent")

@@ -11,6 +11,7 @@ from hud._command_errors import BadInput
 from hud.eval.cli.commands.stored_job import budget_options, remember_command, run_and_report
 from hud.eval.cli.inputs.agents import check_overrides, config_of_full, load_agent, parse_config
 from hud.eval.cli.inputs.image_names import image_in, runtime_for
+from hud.eval.cli.inputs.network import NetworkFlag, network_options, set_network
 from hud.eval.cli.inputs.provider import choose_provider
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed, trust_options
@@ -77,6 +78,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 @click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
 @rename_option
 @trust_options
+@network_options
 @click.option(
     "--retries",
     default=0,
@@ -116,6 +118,8 @@ def command(
     rename: Renames,
     task_env: tuple[str, ...],
     task_allow: tuple[str, ...],
+    network: NetworkFlag,
+    grading_network: NetworkFlag,
     retries: int,
     agent_timeout: float | None,
     grade_timeout: float,
@@ -166,6 +170,7 @@ def command(
             task_env=task_env,
             task_allow=task_allow,
         )
+        set_network(rows.tasks, network, grading_network)
         with flag.checking():
             provider = flag.around(choose_provider(flag.runtime, source, env_file, rows))
         config = (config_of_full(agent_spec) if full else {}) | given

@@ -12,6 +12,7 @@ from hud.agents.steps import Usage
 from hud.eval.analysis.spending import Spending
 from hud.eval.cli.render.page import duration
 from hud.eval.store.values import IMAGES
+from hud.protocol.network import REFUSED
 
 _BOOKKEEPING = ("step_id", "source", "started_at", "ended_at")
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
@@ -34,7 +35,7 @@ def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> 
         elif source == "tool" and "call" in step:
             subject, parts = _tool(others)
         elif source == "system" and not full:
-            subject, parts = "", _tools_offered(others)
+            subject, parts = "", _system_notes(others)
         else:
             subject, parts = _task_call(others)
         title, rest = title + (f": {subject}" if subject else ""), others
@@ -67,10 +68,11 @@ def _task_call(step: dict[str, Any]) -> tuple[str, list[str]]:
     return f"{call['phase']} {call['name']}", [as_text(shown)]
 
 
-def _tools_offered(step: dict[str, Any]) -> list[str]:
+def _system_notes(step: dict[str, Any]) -> list[str]:
     step["extra"] = extra = dict(step.get("extra") or {})
-    tools = extra.pop("tools", None)
-    return [f"tools: {', '.join(tool['name'] for tool in tools)}"] if tools else []
+    tools, refused = extra.pop("tools", None), extra.pop(REFUSED, ())
+    notes = [f"tools: {', '.join(tool['name'] for tool in tools)}"] if tools else []
+    return notes + [f"refused {it['host']}:{it['port']} in {it['phase']}: {it['reason']}" for it in refused]
 
 
 def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from hud._async.tasks import cancel_and_join
@@ -14,6 +15,8 @@ from hud.eval.docker.compose.storage import Storage, copy_in
 from hud.eval.docker.containers.container import Container, created
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
+from hud.eval.docker.sandbox.keeper import kept_network, name_servers
+from hud.eval.docker.sandbox.network import Network
 from hud.protocol.errors import EnvironmentFailedError, Failure
 
 _POLL_SECONDS = 0.1
@@ -29,12 +32,18 @@ class Members:
         images: Mapping[str, Image],
         networks: Mapping[str, str],
         storage: Storage,
+        rules: Network,
     ) -> None:
         self._engine = engine
         self._gateway = document.gateway.name
         # The first network is the one that publishes ports, so the internal ones go last.
         self._networks = dict(sorted(networks.items(), key=lambda item: document.networks[item[0]]))
-        self._storage = storage
+        self._internal = {name for name, is_internal in document.networks.items() if is_internal}
+        self._storage, self._rules = storage, rules
+        # Under network rules, the container that has each service's addresses.
+        self._keepers: dict[str, Container] = {}
+        self._keeping = AsyncExitStack()
+        self._ports: list[int] = []
         services = document.services.values()
         jobs = {name for it in services for name, condition in it.needs.items() if condition == COMPLETED}
         self._all = {it.name: Member(it, images[it.name], is_job=it.name in jobs) for it in services}
@@ -54,30 +63,59 @@ class Members:
                 if condition == HEALTHY and not self._all[name].has_health_check:
                     problem = f"{member.name!r} waits for {name!r} to be healthy, which has no health check"
                     raise EnvironmentFailedError(Failure("ComposeError", problem))
+        self._ports = [port] if port else []
         for member in self._sidecars:
-            self._spawn(self._run(member, [port] if member.name == self._gateway else []))
-        try:
-            yield
-        finally:
-            await cancel_and_join(*self._tasks)
+            self._spawn(self._run(member))
+        async with self._keeping:
+            try:
+                yield
+            finally:
+                await cancel_and_join(*self._tasks)
 
     @property
     def gateway(self) -> Container | None:
         """The container that publishes the port of `main`, if that is another's."""
-        return None if self._gateway == MAIN else self._all[self._gateway].container
+        own = None if self._gateway == MAIN else self._all[self._gateway].container
+        return self._keepers.get(self._gateway, own)
 
-    async def request_for(self, service: Service) -> dict[str, Any]:
-        """Wait for the services that this one needs, and return the request to create its container."""
+    async def request_for(self, service: Service, *, has_guest: bool = False) -> dict[str, Any]:
+        """Wait for the services that this one needs, and return the request to create its container.
+
+        A container that `has_guest` keeps the network rules itself.
+        """
         for name, condition in service.needs.items():
             await self._until(self._all[name].reached[condition])
         host = service.host | {"Mounts": self._storage.mounts_of(service), "NetworkMode": "none"}
-        variables = [f"{name}={value}" for name, value in service.environment.items()]
-        request = service.container | {"Env": variables, "HostConfig": host}
+        variables = service.environment
         if service.network_of and (other := self._all[service.network_of].container):
             host["NetworkMode"] = f"container:{other.name}"
+            if self._rules.is_ruled:
+                host["CapDrop"] = [*host.get("CapDrop", ()), "NET_RAW"]
+                variables = variables | self._rules.variables
+        request = service.container | {"Env": list(map("=".join, variables.items())), "HostConfig": host}
         for network, aliases in self._networks_of(service)[:1]:
             host["NetworkMode"] = network
             request["NetworkingConfig"] = {"EndpointsConfig": {network: {"Aliases": aliases}}}
+        if self._rules.is_ruled and service.networks:
+            host |= await name_servers(self._engine, self.main.image, host)
+            return request if has_guest else await self._behind_keeper(service, request)
+        return request
+
+    async def _behind_keeper(self, service: Service, request: dict[str, Any]) -> dict[str, Any]:
+        if is_internal := self._internal.issuperset(service.networks):
+            # Its keeper needs a port of the host's, which no internal network has.
+            request["HostConfig"]["NetworkMode"] = "bridge"
+            del request["NetworkingConfig"]
+        keeping = kept_network(
+            self._engine,
+            self.main.image,
+            request,
+            self._rules,
+            ports=self._ports if service.name == self._gateway else [],
+            prepare=partial(self._connect, self._networks_of(service)[0 if is_internal else 1 :]),
+            is_internal=is_internal,
+        )
+        self._keepers[service.name], request = await self._keeping.enter_async_context(keeping)
         return request
 
     async def prepare_main(self, container: Container) -> None:
@@ -118,9 +156,10 @@ class Members:
         """From here on, no failure cuts the environment's shutdown hooks short."""
         self._may_end_main = False
 
-    async def _run(self, member: Member, ports: list[int]) -> None:
+    async def _run(self, member: Member) -> None:
         try:
             request = await self.request_for(member.service)
+            ports = self._ports if self._gateway == member.name and member.name not in self._keepers else []
             creating = created(
                 self._engine, member.image, request, ports=ports, platform=member.service.platform
             )
@@ -154,10 +193,14 @@ class Members:
 
     async def _prepare(self, member: Member, container: Container) -> None:
         member.container = container
-        connect = self._engine.api.connect_container_to_network
-        for network, aliases in self._networks_of(member.service)[1:]:
-            await self._engine.call(connect, container.name, network, aliases=aliases)
+        if member.name not in self._keepers:
+            await self._connect(self._networks_of(member.service)[1:], container)
         await copy_in(container, self._storage.files_of(member.service))
+
+    async def _connect(self, networks: list[tuple[str, list[str]]], container: Container) -> None:
+        connect = self._engine.api.connect_container_to_network
+        for network, aliases in networks:
+            await self._engine.call(connect, container.name, network, aliases=aliases)
 
     async def _fail(self, error: Exception) -> None:
         """Record the first failure and kill `main`, which ends a turn that could no longer be graded."""

@@ -16,9 +16,10 @@ from hud.eval.docker.compose.members import Members
 from hud.eval.docker.compose.storage import Storage
 from hud.eval.docker.containers.served import Served, served
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.engine.network import own_network
+from hud.eval.docker.engine.network import own_network, subnets_of
 from hud.eval.docker.images.image import Image, get_image
 from hud.eval.docker.options.values import ComposeError
+from hud.eval.docker.sandbox.network import Network, check_powers
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 
@@ -32,6 +33,7 @@ async def served_project(
     port: int,
     startup_timeout: float,
     runtime_config: RuntimeConfig | None,
+    network: Network,
 ) -> AsyncIterator[Served]:
     """Start a Compose project, yield the runtime of its `main`, and then remove it all.
 
@@ -39,7 +41,7 @@ async def served_project(
     """
     document = await engine.once((Document, repr(project)), partial(_read, project))
     async with AsyncExitStack() as stack:
-        members = await stack.enter_async_context(around_main(engine, document, port))
+        members = await stack.enter_async_context(around_main(engine, document, port, network))
         ends = time.monotonic() + startup_timeout
         try:
             with in_time(members, ends, startup_timeout):
@@ -54,6 +56,7 @@ async def served_project(
                 platform=document.services[MAIN].platform,
                 prepare=members.prepare_main,
                 through=members.gateway,
+                network=network,
             )
             runtime = await stack.enter_async_context(main)
             stack.callback(members.disable_fail_fast)
@@ -69,7 +72,9 @@ async def served_project(
 
 
 @asynccontextmanager
-async def around_main(engine: Engine, document: Document, port: int) -> AsyncIterator[Members]:
+async def around_main(
+    engine: Engine, document: Document, port: int, rules: Network
+) -> AsyncIterator[Members]:
     """Make a project's networks and volumes, and start each service but `main` as soon as it may."""
     with _documents_fault():
         storage = Storage(engine, document.services.values())
@@ -79,10 +84,20 @@ async def around_main(engine: Engine, document: Document, port: int) -> AsyncIte
             name: await stack.enter_async_context(own_network(engine, len(images), is_internal=is_internal))
             for name, is_internal in document.networks.items()
         }
+        if rules.is_ruled:
+            rules.subnets = [it for name in networks.values() for it in await subnets_of(engine, name)]
+            aliases = (names for it in document.services.values() for names in it.networks.values())
+            rules.names = sorted({name for names in aliases for name in names})
         await stack.enter_async_context(storage.made(images))
-        members = Members(engine, document, images, networks, storage)
+        members = Members(engine, document, images, networks, storage, rules)
         await stack.enter_async_context(members.running(port))
         yield members
+
+
+def check_services(document: Document) -> None:
+    """Raise `ValueError` if a service could get round network rules."""
+    for service in document.services.values():
+        check_powers(service.host, f"the service {service.name!r}")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ from hud.eval.docker.containers.container import Container, Exit, created
 from hud.eval.docker.containers.security import masked_by, with_isolation
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
+from hud.eval.docker.sandbox.keeper import kept_network
+from hud.eval.docker.sandbox.network import Network
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.runtime import SupervisedRuntime
 from hud.protocol.runtime_config import RuntimeConfig
@@ -72,6 +74,7 @@ async def served(
     platform: str | None = None,
     prepare: Callable[[Container], Awaitable[None]] | None = None,
     through: Container | None = None,
+    network: Network | None = None,
 ) -> AsyncIterator[Served]:
     """Yield once it answers. On exit it is asked to stop, so that its shutdown hooks run.
 
@@ -81,7 +84,11 @@ async def served(
         raise _fault("NoCommand", f"{image.name} has no command; {_advice(port)}")
     token, announced = secrets.token_hex(16), asyncio.Event()
     request = with_isolation(_expecting_token(config), await masked_by(engine, image, platform))
+    network = network if network and network.is_ruled else None
     async with AsyncExitStack() as stack:
+        if network and not through:
+            keeping = kept_network(engine, image, request, network, ports=[port])
+            through, request = await stack.enter_async_context(keeping)
         with _explaining_refusals():
             container = await stack.enter_async_context(
                 created(engine, image, request, ports=[] if through else [port], platform=platform)
@@ -100,7 +107,11 @@ async def served(
         await _until_it_serves(container, announced, image, port, local_port, startup_timeout)
         try:
             yield Served(
-                f"tcp://127.0.0.1:{local_port}", {"token": token}, runtime_config, container=container
+                f"tcp://127.0.0.1:{local_port}",
+                {"token": token},
+                runtime_config,
+                container=container,
+                network=network,
             )
         except BaseException:
             await uninterrupted(container.stop(_HURRIED_STOP_SECONDS))

@@ -46,6 +46,11 @@ async def own_network(engine: Engine, containers: int, *, is_internal: bool = Fa
         await uninterrupted(_remove(engine, name))
 
 
+async def subnets_of(engine: Engine, name: str) -> list[IPv4Network]:
+    """Give the IPv4 subnets of a network."""
+    return _subnets_of(await engine.call(engine.api.inspect_network, name))
+
+
 async def _new_lock() -> asyncio.Lock:
     return asyncio.Lock()
 
@@ -90,7 +95,7 @@ async def _new_block(engine: Engine, prefix: int) -> IPv4Network:
     name = engine.new_name()
     try:
         await engine.create(engine.api.create_network, name, driver="bridge", labels=engine.labels)
-        block = _subnets_of(await engine.call(engine.api.inspect_network, name))[0]
+        block = (await subnets_of(engine, name))[0]
     finally:
         await uninterrupted(_remove(engine, name))
     if block.prefixlen > prefix:

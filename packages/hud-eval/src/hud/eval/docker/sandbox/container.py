@@ -96,7 +96,7 @@ class AttachedContainer(GuestSandbox):
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")
         )
         self.limits = limits
-        self.is_cut_off = False
+        self.withholds_net_admin = False
         self.companions = itertools.count(1)
         self._noted = Tail()
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
@@ -148,11 +148,10 @@ class AttachedContainer(GuestSandbox):
     async def end_processes(self) -> None:
         await self._insist("end")
 
-    async def set_cut_off(self, is_cut_off: bool) -> None:
-        """Take the network from a fenced container, or give it back. Its guest can still be reached."""
-        if is_cut_off != self.is_cut_off:
-            await self._insist("cut-off", is_cut_off)
-            self.is_cut_off = is_cut_off
+    async def set_firewall(self, *, is_closed: bool) -> list[tuple[str, int]]:
+        """Close or open it, and give each address and port that it has refused since the last call."""
+        refused = (line.partition(":") for line in await self._insist("firewall", is_closed))
+        return [(host, int(port)) for host, _, port in refused]
 
     async def shell(self) -> str | None:
         """Give the path of bash, or else of sh, if the image has one."""

@@ -28,9 +28,12 @@ async def with_private_folders(
     """Start one beside `main`, where each of `folders` must exist. In it they are empty at first."""
     theirs = (await main.container.inspect())["HostConfig"]
     host = {key: theirs[key] for key in _INHERITED if theirs.get(key)}
+    added = [
+        it for it in host.get("CapAdd", ()) if not (main.withholds_net_admin and it.endswith("NET_ADMIN"))
+    ]
     host |= {
         "PidMode": f"container:{main.container.name}",
-        "CapAdd": [*host.get("CapAdd", ()), *_CAPABILITIES],
+        "CapAdd": [*added, *_CAPABILITIES],
         "SecurityOpt": ["apparmor=unconfined"],  # Docker's profile forbids mounts.
     }
     extras = Extras({"Entrypoint": [], "Cmd": []}, private=folders)

@@ -16,6 +16,7 @@ from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
 from hud.eval.docker.sandbox.container import AttachedContainer, failure
 from hud.eval.docker.sandbox.limits import Limits
+from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.program import PLAN, PROGRAM, archive_of, program_for
 from hud.sandbox.wire import GuestAddress, encode
 
@@ -35,13 +36,15 @@ class Extras:
         request: Fields of the engine's request. Those that an image has too take the place of its own.
         prepare: What to do between its creation and its start.
         private: With a `PidMode`, the folders that it has to itself among the other container's files.
-        is_cut_off: Whether it starts with no network. Only a fenced one can.
+        ports: What to publish besides the guest's port.
+        is_internal: Whether it reaches only its project, whatever its network's rule.
     """
 
     request: Mapping[str, Any] = field(default_factory=dict)
     prepare: Callable[[Container], Awaitable[None]] | None = None
     private: Sequence[str] = ()
-    is_cut_off: bool = False
+    ports: Sequence[int] = ()
+    is_internal: bool = False
 
 
 @asynccontextmanager
@@ -53,11 +56,12 @@ async def attached(
     host_config: Mapping[str, Any] | None = None,
     beside: AttachedContainer | None = None,
     is_fenced: bool = True,
+    network: Network | None = None,
     extras: Extras | None = None,
 ) -> AsyncIterator[AttachedContainer]:
     """A container that runs the image's command, outlives it, and is removed on exit.
 
-    With `beside`, it shares that one's network, and so its ports. While it `is_fenced`, its servers answer
+    With `beside`, it shares that one's ports and `network`. While it `is_fenced`, its servers answer
     only on its loopback.
     """
     token, port = secrets.token_hex(16), _PORT - next(beside.companions) if beside else _PORT
@@ -65,15 +69,17 @@ async def attached(
     image = replace(image, config={**image.config, **extras.request})
     argv = [*(image.config.get("Entrypoint") or ()), *(image.config.get("Cmd") or ())]
     variables = dict(it.partition("=")[::2] for it in image.config.get("Env") or ()) | dict(env or {})
+    variables |= network.variables if network else {}
+    network = network if network and network.is_ruled and not beside else None
     is_init = bool(argv) and PurePosixPath(argv[0]).name in _INITS
     user = image.config.get("User") or ""
     program, limits = await program_for(engine), await Limits.of(engine, host_config or {})
     config = {**extras.request} | _config(
-        variables, {**limits.defaults(), **(host_config or {})}, beside, is_fenced
+        variables, {**limits.defaults(), **(host_config or {})}, beside, is_fenced or bool(network)
     )
 
     async with AsyncExitStack() as stack:
-        ports, has_quota = [] if beside else [port], bool(limits.storage_mb)
+        ports, has_quota = [] if beside else [port, *extras.ports], bool(limits.storage_mb)
         try:
             container = await stack.enter_async_context(created(engine, image, config, ports=ports))
         except NoQuotasError:
@@ -89,7 +95,10 @@ async def attached(
         is_bound = any(
             it["Type"] == "bind" and not it["ReadOnly"] for it in config["HostConfig"].get("Mounts", ())
         )
-        plan += encode(limits.storage_mb or 0, has_quota or is_bound, extras.private, extras.is_cut_off)
+        plan += encode(limits.storage_mb or 0, has_quota or is_bound, extras.private, bool(network))
+        if network:
+            published = (it.partition("/")[0] for it in config["HostConfig"].get("PortBindings", ()))
+            plan += network.plan([*ports, *map(int, published)], is_internal=extras.is_internal)
         await engine.call(engine.api.put_archive, container.name, "/", archive_of(program, plan))
         if extras.prepare:
             await extras.prepare(container)
@@ -99,13 +108,15 @@ async def attached(
         else:
             way = "127.0.0.1", await _reach(container, stack), []
         sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv, limits)
-        sandbox.is_cut_off = extras.is_cut_off
+        sandbox.withholds_net_admin = is_fenced or bool(network)
         await _greet(sandbox)
+        if network and not extras.is_internal:
+            await stack.enter_async_context(network.keeping(sandbox))
         yield sandbox
 
 
 def _config(
-    variables: Mapping[str, str], given: Mapping[str, Any], beside: AttachedContainer | None, is_fenced: bool
+    variables: Mapping[str, str], given: Mapping[str, Any], beside: AttachedContainer | None, is_ruled: bool
 ) -> dict[str, Any]:
     host = {
         **given,
@@ -113,7 +124,7 @@ def _config(
         "SecurityOpt": ["no-new-privileges=false", *given.get("SecurityOpt", ())],
         "Init": False,
         # The guest withholds this from all that it starts.
-        "CapAdd": [*given.get("CapAdd", ()), *(["NET_ADMIN"] if is_fenced else [])],
+        "CapAdd": [*given.get("CapAdd", ()), *(["NET_ADMIN"] if is_ruled else [])],
         # Raw sockets could divert the traffic of the other containers on the bridge, with their tokens.
         "CapDrop": [*given.get("CapDrop", ()), "NET_RAW"],
     }

@@ -9,6 +9,7 @@ from typing import Any
 from hud._advice import warn_once
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
 from hud.eval.docker.sandbox.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
@@ -29,6 +30,7 @@ class _Started:
 
     row: GymRow
     task: Task
+    network: Network
     capabilities: Sequence[Capability]
     containers: Sequence[AttachedContainer]
     controller: Controller | None
@@ -73,18 +75,18 @@ class _Started:
     async def evaluate(self, call: Call, answer: Any) -> object:
         if call.function == SUITE:
             suite = GymSuite(call, self.row.images[0])
-            return await suite.grade(self.containers[0], partial(_twin, self.row, self.task))
+            return await suite.grade(self.containers[0], partial(_twin, self.row, self.task, self.network))
         assert self.controller is not None
         return await self.controller.evaluate(call, answer)
 
 
 @asynccontextmanager
-async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
+async def open_gym(row: GymRow, task: Task, network: Network) -> AsyncIterator[_Started]:
     """Start the row's image, wait for its ports and screen, and serve a shell in it."""
     gym, seconds, controller = row.gym, startup_seconds(task), None
     assert isinstance(gym, CustomGym)
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(running_gym(gym, task))
+        sandbox = await stack.enter_async_context(running_gym(gym, task, network))
         # First, since a controller may connect to its app as it is imported.
         ports = await _open_ports(sandbox, gym, seconds)
         screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
@@ -94,17 +96,19 @@ async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_Started]:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, own)
         shell = await stack.enter_async_context(serving_shell(sandbox))
-        yield _Started(row, task, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
+        yield _Started(
+            row, task, network, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served
+        )
 
 
 @asynccontextmanager
-async def _twin(row: GymRow, task: Task) -> AsyncIterator[AttachedContainer]:
+async def _twin(row: GymRow, task: Task, network: Network) -> AsyncIterator[AttachedContainer]:
     """Start another container of the gym, set up as the agent's was."""
     gym, seconds = row.images[0], startup_seconds(task)
     if (resources := resources_of(gym, task)) and resources.storage_mb:
         resources = resources.model_copy(update={"storage_mb": twins_disk_mb(resources.storage_mb)})
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(running_gym(gym, task, resources=resources))
+        sandbox = await stack.enter_async_context(running_gym(gym, task, network, resources=resources))
         await _open_ports(sandbox, gym, seconds)
         if row.setup:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))

@@ -10,6 +10,7 @@ from hud.eval.docker.engine.engine import shared_engine
 from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import get_image
 from hud.eval.docker.sandbox import AttachedContainer, attached
+from hud.eval.docker.sandbox.network import Network
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
 from hud.protocol.runtime_config import RuntimeResources
@@ -46,6 +47,7 @@ def check_gym(gym: CustomGym) -> None:
 async def running_gym(
     gym: CustomGym,
     task: Task,
+    network: Network,
     beside: AttachedContainer | None = None,
     resources: RuntimeResources | None = None,
 ) -> AsyncIterator[AttachedContainer]:
@@ -56,7 +58,9 @@ async def running_gym(
     config = limits_for(resources or (gym.resources if beside else resources_of(gym, task)))
     async with shared_engine(_engine_host(gym)) as engine:
         image = await get_image(engine, Build(source) if isinstance(source, Path) else source)
-        async with attached(engine, image, env=_variables(gym), host_config=config, beside=beside) as sandbox:
+        async with attached(
+            engine, image, env=_variables(gym), host_config=config, beside=beside, network=network
+        ) as sandbox:
             if gym.ports is not None:
                 sandbox.ports = gym.ports
             yield sandbox

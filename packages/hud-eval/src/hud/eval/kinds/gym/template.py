@@ -1,6 +1,6 @@
 """The template that all gyms share."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 
 from hud.environment.env import Environment
@@ -14,8 +14,11 @@ from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, STOP_PROCESSES, GymRow
 _NO_EVALUATE = "the row has no evaluate, so there is nothing to grade it by"
 
 
-def environment_of(gym: Gym, row: GymRow) -> Environment:
-    """Make the environment whose one template sets the row up, and grades it."""
+def environment_of(gym: Gym, row: GymRow, enter_grading: Callable[[], Awaitable[None]]) -> Environment:
+    """Make the environment whose one template sets the row up, and grades it.
+
+    `enter_grading` gives the containers the network that they have for that.
+    """
     env = Environment(GYM_ENV, capabilities=gym.capabilities)
     internals_of(env).reporters.append(gym)
     artifacts = GymArtifacts(gym.containers[0], row.artifacts)
@@ -34,14 +37,16 @@ def environment_of(gym: Gym, row: GymRow) -> Environment:
             answer = (
                 yield {"prompt": row.prompt, "artifacts": artifacts.named} if row.artifacts else row.prompt
             )
-        scores = []
+        scores: list[tuple[str, object]] = []
         async with unless_lost(gym.containers):
             await gym.settle()
             for call in row.evaluate:
                 if call.function == STOP_PROCESSES:
                     await gym.containers[0].end_processes()
-                else:
-                    scores.append((call.function, await gym.evaluate(call, answer)))
+                    continue
+                if not scores:  # No sooner, since the agent's processes would have that network too.
+                    await enter_grading()
+                scores.append((call.function, await gym.evaluate(call, answer)))
         if not (scores or row.artifacts):
             raise ValueError(_NO_EVALUATE)
         yield grade_of(scores) if scores else {"score": 0, "answer": answer}

@@ -1,29 +1,33 @@
 """Refusing, before anything runs, a task that is incomplete, asks too much, or needs what we lack."""
 
+from hud.eval.docker.compose.project import check_services
 from hud.eval.kinds.harbor.config import MAIN, Step
 from hud.eval.kinds.harbor.folder import COMPOSE, DOCKERFILE, Definition, TaskFolder
+from hud.eval.kinds.harbor.rules import Rules
 from hud.eval.kinds.harbor.trust import Trust
+from hud.protocol.network import PUBLIC, Rule
 
 
-def check_task(folder: TaskFolder, trust: Trust) -> None:
+def check_task(folder: TaskFolder, trust: Trust, rules: Rules) -> None:
     """Raise `ValueError` for the first such thing."""
     trust.check_links()
-    services, *_ = [_check_definition(it, trust) for it in folder.definitions()]
+    services = _check_definition(folder.environment, trust, rules.of_environment())
+    for server in folder.config.environment.mcp_servers:
+        trust.variables(server.headers)
     for step in folder.steps:
         _check_step(folder, step, services)
         trust.variables(step.verifier.env)
+        if step.verifier.is_separate:
+            _check_definition(folder.verifiers(step), trust, rules.of_verifier(step))
 
 
-def _check_definition(definition: Definition, trust: Trust) -> set[str]:
+def _check_definition(definition: Definition, trust: Trust, rules: list[Rule]) -> set[str]:
     """Give the names of its services."""
     settings = definition.settings
     if settings.os.lower() != "linux":
         raise ValueError(f"it needs the os {settings.os!r}, and only Linux containers are supported")
     if settings.tpu:
         raise ValueError("it needs a TPU, which Docker can't give")
-    if settings.mcp_servers:
-        raise ValueError("it has mcp_servers, which are not supported")
-    _check_network(settings.network_mode, definition)
     if not definition.has_image:
         raise ValueError(f"it has no docker_image, and {definition.folder} has no {DOCKERFILE} or {COMPOSE}")
     trust.variables(settings.env)
@@ -32,6 +36,8 @@ def _check_definition(definition: Definition, trust: Trust) -> set[str]:
     document = trust.document(definition)
     if document.gateway.name != MAIN or not document.gateway.networks:
         raise ValueError(f"its service {MAIN!r} has a network_mode, which is not supported")
+    if any(rule != PUBLIC for rule in rules):
+        check_services(document)
     return set(document.services)
 
 
@@ -42,18 +48,6 @@ def _check_step(folder: TaskFolder, step: Step, services: set[str]) -> None:
         raise ValueError(f"{instruction} is empty")
     if not (folder.verifiers_own(step) or folder.has(step, "tests", "test.sh")):
         raise ValueError(f"there is no {folder.own(step, 'tests/test.sh')}")
-    _check_network(step.agent.network_mode, folder.environment)
-    _check_network(
-        step.verifier.network_mode,
-        folder.verifiers(step) if step.verifier.is_separate else folder.environment,
-    )
     named = {*(it.service for it in step.artifacts), *(it.service for it in step.verifier.collect)}
     if unknown := sorted(named - services):
         raise ValueError(f"it takes artifacts from the service {unknown[0]!r}, which it doesn't have")
-
-
-def _check_network(mode: str | None, definition: Definition) -> None:
-    if mode == "allowlist":
-        raise ValueError("it needs the network_mode 'allowlist', which is not supported")
-    if mode == "no-network" and definition.has_compose:
-        raise ValueError("it needs the network_mode 'no-network', which is not supported with a Compose file")

@@ -17,6 +17,8 @@ from pydantic import (
 
 from hud.eval.common.errors import TaskFileError
 from hud.eval.common.text import read_text
+from hud.protocol.address import endpoint_of
+from hud.protocol.network import NONE, PUBLIC, Entry, Rule
 from hud.protocol.runtime_config import RuntimeGPU, RuntimeResources
 
 MAIN = "main"
@@ -37,8 +39,12 @@ def _plain_name(name: str) -> str:
     return name
 
 
+def _host(text: str) -> str:
+    Entry.parse(text)
+    return text
+
+
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NetworkMode = Literal["public", "no-network", "allowlist"]
 
 
 class _Table(BaseModel):
@@ -60,8 +66,39 @@ class HealthCheck(_Table):
 class _Phase(_Table):
     """A table that may have network rules of its own."""
 
-    network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] | None = None
+    network_mode: Literal["public", "no-network", "allowlist"] | None = None
+    allowed_hosts: list[Annotated[str, AfterValidator(_host)]] | None = None
+
+    @property
+    def rule(self) -> Rule | None:
+        """Its own rule, if it has one."""
+        if self.network_mode == "allowlist" or (self.allowed_hosts and not self.network_mode):
+            return Rule.allowing(self.allowed_hosts or (), is_trusted=False)
+        return {"public": PUBLIC, "no-network": NONE, None: None}[self.network_mode]
+
+
+class McpServer(_Table):
+    """An entry of `[[environment.mcp_servers]]`."""
+
+    name: str = Field(min_length=1)
+    transport: Literal["sse", "stdio", "streamable-http", "http"] = "sse"
+    url: str = ""
+    command: str = ""
+    args: list[str] = []
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.transport == "stdio":
+            if not self.command:
+                raise ValueError("the transport stdio needs a command")
+        elif not self.url.startswith(("http://", "https://")):
+            raise ValueError(
+                f"the transport {self.transport} needs a url that starts with http:// or https://"
+            )
+        else:
+            endpoint_of(self.url)
+        return self
 
 
 class Environment(_Phase):
@@ -79,7 +116,7 @@ class Environment(_Phase):
     workdir: Annotated[str, AfterValidator(_absolute)] | None = None
     env: dict[str, str] = {}
     healthcheck: HealthCheck | None = None
-    mcp_servers: list[dict[str, Any]] = []
+    mcp_servers: list[McpServer] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -92,6 +129,13 @@ class Environment(_Phase):
         if given.get("allow_internet") is False:
             older["network_mode"] = "no-network"
         return older | given
+
+    @field_validator("mcp_servers")
+    @classmethod
+    def _differ_in_name(cls, servers: list[McpServer]) -> list[McpServer]:
+        if len({server.name for server in servers}) < len(servers):
+            raise ValueError("two servers have one name")
+        return servers
 
     @property
     def resources(self) -> RuntimeResources:

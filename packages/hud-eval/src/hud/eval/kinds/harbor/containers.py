@@ -21,8 +21,9 @@ from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import Image, get_image
 from hud.eval.docker.sandbox import AttachedContainer, attached
 from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.starting import Extras
-from hud.eval.kinds.harbor.config import MAIN, HealthCheck, NetworkMode
+from hud.eval.kinds.harbor.config import MAIN, HealthCheck
 from hud.eval.kinds.harbor.folder import DOCKERFILE, Definition
 from hud.eval.kinds.harbor.trust import Trust
 from hud.protocol.runtime_config import RuntimeResources
@@ -49,11 +50,13 @@ class Containers:
         main: The one that the agent or the tests work in.
         shell: The path of bash there, or else of sh.
         members: Its Compose project, if it has one.
+        network: Their rules.
     """
 
     main: AttachedContainer
     shell: str
     members: Members | None
+    network: Network
 
     async def run(
         self, line: str, user: str | None, seconds: float | None, env: Mapping[str, str] | None = None
@@ -62,10 +65,6 @@ class Containers:
         return await self.main.run(
             [self.shell, "-c", line], user=user or self.main.user, env=env, timeout=seconds
         )
-
-    async def set_network(self, *modes: NetworkMode | None) -> None:
-        """Keep to the first of these that is given."""
-        await self.main.set_cut_off(next(filter(None, modes), None) == "no-network")
 
     async def put(self, changes: list[Change]) -> None:
         """Make changes as root, by their paths from `/`."""
@@ -111,7 +110,7 @@ class Starter:
 
     @asynccontextmanager
     async def running(
-        self, definition: Definition, *, has_own_files: bool = True
+        self, definition: Definition, network: Network, *, has_own_files: bool = True
     ) -> AsyncIterator[Containers]:
         """Yield once they are healthy. With `has_own_files`, a prebuilt image is given the folder's files."""
         image, settings = await self.image(definition), definition.settings
@@ -122,11 +121,11 @@ class Starter:
         async with AsyncExitStack() as stack:
             if definition.has_compose:
                 document = self._trust.document(definition)
-                containers = await self._project(stack, document, request, settings.build_timeout_sec)
-            else:
-                containers = await self._main(
-                    stack, image, request, None, settings.network_mode == "no-network"
+                containers = await self._project(
+                    stack, document, request, network, settings.build_timeout_sec
                 )
+            else:
+                containers = await self._main(stack, image, request, None, network)
             await containers.put([Change("folder", it, mode=0o777) for it in _LOGS])
             is_bare = not (definition.has_compose or definition.has_dockerfile)
             if has_own_files and is_bare and definition.folder.is_dir():
@@ -135,14 +134,19 @@ class Starter:
             yield containers
 
     async def _project(
-        self, stack: AsyncExitStack, document: Document, request: dict[str, Any], seconds: float
+        self,
+        stack: AsyncExitStack,
+        document: Document,
+        request: dict[str, Any],
+        network: Network,
+        seconds: float,
     ) -> Containers:
-        members = await stack.enter_async_context(around_main(self._engine, document, 0))
+        members = await stack.enter_async_context(around_main(self._engine, document, 0, network))
         ends = time.monotonic() + seconds
         try:
             with in_time(members, ends, seconds, "build_timeout_sec"):
-                request = merged(await members.request_for(document.services[MAIN]), request)
-                containers = await self._main(stack, members.main.image, request, members)
+                request = merged(await members.request_for(document.services[MAIN], has_guest=True), request)
+                containers = await self._main(stack, members.main.image, request, members, network)
                 await members.until_ready()
         except Exception:
             if members.failure and members.culprit:
@@ -158,7 +162,7 @@ class Starter:
         image: Image,
         given: dict[str, Any],
         members: Members | None,
-        is_cut_off: bool = False,
+        network: Network,
     ) -> Containers:
         request = dict(given)
         host, variables = request.pop("HostConfig"), dict(it.partition("=")[::2] for it in request.pop("Env"))
@@ -166,15 +170,21 @@ class Starter:
         has_entrypoint = any(request.get("Entrypoint", image.config.get("Entrypoint")) or ())
         request.setdefault("Cmd", _SLEEP if has_entrypoint else [])
         request |= {} if has_entrypoint else {"Entrypoint": []}
-        extras = Extras(request, members.prepare_main if members else None, is_cut_off=is_cut_off)
+        extras = Extras(request, members.prepare_main if members else None)
         main = await stack.enter_async_context(
             attached(
-                self._engine, image, env=variables, host_config=host, is_fenced=not members, extras=extras
+                self._engine,
+                image,
+                env=variables,
+                host_config=host,
+                is_fenced=not members,
+                network=network,
+                extras=extras,
             )
         )
         if not (shell := await main.shell()):
             raise failure("NoShell", f"{image.name} has neither bash nor sh")
-        containers = Containers(main, shell, members)
+        containers = Containers(main, shell, members, network)
         await _until_started(main)
         await containers.until_healthy(
             _dockers_check(image.config.get("Healthcheck"), given.get("Healthcheck"))

@@ -23,6 +23,7 @@ class HarborKind(TaskKind):
     def check(self, task: Task) -> None:
         from hud.eval.kinds.harbor.checks import check_task
         from hud.eval.kinds.harbor.folder import TaskFolder
+        from hud.eval.kinds.harbor.rules import Rules
         from hud.eval.kinds.harbor.trust import Trust
 
         row, config = HarborRow.model_validate(task.args), task.runtime_config
@@ -32,7 +33,7 @@ class HarborKind(TaskKind):
             )
         folder = TaskFolder(row.path)
         try:
-            check_task(folder, Trust(row))
+            check_task(folder, Trust(row), Rules(folder, config))
         except ValueError as error:
             raise ValueError(f"{task.slug} can't run: {error}") from None
 

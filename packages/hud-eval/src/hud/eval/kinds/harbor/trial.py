@@ -12,6 +12,7 @@ from hud.environment.env import Environment
 from hud.environment.internals import internals_of
 from hud.eval.docker.engine.engine import shared_engine
 from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.shell import serving_shell
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.harbor.artifacts import take_artifacts
@@ -19,8 +20,10 @@ from hud.eval.kinds.harbor.config import Step
 from hud.eval.kinds.harbor.containers import Containers, Starter, ending_of, output_of
 from hud.eval.kinds.harbor.folder import TaskFolder
 from hud.eval.kinds.harbor.kept import KeptFiles
+from hud.eval.kinds.harbor.mcp_servers import serving_mcp
 from hud.eval.kinds.harbor.oracle import serving_solution
 from hud.eval.kinds.harbor.rewards import Rewards, is_enough, mean_of, reward_of
+from hud.eval.kinds.harbor.rules import Rules
 from hud.eval.kinds.harbor.trust import Trust
 from hud.eval.kinds.harbor.verifier import Verifier, with_script
 from hud.eval.kinds.serving import agents_turn, serving, unless_lost
@@ -38,19 +41,23 @@ async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
     """Start the containers of a row that has been checked, and serve its one template."""
     row = HarborRow.model_validate(task.args)
     folder, trust = TaskFolder(row.path), Trust(row)
+    rules = Rules(folder, task.runtime_config)
+    network = Network(rules.of_environment())
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(shared_engine())
         starter = Starter(engine, trust, task.runtime_config.resources if task.runtime_config else None)
-        containers = await stack.enter_async_context(starter.running(folder.environment))
+        containers = await stack.enter_async_context(starter.running(folder.environment, network))
         scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
-        await (verifier := Verifier(folder, trust, starter, scratch)).prepare(containers)
+        await (verifier := Verifier(folder, trust, rules, starter, scratch)).prepare(containers)
         trial = _Trial(task, folder, trust, containers, verifier, scratch)
         shell = await stack.enter_async_context(serving_shell(containers.main))
         solution = await stack.enter_async_context(serving_solution(trial.solve))
-        env = Environment(HARBOR_ENV, capabilities=[*filter(None, [shell]), solution])
+        servers = folder.config.environment.mcp_servers
+        tools = await stack.enter_async_context(serving_mcp(servers, containers, trust))
+        env = Environment(HARBOR_ENV, capabilities=[*filter(None, [shell]), solution, *tools])
         internals_of(env).reporters.append(trial.incidents)
         env.template(id=HARBOR_TEMPLATE)(trial.play)
-        yield await stack.enter_async_context(serving(env, [containers.main]))
+        yield await stack.enter_async_context(serving(env, [containers.main], network))
 
 
 class _Trial:
@@ -66,7 +73,7 @@ class _Trial:
         self.incidents = GymIncidents([containers.main], [])
         self._folder, self._trust, self._containers = folder, trust, containers
         self._verifier, self._scratch = verifier, scratch
-        self._step = folder.steps[0]
+        self._step, self._rules = folder.steps[0], Rules(folder, task.runtime_config)
         # A limit that the user has set in place of the first step's holds for every step.
         limit = (task.agent_config or {}).get("timeout_seconds")
         self._users_limit = limit if limit != self._step.agent.timeout_sec else None
@@ -112,7 +119,7 @@ class _Trial:
     async def _begin(self, step: Step) -> None:
         containers, workdir = self._containers, self._folder.own(step, "workdir")
         self._step, containers.main.default_user = step, step.agent.user
-        await containers.set_network(usual := self._folder.config.environment.network_mode)
+        await containers.network.change(self._rules.usual, "agent")
         if step.name and workdir.is_dir():
             await containers.upload_to_workdir(workdir)
             if (workdir / "setup.sh").is_file():
@@ -123,19 +130,20 @@ class _Trial:
                         f"setup.sh of the step {step.name} {ending_of(result)}: {output_of(result)}",
                     )
         await containers.until_healthy(step.healthcheck)
-        await containers.set_network(step.agent.network_mode, usual)
+        await containers.network.change(self._rules.agents(step), "agent")
         await containers.main.spare_running_processes()
 
     async def _grade(self, step: Step) -> Rewards:
         containers, scratch = self._containers, self._scratch / "steps" / step.name
-        await (
-            self.incidents.incidents()
-        )  # The guest answers once it has dealt with any limit that was passed.
+        # The guest answers once it has dealt with any limit that was passed.
+        await self.incidents.incidents()
         taken = await take_artifacts(containers, step.artifacts, step.verifier.collect, scratch / "artifacts")
         if step.verifier.is_separate:
             if step is self._folder.steps[-1]:
                 await containers.main.end_processes()
-            rewards = await self._verifier.run_separate(step, taken, scratch / "verifier")
+            network = containers.network
+            await network.change(network.rule, "grading")
+            rewards = await self._verifier.run_separate(step, taken, scratch / "verifier", network.refusals)
         else:
             rewards = await self._verifier.run_shared(step, containers, scratch / "verifier")
 

@@ -10,17 +10,20 @@ from hud._process import Tail
 from hud.environment.grading_time import within_the_grade
 from hud.eval.docker.api.errors import ContainerLostError
 from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.private import with_private_folders
 from hud.eval.kinds.harbor.artifacts import Taken
 from hud.eval.kinds.harbor.config import Step
 from hud.eval.kinds.harbor.containers import ROOT, Containers, Starter
 from hud.eval.kinds.harbor.folder import TaskFolder
 from hud.eval.kinds.harbor.rewards import Rewards, read_rewards
+from hud.eval.kinds.harbor.rules import Rules
 from hud.eval.kinds.harbor.trust import Trust
 from hud.protocol.errors import EnvironmentFailedError, GraderUnavailableError
 from hud.protocol.grade import InvalidScoreError
 from hud.sandbox.folder import Change, Walk, copy_of
 from hud.sandbox.guest_folder import GuestFolder
+from hud.sandbox.network.refusals import Refusals
 
 _TESTS, _LOGS = PurePosixPath("tests"), PurePosixPath("logs/verifier")
 _OUTPUT = "test-stdout.txt"
@@ -30,8 +33,10 @@ _CLEARING = [Change("empty", _TESTS, mode=0o755), Change("empty", _LOGS, mode=0o
 class Verifier:
     """The tests of one rollout. `scratch` is an empty folder of the host's."""
 
-    def __init__(self, folder: TaskFolder, trust: Trust, starter: Starter, scratch: Path) -> None:
-        self._folder, self._trust, self._starter = folder, trust, starter
+    def __init__(
+        self, folder: TaskFolder, trust: Trust, rules: Rules, starter: Starter, scratch: Path
+    ) -> None:
+        self._folder, self._trust, self._rules, self._starter = folder, trust, rules, starter
         self._images_tests = scratch / "tests"
 
     async def prepare(self, containers: Containers) -> None:
@@ -42,24 +47,25 @@ class Verifier:
 
     async def run_shared(self, step: Step, containers: Containers, logs: Path) -> Rewards:
         """Run the tests where the agent worked, and save their logs in a new folder."""
-        await containers.set_network(step.verifier.network_mode, self._folder.config.environment.network_mode)
         async with _out_of_reach(containers) as beside:
             await beside.put([*_CLEARING, *await self._tests(step, [self._images_tests])])
+            await containers.network.change(self._rules.tests(step), "grading")
             rewards = await self._run(step, beside, logs)
         if step.name:  # The next step's agent must find neither.
             await containers.put(_CLEARING)
         return rewards
 
-    async def run_separate(self, step: Step, taken: Taken, logs: Path) -> Rewards:
+    async def run_separate(self, step: Step, taken: Taken, logs: Path, refusals: Refusals) -> Rewards:
         """Run the tests on the artifacts, where the agent has never been."""
         definition, has_own = self._folder.verifiers(step), bool(self._folder.verifiers_own(step))
+        network = Network(self._rules.of_verifier(step), refusals)
         async with AsyncExitStack() as stack:
             try:
-                running = self._starter.running(definition, has_own_files=not has_own)
+                running = self._starter.running(definition, network, has_own_files=not has_own)
                 containers = await stack.enter_async_context(running)
             except EnvironmentFailedError as error:  # Nothing of the agent's is there yet.
                 raise GraderUnavailableError(f"the verifier's container could not start: {error}") from error
-            await containers.set_network(step.verifier.network_mode, definition.settings.network_mode)
+            await network.change(self._rules.tests(step), "grading")
             await containers.put(await in_thread(lambda: list(taken.changes())))
             await containers.put([_CLEARING[1], *([] if has_own else await self._tests(step, []))])
             if has_own:

@@ -9,6 +9,7 @@ from hud._async.tasks import ManagedContext, cancel_and_join
 from hud.environment.browser.devtools import PageError
 from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.container import failure
+from hud.eval.docker.sandbox.network import Network
 from hud.eval.kinds.gym.controller import PACKAGE, Controller
 from hud.eval.kinds.gym.images import running_gym, startup_seconds
 from hud.eval.kinds.gym.incidents import GymIncidents
@@ -109,17 +110,18 @@ class _WebGym:
 
 
 @asynccontextmanager
-async def open_gym(row: GymRow, task: Task) -> AsyncIterator[_WebGym]:
+async def open_gym(row: GymRow, task: Task, network: Network) -> AsyncIterator[_WebGym]:
     """Start a row's browser and services, and wait until all of them listen."""
     seconds, visited = startup_seconds(task), ports_in(row.setup)
     async with AsyncExitStack() as stack:
         allowed = {*visited, *(port for service in row.services for port in service.ports or ())}
-        first = await stack.enter_async_context(running_gym(browser_gym(row.services), task))
+        first = await stack.enter_async_context(running_gym(browser_gym(row.services), task, network))
         # The browser starts while the services do.
         starting = ManagedContext(browser_in(first, allowed, seconds))
         stack.push_async_callback(starting.close)
         services = [
-            await stack.enter_async_context(running_gym(it, task, beside=first)) for it in row.services
+            await stack.enter_async_context(running_gym(it, task, network, beside=first))
+            for it in row.services
         ]
         assign_ports(services, visited)
         await _until_listening(services, seconds)

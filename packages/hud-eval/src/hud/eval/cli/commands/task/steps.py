@@ -7,7 +7,7 @@ from typing import Any
 
 from hud._command_errors import BadInput, Failed
 from hud.agents.run import Run, live_state
-from hud.clients.client import HudClient, connect
+from hud.clients.client import HudClient, connect, network_of
 from hud.eval.cli.commands.task.started_tasks import StartedTasks, is_same
 from hud.eval.cli.inputs.running_server import connected
 from hud.eval.common.batch import batch
@@ -70,6 +70,7 @@ async def start_on(server: Runtime, task: Task) -> Frame:
                 await _rejoin(client, session_id)
                 notes.remove(session_id)
                 break
+        network_of(client).use(task.runtime_config)
         started = await client.start_task(task.id, task.args)
         notes.add(client.manifest.session_id, task)
         return {**started, "session_id": client.manifest.session_id}
@@ -119,6 +120,7 @@ async def grade_unnoted(server: Runtime, task: Task, answer: str) -> Frame:
             logger.warning("This is the grade of the server's one task in progress, started from elsewhere.")
             return grade
         logger.warning("No task was in progress, so %s is started and graded at once.", task.slug)
+        network_of(client).use(task.runtime_config)
         await client.start_task(task.id, task.args)
         return await client.grade({"answer": answer})
 
@@ -126,6 +128,7 @@ async def grade_unnoted(server: Runtime, task: Task, answer: str) -> Frame:
 @asynccontextmanager
 async def _client_for(provider: Router, task: Task) -> AsyncIterator[HudClient]:
     async with batch(provider.open_batch(None)), provider(task) as runtime, connect(runtime) as client:
+        network_of(client).use(task.runtime_config)
         yield client
 
 

@@ -26,6 +26,12 @@ export function describeStep(key, step, pending) {
       body: h("div.prose", `A person took over the desktop “${oneLine(desktop)}”.`),
     };
   }
+  if (source === "system" && Array.isArray(notes.refused_connections)) {
+    const lines = notes.refused_connections.map((it) =>
+      h("div", h("code", oneLine(`${it?.host}:${it?.port}`)), oneLine(` (${it?.phase}): ${it?.reason}`)),
+    );
+    return { kind: "system", title: "Refused connections", body: h("div.prose", lines) };
+  }
   pending.get(call?.id)?.remove();
   const isMarked = (name, it) => name === "points" && Array.isArray(it) && it.every(isPoint);
   const fields = [

@@ -1,0 +1,70 @@
+"""What a workspace's commands may reach: what its author allowed, or what a task's client asks for."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from hud.protocol.network import NONE, PUBLIC, Rule
+from hud.sandbox.guest import GuestSandbox
+from hud.sandbox.network.refusals import Refusals
+from hud.sandbox.network.variables import inherited_variables, proxy_variables
+
+if TYPE_CHECKING:
+    from hud.sandbox.network.proxy import Proxy
+
+
+class WorkspaceNetwork:
+    """The rules of one workspace.
+
+    A sandbox can't gain or lose the host's network while it runs, so any mix of rules is kept by a proxy.
+
+    Attributes:
+        rules: Those of the current task's agent, and of its grading.
+        rule: The one that holds now.
+    """
+
+    def __init__(self, own: Rule, refusals: Refusals) -> None:
+        self.rules = own, own
+        self.rule = own
+        self.refusals = refusals
+        self._proxy: Proxy | None = None
+
+    @property
+    def is_the_hosts(self) -> bool:
+        """Whether the sandbox shares the host's network."""
+        return all(rule == PUBLIC for rule in self.rules)
+
+    @property
+    def needs_proxy(self) -> bool:
+        """Whether the sandbox reaches anything by way of a proxy."""
+        return not self.is_the_hosts and any(rule != NONE for rule in self.rules)
+
+    @property
+    def lacks_proxy(self) -> bool:
+        """Whether `proxying` is yet to be entered."""
+        return self.needs_proxy and self._proxy is None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What a command needs in order to use its network."""
+        if self.is_the_hosts:
+            return inherited_variables()
+        return proxy_variables(self.rules) if self.needs_proxy else {}
+
+    async def keep(self, rule: Rule) -> None:
+        """Go over to another of `rules`."""
+        self.rule = rule
+        if self._proxy:
+            await self._proxy.keep(rule)
+
+    @asynccontextmanager
+    async def proxying(self, sandbox: GuestSandbox) -> AsyncIterator[None]:
+        """Serve the proxy of one of the workspace's backends."""
+        from hud.sandbox.network.proxy import serving_proxy
+
+        try:
+            async with serving_proxy(sandbox, self.refusals) as self._proxy:
+                await self._proxy.keep(self.rule)
+                yield
+        finally:
+            self._proxy = None
