@@ -15,7 +15,7 @@ import pytest
 
 from hud import Environment, LocalRuntime, SubprocessRuntime, Task, Taskset
 from hud.environment import Workspace
-from hud.environment.workspace.workspace import settings_of, workspace_with
+from hud.environment.workspace.workspace import settings_of, twin_of
 from hud.protocol.errors import AgentFaultError
 from hud.sandbox.cgroups import own_cgroups
 from tests.capabilities.workspaces import Sleeper, isolated, served, use_backend  # noqa: F401
@@ -230,8 +230,33 @@ async def test_an_agent_may_tidy_up_but_loses_its_shell_if_it_goes_on_writing():
         await shell.run("true", check=True)
 
 
+@pytest.mark.parametrize("ending", ["await asyncio.sleep(600)", "time.sleep(600)", "os._exit(1)", "exit(1)"])
+async def test_a_grader_that_hangs_or_exits_after_a_limit_gives_0(ending, write):
+    source = f"""
+        import asyncio, os, time
+        from hud import Environment
+
+        env = Environment("limited")
+        env.workspace(disk_mb=4)
+
+        @env.template()
+        async def fill():
+            yield "Fill it."
+            {ending}
+    """
+
+    async def agent(run):
+        await (await run.client.open("shell")).run(write_mb(8, "big"))
+
+    job = await Task(env="limited", id="fill").run(
+        agent, SubprocessRuntime(write("env.py", source)), grade_timeout=3
+    )
+    assert (job.runs[0].reward, job.runs[0].error.fault) == (0, "agent")
+    assert "disk_mb=4" in job.runs[0].error.message
+
+
 async def test_a_twin_has_the_same_limits():
-    twin = workspace_with(replace(settings_of(Workspace(disk_mb=4)), name="twin"))
+    twin = twin_of(original := Workspace(disk_mb=4), replace(settings_of(original), name="twin"))
     async with twin.running():
         await twin.run(write_mb(8, "big"))
         await assert_passed(twin, "disk_mb=4")

@@ -345,6 +345,7 @@ async def test_100_mb_of_output_and_an_exit_show_the_last_words(in_process, endi
     memory = psutil.Process().memory_info().rss
     run = await in_process(f"for _ in range(100): print('x' * 2**20)\nprint('last words')\n{ending}")
     assert verdict(run) == (None, ("grade", fault)) and words in run.error.message
+    assert run.error.after_agent  # The grader may have run the agent's code.
     assert "last words" in run.error.output and len(run.error.output) < 20_000
     assert psutil.Process().memory_info().rss - memory < 50e6
 

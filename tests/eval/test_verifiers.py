@@ -231,6 +231,16 @@ async def test_a_link_does_not_lead_to_the_expected_answer(tmp_path):
     assert (run.reward, found) == (1, {})
 
 
+async def test_a_virtual_environments_interpreter_is_left_out_without_an_error(tmp_path):
+    def make(folder):
+        (folder / "out/.venv/bin").mkdir(parents=True)
+        (folder / "out/.venv/bin/python3").symlink_to(tmp_path)
+        return [folder / "out"]
+
+    run, found = await carry(make)
+    assert (run.reward, run.error, found) == (1, None, {})
+
+
 async def test_nor_does_a_link_on_the_way_through_a_workspace(tmp_path):
     (tmp_path / "answer").write_text("42")
     env = Environment("e")

@@ -186,6 +186,14 @@ async def test_a_file_that_the_seed_cannot_import_counts_in_full(body, value, gr
     assert set(score.info["tests"]) == {ZERO, TWO, "test_new.py::test_one", "test_new.py::test_six"}
 
 
+async def test_a_test_that_the_seed_cannot_import_may_have_another_files_mark(grade, write):
+    write("hidden/marks.py", "import pytest\nneeds_gpu = pytest.mark.skipif(True, reason='no GPU')")
+    write("hidden/test_new.py", f"{NEW}\nfrom marks import needs_gpu\n@needs_gpu\ndef test_large(): ...")
+    solve = f'{FIX}; echo "import pytest; mul = lambda a, b: {{}}" >> calc/__init__.py'
+    bodies = "a * b", "1 if a == 1 else pytest.skip('no GPU')"
+    assert [(await grade(solve.format(body))).value for body in bodies] == [1, 0]
+
+
 def reporting(condition):
     """A command that is quicker than pytest, with one test called `it`."""
     failure = f"$({condition} || echo '<failure/>')"

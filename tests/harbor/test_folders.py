@@ -97,8 +97,11 @@ def test_older_keys_and_canaries_are_read(task):
     [
         ('[environment]\nos = "windows"', {}, "the os 'windows'"),
         ('[environment.tpu]\ntype = "v6e"', {}, "a TPU"),
-        ('[agent]\nnetwork_mode = "allowlist"', {}, "'allowlist', which is not supported"),
-        ("[environment]\nallow_internet = false", {"compose": "services: {}"}, "with a Compose file"),
+        (
+            '[environment]\nmcp_servers = [{name = "a", url = "http://a", headers = {Key = "${KEY}"}}]',
+            {},
+            "--task-env KEY",
+        ),
         ("", {"instruction.md": "# canary\n"}, "instruction.md is empty"),
         ("", {"tests/test.sh": None}, "there is no .*tests/test.sh"),
         ('[[steps]]\nname = "a"', {}, "there is no .*steps/a/instruction.md"),

@@ -26,7 +26,8 @@ def answer(message, key=None):
         open("/tmp/note", "w").write(f"{getpass.getuser()} {key}")
     if "id" in message:
         known = message["method"] in results
-        reply = {"result": results[message["method"]]} if known else {"error": {"code": -32601, "message": "?"}}
+        error = {"code": -32601, "message": "?"}
+        reply = {"result": results[message["method"]]} if known else {"error": error}
         return json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}, ensure_ascii=False)
 
 events = queue.Queue()
@@ -49,7 +50,8 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(f"event: message\\ndata: {events.get()}\\n\\n".encode())
 
     def do_POST(self):
-        reply = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers["X-Key"])
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        reply = answer(json.loads(body), self.headers["X-Key"])
         self.start(200 if reply and sys.argv[1] != "sse" else 202, "application/json")
         if reply:
             events.put(reply) if sys.argv[1] == "sse" else self.wfile.write(reply.encode())

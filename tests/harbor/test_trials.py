@@ -44,6 +44,7 @@ async def test_a_missing_reward_is_an_error_with_the_tests_output(play):
     run = await play(Sample(test=script("echo pytest: not found; exit 127")), idle)
     assert (run.reward, run.error.after_agent) == (None, True)
     assert "code 127" in run.error.message and "pytest: not found" in run.error.message
+    assert run.kept_files == {"verifier/test-stdout.txt": b"pytest: not found\n"}
 
 
 async def test_every_key_log_and_artifact_is_kept_with_the_run(play):
@@ -53,10 +54,9 @@ async def test_every_key_log_and_artifact_is_kept_with_the_run(play):
         sample, typing("printf '\\0\\1' > /tmp/out; echo hi > /logs/artifacts/a; mkfifo /logs/artifacts/b")
     )
     assert (run.reward, run.evaluation["info"]["rewards"]) == (0.5, {"a": 1, "b": 0})
-    assert run.evaluation["files"]["verifier/test-stdout.txt"]["text"] == "ran\n"
-    assert run.evaluation["files"]["artifacts/logs/artifacts/a"]["text"] == "hi\n"
-    assert run.evaluation["files"]["artifacts/out.bin"] == {"size": 2, "base64": "AAE="}
-    assert run.evaluation["info"]["left_out"] == ["'/logs/artifacts/b': a pipe, socket or device"]
+    assert run.kept_files["verifier/test-stdout.txt"] == b"ran\n"
+    assert run.kept_files["artifacts/logs/artifacts/a"] == b"hi\n"
+    assert run.kept_files["artifacts/out.bin"] == b"\0\1"
 
 
 # It looks for the tests, and writes a reward, by their own paths and through every process's root.
@@ -134,7 +134,10 @@ async def test_a_model_gets_each_steps_prompt_and_no_tool_for_the_solution(play)
 def test_the_commands_run_a_folder_in_which_one_image_fails_to_build(tmp_path):
     dockerfile = f"FROM {base_image()}\nRUN echo $((6 * 7)) > /built"
     for name, text in {"good": dockerfile, "bad": f"{dockerfile}; exit 4"}.items():
-        test = passes_if('test -e /tmp/done -a -e /built -a "$KEY" = "$(echo sk-hidden)-value"') + "echo $KEY"
+        test = (
+            passes_if('test -e /tmp/done -a -e /built -a "$KEY" = "$(echo sk-hidden)-value"')
+            + r"echo $'\xff'$KEY"
+        )
         files = {"environment/Dockerfile": text, "task.toml": '[verifier.env]\nKEY = "${MY_KEY}"'}
         Sample(test=test, files=files).write(tmp_path / "tasks" / name)
     options = {"cwd": tmp_path, "env": os.environ | {"MY_KEY": "sk-hidden-value"}}
@@ -142,8 +145,10 @@ def test_the_commands_run_a_folder_in_which_one_image_fails_to_build(tmp_path):
     assert result.returncode == 1 and "reward 1.000 over 1 graded" in result.stdout, (
         result.stdout + result.stderr
     )
-    stored = hud("export", "latest", **options).stdout
-    assert "BuildFailed" in stored and "test-stdout.txt" in stored and "sk-hidden-value" not in stored
+    assert "BuildFailed" in hud("export", "latest", **options).stdout
+    assert hud("trace", "good", "--save-files", "saved", **options).stdout == "Wrote 2 files to saved.\n"
+    saved = [(tmp_path / "saved/verifier" / it).read_bytes() for it in ("test-stdout.txt", "reward.txt")]
+    assert saved == [b"\xff[redacted:MY_KEY]\n", b"1\n"]
     checked = hud("check", "tasks/good", "--task-env", "MY_KEY", "--group", "1", "--json", **options)
     assert [(it["verdict"], it["solution_rewards"]) for it in json.loads(checked.stdout)["tasks"]] == [
         ("ok", [1])

@@ -9,6 +9,7 @@ import pytest
 
 from hud import Job
 from tests.containers.engines import box_image, row, scope  # noqa: F401
+from tests.harbor.tasks import Sample, passes_if
 from tests.hosted.clusters import wait_for
 from tests.hosted.conftest import ENV
 from tests.support.engine import base_image
@@ -49,6 +50,28 @@ def test_a_build_context_and_a_gyms_folder_are_built_from_their_copies(cluster, 
     assert served == [1, f"from the driver\n{256 << 20}"]
     assert gym[:2] == [1, None]
     assert "hud-worker-" in gym[2]["image_or_build_context"]["path"]
+
+
+@pytest.mark.usefixtures("scope")
+def test_a_harbor_task_runs_from_its_copy_with_its_variables_rules_and_files(cluster, tmp_path):
+    solve = "head -c 5000000 /dev/urandom > /logs/artifacts/large; touch /tmp/done"
+    test = passes_if('test -e /tmp/done -a "$KEY" = a-long-value -a -n "$http_proxy"')
+    Sample(solve, test, '[verifier.env]\nKEY = "${MY_KEY}"').write(tmp_path / "tasks/one")
+    flags = (
+        "--runtime",
+        f"ray://{cluster.address}",
+        "--task-env",
+        "MY_KEY",
+        "--network",
+        "a.invalid",
+        "--json",
+    )
+    result = hud(
+        "eval", "tasks", "oracle", *flags, cwd=tmp_path, env=cluster.variables | {"MY_KEY": "a-long-value"}
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    (run,) = Job.load(json.loads(result.stdout)["job_id"]).runs
+    assert (run.reward, len(run.kept_files["artifacts/logs/artifacts/large"])) == (1, 5_000_000)
 
 
 def test_a_killed_driver_leaves_no_container_and_needs_no_engine_itself(cluster, scope, write, tmp_path):  # noqa: F811

@@ -99,7 +99,8 @@ async def test_curl_pip_apt_and_git_need_no_flags(scope, tmp_path):
     with site(tmp_path) as server:
         script = f"""
             set -e; curl -sf {server.at}/page; echo
-            pip install -q --no-index http://{server.at}/tiny-1-py3-none-any.whl --target got 2>/dev/null; ls got
+            pip install -q --no-index http://{server.at}/tiny-1-py3-none-any.whl --target got 2>/dev/null
+            ls got
             echo 'deb [trusted=yes] http://{server.at} ./' > /etc/apt/sources.list
             apt-get update >/dev/null; apt-cache pkgnames tiny
             git clone -q http://{server.at}/repo/.git; git -C repo log --format=%s

@@ -107,8 +107,8 @@ async def test_a_star_opens_no_private_address(host, server):
 async def test_nonsense_and_idle_connections_leave_the_proxy_working(server):
     script = f"""
         port=${{http_proxy##*:}}
-        for junk in '\\x16\\x03' 'GET / HTTP/1.1\\r\\n\\r\\n' 'CONNECT a:b:c x\\r\\n\\r\\n' 'GET http://[/ x\\r\\n\\r\\n'; do
-            exec 3<>/dev/tcp/127.0.0.1/$port; printf "$junk" >&3; head -c 13 <&3
+        for junk in '\\x16\\x03' 'GET / HTTP/1.1' 'CONNECT a:b:c x' 'GET http://[/ x'; do
+            exec 3<>/dev/tcp/127.0.0.1/$port; printf "$junk\\r\\n\\r\\n" >&3; head -c 13 <&3
         done
         for _ in $(seq 50); do exec {{fd}}<>/dev/tcp/127.0.0.1/$port; done
         curl -s {server.at}/page

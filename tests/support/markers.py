@@ -59,6 +59,7 @@ _BY_ID = {
         "jobs/test_released.py::test_hud_",
         "jobs/test_released.py::test_its_digests",
         "jobs/test_resume.py",
+        "network/test_workspaces.py::test_tls",
         "providers/test_plugins.py::test_a_mistake",
         "providers/test_plugins.py::test_every_command",
         "test_docs.py::test_a_task_is_tried_by_hand",

@@ -229,8 +229,7 @@ async def test_markup_stays_text(viewer, page):
             name = markup("file").replace('"', "")
             diff = f"diff --git a/{name} b/{name}\n@@ -0,0 +1,1 @@\n+{markup('line')}\n"
             subscores = [{"name": markup("subscore"), "value": 1, "info": {markup("key"): markup("value")}}]
-            files = {markup("name"): {"size": 9, "text": markup("log")}, "out.bin": {"size": 2}}
-            yield {"score": 1, "subscores": subscores, "file_changes": {"shell": diff}, "files": files}
+            yield {"score": 1, "subscores": subscores, "file_changes": {"shell": diff}}
 
         return env
 
@@ -238,6 +237,11 @@ async def test_markup_stays_text(viewer, page):
         long = markup("output") + " and on" * 6000 + markup("end")
         scenes.use_tool(run, markup("turn"), markup("tool"), {"constructor": markup("argument")}, long)
         run.record(Step(source="subagent", extra={"$hud": markup("extra"), "points": "none", "tools": 3}))
+        files = {markup("name"): {"size": 9, "text": markup("log")}, "out.bin": {"size": 2, "base64": "AAE="}}
+        run.record(Step(source="system", extra={"kept_files": files}))
+        run.record(
+            Step(source="system", extra={"refused_connections": [{"host": markup("host"), "port": 1}]})
+        )
         run.trace.content = markup("answer")
 
     rows = [
@@ -252,7 +256,22 @@ async def test_markup_stays_text(viewer, page):
     ]
     job = await scenes.run(markup("job"), env, rows, agent, max_concurrent=1)
     one = f"/jobs/{job.id}"
-    in_a_rollout = "prompt turn tool argument output extra answer subscore key value line name log".split()  # noqa: SIM905
+    in_a_rollout = [
+        "prompt",
+        "turn",
+        "tool",
+        "argument",
+        "output",
+        "extra",
+        "answer",
+        "subscore",
+        "key",
+        "value",
+        "line",
+        "name",
+        "log",
+        "host",
+    ]
     for path, places in {
         "/": ["job"],
         one: ["job", "slug False", "True", "subscore", "error"],

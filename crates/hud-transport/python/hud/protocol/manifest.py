@@ -14,6 +14,7 @@ ARTIFACTS = "artifacts"
 COUNTS = "counts"
 TURNS = "turns"
 NETWORK = "network"
+INCIDENTS = "incidents"
 
 
 @dataclass(frozen=True)

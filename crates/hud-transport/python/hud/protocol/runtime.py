@@ -64,6 +64,10 @@ class SupervisedRuntime(Runtime):
         """Whether the environment has ended through what its agent did, as by using up its own memory."""
         return None
 
+    def take_files(self) -> dict[str, dict[str, Any]]:
+        """Give the logs and artifacts that are to be kept with the run, since the last call."""
+        return {}
+
     def connect_in_process(self) -> socket | None:
         """Open a non-blocking control connection that needs no port, if the server is in this process."""
         return None

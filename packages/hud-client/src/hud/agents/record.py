@@ -14,6 +14,7 @@ from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import Step, Trace
 from hud.protocol.errors import Fault
 from hud.protocol.grade import Grade
+from hud.protocol.kept_files import files_in
 from hud.protocol.network import REFUSED
 
 Data = dict[str, Any]
@@ -62,6 +63,11 @@ class RunRecord:
         if self._final_usage:
             return self._final_usage[0]
         return Usage.total(step.usage for step in self.trace.steps if isinstance(step, AgentStep))
+
+    @property
+    def kept_files(self) -> dict[str, bytes]:
+        """The logs and artifacts of a Harbor task, by name."""
+        return files_in(step.extra for step in self.trace.steps if step.source == "system")
 
     @property
     def refused_connections(self) -> list[dict[str, Any]]:

@@ -22,6 +22,8 @@ class LiveState:
         self.open_model_requests = 0
         # Whether a failure now can't be the agent's doing, although it has had its turn.
         self.is_excused = False
+        # What the agent had done to its sandbox when its grading began, such as pass a limit.
+        self.incident: Exception | None = None
         # The number of the turn that the agent is on, and of the one with which its conversation began.
         self.turn = self.fresh_turn = 1
         # What a model agent keeps for its next turn, and the answer to a turn in which it gives none.

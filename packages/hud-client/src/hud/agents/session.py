@@ -18,8 +18,10 @@ from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
 from hud.protocol.grade import Grade, InvalidScoreError, next_turn_in
-from hud.protocol.manifest import TURNS
+from hud.protocol.kept_files import KEPT_FILES
+from hud.protocol.manifest import INCIDENTS, TURNS
 from hud.protocol.network import REFUSED
+from hud.protocol.runtime import SupervisedRuntime
 from hud.transport.limits import Limits
 
 _BROKEN_CONNECTIONS = (ConnectionLostError.__name__, TunnelError.__name__)
@@ -139,11 +141,24 @@ class TaskSession:
         await self.channel.confirm()
         if incident := result.pop("agent_error", None):
             record_error(self.run, HudProtocolError.from_wire(incident), "agent", "agent")
+        self._record_files()
         await self._record_refusals(result.pop(REFUSED, None))
         phase: Literal["turn", "evaluate"] = "turn" if next_turn_in(result) else "evaluate"
         call = TaskCall(phase=phase, name=task_id, arguments={"answer": answer}, result=result)
         self.run.record(Step(source="task", task_call=call, started_at=started_at))
         return result
+
+    async def agents_incident(self) -> HudProtocolError | None:
+        """Ask if the agent has passed a limit or the like. A grader that hangs or exits could not say so."""
+        if INCIDENTS not in self.client.manifest.features:
+            return None
+        incident = (await self.channel.call("tasks.incident")).get("agent_error")
+        return HudProtocolError.from_wire(incident) if incident else None
+
+    def _record_files(self) -> None:
+        runtime = self.channel.runtime
+        if isinstance(runtime, SupervisedRuntime) and (files := runtime.take_files()):
+            self.run.record(Step(source="system", extra={KEPT_FILES: files}))
 
     async def _record_refusals(self, reported: object = None) -> None:
         """Add a step with what the runtime's containers were refused, and what the server has reported."""
@@ -200,6 +215,7 @@ class TaskSession:
                     # What an agent did to its environment doesn't explain an outage of its model.
                     if cause.fault != "agent" or run.error.type in _BROKEN_CONNECTIONS:
                         set_error(run, cause)
+        self._record_files()
         with suppress(TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS):
                 await self._record_refusals()

@@ -14,7 +14,6 @@ from hud.protocol.errors import KnownFaultError
 
 if TYPE_CHECKING:
     from hud.environment.env import Environment
-    from hud.environment.serving.network import Asked
     from hud.sandbox.agent_files import LeftOut
 
 
@@ -28,7 +27,7 @@ class Internals:
         self.reporters: list[Reporting] = []  # Besides those among the daemons.
         # Where the artifacts are not on this machine, it copies them into a folder and gives each one's path.
         self.fetch_artifacts: Callable[[Path], Awaitable[tuple[list[Path], LeftOut]]] | None = None
-        self.task_networks: dict[object, Asked] = {}  # What each task in progress has asked for.
+        self.task_networks: dict[object, object] = {}  # What each task in progress has asked for.
         self.capability_watchers: list[Callable[[], None]] = []
         self.provenance = Provenance()
 
@@ -38,10 +37,17 @@ class Internals:
             if isinstance(daemon, Settling):
                 await daemon.settle()
 
+    @property
+    def all_reporters(self) -> list[Reporting]:
+        """All that can tell of incidents."""
+        return [
+            *(daemon for daemon, _ in self.running_daemons if isinstance(daemon, Reporting)),
+            *self.reporters,
+        ]
+
     async def incidents(self) -> list[KnownFaultError]:
-        """Give all that the daemons have to report."""
-        daemons = [daemon for daemon, _ in self.running_daemons if isinstance(daemon, Reporting)]
-        return [incident for it in (*daemons, *self.reporters) for incident in await it.incidents()]
+        """Give all that they have to report."""
+        return [incident for it in self.all_reporters for incident in await it.incidents()]
 
     def check_daemons(self) -> None:
         """Raise `DaemonError` if a daemon has died."""

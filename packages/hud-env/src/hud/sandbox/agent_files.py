@@ -52,6 +52,11 @@ class LeftOut(dict[PurePosixPath, str]):
                 raise
             self[path] = os.strerror(error.errno).lower()
 
+    def note_outward_link(self, path: PurePosixPath) -> None:
+        """Note a link that leads out of its artifact, unless it is that of any virtual environment."""
+        if not path.match("bin/python*"):
+            self[path] = "a link that leads out of its artifact"
+
     def summary(self, most: int = 20) -> list[str]:
         """Give a short line of printable text for each of the first paths, and one for the rest."""
         lines = [f"{_shortened(repr(str(path)))}: {reason}" for path, reason in islice(self.items(), most)]

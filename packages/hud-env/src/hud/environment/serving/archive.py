@@ -117,7 +117,7 @@ def _member(entry: Entry, top: Path, workspaces: Workspaces, left_out: LeftOut) 
         if top in (target := resolve(entry.source, workspaces)).parents:
             member.type, member.linkname = tarfile.SYMTYPE, os.path.relpath(target, entry.source.parent)
             return member
-        left_out[entry.path] = _LEADS_OUT
+        left_out.note_outward_link(entry.path)
     return None
 
 

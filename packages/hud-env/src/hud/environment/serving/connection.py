@@ -135,7 +135,9 @@ class Connection:
             "session_id": wanted,
             "env": {"name": self._env.name, "version": self._env.version},
             "bindings": [capability.to_manifest() for capability in self._env.capabilities],
-            "features": _FEATURES,
+            "features": [*_FEATURES, manifest.INCIDENTS]
+            if internals_of(self._env).all_reporters
+            else _FEATURES,
         }
 
     def on_ping(self, session: Session, params: Params) -> Result:
@@ -158,6 +160,9 @@ class Connection:
             raise HudProtocolError(INVALID_PARAMS, "'turn' must be a whole number, from 1")
         call = session.grade(params.get("answer"), params.get("call_id"), seconds, turn)
         return self._collect(session, call, then_finish=params.get("finish") is not False)
+
+    def on_incident(self, session: Session, params: Params) -> Later:
+        return _or_failure(_agents_incident, session.episode)
 
     def on_finish(self, session: Session, params: Params) -> Later:
         if session.has_task:
@@ -232,6 +237,7 @@ _METHODS: dict[str, Callable[[Connection, Session, Params], Result | Later]] = {
     "tasks.list": Connection.on_list,
     "tasks.start": Connection.on_start,
     "tasks.grade": Connection.on_grade,
+    "tasks.incident": Connection.on_incident,
     "tasks.finish": Connection.on_finish,
     "tasks.cancel": Connection.on_cancel,
     "bye": Connection.on_bye,
@@ -260,6 +266,12 @@ async def _or_failure(work: Callable[..., Coroutine[Any, Any, Result]], *argumen
         return await work(*arguments)
     except Exception as error:
         return Failure.of(error).to_reply()
+
+
+async def _agents_incident(episode: Episode | None) -> Result:
+    incident = episode and episode.incidents and await episode.incidents.foremost()
+    is_agents = incident and incident.fault == "agent"
+    return {"agent_error": Failure.of(incident).to_reply().to_wire()} if incident and is_agents else {}
 
 
 async def _cancelled(

@@ -44,6 +44,8 @@ async def report_if_closed(folder: Path, sandbox: WorkspaceSandbox, settings: Se
             f"cwd={str(folder)!r} is not a folder that commands in {settings.title} can enter; "
             "give one within its root or its mounts"
         )
+    if folder == Path(sandbox.cwd):  # Only the agent can have closed the root.
+        return
     shown = folder.relative_to(sandbox.cwd) if folder.is_relative_to(sandbox.cwd) else folder
     warn_once(
         f"a command did not run, and gave exit code 126, since cwd={str(shown)!r} can't be entered in "

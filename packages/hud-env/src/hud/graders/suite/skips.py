@@ -5,7 +5,7 @@ The seed's run shows which tests skip themselves, but only among those that it c
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 _SKIPS = {"skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "importorskip", "xfail"}
 # What pytest reports for a mark that has no reason.
@@ -13,16 +13,14 @@ _DEFAULT_REASONS = {"skip": "unconditional skip", "xfail": "", "expectedFailure"
 
 
 class OwnSkips:
-    """The reasons for a skip that each test of one file gives in its source."""
+    """The reasons for a skip that each test of one file gives in its source, or by a mark that it names."""
 
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, marks: Mapping[str, set[str]]) -> None:
         self._reasons: dict[str, set[str]] = defaultdict(set)
-        try:
-            body = ast.parse(source).body
-        except (SyntaxError, ValueError):
-            return
+        self._marks = marks
+        body = _statements_of(source)
         # A mark may be kept in a variable, as `pytestmark` is.
-        self._note(body, set(_reasons_in(it for it in body if isinstance(it, ast.Assign))))
+        self._note(body, self._given_by([it for it in body if isinstance(it, ast.Assign)]))
 
     def explains(self, test: str, message: str) -> bool:
         """Whether the test of this name, with any parameters, gives the reason that was reported."""
@@ -32,9 +30,30 @@ class OwnSkips:
     def _note(self, body: list[ast.stmt], inherited: set[str]) -> None:
         for node in body:
             if isinstance(node, ast.ClassDef):
-                self._note(node.body, {*inherited, *_reasons_in(node.decorator_list)})
+                self._note(node.body, inherited | self._given_by(node.decorator_list))
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                self._reasons[node.name] |= {*inherited, *_reasons_in([node])}
+                self._reasons[node.name] |= inherited | self._given_by([node])
+
+    def _given_by(self, trees: Sequence[ast.AST]) -> set[str]:
+        names = {_name_of(node) for tree in trees for node in ast.walk(tree)}
+        return set(_reasons_in(trees)).union(*(self._marks.get(name, ()) for name in names))
+
+
+def marks_in(sources: Iterable[bytes]) -> dict[str, set[str]]:
+    """Give the reasons of the marks that these files keep in variables, for others to import."""
+    marks: dict[str, set[str]] = defaultdict(set)
+    for source in (it for it in sources if b"skip" in it or b"xfail" in it):
+        for node in (it for it in _statements_of(source) if isinstance(it, ast.Assign)):
+            for name in filter(None, map(_name_of, node.targets)):
+                marks[name].update(() if name == "pytestmark" else _reasons_in([node]))
+    return marks
+
+
+def _statements_of(source: bytes) -> list[ast.stmt]:
+    try:
+        return ast.parse(source).body
+    except (SyntaxError, ValueError):
+        return []
 
 
 def _reasons_in(trees: Iterable[ast.AST]) -> Iterator[str]:

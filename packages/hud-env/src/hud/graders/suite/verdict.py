@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from hud.graders.suite.report import Case, Outcome
-from hud.graders.suite.skips import OwnSkips
+from hud.graders.suite.skips import OwnSkips, marks_in
 
 _WORST_FIRST: list[Outcome | Literal["missing"]] = ["failed", "skipped", "missing", "passed"]
 _MOST_LISTED, _LONGEST_NAME = 10_000, 300
@@ -49,7 +49,8 @@ class SuiteFiles:
     def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], bytes]) -> None:
         self._paths = set(paths)
         self._modules = {_dotted(str(path)): path for path in self._paths if path.suffix == ".py"}
-        self._skips = cache(lambda path: OwnSkips(read(path)))
+        marks = cache(lambda: marks_in(map(read, self._modules.values())))
+        self._skips = cache(lambda path: OwnSkips(read(path), marks()))
 
     def name_of(self, case: Case) -> str:
         """Give a case's name as an author would write it in `must_pass`."""

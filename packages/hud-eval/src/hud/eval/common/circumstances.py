@@ -3,7 +3,7 @@
 It holds for one block of one task, and for what that block starts, so it never reaches another batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, replace
@@ -18,10 +18,12 @@ class Circumstances:
         reserved: The fields of a row's `resources` that an executor sets aside, so that no provider need
             refuse them.
         docker_host: The engine for containers, in place of the one that the `docker` command would use.
+        on_new_image: Is given the name of each image that is built or pulled.
     """
 
     reserved: tuple[str, ...] = ()
     docker_host: str | None = None
+    on_new_image: Callable[[str], None] = lambda _: None
 
 
 _current = ContextVar("hud_circumstances", default=Circumstances())  # noqa: B039

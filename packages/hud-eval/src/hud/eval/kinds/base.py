@@ -22,9 +22,14 @@ class TaskKind:
     title: ClassVar[str] = "the environment"
     # Whether the row itself describes its environment, so that `open` can start it with no provider.
     is_self_contained: ClassVar[bool] = False
+    # Whether each row has images of its own, which `prepare` gets while other rows run.
+    is_prepared_ahead: ClassVar[bool] = False
 
     def check(self, task: Task) -> None:
         """Raise `ValueError` for what every rollout of the row would fail on."""
+
+    async def prepare(self, task: Task) -> None:
+        """Get what `open` would have to wait for."""
 
     def open(self, task: Task) -> AbstractAsyncContextManager[Runtime]:
         """Start the environment of a row that is self-contained, and serve it."""

@@ -5,10 +5,10 @@ So its rollout is like any other, and graders and tokens stay out of the agent's
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 from hud._async.tasks import cancel_and_join
 from hud.environment.env import Environment
@@ -19,10 +19,12 @@ from hud.eval.docker.sandbox import AttachedContainer
 from hud.eval.docker.sandbox.network import Network
 from hud.protocol.runtime import Runtime
 
+TakeFiles: TypeAlias = Callable[[], dict[str, dict[str, Any]]]
+
 
 @asynccontextmanager
 async def serving(
-    env: Environment, containers: Sequence[AttachedContainer], network: Network
+    env: Environment, containers: Sequence[AttachedContainer], network: Network, take_files: TakeFiles = dict
 ) -> AsyncIterator[Runtime]:
     """Serve the environment. Losing any of the containers ends the server."""
     token = secrets.token_hex(16)
@@ -35,7 +37,9 @@ async def serving(
 
         watchers = [asyncio.create_task(watch(container)) for container in containers]
         try:
-            yield _ContainersRuntime.of(server, token, containers=containers, network=network)
+            yield _ContainersRuntime.of(
+                server, token, containers=containers, network=network, files=take_files
+            )
         finally:
             await cancel_and_join(*watchers)
 
@@ -71,6 +75,10 @@ async def _raise_if_lost(containers: Sequence[AttachedContainer]) -> None:
 @dataclass(frozen=True)
 class _ContainersRuntime(InProcessRuntime):
     containers: Sequence[AttachedContainer] = field(kw_only=True, repr=False, compare=False)
+    files: TakeFiles = field(kw_only=True, repr=False, compare=False)
+
+    def take_files(self) -> dict[str, dict[str, Any]]:
+        return self.files()
 
     def output(self) -> str:
         printed = [container for container in self.containers if container.output().strip()]

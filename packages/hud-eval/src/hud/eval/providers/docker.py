@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeVar
@@ -21,6 +21,7 @@ from hud.eval.docker.containers.served import STARTUP_SECONDS, served
 from hud.eval.docker.engine.engine import Engine, open_engine, shared_engine
 from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import Image, get_image
+from hud.eval.docker.sandbox.keeper import kept_network
 from hud.eval.docker.sandbox.network import PhasedNetwork, check_powers
 from hud.eval.providers.base import BaseProvider
 from hud.protocol.runtime import Runtime
@@ -125,7 +126,7 @@ class DockerRuntime(BaseProvider):
     @asynccontextmanager
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
         config = self._config_for(task)
-        async with self._engine.or_else(shared_engine) as engine:
+        async with self._engine.or_else(shared_engine) as engine, AsyncExitStack() as stack:
             request = self._request_for(engine, config)
             seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
             network = PhasedNetwork(network_rules(config))
@@ -140,15 +141,20 @@ class DockerRuntime(BaseProvider):
                     network=network,
                 )
             else:
+                image, keeper = await self._image(engine, config), None
+                if network.is_ruled:
+                    keeping = kept_network(engine, image, request, network, ports=[self.port])
+                    keeper, request = await stack.enter_async_context(keeping)
                 started = served(
                     engine,
-                    await self._image(engine, config),
+                    image,
                     request,
                     port=self.port,
                     startup_timeout=seconds,
                     runtime_config=config,
                     platform=self._request.get("Platform"),
-                    network=network,
+                    through=keeper,
+                    network=network if keeper else None,
                 )
             async with started as runtime:
                 yield runtime

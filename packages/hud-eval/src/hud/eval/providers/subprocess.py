@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from hud._async.tasks import uninterrupted
 from hud.environment.env import Environment
@@ -18,7 +18,7 @@ from hud.eval.providers.base import BaseProvider
 from hud.eval.providers.forking.launcher import Launcher
 from hud.eval.providers.forking.process import EnvProcess
 from hud.eval.providers.startup import startup_timeout
-from hud.protocol.runtime import Runtime
+from hud.protocol.runtime import Runtime, SupervisedRuntime
 from hud.protocol.task import Task
 
 
@@ -79,7 +79,7 @@ class SubprocessRuntime(BaseProvider):
 
 
 @dataclass(frozen=True)
-class _Served(Runtime):
+class _Served(SupervisedRuntime):
     process: EnvProcess = field(kw_only=True, repr=False, compare=False)
 
     def output(self) -> str:
@@ -87,6 +87,10 @@ class _Served(Runtime):
 
     def exit_reason(self) -> str | None:
         return self.process.exit_reason()
+
+    def blame_for_exit(self) -> Literal["perhaps agent"] | None:
+        """A tool or a grader may have run the agent's code."""
+        return "perhaps agent" if self.process.has_ended_by_itself else None
 
 
 def _file_that_declares(env: Environment) -> Path:

@@ -8,8 +8,15 @@ from dataclasses import replace
 from hud._async.deadline import Deadline, DeadlinePassedError
 from hud._secrets import declared, secrets_in
 from hud.agents.base import AgentFunction
-from hud.agents.outcome import AFTER_SETUP, Phase
-from hud.agents.record import has_failed, keep_usage, record_error, record_teardown_error, set_error
+from hud.agents.outcome import AFTER_SETUP, Phase, RunError
+from hud.agents.record import (
+    failed_after_agent,
+    has_failed,
+    keep_usage,
+    record_error,
+    record_teardown_error,
+    set_error,
+)
 from hud.agents.run import Run, live_state
 from hud.eval.common.errors import Abandoned
 from hud.eval.common.timeouts import Timeouts
@@ -141,6 +148,9 @@ class Attempt:
             set_error(run, replace(error, fault="agent", after_agent=True))
         elif blame or isinstance(cause, DeadlinePassedError):
             run.error = replace(error, after_agent=True)
+        incident = live_state(run).incident
+        if incident and error.phase == "grade" and run.reward is None and failed_after_agent(run):
+            set_error(run, RunError.of(incident, "grade"))
 
     def _attach_output(self) -> None:
         """Add the environment's output to the errors, now that it has ended and all of that has arrived."""

@@ -56,7 +56,7 @@ class LocalExecutor(Executor):
                         if has_failed(run):
                             raise Abandoned(run.error)
                         with in_phase(run, "grade"):
-                            is_over = await _reply(session, verification, timeouts)
+                            is_over = await _reply(session, run, verification, timeouts)
             if verification:
                 with verification, in_phase(run, "verify"):
                     await self._verify(verification, session, timeouts, run)
@@ -112,10 +112,13 @@ class LocalExecutor(Executor):
         return time_limit(seconds, "the run", "run_timeout_s")
 
 
-async def _reply(session: TaskSession, verification: Verification | None, timeouts: Timeouts) -> bool:
+async def _reply(
+    session: TaskSession, run: Run, verification: Verification | None, timeouts: Timeouts
+) -> bool:
     """Give the template the agent's answer, and return whether that was its last turn."""
     try:
         with _grade_limit(timeouts):
+            live_state(run).incident = await session.agents_incident()
             grade = await session.reply()
     except Exception as error:
         if verification and await verification.go_on_after(error, session):

@@ -14,11 +14,13 @@ from hud.agents.outcome import RunError
 from hud.agents.run import Run
 from hud.eval.common.batch import batch
 from hud.eval.common.checks import check_count
+from hud.eval.common.circumstances import arranged
 from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.rollouts.checks import check_agent
 from hud.eval.scheduling.budget import Budget
+from hud.eval.scheduling.readiness import Readiness
 from hud.eval.scheduling.slot_queue import SlotQueue
 from hud.protocol.task import Task
 
@@ -62,6 +64,9 @@ class Recorder:
     def opened(self, router: Router) -> None:
         """The batch has been opened, so that its provider has the image that it will run."""
 
+    def made_image(self, name: str) -> None:
+        """The batch has built or pulled an image."""
+
     def begin(self, slot: Slot, attempt: Attempt) -> None:
         pass
 
@@ -95,9 +100,10 @@ class Scheduler:
 
         A cancellation keeps the runs already decided. A slot that was to be retried has none.
         """
-        async with batch(self.router.open_batch(self.agent)):
-            recorder.opened(self.router)
-            return await _SchedulerRun(self, queue, on_end, recorder).work()
+        with arranged(on_new_image=recorder.made_image):
+            async with batch(self.router.open_batch(self.agent)):
+                recorder.opened(self.router)
+                return await _SchedulerRun(self, queue, on_end, recorder).work()
 
 
 class _SchedulerRun:
@@ -113,16 +119,22 @@ class _SchedulerRun:
         self._fatal_error: RunError | None = None
         self._has_cut_short = False
         queue.on_change = lambda: self._events.put_nowait(None)
+        self._readiness = Readiness(plan.router, queue.on_change)
 
     async def work(self) -> str | None:
-        queue, running = self._queue, self._running
+        queue, running, readiness = self._queue, self._running, self._readiness
         try:
             while True:
                 stop_reason = self._stop_reason() if queue.has_more or self._has_cut_short else None
-                while not stop_reason and len(running) < self._plan.max_concurrent and (slot := queue.take()):
+                while (
+                    not stop_reason
+                    and len(running) < self._plan.max_concurrent
+                    and (slot := queue.take(readiness.of))
+                ):
                     running[task := asyncio.create_task(self._fill(slot))] = None
                     task.add_done_callback(self._events.put_nowait)
-                if not running and ((reason := stop_reason or queue.stop_reason()) or not queue.is_open):
+                may_get_more = queue.is_open or (queue.has_more and readiness.is_busy)
+                if not running and ((reason := stop_reason or queue.stop_reason()) or not may_get_more):
                     return reason
                 if ended := await self._events.get():
                     self._note(ended)
@@ -132,6 +144,7 @@ class _SchedulerRun:
             finally:
                 for task in running:  # A full disk fails them all, and is raised once.
                     _ = task.cancelled() or task.exception()
+                await readiness.close()
 
     def _stop_reason(self) -> str | None:
         if self._fatal_error:

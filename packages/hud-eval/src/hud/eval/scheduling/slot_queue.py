@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from hud.agents.run import Run
+from hud.eval.scheduling.readiness import Standing
 from hud.protocol.task import Task
 
 _FAILURES_TO_SUSPECT = 5
@@ -23,7 +24,7 @@ S = TypeVar("S", bound=_HasTask)
 
 
 class SlotQueue(Generic[S]):
-    """The slots that wait to run. They go in order, unless the first results are all the same failure.
+    """The slots that wait to run. Those that are ready go in order, unless the first results all fail alike.
 
     That may be only a broken task or template at the head, or failures outrunning slow successes. So
     probes from all along the queue go next, and the rest wait. Any other result sets them going for good.
@@ -44,11 +45,20 @@ class SlotQueue(Generic[S]):
     def has_more(self) -> bool:
         return bool(self._waiting or self._probes or self.is_open)
 
-    def take(self) -> S | None:
-        """None when no slot may start for now."""
+    def take(self, standing_of: Callable[[Task], Standing]) -> S | None:
+        """Give the first slot that is ready, or None when none may start for now."""
         if self._probes:
             return self._probes.popleft()
-        return self._waiting.popleft() if self._waiting and not self._is_held else None
+        passed = None
+        for position, slot in enumerate(() if self._is_held else self._waiting):
+            if slot.task is passed:
+                continue
+            if (standing := standing_of(passed := slot.task)) is Standing.READY:
+                del self._waiting[position]
+                return slot
+            if standing is Standing.TOO_FAR_AHEAD:
+                break
+        return None
 
     def note(self, run: Run) -> None:
         if not self._may_stop:
@@ -96,8 +106,8 @@ class OpenSlotQueue(SlotQueue[S]):
         self.is_open = False
         self.on_change()
 
-    def take(self) -> S | None:
-        slot = super().take()
+    def take(self, standing_of: Callable[[Task], Standing]) -> S | None:
+        slot = super().take(standing_of)
         if not self._waiting:
             self._emptied.set()
         return slot

@@ -20,6 +20,7 @@ from hud.eval.rollouts.attempt import Attempt
 from hud.eval.scheduling.scheduler import Recorder, Slot
 from hud.eval.store.batches import note_image
 from hud.eval.store.database import Row, insert, snapshot
+from hud.eval.store.images import note_made_image
 from hud.eval.store.sources import SourceWatch
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
 from hud.eval.store.values import Encoder, decode, simplified
@@ -61,6 +62,9 @@ class StoreRecorder(Recorder):
     def opened(self, router: Router) -> None:
         if isinstance(image_id := router.describe().get("image_id"), str):
             self._writer.submit(lambda db: note_image(db, self._execution, image_id))
+
+    def made_image(self, name: str) -> None:
+        note_made_image(self._writer.folder, name)
 
     def running(self) -> list[Attempt]:
         return list(self._entries)

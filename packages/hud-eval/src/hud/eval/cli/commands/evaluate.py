@@ -1,6 +1,7 @@
 """The `hud eval` command, which runs an agent on tasks as a stored job."""
 
 import math
+import os
 import sys
 import uuid
 from dataclasses import replace
@@ -157,6 +158,8 @@ def command(
             shorthands.append(("max_steps", max_steps))
         given = parse_config(pairs, shorthands)
         flag = RuntimeFlag.parse(runtime, secrets)
+        if flag.is_on_ray:
+            flag = RuntimeFlag.parse(runtime, (*secrets, *filter(os.environ.get, task_env)))
         flag = replace(flag, runtime=runtime_for(source, flag.runtime))
         rows = load_rows(
             source,

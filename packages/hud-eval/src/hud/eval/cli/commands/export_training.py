@@ -61,7 +61,9 @@ class TrainingExport:
             self.lines += lines
             self._runs += 1
             self._ranked_lowest += failed_after_agent(run)
-        elif run.reward is None or failed_after_agent(run):
+        elif run.reward is not None and failed_after_agent(run):
+            self._left_out["given 0 with no grade"] += 1
+        elif run.reward is None:
             self._left_out["ungraded"] += 1
         elif run.taken_over and not self.include_taken_over:
             self._left_out["taken over by a person (see --include-taken-over)"] += 1

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ from hud.eval.store import StoreError
 from hud.eval.store.location import find_job, jobs_folder, list_jobs
 from hud.eval.store.reader import Reader, StoredRun, reading
 from hud.eval.store.values import as_json_text
+from hud.protocol.kept_files import files_in
 
 _LONGEST = 2000
 _MOST_CHOICES = 20
@@ -26,8 +28,11 @@ _STATES = {"running": "still running", "abandoned": "cut short", "retried": "a f
 @click.argument("name", metavar="TRACE")
 @click.option("--job", metavar="JOB", help="Look only here: an id, a folder or `latest`.")
 @click.option("--full", is_flag=True, help="Don't shorten long text, or leave out fields.")
+@click.option(
+    "--save-files", type=Path, metavar="FOLDER", help="Write its logs and artifacts into a new folder."
+)
 @click.option("--json", "as_json", is_flag=True, help="Write all of it as one JSON object.")
-def command(name: str, job: str | None, full: bool, as_json: bool) -> None:
+def command(name: str, job: str | None, full: bool, save_files: Path | None, as_json: bool) -> None:
     """Show one rollout, step by step. It may still be running.
 
     TRACE is a trace id, the start of one, or a task's slug. The newest job that has it is used.
@@ -40,6 +45,9 @@ def command(name: str, job: str | None, full: bool, as_json: bool) -> None:
     """
     with plain_errors():
         record = _find(name, job)
+    if save_files:
+        _save_files(record, save_files)
+        return
     if as_json:
         click.echo(as_json_text(record))
         return
@@ -48,6 +56,22 @@ def command(name: str, job: str | None, full: bool, as_json: bool) -> None:
         for part in parts:
             text = part if full or len(part) <= _LONGEST else _shortened(part)
             click.echo(textwrap.indent(printable(text), "  "))
+
+
+def _save_files(record: dict[str, Any], folder: Path) -> None:
+    files = files_in(step.get("extra") or {} for step in record["steps"] if step.get("source") == "system")
+    if not files:
+        raise BadInput(f"the run of {record['slug']} has kept no files")
+    try:
+        folder.mkdir(parents=True)
+        for name, data in files.items():
+            # A task chose the name.
+            path = folder.joinpath(*(part for part in PurePosixPath(name).parts if part.strip("./")))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+    except OSError as error:
+        raise BadInput(f"{error.filename} can't be made: {error.strerror}") from None
+    click.echo(f"Wrote {count(len(files), 'file')} to {folder}.")
 
 
 def _find(name: str, job: str | None) -> dict[str, Any]:

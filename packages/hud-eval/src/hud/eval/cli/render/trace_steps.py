@@ -12,6 +12,7 @@ from hud.agents.steps import Usage
 from hud.eval.analysis.spending import Spending
 from hud.eval.cli.render.page import duration
 from hud.eval.store.values import IMAGES
+from hud.protocol.kept_files import KEPT_FILES
 from hud.protocol.network import REFUSED
 
 _BOOKKEEPING = ("step_id", "source", "started_at", "ended_at")
@@ -72,6 +73,8 @@ def _system_notes(step: dict[str, Any]) -> list[str]:
     step["extra"] = extra = dict(step.get("extra") or {})
     tools, refused = extra.pop("tools", None), extra.pop(REFUSED, ())
     notes = [f"tools: {', '.join(tool['name'] for tool in tools)}"] if tools else []
+    for name, file in extra.pop(KEPT_FILES, {}).items():
+        notes.append(f"{name} ({file['size']:,} bytes)\n{file.get('text') or file.get('end', '')}".rstrip())
     return notes + [f"refused {it['host']}:{it['port']} in {it['phase']}: {it['reason']}" for it in refused]
 
 

@@ -56,7 +56,7 @@ async def served_project(
                 platform=document.services[MAIN].platform,
                 prepare=members.prepare_main,
                 through=members.gateway,
-                network=network,
+                network=network if network.is_ruled else None,
             )
             runtime = await stack.enter_async_context(main)
             stack.callback(members.disable_fail_fast)
@@ -146,13 +146,18 @@ def _documents_fault() -> Iterator[None]:
         raise EnvironmentFailedError(Failure("ComposeError", str(error))) from None
 
 
-async def images_of(engine: Engine, document: Document) -> dict[str, Image]:
-    """Get each service's image. A service may name the image that another builds."""
+async def images_of(engine: Engine, document: Document, seconds: float | None = None) -> dict[str, Image]:
+    """Get each service's image, in `seconds` each. A service may name the image that another builds."""
     services = document.services.values()
     builds = {service.image: service.build for service in services if service.build}
     getting = [
         asyncio.create_task(
-            get_image(engine, it.build or builds.get(it.image) or str(it.image), platform=it.platform)
+            get_image(
+                engine,
+                it.build or builds.get(it.image) or str(it.image),
+                platform=it.platform,
+                seconds=seconds,
+            )
         )
         for it in services
     ]

@@ -21,10 +21,8 @@ from hud.eval.docker.containers.container import Container, Exit, created
 from hud.eval.docker.containers.security import masked_by, with_isolation
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.image import Image
-from hud.eval.docker.sandbox.keeper import kept_network
-from hud.eval.docker.sandbox.network import Network
 from hud.protocol.errors import EnvironmentFailedError, Failure
-from hud.protocol.runtime import SupervisedRuntime
+from hud.protocol.runtime import NetworkKeeper, SupervisedRuntime
 from hud.protocol.runtime_config import RuntimeConfig
 from hud.transport.frames import FrameTooLargeError, encode
 from hud.transport.stream import FrameStream, dial
@@ -57,9 +55,9 @@ class Served(SupervisedRuntime):
         return self.container.exit_reason()
 
     def blame_for_exit(self) -> Literal["perhaps agent"] | None:
-        """The author's code shares the container's memory with the agent's."""
+        """The author's code shares the container's memory with the agent's, and may have run the agent's."""
         exit = self.container.exit
-        return "perhaps agent" if exit and exit.is_past_own_limit else None
+        return "perhaps agent" if exit and (exit.is_past_own_limit or not exit.was_killed) else None
 
 
 @asynccontextmanager
@@ -74,21 +72,18 @@ async def served(
     platform: str | None = None,
     prepare: Callable[[Container], Awaitable[None]] | None = None,
     through: Container | None = None,
-    network: Network | None = None,
+    network: NetworkKeeper | None = None,
 ) -> AsyncIterator[Served]:
     """Yield once it answers. On exit it is asked to stop, so that its shutdown hooks run.
 
-    `prepare` comes between its creation and its start. `through` is a container whose network it joins.
+    `prepare` comes between its creation and its start. `through` is a container whose network it joins,
+    and `network` has that one's rules.
     """
     if not any(it.get(key) for it in (config, image.config) for key in ("Cmd", "Entrypoint")):
         raise _fault("NoCommand", f"{image.name} has no command; {_advice(port)}")
     token, announced = secrets.token_hex(16), asyncio.Event()
     request = with_isolation(_expecting_token(config), await masked_by(engine, image, platform))
-    network = network if network and network.is_ruled else None
     async with AsyncExitStack() as stack:
-        if network and not through:
-            keeping = kept_network(engine, image, request, network, ports=[port])
-            through, request = await stack.enter_async_context(keeping)
         with _explaining_refusals():
             container = await stack.enter_async_context(
                 created(engine, image, request, ports=[] if through else [port], platform=platform)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from hud.eval.common.circumstances import circumstances
 from hud.eval.docker.api.errors import (
     BuildFailedError,
     EngineError,
@@ -54,6 +55,7 @@ async def build_image(engine: Engine, build: Build, on_progress: OnProgress | No
         if log.step.partition(" : ")[2].upper().startswith("FROM ") and not IS_ABSENT.search(str(error)):
             raise EngineError(message) from None  # The registry of its base may be back later.
         raise BuildFailedError(Failure("BuildFailed", message), log.text()) from None
+    circumstances().on_new_image(tag)
     return tag
 
 

@@ -1,9 +1,13 @@
 """Getting an image: by its name, or from a build context."""
 
+import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from hud._async.tasks import in_thread
+from hud.eval.common.circumstances import circumstances
 from hud.eval.docker.api.errors import (
     EngineError,
     EngineUnreachableError,
@@ -11,9 +15,10 @@ from hud.eval.docker.api.errors import (
 )
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.building import IS_ABSENT, build_image
-from hud.eval.docker.images.context import Build
+from hud.eval.docker.images.context import Build, pack
 from hud.eval.docker.images.platforms import parts_of
 from hud.eval.docker.images.progress import Layers, OnProgress, brief_progress
+from hud.eval.docker.images.turns import in_turn
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,21 @@ class Image:
 
 
 async def get_image(
-    engine: Engine, source: str | Build, on_progress: OnProgress | None = None, *, platform: str | None = None
+    engine: Engine,
+    source: str | Build,
+    on_progress: OnProgress | None = None,
+    *,
+    platform: str | None = None,
+    seconds: float | None = None,
 ) -> Image:
-    """Build an image, or pull it if the engine lacks it, once a batch. `on_progress` runs in a thread."""
+    """Build an image, or pull it if the engine lacks it, once a batch.
+
+    `on_progress` runs in a thread. `seconds` count from when its turn comes.
+    """
     if isinstance(source, Build):
-        return await engine.once((Build, repr(source)), lambda: _build(engine, source, on_progress))
-    return await engine.once((Image, source, platform), lambda: _get(engine, source, platform, on_progress))
+        return await engine.once((Build, repr(source)), lambda: _build(engine, source, on_progress, seconds))
+    key = Image, source, platform
+    return await engine.once(key, lambda: _get(engine, source, platform, on_progress, seconds))
 
 
 async def find_image(engine: Engine, name: str) -> Image | None:
@@ -54,7 +68,9 @@ async def find_image(engine: Engine, name: str) -> Image | None:
     return Image(name, facts["Id"], facts.get("Config") or {}, facts.get("Architecture") or "")
 
 
-async def _get(engine: Engine, name: str, platform: str | None, on_progress: OnProgress | None) -> Image:
+async def _get(
+    engine: Engine, name: str, platform: str | None, on_progress: OnProgress | None, seconds: float | None
+) -> Image:
     local = await find_image(engine, name)
     if local and _is_for(local, platform):
         return local
@@ -66,13 +82,18 @@ async def _get(engine: Engine, name: str, platform: str | None, on_progress: OnP
         layers.note(event)
 
     try:
-        await engine.follow(lambda: engine.api.pull(name, stream=True, decode=True, platform=platform), note)
+        async with in_turn(engine, name, seconds):
+            await engine.follow(
+                lambda: engine.api.pull(name, stream=True, decode=True, platform=platform), note
+            )
     except EngineUnreachableError:
         raise
     except EngineError as error:
         kind = ImageNotFoundError if error.status == 404 or IS_ABSENT.search(str(error)) else EngineError
         wanted = f"{name} for {platform}" if local else name
         raise kind(f"the engine has no image {wanted}, and pulling it failed: {error}") from None
+    if not local:
+        circumstances().on_new_image(name)
     if not _is_for(image := await _made(engine, name), platform):
         raise ImageNotFoundError(
             f"{name} is for {image.architecture}, and its registry has none for {platform}"
@@ -84,8 +105,24 @@ def _is_for(image: Image, platform: str | None) -> bool:
     return not platform or image.architecture in ("", parts_of(platform)[1])
 
 
-async def _build(engine: Engine, build: Build, on_progress: OnProgress | None) -> Image:
-    return await _made(engine, await build_image(engine, build, on_progress))
+async def _build(
+    engine: Engine, build: Build, on_progress: OnProgress | None, seconds: float | None
+) -> Image:
+    async def work() -> Image:
+        async with in_turn(engine, build.context or build.tag, seconds):
+            return await _made(engine, await build_image(engine, build, on_progress))
+
+    # Many tasks of a set have folders that are alike.
+    if seconds and (digest := await in_thread(lambda: _digest_of(build))):
+        return await engine.once((Build, digest, build.tag, build.network, seconds), work)
+    return await work()
+
+
+def _digest_of(build: Build) -> str | None:
+    """Give None for a context that can't be read, which the build reports."""
+    with suppress(OSError, ValueError), tempfile.TemporaryFile() as archive:
+        return pack(build, archive)
+    return None
 
 
 async def _made(engine: Engine, name: str) -> Image:

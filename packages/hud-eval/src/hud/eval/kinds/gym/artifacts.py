@@ -76,7 +76,7 @@ async def make_links(
     def make() -> None:
         for path in (it for it in paths if it in listing and listing[it].is_link):
             if (target := listing.link_within(path, top)) is None:
-                left_out[path] = "a link that leads out of its artifact"
+                left_out.note_outward_link(path)
             elif (copy / path.parent).resolve() == copy / path.parent:  # Nothing is written through a link.
                 with left_out.on_failure(path):
                     (copy / path).symlink_to(posixpath.relpath(f"/{target}", f"/{path.parent}"))

@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hud._advice import warn_once
-from hud._async.deadline import deadlines_paused
 from hud._async.tasks import in_thread
 from hud.eval.docker.compose.document import Document
 from hud.eval.docker.compose.members import Members
@@ -97,16 +96,10 @@ class Starter:
     async def image(self, definition: Definition) -> Image:
         """Get all the images of a definition, and give that of `main`."""
         seconds = definition.settings.build_timeout_sec
-        try:
-            with deadlines_paused():
-                async with asyncio.timeout(seconds):
-                    if definition.has_compose:
-                        return (await images_of(self._engine, self._trust.document(definition)))[MAIN]
-                    source = definition.settings.docker_image or Build(definition.folder, DOCKERFILE)
-                    return await get_image(self._engine, source)
-        except TimeoutError:
-            message = f"the image of {definition.folder} took over {seconds:g} s (build_timeout_sec)"
-            raise failure("TimeoutError", message) from None
+        if definition.has_compose:
+            return (await images_of(self._engine, self._trust.document(definition), seconds))[MAIN]
+        source = definition.settings.docker_image or Build(definition.folder, DOCKERFILE)
+        return await get_image(self._engine, source, seconds=seconds)
 
     @asynccontextmanager
     async def running(

@@ -19,6 +19,7 @@ class HarborKind(TaskKind):
     name = "harbor"
     title = "the task"
     is_self_contained = True
+    is_prepared_ahead = True
 
     def check(self, task: Task) -> None:
         from hud.eval.kinds.harbor.checks import check_task
@@ -36,6 +37,12 @@ class HarborKind(TaskKind):
             check_task(folder, Trust(row), Rules(folder, config))
         except ValueError as error:
             raise ValueError(f"{task.slug} can't run: {error}") from None
+
+    async def prepare(self, task: Task) -> None:
+        from hud.eval.kinds.harbor.trial import get_images
+
+        self.check(task)
+        await get_images(task)
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[Runtime]:

@@ -35,7 +35,7 @@ _TAKEN = ("shell", "solution")
 _MOST_MESSAGE_BYTES = 64 * 1024 * 1024
 _START_SECONDS = 60
 _POLL_SECONDS = 0.1
-_QUIET = logging.Logger("hud.eval.mcp", logging.CRITICAL)
+_QUIET = logging.Logger("websockets", logging.CRITICAL)
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 from hud._async.tasks import in_thread
 from hud._process import temp_dir
+from hud._secrets import Secrets, secrets_in_variables
 from hud.environment import Turn
 from hud.environment.env import Environment
 from hud.environment.internals import internals_of
@@ -36,6 +37,14 @@ _SOLUTION = PurePosixPath("solution")
 _NO_LIMIT_SECONDS = 10**9
 
 
+async def get_images(task: Task) -> None:
+    """Build or pull all that a row which has been checked will run."""
+    row = HarborRow.model_validate(task.args)
+    async with shared_engine() as engine:
+        for definition in TaskFolder(row.path).definitions():
+            await Starter(engine, Trust(row), None).image(definition)
+
+
 @asynccontextmanager
 async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
     """Start the containers of a row that has been checked, and serve its one template."""
@@ -57,7 +66,7 @@ async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
         env = Environment(HARBOR_ENV, capabilities=[*filter(None, [shell]), solution, *tools])
         internals_of(env).reporters.append(trial.incidents)
         env.template(id=HARBOR_TEMPLATE)(trial.play)
-        yield await stack.enter_async_context(serving(env, [containers.main], network))
+        yield await stack.enter_async_context(serving(env, [containers.main], network, trial.kept.take))
 
 
 class _Trial:
@@ -77,7 +86,9 @@ class _Trial:
         # A limit that the user has set in place of the first step's holds for every step.
         limit = (task.agent_config or {}).get("timeout_seconds")
         self._users_limit = limit if limit != self._step.agent.timeout_sec else None
-        self._kept = KeptFiles()
+        self.kept = KeptFiles(
+            Secrets(secrets_in_variables([(name, None) for name in task.args.get("task_env", ())]))
+        )
         self._left_out: list[str] = []
 
     async def play(self, **args: Any) -> AsyncGenerator[Any, Any]:
@@ -101,7 +112,7 @@ class _Trial:
         rewards = mean_of(list(results.values())) if is_mean else results[step.name]
         info: dict[str, Any] = {"rewards": rewards} | ({"steps": results} if step.name else {})
         info |= {"left_out": self._left_out} if self._left_out else {}
-        yield {"score": reward_of(rewards), "info": info, "files": self._kept.files}
+        yield {"score": reward_of(rewards), "info": info}
 
     async def solve(self) -> dict[str, Any]:
         """Run the current step's solution as the agent's user, and say how it ended."""
@@ -138,21 +149,21 @@ class _Trial:
         # The guest answers once it has dealt with any limit that was passed.
         await self.incidents.incidents()
         taken = await take_artifacts(containers, step.artifacts, step.verifier.collect, scratch / "artifacts")
-        if step.verifier.is_separate:
+        self._left_out += taken.left_out.summary()
+
+        def keep() -> None:
+            self.kept.add(scratch / "verifier", PurePosixPath(step.name, "verifier"))
+            for artifact, copy in taken.copies:
+                name = (artifact.destination or artifact.source).lstrip("/")
+                self.kept.add(copy, PurePosixPath(step.name, "artifacts", name))
+
+        try:
+            if not step.verifier.is_separate:
+                return await self._verifier.run_shared(step, containers, scratch / "verifier")
             if step is self._folder.steps[-1]:
                 await containers.main.end_processes()
             network = containers.network
             await network.change(network.rule, "grading")
-            rewards = await self._verifier.run_separate(step, taken, scratch / "verifier", network.refusals)
-        else:
-            rewards = await self._verifier.run_shared(step, containers, scratch / "verifier")
-
-        def keep() -> None:
-            self._kept.add(scratch / "verifier", PurePosixPath(step.name, "verifier"))
-            for artifact, copy in taken.copies:
-                name = (artifact.destination or artifact.source).lstrip("/")
-                self._kept.add(copy, PurePosixPath(step.name, "artifacts", name))
-
-        await in_thread(keep)
-        self._left_out += taken.left_out.summary()
-        return rewards
+            return await self._verifier.run_separate(step, taken, scratch / "verifier", network.refusals)
+        finally:
+            await in_thread(keep)

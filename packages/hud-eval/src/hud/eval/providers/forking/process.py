@@ -16,6 +16,7 @@ from hud.eval.providers.forking.messages import STOP, line_of
 from hud.eval.providers.startup import never_ready
 from hud.protocol.errors import EnvironmentFailedError, Failure
 
+_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 _READ_BYTES = 256 * 1024
 # The keeper always reports. This only bounds the wait for one that has itself been stopped.
 _KEEPER_SECONDS = 10
@@ -107,6 +108,12 @@ class EnvProcess:
     def output(self) -> str:
         """The end of what it has printed."""
         return self._output.text()
+
+    @property
+    def has_ended_by_itself(self) -> bool:
+        """Whether it has exited or crashed, and was not killed."""
+        code = self._facts.get("exit_code")
+        return code is not None and (code >= 0 or -code in _CRASHES)
 
     def exit_reason(self) -> str | None:
         """How it ended, in words, once it has."""

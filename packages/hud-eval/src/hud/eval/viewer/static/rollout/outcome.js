@@ -3,7 +3,6 @@ import { h, panel } from "../core/dom.js";
 import { figure, percent } from "../core/format.js";
 import { marked } from "../parts/rewards.js";
 import { data, isEmpty, isRecord, isText, listOf, oneLine, text } from "../parts/values.js";
-import { keptFiles } from "./files.js";
 import { traceback } from "./traceback.js";
 
 const SHOWN_ELSEWHERE = [
@@ -49,8 +48,7 @@ export function errorPanels(key, error, teardownError) {
 export function gradePanel(key, { evaluation, reward, taken_over: takenOver }) {
   if (isEmpty(evaluation)) return null;
   const { subscores, content, info } = evaluation;
-  const elsewhere = keptFiles(evaluation).length ? [...SHOWN_ELSEWHERE, "files"] : SHOWN_ELSEWHERE;
-  const others = Object.entries(evaluation).filter(([name]) => !elsewhere.includes(name));
+  const others = Object.entries(evaluation).filter(([name]) => !SHOWN_ELSEWHERE.includes(name));
   const parts = [
     !isEmpty(content) && data(key, content, "prose"),
     listOf(subscores).length > 0 && tree(key, subscores),

@@ -7,7 +7,6 @@ import { changesPanels } from "./diff.js";
 import { detailsPanel } from "./details.js";
 import { heading, remarks } from "./heading.js";
 import { livePanel } from "./live.js";
-import { filesPanel } from "./files.js";
 import { answerPanel, errorPanels, gradePanel } from "./outcome.js";
 import { screensPanel } from "./screens.js";
 import { transcript } from "./transcript.js";
@@ -44,7 +43,7 @@ export async function show(route, signal) {
     errors: drawing(errors, errorPanels),
     outcome: drawing(
       outcome,
-      (it) => it && [gradePanel(key, it), answerPanel(key, it), filesPanel(key, it), changesPanels(key, it)],
+      (it) => it && [gradePanel(key, it), answerPanel(key, it), changesPanels(key, it)],
     ),
     details: drawing(details, detailsPanel),
   };

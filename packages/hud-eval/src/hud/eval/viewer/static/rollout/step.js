@@ -2,6 +2,7 @@
 import { h } from "../core/dom.js";
 import { count, dollars, duration, tokens } from "../core/format.js";
 import { content, data, entriesOf, isEmpty, isPoint, isRecord, listOf, oneLine } from "../parts/values.js";
+import { fileItem, keptFiles } from "./files.js";
 
 const TITLES = {
   user: "Prompt",
@@ -32,6 +33,8 @@ export function describeStep(key, step, pending) {
     );
     return { kind: "system", title: "Refused connections", body: h("div.prose", lines) };
   }
+  const files = source === "system" ? keptFiles(notes.kept_files) : [];
+  if (files.length > 0) return { kind: "system", title: "Files", body: files.map((it) => fileItem(key, it)) };
   pending.get(call?.id)?.remove();
   const isMarked = (name, it) => name === "points" && Array.isArray(it) && it.every(isPoint);
   const fields = [
