@@ -72,6 +72,15 @@ def test_saved_rows_move_with_their_tasks(task, tmp_path):
         ),
         ('a = 1\n[environment]\nmemory = "lots"', ':2: environment: memory is a size such as "2G"'),
         ('[[steps]]\nname = "../up"', ":2: steps.name: it must be the name of a folder"),
+        (
+            '[agent]\nallowed_hosts = ["https://pypi.org"]',
+            ":2: agent.allowed_hosts: 'https://pypi.org' is not",
+        ),
+        ('[agent]\nnetwork_mode = "public"\nallowed_hosts = ["a"]', ":1: agent: allowed_hosts needs the"),
+        (
+            '[[environment.mcp_servers]]\nname = "a"',
+            ":1: environment.mcp_servers: the transport sse needs a url",
+        ),
         ('artifacts = ["out"]', ":1: artifacts.source: it must be an absolute path"),
     ],
 )

@@ -69,6 +69,12 @@ class _Phase(_Table):
     network_mode: Literal["public", "no-network", "allowlist"] | None = None
     allowed_hosts: list[Annotated[str, AfterValidator(_host)]] | None = None
 
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if self.allowed_hosts and self.network_mode in ("public", "no-network"):
+            raise ValueError(f"allowed_hosts needs the network_mode 'allowlist', not {self.network_mode!r}")
+        return self
+
     @property
     def rule(self) -> Rule | None:
         """Its own rule, if it has one."""
