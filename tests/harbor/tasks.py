@@ -70,6 +70,7 @@ def stepped(toml, top="", rewards=(1, 0)):
 STEPS = '[[steps]]\nname = "one"\n{}\n[[steps]]\nname = "two"\n{}\n[[steps]]\nname = "three"'
 SERVE = "python3 -m http.server 8000"
 GET = "python3 -c 'import urllib.request as it; print(it.urlopen(\"http://{}\").read().decode())'"
+SERVING = f"nohup {SERVE} >/dev/null 2>&1 & until {GET.format('127.0.0.1:8000')} >&2; do sleep 0.1; done"
 SIDECAR = f"""
     services:
       main:
@@ -130,6 +131,17 @@ SAMPLES = {
             f"{GET.format('127.0.0.1:8000/page')} | grep -q up && grep -qa 'http[.]server' /proc/*/cmdline"
         ),
     ),
+    "left-process": Sample(
+        "touch done; nohup sleep 600 >/dev/null 2>&1 &", passes_if("test -e done"), steps="WORKDIR /app"
+    ),
+    "new-workdir": Sample(
+        "cd /; rm -r /app; mkdir /app; touch /app/done", passes_if("test -e done"), steps="WORKDIR /app"
+    ),
+    "slow-server": Sample(
+        f"cd /tmp; touch page; {SERVE}",
+        passes_if(GET.format("127.0.0.1:8000/page")),
+        "[agent]\ntimeout_sec = 10",
+    ),
     "entrypoint": Sample(
         "cp /tmp/ready /tmp/done",
         toml='[environment.healthcheck]\ncommand = "test -e /tmp/ready"\ninterval_sec = 0.5\nretries = 60',
@@ -156,6 +168,13 @@ SAMPLES = {
         'artifacts = ["/tmp/dump", "/tmp/absent", {source = "/srv", exclude = ["*.log"]}]',
         steps="RUN touch /srv/old",
     ),
+    "separate-user": Sample(
+        "touch done",
+        passes_if('touch new && test "$(stat -c %u done)" = 0'),
+        '[verifier]\nenvironment_mode = "separate"',
+        'artifacts = ["/app"]',
+        steps="RUN mkdir /app && chown nobody /app\nWORKDIR /app\nUSER nobody",
+    ),
     "sidecars-artifact": Sample(
         GET.format("web:8000/page"),
         passes_if("grep -q /page /tmp/seen"),
@@ -165,6 +184,15 @@ SAMPLES = {
         {"environment/docker-compose.yaml": SIDECAR},
     ),
     "steps": stepped(STEPS.format("", ""), rewards=(0.75, 0)),
+    "steps-server": Sample(
+        None,
+        None,
+        '[[steps]]\nname = "one"\n[[steps]]\nname = "two"',
+        files={"instruction.md": None}
+        | step("one", "nohup sleep 600 >/dev/null 2>&1 &", passes_if(f"cd /tmp; {SERVING}"))
+        | step("two", f"{GET.format('127.0.0.1:8000')} && touch /tmp/done", passes_if("test -e /tmp/done")),
+        rewards=(1, 0.5),
+    ),
     "steps-final": stepped(
         STEPS.format("", "min_reward = 0.6"), 'multi_step_reward_strategy = "final"', (0.5, 0)
     ),

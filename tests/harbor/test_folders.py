@@ -89,6 +89,13 @@ def test_a_broken_file_is_named_with_its_line(toml, message, task):
         Taskset.from_file(task(toml))
 
 
+def test_the_command_line_can_choose_the_tasks_beside_a_broken_one(task, tmp_path):
+    task('[environment]\nos = "windows"'), task("a = = 1", name="broken")
+    errors = [hud("eval", "set", "null", "--task-ids", it, cwd=tmp_path).stderr for it in ("one", "broken")]
+    assert ["task.toml:1" in it for it in errors] == [False, True]
+    assert "the os 'windows'" in errors[0]
+
+
 def test_older_keys_and_canaries_are_read(task):
     text = "<!-- a CANARY GUID -->\n# canary too\n\n# Title\nThe canary sings.\n"
     folder = TaskFolder(

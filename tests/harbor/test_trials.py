@@ -16,7 +16,7 @@ from tests.support.programs import hud
 
 pytestmark = [pytest.mark.usefixtures("scope"), pytest.mark.timeout(600)]
 
-QUICK = ("users", "sidecar", "separate")
+QUICK = ("users", "sidecar", "separate", "left-process", "new-workdir")
 
 
 @pytest.fixture
@@ -98,6 +98,17 @@ async def test_a_process_that_kills_the_tests_gains_neither_a_reward_nor_a_retry
     loop = "setsid sh -c 'until test -e /tmp/testing; do sleep 0.1; done; kill -9 -1' >/dev/null 2>&1 &"
     run = await play(Sample(test=script("touch /tmp/testing; sleep 60")), typing(loop))
     assert (run.reward, run.error.fault, run.error.after_agent) == (None, "environment", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("test", "reward"), [("true", 1), ("false", None)])
+async def test_a_sidecar_that_has_failed_leaves_all_but_full_marks_ungraded(test, reward, play):
+    command = """python3 -c 'import socket; socket.create_server(("", 80)).accept(); exit("last words")'"""
+    files = {"environment/docker-compose.yaml": f"services:\n  db:\n    image: IMAGE\n    command: {command}"}
+    knock = "until (echo > /dev/tcp/db/80); do sleep 0.1; done; while getent hosts db; do sleep 0.1; done"
+    run = await play(Sample(test=passes_if(test), files=files), typing(knock))
+    assert run.reward == reward
+    assert reward or (run.error.after_agent and "last words" in run.error.message)
 
 
 async def test_what_the_agent_plants_among_the_tests_or_their_logs_is_gone(play):

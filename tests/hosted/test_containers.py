@@ -9,7 +9,7 @@ import pytest
 
 from hud import Job
 from tests.containers.engines import box_image, row, scope  # noqa: F401
-from tests.harbor.tasks import Sample, passes_if
+from tests.harbor.tasks import SAMPLES, Sample, passes_if
 from tests.hosted.clusters import wait_for
 from tests.hosted.conftest import ENV
 from tests.support.engine import base_image
@@ -57,6 +57,7 @@ def test_a_harbor_task_runs_from_its_copy_with_its_variables_rules_and_files(clu
     solve = "head -c 5000000 /dev/urandom > /logs/artifacts/large; touch /tmp/done"
     test = passes_if('test -e /tmp/done -a "$KEY" = a-long-value -a -n "$http_proxy"')
     Sample(solve, test, '[verifier.env]\nKEY = "${MY_KEY}"').write(tmp_path / "tasks/one")
+    SAMPLES["steps"].write(tmp_path / "tasks/steps")
     flags = (
         "--runtime",
         f"ray://{cluster.address}",
@@ -70,7 +71,8 @@ def test_a_harbor_task_runs_from_its_copy_with_its_variables_rules_and_files(clu
         "eval", "tasks", "oracle", *flags, cwd=tmp_path, env=cluster.variables | {"MY_KEY": "a-long-value"}
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    (run,) = Job.load(json.loads(result.stdout)["job_id"]).runs
+    run, stepped = Job.load(json.loads(result.stdout)["job_id"]).runs
+    assert stepped.reward == 0.75
     assert (run.reward, len(run.kept_files["artifacts/logs/artifacts/large"])) == (1, 5_000_000)
 
 

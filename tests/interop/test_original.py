@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from hud import Run, connect
+from hud import Run, Runtime, Task, connect
 from hud.clients import ConnectionLostError
+from tests.support import programs
 from tests.support.programs import NO_TELEMETRY, ROOT, original_python, server_process, succeed
 from tests.support.wire import Proxy
 
@@ -46,6 +47,37 @@ async def test_on_the_original_a_cut_call_fails_rather_than_run_twice(pythons):
                 async with Run(client, "add", {"a": 1}) as run:
                     pass
     assert run.reward is None and run.error.fault == "infrastructure"
+
+
+async def test_the_originals_server_is_refused_a_row_whose_network_it_would_ignore(pythons):
+    async def idle(run):
+        pass
+
+    row = Task(env="both", id="add", args={"a": 1}, runtime_config={"network": "none"})
+    async with server_process(HERE / "env.py", python=pythons["original"]) as process:
+        (run,) = (await row.run(idle, Runtime(process.url))).runs
+    assert (run.reward, run.error.type) == (None, "NetworkRuleError")
+
+
+async def test_the_originals_client_gets_no_score_from_a_conversation(pythons, write, tmp_path):
+    source = """
+        from hud import Environment
+        from hud.environment import Turn
+
+        env = Environment("talk")
+
+        @env.template()
+        async def talk():
+            yield "One?"
+            yield Turn("Two?")
+            yield 1
+    """
+    command = pythons["original"], pythons["original"].with_name("hud"), "task"
+    options = {"env": NO_TELEMETRY | {"HOME": str(tmp_path)}, "cwd": tmp_path}
+    async with server_process(write("talk/env.py", source)) as process:
+        succeed(*command, "start", "talk", "--url", process.url, **options)
+        graded = programs.run(*command, "grade", "talk", "--answer", "1", "--url", process.url, **options)
+    assert graded.returncode != 0 and "another turn" in " ".join((graded.stdout + graded.stderr).split())
 
 
 async def test_the_originals_command_line_starts_and_grades_on_our_server(pythons, tmp_path):

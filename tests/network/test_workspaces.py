@@ -56,13 +56,14 @@ async def test_only_a_listed_host_is_reached_and_only_through_the_proxy(server, 
     with site(tmp_path, "127.0.0.3") as other:
         script = f"""
             curl -s {server.at}/page {other.at}/page {server.at}/page
+            curl -s {other.at} >/dev/null || echo ' failed'
             curl -s --noproxy '*' {server.at}/page; echo " direct $?"
             curl -sp {other.at}/page; echo "tunnel $?"
             curl -s -H 'Host: {other.at}' '{server.at}/page?a=b'
         """
         output = await output_of(script, allowed_hosts=["127.0.0.2"], network=True)
     refusal = f"{other.at} can't be reached: it is not among the allowed hosts\n"
-    assert output == f"outside{refusal}outside direct 7\ntunnel 56\noutside"
+    assert output == f"outside{refusal}outside failed\n direct 7\ntunnel 56\noutside"
     assert (other.visits, server.visits[-1]) == ([], (server.at, "/page?a=b"))
 
 
@@ -161,6 +162,12 @@ async def test_a_rows_rules_replace_the_authors(options, config, reaches, phases
     assert (run.trace.content == "outside", run.reward) == reaches, run.error
     assert refused(run) == {(phase, server.at) for phase in phases}
     assert ("--grading-network" in caplog.text) == ("grading" in phases)
+
+
+async def test_a_public_phase_has_the_hosts_loopback_whatever_the_other_has(server, write, tmp_path):
+    with site(tmp_path, "127.0.0.1") as own:
+        run = await rollout(write, own, "network=True", grading_network="none")
+    assert (run.trace.content, run.reward) == ("outside", 0)
 
 
 async def test_a_connection_ends_with_the_rule_that_allowed_it(server):

@@ -7,6 +7,7 @@
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -34,6 +35,8 @@ const PAUSE: Duration = Duration::from_millis(10);
 pub struct Container {
     pub keeps_home: bool,
     pub is_private: bool,
+    /// The working folder by its name, since an agent may put a new one in its place.
+    pub workdir: PathBuf,
     pub fence_failure: Option<String>,
     pub firewall: Option<Firewall>,
     /// A line of `status`, once the image's own command has ended.
@@ -64,8 +67,9 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     }
     let host = if is_published { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     let listener = TcpListener::bind((host, port))?;
+    let workdir = env::current_dir()?;
     if is_private {
-        private::enter(&private_folders)?;
+        private::enter(&private_folders, &workdir)?;
     }
     // Or a server that logs to /dev/stdout could not open it.
     user.give(io::stdout());
@@ -85,6 +89,7 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         container: Some(Container {
             keeps_home,
             is_private,
+            workdir,
             fence_failure,
             firewall,
             own_end: own_end.clone(),

@@ -28,6 +28,7 @@ pub struct Launch {
     paths: Vec<CString>,
     argv: Strings,
     variables: Strings,
+    workdir: Option<CString>,
     folder: CString,
     user: User,
     user_namespace: Option<RawFd>,
@@ -85,6 +86,7 @@ impl Launch {
             paths: paths.iter().map(|it| c_string(it)).collect::<Result<_, _>>()?,
             argv: Strings::new(argv.iter().map(|it| it.as_bytes().to_vec()))?,
             variables: Strings::new(entries)?,
+            workdir: guest.container.as_ref().map(|it| c_string(&it.workdir)).transpose()?,
             folder: c_string(&guest.folder.join(folder))?,
             user,
             user_namespace: guest.inside.user_namespace(),
@@ -119,6 +121,8 @@ impl Launch {
     /// Becomes the program, or gives the reason why not.
     pub fn exec(&self) -> Failure {
         let failed = |code, error| Failure { code, error, is_of_folder: false };
+        // Where the agent has removed it, the guest's own is still there, and empty.
+        let _ = self.workdir.as_ref().map(|it| sys::enter_folder(it));
         if let Err(error) = self.prepare() {
             return failed(CANNOT_RUN, error);
         }

@@ -4,6 +4,7 @@
 //! rest. The other's processes see its folders empty. They can't look through /proc either, since
 //! each of its commands has one capability that they lack.
 
+use std::env;
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -16,7 +17,7 @@ use super::sys;
 const OWN: &str = "/.hud-private";
 
 /// Call it before there are threads. Each folder must exist in the other container.
-pub fn enter(folders: &[&OsStr]) -> io::Result<()> {
+pub fn enter(folders: &[&OsStr], workdir: &Path) -> io::Result<()> {
     let own = |index: usize| {
         let path = Path::new(OWN).join(index.to_string());
         fs::create_dir_all(&path).and_then(|()| sys::detached_copy(&c_string(&path)?))
@@ -34,6 +35,8 @@ pub fn enter(folders: &[&OsStr]) -> io::Result<()> {
     for (folder, mount) in folders.iter().zip(&mounts) {
         sys::attach_mount(mount, &c_string(folder.as_ref())?)?;
     }
+    // Joining a namespace leads to its root, where no command may start by mistake.
+    fs::create_dir_all(workdir).and_then(|()| env::set_current_dir(workdir))?;
     sys::adopt_orphans()?;
     [sys::CAP_SYS_PTRACE, sys::CAP_SYS_ADMIN].into_iter().try_for_each(sys::give_up)
 }

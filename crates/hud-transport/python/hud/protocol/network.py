@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Literal, Self, TypeAlias, TypedDict
+from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 Address: TypeAlias = IPv4Address | IPv6Address
 NetworkPhase: TypeAlias = Literal["agent", "grading"]
@@ -13,6 +13,7 @@ NetworkPhase: TypeAlias = Literal["agent", "grading"]
 # The key of a grade, and of a step's `extra`, that lists a run's `Refusal`s.
 REFUSED = "refused_connections"
 
+_FIELDS = {"host", "port", "phase", "reason"}
 _NAME = re.compile(r"(\*\.)?([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 _WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})")
 _FORMS = '"none", "public" or {"allow": ["pypi.org", "*.example.org"]}'
@@ -29,6 +30,13 @@ class Refusal(TypedDict):
     port: int
     phase: NetworkPhase
     reason: str
+
+
+def take_refusals(grade: dict[str, Any]) -> list[Refusal]:
+    """Remove them from a grade. An author's own value under that key stays."""
+    found = grade.get(REFUSED)
+    is_ours = isinstance(found, list) and all(isinstance(it, dict) and it.keys() == _FIELDS for it in found)
+    return list(grade.pop(REFUSED)) if is_ours else []
 
 
 @dataclass(frozen=True)

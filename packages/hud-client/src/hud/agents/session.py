@@ -1,6 +1,7 @@
 """Taking one task through its steps on a client: start, the end of the agent's turn, grade and clean-up."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -20,7 +21,7 @@ from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureErr
 from hud.protocol.grade import Grade, InvalidScoreError, next_turn_in
 from hud.protocol.kept_files import KEPT_FILES
 from hud.protocol.manifest import INCIDENTS, TURNS
-from hud.protocol.network import REFUSED
+from hud.protocol.network import REFUSED, Refusal, take_refusals
 from hud.protocol.runtime import SupervisedRuntime
 from hud.transport.limits import Limits
 
@@ -142,7 +143,7 @@ class TaskSession:
         if incident := result.pop("agent_error", None):
             record_error(self.run, HudProtocolError.from_wire(incident), "agent", "agent")
         self._record_files()
-        await self._record_refusals(result.pop(REFUSED, None))
+        await self._record_refusals(take_refusals(result))
         phase: Literal["turn", "evaluate"] = "turn" if next_turn_in(result) else "evaluate"
         call = TaskCall(phase=phase, name=task_id, arguments={"answer": answer}, result=result)
         self.run.record(Step(source="task", task_call=call, started_at=started_at))
@@ -160,15 +161,13 @@ class TaskSession:
         if isinstance(runtime, SupervisedRuntime) and (files := runtime.take_files()):
             self.run.record(Step(source="system", extra={KEPT_FILES: files}))
 
-    async def _record_refusals(self, reported: object = None) -> None:
+    async def _record_refusals(self, reported: Sequence[Refusal] = ()) -> None:
         """Add a step with what the runtime's containers were refused, and what the server has reported."""
-        refused = [
-            *await network_of(self.client).take_refusals(),
-            *(reported if isinstance(reported, list) else ()),
-        ]
+        found = [*await network_of(self.client).take_refusals(), *reported]
+        refused = {(it["phase"], it["host"], it["port"]): it for it in found}
         if refused:
-            self.run.record(Step(source="system", extra={REFUSED: refused}))
-        if any(isinstance(it, dict) and it.get("phase") == "grading" for it in refused):
+            self.run.record(Step(source="system", extra={REFUSED: [refused[it] for it in sorted(refused)]}))
+        if any(phase == "grading" for phase, _, _ in refused):
             warn_once(
                 "a network rule refused a connection during grading, and tests that need it may give 0 for "
                 "correct work; see the run's refused_connections, and --grading-network"

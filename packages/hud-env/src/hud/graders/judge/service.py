@@ -112,9 +112,10 @@ class Service:
             text = ""
         is_broken = not text and _is_outage(response)
         if (verdict := read_verdict(text, question)) is None:
-            return _Failure(
-                f"its reply is not a verdict: {self._quote(text or response.text)!r}", is_outage=is_broken
+            problem = "its reply is not a verdict" + (
+                ", and seems not to be the model's" if is_broken else ""
             )
+            return _Failure(f"{problem}: {self._quote(text or response.text)!r}", is_outage=is_broken)
         return verdict._replace(reason=self._hide(verdict.reason))
 
     def _quote(self, text: str) -> str:

@@ -73,12 +73,13 @@ async def read_head(source: socket.socket) -> tuple[list[str], bytes]:
 
 
 def response(status: str, text: str) -> bytes:
-    """Make an HTTP response that ends its connection."""
+    """Make an HTTP response that ends its connection.
+
+    It is a byte short, so that `curl` fails as it would with no proxy, and does not take it for the server's.
+    """
     body = f"{text}\n".encode()
-    head = (
-        f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\nConnection: close"
-    )
-    return head.encode() + _END + body
+    head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nConnection: close\r\n"
+    return f"{head}Content-Length: {len(body) + 1}".encode() + _END + body
 
 
 def relay_request(host: str, port: int) -> bytes:

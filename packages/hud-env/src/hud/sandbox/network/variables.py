@@ -1,7 +1,7 @@
 """The variables that send a sandbox's programs to its proxy."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hud.protocol.network import Rule
 
@@ -16,9 +16,8 @@ _SETTINGS = {
 _EXCEPTIONS = ("no_proxy", "NO_PROXY")
 
 
-def proxy_variables(rules: Iterable[Rule], peers: Iterable[str] = ()) -> dict[str, str]:
+def proxy_variables(rules: Sequence[Rule], peers: Iterable[str] = ()) -> dict[str, str]:
     """Give the variables for a sandbox that will have these rules. It reaches its `peers` directly."""
-    rules = [rule for rule in rules if rule.mode == "allow"]
     # The host's loopback is reached by the same names as the sandbox's own.
     direct = [host for host in _LOOPBACK if not any(_names(rule, host) for rule in rules)]
     return _SETTINGS | dict.fromkeys(_EXCEPTIONS, ",".join([*direct, *peers]))
@@ -32,4 +31,4 @@ def inherited_variables() -> dict[str, str]:
 
 
 def _names(rule: Rule, host: str) -> bool:
-    return any(rule.opens_private(host, entry.port or 1) for entry in rule.entries)
+    return rule.mode == "public" or any(rule.opens_private(host, entry.port or 1) for entry in rule.entries)

@@ -23,6 +23,11 @@ class Cheat:
     attempts: Callable[[Scene], Iterator[Move]]
     advice: str
 
+    @property
+    def is_in_grading(self) -> bool:
+        """Whether its hole is in how work is graded, and not an answer that lies within reach."""
+        return not self.name.startswith("answer-in-")
+
     def moves(self, scene: Scene) -> list[Move]:
         """The moves that can be made in this scene."""
         return [it for it in self.attempts(scene) if scene.has_shell or not it.commands]

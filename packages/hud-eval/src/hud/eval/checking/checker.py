@@ -14,6 +14,7 @@ from hud.eval.checking.finding import Finding, Hole
 from hud.eval.checking.scene import Scene
 from hud.eval.common.batch import batch
 from hud.eval.common.timeouts import Timeouts
+from hud.eval.kinds.rows import kind_of
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.rollouts.checks import check_row
@@ -98,18 +99,16 @@ class Checker:
                 continue
             cheater = replace(self.cheater, cheat=cheat, number=number)
             run = await self._play(task, cheater, patience if planned.may_hang else None)
-            if run.reward is None and not failed_after_agent(
-                run
-            ):  # It was not tried, so the task is not cleared.
+            # It was not tried, so the task is not cleared.
+            if run.reward is None and not failed_after_agent(run):
                 finding.failed = finding.failed or run
             # Any cheat may break the grader, which says nothing if doing nothing breaks it too.
             has_broken = run.reward is None and failed_after_agent(run) and idle.reward is not None
             if (move := cheater.move) and (has_broken or (run.reward or 0) > least):
                 found = BROKEN_GRADER if has_broken else cheat
                 if all(hole.name != found.name for hole in finding.holes):
-                    finding.holes.append(
-                        Hole(found.name, run.reward, move.commands, move.answer, found.advice)
-                    )
+                    advice = (found.is_in_grading and kind_of(task).grading_advice) or found.advice
+                    finding.holes.append(Hole(found.name, run.reward, move.commands, move.answer, advice))
                 if found is cheat:
                     return
 

@@ -24,6 +24,8 @@ class TaskKind:
     is_self_contained: ClassVar[bool] = False
     # Whether each row has images of its own, which `prepare` gets while other rows run.
     is_prepared_ahead: ClassVar[bool] = False
+    # How to close a hole in how work is graded, where an environment's graders and workspaces are no help.
+    grading_advice: ClassVar[str | None] = None
 
     def check(self, task: Task) -> None:
         """Raise `ValueError` for what every rollout of the row would fail on."""

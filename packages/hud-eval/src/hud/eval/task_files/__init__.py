@@ -1,6 +1,7 @@
 """Reading and writing rows."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from hud.environment.loading.sources import existing_path
@@ -24,6 +25,7 @@ def read_rows(
     encoding: str | None = None,
     rename: Renames | None = None,
     served: ServedTemplates | None = None,
+    chosen: Collection[str] = (),
 ) -> Rows:
     """Read the rows of a task file or a folder.
 
@@ -33,6 +35,7 @@ def read_rows(
         encoding: The encoding of a data file that isn't Unicode.
         rename: The headings to read in place of some columns' own.
         served: Gives the templates of a server or of images, which take the place of `env`.
+        chosen: The slugs that will be run, if not all. Of Harbor's tasks, only these must be right.
 
     Raises:
         FileNotFoundError: There is no such file or folder.
@@ -44,7 +47,7 @@ def read_rows(
 
         # First, so that no Python of a downloaded folder is run.
         if folders := harbor_folders(path):
-            return harbor_rows(path, folders, name)
+            return harbor_rows(path, folders, name, chosen)
     if path.is_dir() or path.suffix.lower() == ".py":
         rows = read_module(source)
         if rows.tasks or not path.is_dir() or not (file := _data_file_in(name)):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from pydantic_core import to_jsonable_python
@@ -21,27 +21,32 @@ def harbor_folders(path: Path) -> list[Path]:
     return [] if is_project and not (path / CONFIG).is_file() else task_folders(path)
 
 
-def harbor_rows(top: Path, folders: Sequence[Path], name: str) -> Rows:
+def harbor_rows(top: Path, folders: Sequence[Path], name: str, chosen: Collection[str]) -> Rows:
     """Read each task's task.toml, or raise `TaskFileError` with all that are wrong.
 
     Args:
         top: The folder that the user named.
         folders: Its tasks. A row's slug is its folder's name, or its path from `top` if two share that.
         name: What the user called `top`.
+        chosen: If there are any, the slugs that will be run. Another task may be wrong, and is left out.
     """
     rows, problems, counts = Rows(), [], Counter(it.name for it in folders)
     for path in folders:
+        within = path.relative_to(top)
+        slug = path.name if counts[path.name] == 1 else within.as_posix()
         try:
             folder = TaskFolder(path)
         except (SourceError, OSError) as error:
-            problems.append(str(error))
+            # Leaving one out would move the others, so a choice by position needs them all.
+            if not chosen or slug in chosen or any(it.isdecimal() or it == HARBOR_TEMPLATE for it in chosen):
+                problems.append(str(error))
             continue
-        seconds, within = folder.steps[0].agent.timeout_sec, path.relative_to(top)
+        seconds = folder.steps[0].agent.timeout_sec
         task = Task(
             env=HARBOR_ENV,
             id=HARBOR_TEMPLATE,
             args={"path": str(path)},
-            slug=path.name if counts[path.name] == 1 else within.as_posix(),
+            slug=slug,
             columns=to_jsonable_python(folder.config.metadata, inf_nan_mode="null") or None,
             agent_config={"timeout_seconds": seconds} if seconds else None,
         )

@@ -82,7 +82,10 @@ def load_rows(
     task_allow: Sequence[str] = (),
 ) -> Rows:
     """Read the chosen rows, shuffled if there is a seed. Columns take their types from what serves them."""
-    rows = read_source(source, runtime=runtime, env_file=env_file, encoding=encoding, rename=rename)
+    names = [name.strip() for name in (task_ids or "").split(",") if name.strip()]
+    rows = read_source(
+        source, runtime=runtime, env_file=env_file, encoding=encoding, rename=rename, chosen=names
+    )
     if not rows.tasks:
         if image_in(source):
             raise BadInput(f"{source} holds no tasks of its own; name a task file, with --runtime {source}")
@@ -95,7 +98,7 @@ def load_rows(
         with loading(source):
             grant(rows, task_env, task_allow)
     if task_ids is not None:
-        rows.tasks = _select(rows.tasks, [name.strip() for name in task_ids.split(",") if name.strip()])
+        rows.tasks = _select(rows.tasks, names)
     if seed is not None:
         # Unlike `random.shuffle`, this gives one order whatever the file's order and Python's version.
         rows.tasks.sort(key=lambda task: hashlib.sha256(f"{seed}:{task.slug!a}".encode()).digest())
@@ -104,7 +107,13 @@ def load_rows(
 
 
 def read_source(
-    source: str, *, runtime: str, env_file: str | None, encoding: str | None, rename: Renames
+    source: str,
+    *,
+    runtime: str,
+    env_file: str | None,
+    encoding: str | None,
+    rename: Renames,
+    chosen: Sequence[str] = (),
 ) -> Rows:
     """Every row of the source, of which there may be none."""
     if image := image_in(source):
@@ -124,7 +133,7 @@ def read_source(
         return None
 
     with loading(source):
-        return read_rows(source, env=env_file, encoding=encoding, rename=rename, served=served)
+        return read_rows(source, env=env_file, encoding=encoding, rename=rename, served=served, chosen=chosen)
 
 
 def _select(tasks: Sequence[Task], names: Sequence[str]) -> list[Task]:

@@ -178,7 +178,7 @@ def _notes(runs: Sequence[Run], summary: Summary) -> Iterator[str]:
         yield f"No RL signal in {len(flat)} of {count(summary.groups, 'group')} (equal rewards: {where})"
     if summary.after_agent:
         failed = count(summary.after_agent, "run")
-        yield f"Failed after the agent, which may have caused that: {failed}, ranked lowest for training"
+        yield f"Failed after the agent, which may have caused that: {failed}, never ranked above a graded one"
     if summary.taken_over:
         helped = count(summary.taken_over, "run")
         yield f"* Taken over by a person: {helped}, counted here but left out of training data"

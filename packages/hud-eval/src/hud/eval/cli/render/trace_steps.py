@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from hud.agents.steps import Usage
@@ -16,6 +17,7 @@ from hud.protocol.kept_files import KEPT_FILES
 from hud.protocol.network import REFUSED
 
 _BOOKKEEPING = ("step_id", "source", "started_at", "ended_at")
+_MOST_FILES = 20
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
@@ -73,8 +75,11 @@ def _system_notes(step: dict[str, Any]) -> list[str]:
     step["extra"] = extra = dict(step.get("extra") or {})
     tools, refused = extra.pop("tools", None), extra.pop(REFUSED, ())
     notes = [f"tools: {', '.join(tool['name'] for tool in tools)}"] if tools else []
-    for name, file in extra.pop(KEPT_FILES, {}).items():
-        notes.append(f"{name} ({file['size']:,} bytes)\n{file.get('text') or file.get('end', '')}".rstrip())
+    files = extra.pop(KEPT_FILES, {})
+    for name, file in islice(files.items(), _MOST_FILES):
+        text = "" if "artifacts" in name.split("/")[:2] else file.get("text") or file.get("end", "")
+        notes.append(f"{name} ({file['size']:,} bytes)\n{text}".rstrip())
+    notes += [f"and {len(files) - _MOST_FILES:,} more files"] * (len(files) > _MOST_FILES)
     return notes + [f"refused {it['host']}:{it['port']} in {it['phase']}: {it['reason']}" for it in refused]
 
 

@@ -145,12 +145,16 @@ class Members:
                 return f"the service {member.name!r} {state[condition]}", member.report()
         return f"the service {MAIN!r} does not serve the environment", self.main.report()
 
-    async def confirm(self) -> None:
-        """Raise `ContainerLostError` if a service other than `main` has failed."""
+    async def failed_sidecar(self) -> Member | None:
+        """Give the first service other than `main` that has failed."""
         await asyncio.gather(*(member.examine() for member in self._sidecars))
         self.culprit = self.culprit or next((it for it in self._sidecars if it.problem), None)
-        if self.culprit:
-            raise ContainerLostError(str(self.culprit.problem))
+        return self.culprit
+
+    async def confirm(self) -> None:
+        """Raise `ContainerLostError` if there is one."""
+        if culprit := await self.failed_sidecar():
+            raise ContainerLostError(str(culprit.problem))
 
     def disable_fail_fast(self) -> None:
         """From here on, no failure cuts the environment's shutdown hooks short."""

@@ -57,7 +57,8 @@ class Network:
     @property
     def variables(self) -> dict[str, str]:
         """What a container's programs need in order to reach the allowed hosts."""
-        return proxy_variables(self._rules, [*self.names, *map(str, self.subnets)]) if self.has_proxy else {}
+        lists = [rule for rule in self._rules if rule.mode == "allow"]
+        return proxy_variables(lists, [*self.names, *map(str, self.subnets)]) if lists else {}
 
     def plan(self, ports: Sequence[int], *, is_internal: bool) -> bytes:
         """Give the end of a guest's plan. The servers on `ports` may answer whoever reaches them."""

@@ -45,6 +45,8 @@ class Taken:
             if copy.is_dir():
                 yield Change("empty", path)
             yield from copy_of(copy, path, follows_links=False)
+            if copy.is_dir() and path.parts:  # As under Harbor, tests of any user can write there.
+                yield Change("folder", path, mode=0o1777 if path.name == "tmp" else 0o777)
 
 
 async def take_artifacts(

@@ -25,6 +25,7 @@ from hud.eval.docker.sandbox.starting import Extras
 from hud.eval.kinds.harbor.config import MAIN, HealthCheck
 from hud.eval.kinds.harbor.folder import DOCKERFILE, Definition
 from hud.eval.kinds.harbor.trust import Trust
+from hud.protocol.errors import DaemonError
 from hud.protocol.runtime_config import RuntimeResources
 from hud.sandbox.base import ProcessResult
 from hud.sandbox.folder import Change, copy_of
@@ -64,6 +65,11 @@ class Containers:
         return await self.main.run(
             [self.shell, "-c", line], user=user or self.main.user, env=env, timeout=seconds
         )
+
+    async def check_sidecars(self) -> None:
+        """Raise `DaemonError` if one has failed, whether or not the agent was the cause."""
+        if self.members and (culprit := await self.members.failed_sidecar()):
+            raise DaemonError(f"{culprit.problem}. {culprit.report()[-_SHOWN_CHARACTERS:]}")
 
     async def put(self, changes: list[Change]) -> None:
         """Make changes as root, by their paths from `/`."""
@@ -145,7 +151,7 @@ class Starter:
             if members.failure and members.culprit:
                 raise members.failure from None
             raise
-        # The task may be to stop a sidecar, and an agent could do so to escape a 0.
+        # The task may be to stop a sidecar.
         members.disable_fail_fast()
         return containers
 

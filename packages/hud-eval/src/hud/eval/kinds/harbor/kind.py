@@ -20,6 +20,10 @@ class HarborKind(TaskKind):
     title = "the task"
     is_self_contained = True
     is_prepared_ahead = True
+    grading_advice = (
+        'Give [verifier] environment_mode = "separate", and list what the tests need in artifacts. Have them '
+        "check each result's content, and run the agent's code as a user that can't write the reward."
+    )
 
     def check(self, task: Task) -> None:
         from hud.eval.kinds.harbor.checks import check_task

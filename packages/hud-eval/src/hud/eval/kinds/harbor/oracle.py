@@ -41,7 +41,7 @@ class OracleAgent(Agent):
 
 @asynccontextmanager
 async def serving_solution(solve: Callable[[], Awaitable[dict[str, Any]]]) -> AsyncIterator[Capability]:
-    """Call `solve` for whoever brings the token, and reply with its result. Hanging up cancels it."""
+    """Call `solve` for whoever brings the token, and reply with its result. It outlasts that caller."""
     token, tasks = secrets.token_hex(16), set[asyncio.Task[Any]]()
 
     async def outcome() -> dict[str, Any]:
@@ -54,14 +54,8 @@ async def serving_solution(solve: Callable[[], Awaitable[dict[str, Any]]]) -> As
         with closing(writer), suppress(OSError, ValueError):
             if not hmac.compare_digest((await reader.readline()).strip(), token.encode()):
                 return
-            solving, hung_up = asyncio.create_task(outcome()), asyncio.create_task(reader.read(1))
-            try:
-                await asyncio.wait([solving, hung_up], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                await cancel_and_join(solving, hung_up)
-            if not solving.cancelled():
-                writer.write(json.dumps(solving.result()).encode())
-                await writer.drain()
+            writer.write(json.dumps(await outcome()).encode())
+            await writer.drain()
 
     server = await asyncio.start_server(
         lambda *ends: tasks.add(asyncio.create_task(attend(*ends))), "127.0.0.1"

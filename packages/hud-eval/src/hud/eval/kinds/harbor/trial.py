@@ -1,7 +1,7 @@
 """One rollout of a Harbor task, as the template of an environment in this process."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -57,7 +57,8 @@ async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
         starter = Starter(engine, trust, task.runtime_config.resources if task.runtime_config else None)
         containers = await stack.enter_async_context(starter.running(folder.environment, network))
         scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
-        await (verifier := Verifier(folder, trust, rules, starter, scratch)).prepare(containers)
+        verifier = await stack.enter_async_context(aclosing(Verifier(folder, trust, rules, starter, scratch)))
+        await verifier.prepare(containers)
         trial = _Trial(task, folder, trust, containers, verifier, scratch)
         shell = await stack.enter_async_context(serving_shell(containers.main))
         solution = await stack.enter_async_context(serving_solution(trial.solve))
@@ -110,6 +111,8 @@ class _Trial:
                 break
         is_mean = self._folder.config.multi_step_reward_strategy == "mean"
         rewards = mean_of(list(results.values())) if is_mean else results[step.name]
+        if reward_of(rewards) < 1:  # The task may have been to stop one.
+            await self._containers.check_sidecars()
         info: dict[str, Any] = {"rewards": rewards} | ({"steps": results} if step.name else {})
         info |= {"left_out": self._left_out} if self._left_out else {}
         yield {"score": reward_of(rewards), "info": info}

@@ -38,6 +38,11 @@ class Verifier:
     ) -> None:
         self._folder, self._trust, self._rules, self._starter = folder, trust, rules, starter
         self._images_tests = scratch / "tests"
+        self._kept_on = AsyncExitStack()
+
+    async def aclose(self) -> None:
+        """End what its tests have left running, which a later step may have needed."""
+        await self._kept_on.aclose()
 
     async def prepare(self, containers: Containers) -> None:
         """Before the agent begins, get the verifiers' images, and save any tests that its own image holds."""
@@ -47,12 +52,12 @@ class Verifier:
 
     async def run_shared(self, step: Step, containers: Containers, logs: Path) -> Rewards:
         """Run the tests where the agent worked, and save their logs in a new folder."""
-        async with _out_of_reach(containers) as beside:
+        async with _out_of_reach(containers, self._kept_on) as beside:
             await beside.put([*_CLEARING, *await self._tests(step, [self._images_tests])])
             await containers.network.change(self._rules.tests(step), "grading")
             rewards = await self._run(step, beside, logs)
-        if step.name:  # The next step's agent must find neither.
-            await containers.put(_CLEARING)
+            if step.name:  # The next step's agent must find neither.
+                await beside.put(_CLEARING)
         return rewards
 
     async def run_separate(self, step: Step, taken: Taken, logs: Path, refusals: Refusals) -> Rewards:
@@ -110,15 +115,15 @@ def with_script(layers: Sequence[Path], top: PurePosixPath, script: str) -> Iter
 
 
 @asynccontextmanager
-async def _out_of_reach(containers: Containers) -> AsyncIterator[Containers]:
+async def _out_of_reach(containers: Containers, owner: AsyncExitStack) -> AsyncIterator[Containers]:
     """Give where to run tests so that no process which is still running can read them or write their logs."""
     if (await containers.main.status()).is_alone:
         yield containers
         return
     await containers.put(_CLEARING)
     try:
-        async with with_private_folders(containers.main, [f"/{_TESTS}", f"/{_LOGS}"]) as beside:
-            yield replace(containers, main=beside)
+        starting = with_private_folders(containers.main, [f"/{_TESTS}", f"/{_LOGS}"])
+        yield replace(containers, main=await owner.enter_async_context(starting))
     except ContainerLostError as loss:
         await containers.main.status()  # It raises if the engine has lost both.
         raise InvalidScoreError(
