@@ -111,6 +111,14 @@ async def test_a_sidecar_that_has_failed_leaves_all_but_full_marks_ungraded(test
     assert reward or (run.error.after_agent and "last words" in run.error.message)
 
 
+@pytest.mark.slow
+async def test_tests_that_fail_because_they_were_hidden_give_no_0(play):
+    sample = Sample(test=passes_if("ln /tests/test.sh /tmp/linked"))
+    runs = [await play(sample, typing(it)) for it in ("true", "sleep 600 >/dev/null 2>&1 &")]
+    assert [run.reward for run in runs] == [1, None]
+    assert "have them copy instead" in runs[1].error.message
+
+
 async def test_what_the_agent_plants_among_the_tests_or_their_logs_is_gone(play):
     plant = "mkdir /tests /tmp/mine; touch /tests/conftest.py; rm -r /logs; ln -s /tmp/mine /logs"
     run = await play(Sample(test=passes_if("test -e /tests/conftest.py -o -L /logs")), typing(plant))

@@ -87,6 +87,22 @@ async def test_a_gym_has_each_phases_rule(kinds, outside):
 
 
 @slow
+async def test_a_suites_clean_container_is_set_up_under_one_rule_and_tested_under_the_other(outside):
+    probe = python(PROBE, outside.address)
+    report = "<testsuite><testcase name='it'/></testsuite>"
+    command = f'test "$(cat /fetched) $({probe})" = "{LISTED} {CLOSED}" && echo "{report}" > {{report}}'
+    row = Task(
+        prompt="Look.",
+        gym=CustomGym(location="local", image_or_build_context=gym_image()),
+        setup=("count", f"{probe} | tee /fetched"),
+        evaluate=("hud.suite", {"command": command, "must_pass": ["it"]}),
+        runtime_config={"network": rule(LISTED, outside), "grading_network": "none"},
+    )
+    (run,) = (await row.run(running("true"))).runs
+    assert run.reward == 1, run.error
+
+
+@slow
 async def test_curl_pip_apt_and_git_need_no_flags(scope, tmp_path):
     with zipfile.ZipFile(tmp_path / "tiny-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")

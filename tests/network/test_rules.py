@@ -65,7 +65,17 @@ def test_only_a_host_that_the_user_has_named_may_be_private():
         ({"allow": "pypi.org"}, "are a list"),
         *(
             ({"allow": [it]}, "is not a host")
-            for it in ["https://pypi.org", "pypi.org/simple", "", ".example.org", "a*.org", "a:0", "a, b", 7]
+            for it in [
+                "https://pypi.org",
+                "pypi.org/simple",
+                "",
+                ".example.org",
+                "a*.org",
+                "*.",
+                "a:0",
+                "a, b",
+                7,
+            ]
         ),
     ],
 )

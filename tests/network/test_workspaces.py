@@ -164,6 +164,16 @@ async def test_a_rows_rules_replace_the_authors(options, config, reaches, phases
     assert ("--grading-network" in caplog.text) == ("grading" in phases)
 
 
+@pytest.mark.parametrize(("own", "reward"), [(None, 0), ({}, 0), ({"network": "public"}, 1)])
+async def test_a_verifier_has_the_rule_of_grading_unless_it_has_its_own(own, reward, server, write):
+    row = Task(env="net", id="fetch", args={"url": f"http://{server.at}/page"})
+    row.verifier = Task(env="net", id="fetch", args=row.args, runtime_config=own)
+    row.runtime_config = {"grading_network": "none"}
+    provider = LocalRuntime(write("project/env.py", ENV.replace("OPTIONS", "network=True")))
+    (run,) = (await row.run(running("true"), provider)).runs
+    assert run.reward == reward
+
+
 async def test_a_public_phase_has_the_hosts_loopback_whatever_the_other_has(server, write, tmp_path):
     with site(tmp_path, "127.0.0.1") as own:
         run = await rollout(write, own, "network=True", grading_network="none")

@@ -57,7 +57,7 @@ class Entry:
                 with suppress(ValueError):
                     return cls(ip_network(host, strict=False), port)
                 name = host.encode("idna").decode().lower().removesuffix(".")
-                if name == "*" or _NAME.fullmatch(name):
+                if host == "*" or _NAME.fullmatch(name):
                     return cls(name, port)
         raise ValueError(
             f"{text!r:.100} is not a host; write a name, *.suffix, an address or a range such as "

@@ -11,7 +11,7 @@ from hud.protocol.address import is_on_this_machine
 from hud.protocol.network import NONE, Rule
 from hud.sandbox.guest import GuestSandbox
 from hud.sandbox.network.outside import NotPublicError, reach
-from hud.sandbox.network.refusals import Refusals
+from hud.sandbox.network.refusals import NETWORK_IS_OFF, Refusals
 from hud.sandbox.network.requests import Request, authority, response
 from hud.sandbox.network.variables import PORT
 from hud.transport._native import Relays
@@ -109,7 +109,7 @@ class Proxy:
         return None
 
     async def _reach(self, host: str, port: int) -> tuple[socket.socket, bytes, Relays]:
-        reason = _UNLISTED
+        reason = NETWORK_IS_OFF if self._rule == NONE else _UNLISTED
         if not self._is_open and self._rule.lists(host, port):
             if is_on_this_machine(f"//{authority(host, port)}"):
                 with suppress(OSError):  # The sandbox's own server comes before the host's.

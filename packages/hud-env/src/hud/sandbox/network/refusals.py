@@ -2,6 +2,8 @@
 
 from hud.protocol.network import NetworkPhase, Refusal
 
+NETWORK_IS_OFF = "the network is off"
+
 _MOST_IN_A_PHASE = 100
 
 

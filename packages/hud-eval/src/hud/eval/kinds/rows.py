@@ -8,6 +8,7 @@ from hud.eval.kinds.gyms import GymKind, WebGymKind
 from hud.eval.kinds.harbor.kind import HarborKind
 from hud.protocol.gym import BROWSER, GYM_ENV
 from hud.protocol.harbor import HARBOR_ENV
+from hud.protocol.runtime_config import RuntimeConfig, with_network_of
 from hud.protocol.task import Task
 
 KINDS = {kind.name: kind for kind in (TaskKind(), GymKind(), WebGymKind(), HarborKind())}
@@ -38,9 +39,19 @@ def verifies_elsewhere(task: Task) -> bool:
     return verifier is not None and (verifier.env != task.env or verifier.runtime_config is not None)
 
 
+def verifier_of(task: Task) -> Task:
+    """The row's verifier. With no network rule of its own, one that runs elsewhere gets that of grading."""
+    verifier, config = task.verifier, task.runtime_config
+    assert verifier is not None
+    if not (config and (rule := config.grading_network or config.network) and verifies_elsewhere(task)):
+        return verifier
+    own = with_network_of(verifier.runtime_config or RuntimeConfig(), RuntimeConfig(network=rule))
+    return verifier.model_copy(update={"runtime_config": own})
+
+
 def rows_to_start(task: Task) -> list[Task]:
     """The row, and its verifier unless that runs in the row's own environment."""
-    return [task, task.verifier] if task.verifier and verifies_elsewhere(task) else [task]
+    return [task, verifier_of(task)] if verifies_elsewhere(task) else [task]
 
 
 def check_environments(task: Task) -> None:

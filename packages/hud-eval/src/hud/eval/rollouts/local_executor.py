@@ -98,8 +98,7 @@ class LocalExecutor(Executor):
             self._runtime = await self._start_instead(verification.row)
             session = await self._connect(verification.row, run, timeouts)
             live_state(run).is_excused = False
-        else:
-            network_of(session.client).stay_in_grading()
+        network_of(session.client).stay_in_grading()
         with self._run_limit(verification.row):
             with _setup_limit(timeouts):
                 await verification.start(session)

@@ -12,7 +12,7 @@ from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.agents.trace import Step
 from hud.clients import artifacts
-from hud.eval.kinds.rows import verifies_elsewhere
+from hud.eval.kinds.rows import verifier_of, verifies_elsewhere
 from hud.protocol.errors import AgentFaultError, EnvironmentFailedError, Failure
 from hud.protocol.task import Task
 
@@ -22,8 +22,7 @@ class Verification(ExitStack):
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        assert task.verifier is not None
-        self.row = task.verifier
+        self.row = verifier_of(task)
         self.needs_own_environment = verifies_elsewhere(task)
         self._first_grade: dict[str, Any] = {}
         self._artifacts: artifacts.ArtifactArchive | None = None

@@ -10,7 +10,7 @@ from hud.eval.docker.sandbox.container import AttachedContainer
 from hud.protocol.errors import InfrastructureError
 from hud.protocol.network import PUBLIC, NetworkPhase, Refusal, Rule
 from hud.sandbox.network.proxy import Proxy, serving_proxy
-from hud.sandbox.network.refusals import Refusals
+from hud.sandbox.network.refusals import NETWORK_IS_OFF, Refusals
 from hud.sandbox.network.variables import PORT, proxy_variables
 from hud.sandbox.wire import encode
 
@@ -60,6 +60,10 @@ class Network:
         lists = [rule for rule in self._rules if rule.mode == "allow"]
         return proxy_variables(lists, [*self.names, *map(str, self.subnets)]) if lists else {}
 
+    def afresh(self) -> "Network":
+        """Give the same rules, from the first, for other containers of the rollout."""
+        return Network(self._rules, self.refusals)
+
     def plan(self, ports: Sequence[int], *, is_internal: bool) -> bytes:
         """Give the end of a guest's plan. The servers on `ports` may answer whoever reaches them."""
         # A subnet's first address is the engine's machine.
@@ -102,7 +106,7 @@ class Network:
 
     async def _keep(self, kept: _Kept, rule: Rule) -> None:
         for host, port in await kept.sandbox.set_firewall(is_closed=rule != PUBLIC):
-            reason = "it did not use the proxy" if self.rule.mode == "allow" else "the network is off"
+            reason = "it did not use the proxy" if self.rule.mode == "allow" else NETWORK_IS_OFF
             self.refusals.note(host, port, "DNS is closed" if port == _DNS_PORT else reason)
         if kept.proxy:
             await kept.proxy.keep(rule, is_open=rule == PUBLIC)

@@ -104,17 +104,18 @@ async def open_gym(row: GymRow, task: Task, network: Network) -> AsyncIterator[_
 @asynccontextmanager
 async def _twin(row: GymRow, task: Task, network: Network) -> AsyncIterator[AttachedContainer]:
     """Start another container of the gym, set up as the agent's was."""
-    gym, seconds = row.images[0], startup_seconds(task)
+    gym, seconds, own = row.images[0], startup_seconds(task), network.afresh()
     if (resources := resources_of(gym, task)) and resources.storage_mb:
         resources = resources.model_copy(update={"storage_mb": twins_disk_mb(resources.storage_mb)})
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(running_gym(gym, task, network, resources=resources))
+        sandbox = await stack.enter_async_context(running_gym(gym, task, own, resources=resources))
         await _open_ports(sandbox, gym, seconds)
         if row.setup:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, [])
             for call in row.setup:
                 await controller.set_up(call)
+        await own.change(network.rule, "grading")
         await sandbox.spare_running_processes()
         yield sandbox
 

@@ -1,5 +1,6 @@
 """Running a step's tests, beside the agent's work or in a container of their own."""
 
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -16,7 +17,7 @@ from hud.eval.kinds.harbor.artifacts import Taken
 from hud.eval.kinds.harbor.config import Step
 from hud.eval.kinds.harbor.containers import ROOT, Containers, Starter
 from hud.eval.kinds.harbor.folder import TaskFolder
-from hud.eval.kinds.harbor.rewards import Rewards, read_rewards
+from hud.eval.kinds.harbor.rewards import Rewards, read_rewards, reward_of
 from hud.eval.kinds.harbor.rules import Rules
 from hud.eval.kinds.harbor.trust import Trust
 from hud.protocol.errors import EnvironmentFailedError, GraderUnavailableError
@@ -27,6 +28,7 @@ from hud.sandbox.network.refusals import Refusals
 
 _TESTS, _LOGS = PurePosixPath("tests"), PurePosixPath("logs/verifier")
 _OUTPUT = "test-stdout.txt"
+_MOUNT_ERROR = re.compile(rb"(?=.*/tests\b).*(Invalid cross-device link|Device or resource busy)")
 _CLEARING = [Change("empty", _TESTS, mode=0o755), Change("empty", _LOGS, mode=0o777)]
 
 
@@ -56,6 +58,8 @@ class Verifier:
             await beside.put([*_CLEARING, *await self._tests(step, [self._images_tests])])
             await containers.network.change(self._rules.tests(step), "grading")
             rewards = await self._run(step, beside, logs)
+            if beside is not containers and reward_of(rewards) < 1:
+                await in_thread(lambda: _check_mounts_were_no_obstacle(logs))
             if step.name:  # The next step's agent must find neither.
                 await beside.put(_CLEARING)
         return rewards
@@ -129,6 +133,18 @@ async def _out_of_reach(containers: Containers, owner: AsyncExitStack) -> AsyncI
         raise InvalidScoreError(
             f"the tests were ended, perhaps by a process of the agent's: {loss}"
         ) from None
+
+
+def _check_mounts_were_no_obstacle(logs: Path) -> None:
+    """Tests that failed only because we hid them say nothing of the agent's work."""
+    if (file := logs / _OUTPUT).is_file():
+        with file.open("rb") as output:
+            if any(map(_MOUNT_ERROR.match, iter(lambda: output.readline(4096), b""))):
+                message = (
+                    "the tests could not move or link their files, since /tests is a mount of its own while "
+                    "a process of the agent's runs; have them copy instead"
+                )
+                raise _with_output("OSError", message, logs)
 
 
 def _with_output(kind: str, message: str, logs: Path, more: bytes = b"") -> EnvironmentFailedError:
