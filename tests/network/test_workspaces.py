@@ -9,12 +9,13 @@ import ssl
 import pytest
 
 from hud import Environment, LocalRuntime, Runtime, SubprocessRuntime, Task
-from hud.environment import Capability
+from hud.environment import Capability, Turn
 from hud.environment.server import bind
 from hud.environment.workspace import Workspace
 from hud.eval import Shared
 from tests.network.servers import refused, running, site
 from tests.support.programs import hud, require_program, succeed
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.anyio
 
@@ -172,6 +173,36 @@ async def test_a_verifier_has_the_rule_of_grading_unless_it_has_its_own(own, rew
     provider = LocalRuntime(write("project/env.py", ENV.replace("OPTIONS", "network=True")))
     (run,) = (await row.run(running("true"), provider)).runs
     assert run.reward == reward
+
+
+async def test_a_server_in_the_sandbox_gets_the_host_header_that_was_sent(server):
+    script = """
+        python3 -c 'import socket; print(socket.create_server(("", 8000)).accept()[0].recv(999))' &
+        until curl -s -H 'Host: shop.invalid' 127.0.0.5:8000 >/dev/null; test $? != 18; do sleep 0.02; done
+        wait
+    """
+    assert "Host: shop.invalid" in await output_of(script, allowed_hosts=[])
+
+
+async def test_what_the_agent_leaves_gets_no_network_from_a_turn_that_runs_no_command(server, caplog):
+    env = Environment("net")
+    workspace = env.workspace()
+
+    @env.template()
+    async def talk():
+        yield "One."
+        (workspace.root / "between").touch()
+        await eventually((workspace.root / "tried").exists)
+        yield Turn("Two.")
+        yield (await workspace.run(f"curl -s {server.at}/page")).stdout == b"outside"
+
+    row = talk()
+    row.runtime_config = {"grading_network": "public"}
+    leave = f"until test -e between; do sleep 0.02; done; curl -s {server.at}/left; touch tried"
+    agent = running(f"test -e tried || ({leave}) >/dev/null 2>&1 &")
+    (run,) = (await row.run(agent, LocalRuntime(env))).runs
+    assert (run.reward, [path for _, path in server.visits]) == (1, ["/page"])
+    assert "holds between them" in caplog.text
 
 
 async def test_a_public_phase_has_the_hosts_loopback_whatever_the_other_has(server, write, tmp_path):

@@ -143,7 +143,7 @@ class TaskSession:
         if incident := result.pop("agent_error", None):
             record_error(self.run, HudProtocolError.from_wire(incident), "agent", "agent")
         self._record_files()
-        await self._record_refusals(take_refusals(result))
+        await self._record_refusals(take_refusals(result), has_full_marks=result.get("score") == 1)
         phase: Literal["turn", "evaluate"] = "turn" if next_turn_in(result) else "evaluate"
         call = TaskCall(phase=phase, name=task_id, arguments={"answer": answer}, result=result)
         self.run.record(Step(source="task", task_call=call, started_at=started_at))
@@ -161,13 +161,15 @@ class TaskSession:
         if isinstance(runtime, SupervisedRuntime) and (files := runtime.take_files()):
             self.run.record(Step(source="system", extra={KEPT_FILES: files}))
 
-    async def _record_refusals(self, reported: Sequence[Refusal] = ()) -> None:
+    async def _record_refusals(
+        self, reported: Sequence[Refusal] = (), *, has_full_marks: bool = False
+    ) -> None:
         """Add a step with what the runtime's containers were refused, and what the server has reported."""
         found = [*await network_of(self.client).take_refusals(), *reported]
         refused = {(it["phase"], it["host"], it["port"]): it for it in found}
         if refused:
             self.run.record(Step(source="system", extra={REFUSED: [refused[it] for it in sorted(refused)]}))
-        if any(phase == "grading" for phase, _, _ in refused):
+        if not has_full_marks and any(phase == "grading" for phase, _, _ in refused):
             warn_once(
                 "a network rule refused a connection during grading, and tests that need it may give 0 for "
                 "correct work; see the run's refused_connections, and --grading-network"

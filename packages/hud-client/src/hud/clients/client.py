@@ -134,7 +134,7 @@ class HudClient:
             raise
         self._channel.may_have_task = next_turn_in(result) is not None
         if self._channel.may_have_task:
-            await self._network.enter("agent")
+            await self._network.go_on_to_another_turn()
         return result
 
     async def cancel(self) -> None:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from hud._advice import warn_once
 from hud.clients.channel import Channel
 from hud.protocol import manifest
 from hud.protocol.errors import EnvironmentFailedError, Failure
@@ -50,6 +51,16 @@ class ClientNetwork:
         """Have the runtime's containers go over to a phase's rule."""
         if self._keeper:
             await self._keeper.enter(phase)
+
+    async def go_on_to_another_turn(self) -> None:
+        """Go back to the agent's rule."""
+        config = self._config
+        if config and config.grading_network not in (None, "none", config.network):
+            warn_once(
+                "a task has several turns, and its grading_network holds between them, so a process that "
+                "the agent leaves may fetch something for its next turn"
+            )
+        await self.enter("agent")
 
     async def take_refusals(self) -> "list[Refusal]":
         """Give what the runtime's containers have been refused."""

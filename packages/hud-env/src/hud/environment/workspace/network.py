@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from hud.protocol.network import NONE, PUBLIC, Rule
+from hud.protocol.network import NONE, PUBLIC, NetworkPhase, Rule
 from hud.sandbox.guest import GuestSandbox
 from hud.sandbox.network.refusals import Refusals
 from hud.sandbox.network.variables import inherited_variables, proxy_variables
@@ -20,7 +20,7 @@ class WorkspaceNetwork:
 
     Attributes:
         rules: Those of the current task's agent, and of its grading.
-        rule: The one that holds now.
+        rule: That of the current phase.
     """
 
     def __init__(self, own: Rule, refusals: Refusals) -> None:
@@ -44,18 +44,23 @@ class WorkspaceNetwork:
         """Whether `proxying` is yet to be entered."""
         return self.needs_proxy and self._proxy is None
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """What a command needs in order to use its network."""
+    async def enter(self, phase: NetworkPhase) -> None:
+        """Go over to a phase.
+
+        The processes that the agent left would share a rule for grading, so it waits for a grader's command.
+        """
+        agent, grading = self.rules
+        self.rule, self.refusals.phase = grading if phase == "grading" else agent, phase
+        if self._proxy:
+            await self._proxy.keep(self.rule if self.rule == agent else NONE)
+
+    async def for_a_command(self) -> dict[str, str]:
+        """Put the phase's rule in force, and give the variables that a command needs in order to use it."""
+        if self._proxy:
+            await self._proxy.keep(self.rule)
         if self.is_the_hosts:
             return inherited_variables()
         return proxy_variables(self.rules) if self.needs_proxy else {}
-
-    async def keep(self, rule: Rule) -> None:
-        """Go over to another of `rules`."""
-        self.rule = rule
-        if self._proxy:
-            await self._proxy.keep(rule)
 
     @asynccontextmanager
     async def proxying(self, sandbox: GuestSandbox) -> AsyncIterator[None]:

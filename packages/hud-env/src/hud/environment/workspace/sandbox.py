@@ -137,8 +137,7 @@ class WorkspaceSandbox(Sandbox):
 
     async def enter_network_phase(self, phase: NetworkPhase) -> list[Refusal]:
         """Go over to a phase's rule, and give what was refused since the last call."""
-        await self.network.keep(self.network.rules[phase == "grading"])
-        self.network.refusals.phase = phase
+        await self.network.enter(phase)
         return self.network.refusals.take()
 
     async def spawn(
@@ -150,7 +149,7 @@ class WorkspaceSandbox(Sandbox):
         user: str | None = None,
         terminal: tuple[int, int] | None = None,
     ) -> Process:
-        env = {**self.network.variables, **(env or {})}
+        env = {**await self.network.for_a_command(), **(env or {})}
         return await (await self._current()).spawn(argv, env=env, cwd=cwd, user=user, terminal=terminal)
 
     @asynccontextmanager
@@ -163,7 +162,7 @@ class WorkspaceSandbox(Sandbox):
         cwd: str | None = None,
         grace: float = 1,
     ) -> AsyncIterator[Program]:
-        env = {**self.network.variables, **(env or {})}
+        env = {**await self.network.for_a_command(), **(env or {})}
         async with (await self._current()).supervised(name, argv, env=env, cwd=cwd, grace=grace) as program:
             yield program
 

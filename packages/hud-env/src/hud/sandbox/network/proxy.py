@@ -103,7 +103,8 @@ class Proxy:
         except (OSError, ValueError) as error:
             return request.failure("502 Bad Gateway", str(error))
         with server:
-            await asyncio.get_running_loop().sock_sendall(server, request.opening)
+            opening = request.own_opening if relays is self._inward else request.opening
+            await asyncio.get_running_loop().sock_sendall(server, opening)
             await asyncio.get_running_loop().sock_sendall(client, request.acceptance + early)
             relays.add(client.detach(), server.detach())
         return None

@@ -21,12 +21,14 @@ class Request:
 
     Attributes:
         opening: What to send the server first. All that follows is passed on unread.
+        own_opening: The same, for a server in the sandbox, which gets the `Host` that the program gave.
     """
 
     method: str
     host: str
     port: int
     opening: bytes
+    own_opening: bytes
 
     @classmethod
     async def read(cls, client: socket.socket) -> Self:
@@ -39,16 +41,15 @@ class Request:
             raise ValueError("it takes CONNECT, or a whole http:// URL")
         host, port = url.hostname.encode("idna").decode().removesuffix("."), url.port or 80
         if is_tunnel:
-            return cls(method, host, port, rest)
-        names = [header.partition(":")[0].strip().lower() for header in headers]
-        lines = [
-            f"{method} {url.path or '/'}{'?' * bool(url.query)}{url.query} {version}",
-            f"Host: {url.netloc.rpartition('@')[2]}",
-            *(header for name, header in zip(names, headers, strict=True) if name not in _REPLACED),
-            # The next request may be for another host, so it needs a connection of its own.
-            f"Connection: {'Upgrade' if 'upgrade' in names else 'close'}",
-        ]
-        return cls(method, host, port, "\r\n".join(lines).encode("latin-1") + _END + rest)
+            return cls(method, host, port, rest, rest)
+        named = [(header.partition(":")[0].strip().lower(), header) for header in headers]
+        start = f"{method} {url.path or '/'}{'?' * bool(url.query)}{url.query} {version}"
+        others = [header for name, header in named if name not in _REPLACED]
+        # The next request may be for another host, so it needs a connection of its own.
+        others.append(f"Connection: {'Upgrade' if 'upgrade' in dict(named) else 'close'}")
+        checked = f"Host: {url.netloc.rpartition('@')[2]}"
+        heads = ("\r\n".join([start, it, *others]) for it in (checked, dict(named).get("host", checked)))
+        return cls(method, host, port, *(head.encode("latin-1") + _END + rest for head in heads))
 
     @property
     def acceptance(self) -> bytes:

@@ -72,8 +72,7 @@ class GymSuite:
             raise ValueError(f"{SUITE} needs bash or sh, and {sandbox.image.name} has neither")
 
     async def grade(self, sandbox: AttachedContainer, start_twin: StartTwin) -> dict[str, Any]:
-        """End the agent's processes, and give the result of the suite on its changes."""
-        await sandbox.end_processes()
+        """Give the result of the suite on the changes of an agent whose processes have been ended."""
         folder = self._options.tests
         tests = await in_thread(lambda: hidden_files(folder)) if folder else {}
         project = _GymProject(sandbox, self._root_in(sandbox), tests, start_twin)

@@ -9,7 +9,7 @@ from hud.eval.kinds.gym.artifacts import GymArtifacts
 from hud.eval.kinds.gym.gym import Gym
 from hud.eval.kinds.gym.scoring import grade_of
 from hud.eval.kinds.serving import agents_turn, unless_lost
-from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, STOP_PROCESSES, GymRow
+from hud.protocol.gym import GYM_ENV, GYM_TEMPLATE, STOP_PROCESSES, SUITE, GymRow
 
 _NO_EVALUATE = "the row has no evaluate, so there is nothing to grade it by"
 
@@ -41,8 +41,9 @@ def environment_of(gym: Gym, row: GymRow, enter_grading: Callable[[], Awaitable[
         async with unless_lost(gym.containers):
             await gym.settle()
             for call in row.evaluate:
-                if call.function == STOP_PROCESSES:
+                if call.function in (STOP_PROCESSES, SUITE):
                     await gym.containers[0].end_processes()
+                if call.function == STOP_PROCESSES:
                     continue
                 if not scores:  # No sooner, since the agent's processes would have that network too.
                     await enter_grading()
