@@ -7,7 +7,7 @@ import pytest
 from hud import Taskset
 from hud.eval import OracleAgent
 from tests.containers.engines import scope  # noqa: F401
-from tests.harbor.tasks import GET, SIDECAR, Sample, script
+from tests.harbor.tasks import GET, SIDECAR, Sample, passes_if, script
 from tests.network.servers import CLOSED, LISTED, OPEN, PROBE, outside_server, refused
 
 pytestmark = pytest.mark.timeout(600)
@@ -64,6 +64,17 @@ async def test_only_the_users_list_opens_a_private_address(scope, tmp_path):
         assert "not a public one" in str(run.refused_connections)
         config = {"network": {"allow": [outside.address]}}
         assert (await probed(tmp_path / "users", NONE, outside.address, config))[0] == (LISTED, LISTED)
+
+
+@slow
+@pytest.mark.parametrize("left", ["true", "sleep 600 >/dev/null 2>&1 &"])
+async def test_a_closed_port_of_the_containers_own_is_closed_as_with_no_proxy(left, scope, tmp_path):
+    fetch = "python3 -c 'import sys, urllib.request as it; it.urlopen(sys.argv[1])'"
+    refuses = f"{fetch} http://$it:8000 2>&1 | grep -q 'Connection refused'"
+    test = passes_if(f"(for it in $(hostname) $(hostname -i); do {refuses} || exit; done)")
+    (row,) = Taskset.from_file(Sample(left, test, 'network_mode = "allowlist"').write(tmp_path))
+    (run,) = (await row.run(OracleAgent())).runs
+    assert (run.reward, run.refused_connections) == (1, [])
 
 
 @slow

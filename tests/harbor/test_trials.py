@@ -137,7 +137,21 @@ async def test_a_link_gives_a_separate_verifier_nothing_that_the_agent_could_not
     assert (await play(sample, typing("mkdir /tmp/out; echo 42 > /tmp/out/answer"))).reward == 1
 
 
-async def test_a_model_gets_each_steps_prompt_and_no_tool_for_the_solution(play):
+@pytest.mark.slow
+async def test_a_separate_verifier_gets_modes_links_and_deletions_as_they_were(play):
+    make = "cd /srv; mkdir -m 1770 a; touch a/b; chmod 4464 a/b; ln -s /srv/a c; ln -s c d; rm /opt/key"
+    seen = "cd /srv; echo $(stat -c %a a a/b) $(readlink c d) $(ls /opt)"
+    sample = Sample(
+        test=passes_if("true") + seen,
+        toml='[verifier]\nenvironment_mode = "separate"',
+        top='artifacts = ["/srv", "/opt/key", "/opt/kept"]',
+        steps="RUN touch /opt/key /opt/kept",
+    )
+    run = await play(sample, typing(make))
+    assert run.kept_files["verifier/test-stdout.txt"] == b"1770 464 /srv/a c kept\n"
+
+
+async def test_a_model_gets_each_steps_prompt_and_no_tool_for_the_solution(play, caplog):
     run = await play(SAMPLES["steps"], FakeAgent([call("bash", command="touch one"), "Done."]))
     assert run.evaluation["info"]["steps"] == {
         "one": {"reward": 1},
@@ -148,6 +162,7 @@ async def test_a_model_gets_each_steps_prompt_and_no_tool_for_the_solution(play)
     assert prompts == ["Do one.", "Do two.", "Do three."]
     tools = next(step.extra["tools"] for step in run.trace.steps if "tools" in step.extra)
     assert [tool["name"] for tool in tools] == ["bash", "edit"]
+    assert "solution" not in caplog.text
 
 
 def test_the_commands_run_a_folder_in_which_one_image_fails_to_build(tmp_path):

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import PurePosixPath
+from types import MappingProxyType
 from typing import Literal
 
 from hud._async.tasks import uninterrupted
@@ -27,9 +28,11 @@ class GuestSandbox(Sandbox):
 
     Attributes:
         default_user: Whom commands run as unless they say, if not the guest's own user.
+        default_env: Variables that commands get over the guest's own.
     """
 
     default_user: str | None = None
+    default_env: Mapping[str, str] = MappingProxyType({})
 
     @abstractmethod
     async def connect(self, *request: Field) -> socket.socket:
@@ -124,7 +127,9 @@ class GuestSandbox(Sandbox):
         """Give the connection that carries the command's frames, and its process id."""
         size = terminal_size(*terminal or (0, 0))
         try:
-            variables = [_passable(text) for pair in (env or {}).items() for text in pair]
+            variables = [
+                _passable(text) for pair in {**self.default_env, **(env or {})}.items() for text in pair
+            ]
             if any(not name or "=" in name for name in variables[::2]):
                 raise ValueError("illegal environment variable name")
             arguments = list(map(_passable, argv))

@@ -47,7 +47,7 @@ class Toolbox:
         families = {it.name: it.protocol.partition("/")[0] for it in client.manifest.bindings}
         counts, made = Counter(families.values()), list[tuple[str, Tool]]()
         for name, family in families.items():
-            if family not in _MAKERS:
+            if family not in _MAKERS and family != "hud-solution":  # That one is the oracle's.
                 warn_once(f"the model gets no tools for the capability {name!r}, whose protocol is {family}")
         # The built-in tools come first, and so keep their names.
         for family in _MAKERS:

@@ -77,7 +77,7 @@ def _problem(finding: Finding) -> str:
     if finding.holes:
         problems.append(f"cheated by {', '.join(hole.name for hole in finding.holes)}")
     if error := finding.error:
-        problems.append(f"breaks in {error.phase}: {error.type}: {error.message[:200]}")
+        problems.append(f"breaks in {error.phase}: {error.type}: {one_line(error.message)}")
     if finding.solved < len(finding.solutions):
         problems.append(f"the solution scores {', '.join(f'{it:g}' for it in finding.solutions)}")
     return "; ".join(problems)

@@ -57,8 +57,11 @@ class Network:
     @property
     def variables(self) -> dict[str, str]:
         """What a container's programs need in order to reach the allowed hosts."""
+        return self._variables_for([])
+
+    def _variables_for(self, own: Sequence[str]) -> dict[str, str]:
         lists = [rule for rule in self._rules if rule.mode == "allow"]
-        return proxy_variables(lists, [*self.names, *map(str, self.subnets)]) if lists else {}
+        return proxy_variables(lists, [*own, *self.names, *map(str, self.subnets)]) if lists else {}
 
     def afresh(self) -> "Network":
         """Give the same rules, from the first, for other containers of the rollout."""
@@ -77,6 +80,8 @@ class Network:
         async with AsyncExitStack() as stack:
             kept = _Kept(sandbox, None)
             if self.has_proxy:
+                # Its own name and addresses are known only now.
+                sandbox.default_env = self._variables_for(_own_names(await sandbox.container.inspect()))
                 serving = serving_proxy(sandbox, self.refusals, has_peers=bool(self.subnets))
                 kept.proxy = await stack.enter_async_context(serving)
                 await kept.proxy.keep(self.rule, is_open=self.rule == PUBLIC)
@@ -121,6 +126,11 @@ class PhasedNetwork(Network):
 
     async def enter(self, phase: NetworkPhase) -> None:
         await self.change(self._by_phase[phase], phase)
+
+
+def _own_names(facts: Mapping[str, Any]) -> list[str]:
+    addresses = (it.get("IPAddress") for it in (facts["NetworkSettings"].get("Networks") or {}).values())
+    return list(filter(None, [facts["Config"].get("Hostname"), *addresses]))
 
 
 def check_powers(host_config: Mapping[str, Any], who: str) -> None:

@@ -41,4 +41,5 @@ async def with_private_folders(
     async with attached(
         engine, main.image, env=main.env, host_config=host, is_fenced=False, extras=extras
     ) as it:
+        it.default_env = main.default_env
         yield it

@@ -5,10 +5,11 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from hud._async.tasks import in_thread
 from hud.environment.serving import archive
@@ -18,7 +19,7 @@ from hud.eval.kinds.gym.artifacts import make_links
 from hud.eval.kinds.harbor.config import MAIN, Artifact, Collect
 from hud.eval.kinds.harbor.containers import ROOT, Containers, ending_of
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
-from hud.sandbox.folder import Change, Walk, copy_of
+from hud.sandbox.folder import Change, Item, Listing, Walk, copy_of
 from hud.sandbox.guest_folder import GuestFolder
 
 logger = logging.getLogger("hud.eval")
@@ -33,20 +34,41 @@ class Taken:
     Attributes:
         copies: Where each one is. One that was absent is absent there too.
         left_out: What could not be copied, by its path in the container.
+        listings: What each copy from `main` was made from, since a copy has tamer modes and links.
     """
 
     copies: list[tuple[Artifact, Path]] = field(default_factory=list)
     left_out: LeftOut = field(default_factory=LeftOut)
+    listings: dict[Path, Listing] = field(default_factory=dict)
 
-    def changes(self) -> Iterator[Change]:
-        """Yield what puts each back at its source. This blocks."""
+    def changes(self, *, is_agents_image: bool) -> Iterator[Change]:
+        """Yield what puts each back at its source. This blocks.
+
+        In the image that the agent had, an artifact that it has deleted is deleted too.
+        """
         for artifact, copy in self.copies:
-            path = PurePosixPath(os.path.normpath(artifact.source).lstrip("/"))
+            path, listing = (
+                PurePosixPath(os.path.normpath(artifact.source).lstrip("/")),
+                self.listings.get(copy),
+            )
+            is_gone = listing is not None and not (listing or listing.left_out)
+            if is_gone and is_agents_image and artifact is not _ALWAYS:
+                yield Change("remove", path)
             if copy.is_dir():
                 yield Change("empty", path)
-            yield from copy_of(copy, path, follows_links=False)
+            for change in copy_of(copy, path, follows_links=False):
+                yield _as_it_was(change, listing.get(change.path.relative_to(path)) if listing else None)
             if copy.is_dir() and path.parts:  # As under Harbor, tests of any user can write there.
                 yield Change("folder", path, mode=0o1777 if path.name == "tmp" else 0o777)
+
+
+def _as_it_was(change: Change, item: Item | None) -> Change:
+    if item is None:
+        return change
+    if not item.is_link:
+        return replace(change, mode=item.mode & 0o1777)
+    # By way of `..` it could pass through a link of the verifier's.
+    return change if ".." in PurePosixPath(item.target).parts else replace(change, source=item.target)
 
 
 async def take_artifacts(
@@ -62,7 +84,8 @@ async def take_artifacts(
         if sidecar := _sidecar(containers, artifact.service):
             left_out = await _from_sidecar(sidecar, source, artifact, folder)
         else:
-            left_out = await _from_main(containers, source, artifact, folder / source.name)
+            listing = await _from_main(containers, source, artifact, folder / source.name)
+            taken.listings[folder / source.name], left_out = listing, listing.left_out
         taken.copies.append((artifact, folder / source.name))
         taken.left_out.update({source / path: reason for path, reason in left_out.items()})
     return taken
@@ -88,9 +111,7 @@ async def _run_hook(containers: Containers, hook: Collect) -> None:
             made = await call(api.exec_create, sidecar.name, ["sh", "-c", hook.command], user=hook.user or "")
             await call(lambda: api.exec_start(made["Id"], detach=True))
             async with asyncio.timeout(hook.timeout_sec):
-                while (state := await call(api.exec_inspect, made["Id"]))["ExitCode"] is None or state[
-                    "Running"
-                ]:
+                while _is_running(state := await call(api.exec_inspect, made["Id"])):
                     await asyncio.sleep(0.05)
             problem = state["ExitCode"] and f"exited with code {state['ExitCode']}"
         else:
@@ -104,9 +125,13 @@ async def _run_hook(containers: Containers, hook: Collect) -> None:
         logger.warning("the command %.200r of verifier.collect %s", hook.command, problem)
 
 
+def _is_running(execution: Mapping[str, Any]) -> bool:
+    return bool(execution["ExitCode"] is None or execution["Running"])
+
+
 async def _from_main(
     containers: Containers, source: PurePosixPath, artifact: Artifact, copy: Path
-) -> LeftOut:
+) -> Listing:
     main = containers.main
     steps = await GuestFolder(main, "/", reader=ROOT).visit([source.relative_to("/")], "list", 0)
     # A link may be the agent's, and must give it nothing that it couldn't read.
@@ -118,7 +143,7 @@ async def _from_main(
         wanted = await in_thread(lambda: [it for it in listing if not _is_excluded(it, artifact)])
         saved = await folder.visit(wanted, copy, MAX_BYTES)
     await make_links(saved, listing, folder.top, copy, saved.left_out)
-    return saved.left_out
+    return saved
 
 
 async def _from_sidecar(

@@ -75,7 +75,7 @@ class Verifier:
             except EnvironmentFailedError as error:  # Nothing of the agent's is there yet.
                 raise GraderUnavailableError(f"the verifier's container could not start: {error}") from error
             await network.change(self._rules.tests(step), "grading")
-            await containers.put(await in_thread(lambda: list(taken.changes())))
+            await containers.put(await in_thread(lambda: list(taken.changes(is_agents_image=not has_own))))
             await containers.put([_CLEARING[1], *([] if has_own else await self._tests(step, []))])
             if has_own:
                 await containers.run(f"chmod +x /{_TESTS}/test.sh", ROOT, None)
