@@ -211,10 +211,11 @@ async def spending(command, evaluate, **options):
     "fill",
     [
         "head -c 1G /dev/zero > /tmp/full",
-        "fallocate -l 300M /tmp/full",
+        # These two go on, since space that another test frees can hide a single write.
+        "for n in $(seq 8); do fallocate -l 100M /tmp/full$n; sleep 0.3; done",
         "exec 3> /tmp/full; rm /tmp/full; head -c 1G /dev/zero >&3",
         "python3 -c \"import os\nfor _ in range(1100): os.mkdir('d'); os.chdir('d')\n"
-        "open('full', 'w').write('x' * 2**27)\"",
+        "for n in range(8): open(str(n), 'w').write('x' * 2**26); os.system('sleep 0.3')\"",
     ],
     ids=["written", "allocated", "deleted", "deep"],
 )
