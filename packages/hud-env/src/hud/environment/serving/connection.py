@@ -9,7 +9,7 @@ from hud.environment.env import Environment
 from hud.environment.internals import internals_of
 from hud.environment.serving.artifacts import Artifacts
 from hud.environment.serving.episode import Episode
-from hud.environment.serving.network import Asked
+from hud.environment.serving.network import NOTHING_ASKED, Asked
 from hud.environment.serving.session import Call, Session, Sessions
 from hud.environment.serving.session_state import Event
 from hud.environment.serving.yields import Result
@@ -148,7 +148,7 @@ class Connection:
 
     def on_start(self, session: Session, params: Params) -> Later:
         template_id, args = _param(params, "id", str), _param(params, "args", dict, default={})
-        network = Asked.from_wire(_param(params, "network", dict, default={}))
+        network = Asked.from_wire(_param(params, "network", dict)) if params.get("network") else NOTHING_ASKED
         return self._collect(session, session.start(template_id, args, network, params.get("call_id")))
 
     def on_grade(self, session: Session, params: Params) -> Later:

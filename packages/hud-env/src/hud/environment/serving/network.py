@@ -43,6 +43,9 @@ class Asked:
         return cls(agent, grading, given.get("is_kept_outside") is True)
 
 
+NOTHING_ASKED = Asked()
+
+
 class TaskNetwork:
     """The network of one task, from its start to its grade."""
 
