@@ -148,7 +148,8 @@ class Connection:
 
     def on_start(self, session: Session, params: Params) -> Later:
         template_id, args = _param(params, "id", str), _param(params, "args", dict, default={})
-        network = Asked.from_wire(_param(params, "network", dict)) if params.get("network") else NOTHING_ASKED
+        asked = _param(params, "network", dict, default={})
+        network = Asked.from_wire(asked) if asked else NOTHING_ASKED
         return self._collect(session, session.start(template_id, args, network, params.get("call_id")))
 
     def on_grade(self, session: Session, params: Params) -> Later:
