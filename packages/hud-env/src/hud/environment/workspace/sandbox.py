@@ -117,9 +117,8 @@ class WorkspaceSandbox(Sandbox):
     ) -> str | None:
         """Get ready for a task's rules, or say why it can't keep them. None stands for its author's."""
         own, title, network = self._settings.network, self._settings.title, self.network
-        if is_kept_outside and (
-            own == PUBLIC or not self._bubblewrap
-        ):  # It may need its container's servers.
+        # One that shares its container's network may need that container's servers.
+        if is_kept_outside and (own == PUBLIC or not self._bubblewrap):
             agent = grading = None
         if not self._bubblewrap:
             return f"{title} is not isolated" if {agent, grading} - {None, PUBLIC} else None

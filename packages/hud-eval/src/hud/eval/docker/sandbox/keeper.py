@@ -2,17 +2,14 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
-from hud._process import temp_dir
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.engine.engine import Engine
+from hud.eval.docker.engine.fetching import fetch_file
 from hud.eval.docker.images.image import Image
 from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.starting import Extras, attached
-from hud.sandbox.folder import Walk
-from hud.sandbox.guest_folder import GuestFolder
 
 # The fields that the engine takes only from the container that owns a network.
 _FIELDS = ("Hostname", "Domainname", "MacAddress", "ExposedPorts", "NetworkingConfig")
@@ -67,14 +64,12 @@ async def name_servers(engine: Engine, image: Image, host_config: Mapping[str, A
         return {}
 
     async def find() -> list[str]:
-        idle = attached(engine, image, is_fenced=False, extras=Extras(_IDLE))
-        async with idle as probe, temp_dir("hud-dns-") as scratch:
-            await GuestFolder(probe, "/etc/resolv.conf").walk(Walk(), copy := scratch / "resolv.conf")
-            return _servers_in(copy)
+        async with attached(engine, image, is_fenced=False, extras=Extras(_IDLE)) as probe:
+            return _servers_in(await fetch_file(engine, probe.container.name, "/etc/resolv.conf"))
 
     return {"Dns": await engine.once(name_servers, find)}
 
 
-def _servers_in(settings: Path) -> list[str]:
-    lines = map(str.split, settings.read_text(errors="replace").splitlines())
+def _servers_in(settings: bytes) -> list[str]:
+    lines = map(str.split, settings.decode(errors="replace").splitlines())
     return [words[1] for words in lines if words[:1] == ["nameserver"] and words[1:]] or ["127.0.0.1"]

@@ -47,10 +47,8 @@ class Taken:
         In the image that the agent had, an artifact that it has deleted is deleted too.
         """
         for artifact, copy in self.copies:
-            path, listing = (
-                PurePosixPath(os.path.normpath(artifact.source).lstrip("/")),
-                self.listings.get(copy),
-            )
+            path = PurePosixPath(os.path.normpath(artifact.source).lstrip("/"))
+            listing = self.listings.get(copy)
             is_gone = listing is not None and not (listing or listing.left_out)
             if is_gone and is_agents_image and artifact is not _ALWAYS:
                 yield Change("remove", path)

@@ -44,6 +44,11 @@ def _host(text: str) -> str:
     return text
 
 
+def _check_names(names: list[str], what: str) -> None:
+    if len(set(names)) < len(names):
+        raise ValueError(f"two {what} have one name")
+
+
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -139,8 +144,7 @@ class Environment(_Phase):
     @field_validator("mcp_servers")
     @classmethod
     def _differ_in_name(cls, servers: list[McpServer]) -> list[McpServer]:
-        if len({server.name for server in servers}) < len(servers):
-            raise ValueError("two servers have one name")
+        _check_names([server.name for server in servers], "servers")
         return servers
 
     @property
@@ -231,8 +235,7 @@ class Config(_Table):
     @field_validator("steps")
     @classmethod
     def _differ_in_name(cls, steps: list[Step]) -> list[Step]:
-        if len({step.name for step in steps}) < len(steps):
-            raise ValueError("two steps have one name")
+        _check_names([step.name for step in steps], "steps")
         return steps
 
     @classmethod

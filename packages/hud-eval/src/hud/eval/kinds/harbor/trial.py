@@ -59,7 +59,7 @@ async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
         scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
         verifier = await stack.enter_async_context(aclosing(Verifier(folder, trust, rules, starter, scratch)))
         await verifier.prepare(containers)
-        trial = _Trial(task, folder, trust, containers, verifier, scratch)
+        trial = _Trial(task, folder, trust, rules, containers, verifier, scratch)
         shell = await stack.enter_async_context(serving_shell(containers.main))
         solution = await stack.enter_async_context(serving_solution(trial.solve))
         servers = folder.config.environment.mcp_servers
@@ -76,6 +76,7 @@ class _Trial:
         task: Task,
         folder: TaskFolder,
         trust: Trust,
+        rules: Rules,
         containers: Containers,
         verifier: Verifier,
         scratch: Path,
@@ -83,7 +84,7 @@ class _Trial:
         self.incidents = GymIncidents([containers.main], [])
         self._folder, self._trust, self._containers = folder, trust, containers
         self._verifier, self._scratch = verifier, scratch
-        self._step, self._rules = folder.steps[0], Rules(folder, task.runtime_config)
+        self._step, self._rules = folder.steps[0], rules
         # A limit that the user has set in place of the first step's holds for every step.
         limit = (task.agent_config or {}).get("timeout_seconds")
         self._users_limit = limit if limit != self._step.agent.timeout_sec else None
