@@ -5,10 +5,10 @@ import secrets
 
 import pytest
 
-from hud.eval.docker.api.errors import BuildFailedError
+from hud.eval.containers.errors import BuildFailedError
+from hud.eval.containers.images.context import Build
 from hud.eval.docker.engine.engine import shared_engine
 from hud.eval.docker.images.buildkit import find_buildx
-from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import get_image
 from tests.support.engine import base_image
 from tests.support.programs import ROOT, unavailable

@@ -12,7 +12,7 @@ import pytest
 from hud import DockerRuntime, Runtime, RuntimeConfig, Taskset, connect
 from hud.clients import HudProtocolError
 from hud.eval import rollout
-from hud.eval.docker.api.errors import EngineUnreachableError
+from hud.eval.containers.errors import EngineUnreachableError
 from hud.eval.docker.containers import security
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.containers.served import _answers

@@ -11,9 +11,9 @@ import subprocess
 import pytest
 
 from hud import DockerRuntime
-from hud.eval.docker.api.errors import BuildFailedError, ImageNotFoundError
+from hud.eval.containers.errors import BuildFailedError, ImageNotFoundError
+from hud.eval.containers.images.context import Build
 from hud.eval.docker.engine.engine import shared_engine
-from hud.eval.docker.images.context import Build
 from hud.eval.docker.images.image import get_image
 from tests.containers.engines import ENV, Gateway, row
 from tests.support.engine import base_image

@@ -10,7 +10,7 @@ import pytest
 
 from hud import DockerRuntime
 from hud.eval import rollout
-from hud.eval.docker.api.errors import EngineUnreachableError
+from hud.eval.containers.errors import EngineUnreachableError
 from hud.eval.providers.docker import DockerBindMount
 from tests.containers.engines import Gateway, box_image, certificates, engine_socket, row
 from tests.support.programs import succeed

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from hud._process import supervised
-from hud.eval.docker.sandbox.limits import Shortages
+from hud.eval.containers.limits import Shortages
 from hud.sandbox.guest import GuestSandbox
 from hud.sandbox.wire import GuestAddress, encode
 from hud.transport._native import guest_program

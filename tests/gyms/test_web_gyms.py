@@ -11,7 +11,7 @@ import pytest
 
 from hud import Task, Taskset
 from hud.agents.fake import FakeAgent, call
-from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.types import CustomGym
 from tests.capabilities.browsers import value
 from tests.capabilities.test_browser_gestures import DRAG_AND_DROP, FROM, TO

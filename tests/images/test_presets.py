@@ -38,8 +38,8 @@ def test_the_wheel_holds_the_presets_and_the_seccomp_profile(tmp_path):
     wanted = {f"hud/eval/presets/{name}/{file}" for name in PRESETS for file in files_of_example(name)}
     assert {name for name in names if "/presets/" in name} == wanted
     assert {
-        "hud/eval/docker/containers/moby/seccomp.json",
-        "hud/eval/docker/containers/moby/LICENSE",
+        "hud/eval/containers/moby/seccomp.json",
+        "hud/eval/containers/moby/LICENSE",
     } <= names
 
 

@@ -14,8 +14,8 @@ import pytest
 
 from hud import DockerRuntime, Task
 from hud.eval import rollout
-from hud.eval.docker.images import wheels
-from hud.eval.docker.images.sdk import sdk_files, wants_sdk
+from hud.eval.containers.images import wheels
+from hud.eval.containers.images.sdk import sdk_files, wants_sdk
 from hud.transport._native import guest_program
 from tests.support.engine import base_image
 from tests.support.images import apt, cached_image, sdk_image

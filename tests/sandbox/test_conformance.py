@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from hud._async.tasks import cancel_and_join
-from hud.eval.docker.api.errors import ContainerLostError
+from hud.eval.containers.errors import ContainerLostError
 from hud.protocol.errors import DaemonError
 from hud.sandbox.base import NotRunError
 from hud.sandbox.files import first_line, write_files

@@ -8,8 +8,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from hud.eval.docker.images.context import add_files
-from hud.eval.docker.images.sdk import sdk_files, wants_sdk
+from hud.eval.containers.images.context import add_files
+from hud.eval.containers.images.sdk import sdk_files, wants_sdk
 from tests.support.engine import base_image
 from tests.support.programs import NO_TELEMETRY, ORIGINAL, run, succeed
 

@@ -4,6 +4,8 @@
 //! As process 1 it can't be killed from inside, and since it is not dumpable it can't be traced or
 //! read either.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -21,9 +23,10 @@ use super::namespaces::Inside;
 use super::ports::Listeners;
 use super::processes::{Children, Members};
 use super::serve::{self, Guest};
+use super::unkept::Unkept;
 use super::user::User;
 use super::wire::{self, Fields, Line};
-use super::{fence, private, sys};
+use super::{fence, ports, private, sys};
 
 const MOST_TOKEN_BYTES: usize = 256;
 const TOKEN_PATIENCE: Duration = Duration::from_secs(30);
@@ -44,33 +47,85 @@ pub struct Container {
     pub limits: Limits,
 }
 
+/// What the host wants of any container, whoever has built it.
+pub struct Plan<'a> {
+    token: Vec<u8>,
+    is_init: bool,
+    keeps_home: bool,
+    user: &'a str,
+    argv: Vec<&'a OsStr>,
+    storage_mb: u32,
+    has_quota: bool,
+    private_folders: Vec<&'a OsStr>,
+    firewall: Option<Fields<'a>>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn read(mut fields: Fields<'a>) -> io::Result<Self> {
+        Ok(Self {
+            token: fields.bytes()?.to_vec(),
+            is_init: fields.flag()?,
+            keeps_home: fields.flag()?,
+            user: fields.text()?,
+            argv: fields.list()?,
+            storage_mb: fields.number()?,
+            has_quota: fields.flag()?,
+            private_folders: fields.list()?,
+            firewall: fields.flag()?.then_some(fields),
+        })
+    }
+}
+
+/// What depends on who has built the container.
+pub struct Surroundings {
+    pub listener: TcpListener,
+    pub variables: BTreeMap<OsString, OsString>,
+    /// A socket outside, and the port that its connections go to.
+    pub published: Option<(TcpListener, u16)>,
+    pub unkept: Option<Unkept>,
+    pub fence_failure: Option<String>,
+}
+
+/// Starts in a container of Docker's, where the plan is a file.
 pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     sys::forbid_tracing()?;
     let plan = fs::read(plan_file)?;
     // The plan holds the token, and a grader should find the image's files as they were.
     fs::remove_file(plan_file)?;
     fs::remove_file(program)?;
-    let mut plan = Fields::new(&plan);
-    let (token, port) = (plan.bytes()?.to_vec(), plan.number()? as u16);
-    let (is_published, is_fenced, is_init, keeps_home) =
-        (plan.flag()?, plan.flag()?, plan.flag()?, plan.flag()?);
-    let (user, argv) = (User::find(plan.text()?, keeps_home)?, plan.list()?);
-    let limits = Limits::new(plan.number()?, plan.flag()?);
-    let private_folders = plan.list()?;
-    let is_private = !private_folders.is_empty();
-    let (user, listeners) = (user.marked(is_private), Listeners::default());
-    let firewall = plan.flag()?.then(|| own_firewall(&mut plan, &listeners)).transpose()?;
+    let mut fields = Fields::new(&plan);
+    let (port, is_published, is_fenced) = (fields.number()? as u16, fields.flag()?, fields.flag()?);
+    let plan = Plan::read(fields)?;
 
     let fence_failure = is_fenced.then(fence::raise).and_then(Result::err).map(|it| it.to_string());
-    if is_fenced || firewall.is_some() {
+    if is_fenced || plan.firewall.is_some() {
         sys::withhold(sys::CAP_NET_ADMIN)?;
     }
     let host = if is_published { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
     let listener = TcpListener::bind((host, port))?;
-    let workdir = env::current_dir()?;
-    if is_private {
-        private::enter(&private_folders, &workdir)?;
+    if !plan.private_folders.is_empty() {
+        let workdir = env::current_dir()?;
+        private::enter(&plan.private_folders, "/.hud-private".as_ref(), "/proc/1/ns".as_ref())?;
+        // Joining a namespace leads to its root, where no command may start by mistake.
+        fs::create_dir_all(&workdir).and_then(|()| env::set_current_dir(workdir))?;
+        [sys::CAP_SYS_PTRACE, sys::CAP_SYS_ADMIN].into_iter().try_for_each(sys::give_up)?;
     }
+    let variables = env::vars_os().collect();
+    serve(plan, Surroundings { listener, variables, published: None, unkept: None, fence_failure })
+        .map(|()| ExitCode::SUCCESS)
+}
+
+/// Serves the container from its working folder. It returns only if it fails.
+pub fn serve(plan: Plan, surroundings: Surroundings) -> io::Result<()> {
+    let Plan { token, is_init, keeps_home, argv, .. } = plan;
+    let Surroundings { listener, variables, published, unkept, fence_failure } = surroundings;
+    let (is_private, workdir) = (!plan.private_folders.is_empty(), env::current_dir()?);
+    // A private guest is told whom to run each command as. The agent may have changed the accounts.
+    let user =
+        User::find(if is_private { "0:0" } else { plan.user }, keeps_home)?.marked(is_private);
+    let (limits, listeners) =
+        (Limits::new(plan.storage_mb, plan.has_quota, unkept), Listeners::default());
+    let firewall = plan.firewall.map(|mut it| own_firewall(&mut it, &listeners)).transpose()?;
     // Or a server that logs to /dev/stdout could not open it.
     user.give(io::stdout());
     user.give(io::stderr());
@@ -82,7 +137,7 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         inside: Inside::default(),
         user,
         folder: Default::default(),
-        variables: env::vars_os().collect(),
+        variables,
         open_files: sys::allow_more_open_files()?,
         spared: OnceLock::new(),
         listeners,
@@ -112,6 +167,9 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
     let port = Arc::new(Port { guest: Arc::new(guest), token, strangers: 0.into() });
     let served = port.clone();
     thread::Builder::new().spawn(move || served.serve(&listener))?;
+    if let Some((outside, port)) = published {
+        thread::Builder::new().spawn(move || ports::publish(&outside, port))?;
+    }
     let watched = port.guest.clone();
     let watch =
         move || watched.container.as_ref().map(|it| it.limits.watch(&|| watched.stop_agent()));

@@ -47,6 +47,7 @@ const REGISTER: u32 = 8;
 
 const LOOPBACK: u32 = 1;
 const IPV4: u8 = 2;
+const IPV6: u8 = 10;
 const TCP: u8 = 6;
 const UDP: u8 = 17;
 const SYN: u8 = 0x02;
@@ -64,11 +65,17 @@ pub struct Firewall {
     ports: Vec<u16>,
     /// The first and last address of each range that may be reached.
     peers: Vec<Ipv4Addr>,
+    /// Every IPv4 route leads to the loopback, so there only the peers may be reached.
+    is_routeless: bool,
 }
 
 impl Firewall {
     pub fn read(plan: &mut Fields) -> io::Result<Self> {
-        Ok(Self { ports: parsed(&plan.list()?)?, peers: parsed(&plan.list()?)? })
+        Ok(Self {
+            ports: parsed(&plan.list()?)?,
+            peers: parsed(&plan.list()?)?,
+            is_routeless: plan.flag()?,
+        })
     }
 
     /// Closes or opens it at one stroke, and gives what it has refused since the last call.
@@ -95,8 +102,11 @@ impl Firewall {
         let to_set = [attribute(1, SET), number(2, 1), number(3, 0), number(4, REGISTER)];
         let note = [load(DESTINATION, 0), load(DESTINATION_PORT, 1), expression("dynset", &to_set)];
 
-        let mut rules =
-            vec![[meta_is(INTERFACE, &LOOPBACK.to_ne_bytes()), accept.clone()].concat()];
+        let mut own = meta_is(INTERFACE, &LOOPBACK.to_ne_bytes());
+        if self.is_routeless {
+            own.extend(meta_is(FAMILY, &[IPV6]));
+        }
+        let mut rules = vec![[own, accept.clone()].concat()];
         for port in &self.ports {
             let is_from = [load(SOURCE_PORT, 0), compare(EQUAL, &port.to_be_bytes())].concat();
             rules.push([&tcp[..], &is_from, &opens(UNEQUAL), &accept].concat());

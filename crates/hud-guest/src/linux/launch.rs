@@ -83,11 +83,11 @@ impl Launch {
         let entries =
             all.iter().map(|(name, value)| [name.as_bytes(), value.as_bytes()].join(&b'='));
         Ok(Self {
-            paths: paths.iter().map(|it| c_string(it)).collect::<Result<_, _>>()?,
+            paths: paths.iter().map(|it| sys::c_path(it)).collect::<Result<_, _>>()?,
             argv: Strings::new(argv.iter().map(|it| it.as_bytes().to_vec()))?,
             variables: Strings::new(entries)?,
-            workdir: guest.container.as_ref().map(|it| c_string(&it.workdir)).transpose()?,
-            folder: c_string(&guest.folder.join(folder))?,
+            workdir: guest.container.as_ref().map(|it| sys::c_path(&it.workdir)).transpose()?,
+            folder: sys::c_path(&guest.folder.join(folder))?,
             user,
             user_namespace: guest.inside.user_namespace(),
             cgroups: guest.inside.cgroups.iter().map(AsRawFd::as_raw_fd).collect(),
@@ -177,8 +177,4 @@ impl Started {
             Failure { code, error, is_of_folder: is_of_folder != 0 }
         })
     }
-}
-
-fn c_string(path: &Path) -> io::Result<CString> {
-    Ok(CString::new(path.as_os_str().as_bytes())?)
 }

@@ -12,6 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::sys;
+use super::unkept::Unkept;
 
 const PAUSE: Duration = Duration::from_millis(100);
 const MB: u64 = 1024 * 1024;
@@ -23,6 +24,7 @@ pub struct Limits {
     /// The bytes that may be added. With 0, the limit is nearly all that the machine has free.
     allowance: u64,
     has_quota: bool,
+    unkept: Option<Unkept>,
     /// In nanoseconds, as the next is.
     began: i64,
     /// Only a file that has changed since then is emptied.
@@ -42,13 +44,14 @@ struct Disk {
 }
 
 impl Limits {
-    pub fn new(allowance_mb: u32, has_quota: bool) -> Self {
+    pub fn new(allowance_mb: u32, has_quota: bool, unkept: Option<Unkept>) -> Self {
         // A disk that is full already fills at the first look.
         let free = sys::free_space().unwrap_or(0).max(MB);
         let rests_until = Instant::now();
         Self {
             allowance: u64::from(allowance_mb) * MB,
             has_quota,
+            unkept,
             began: now(),
             agent_began: i64::MAX.into(),
             disk: Mutex::new(Disk { free_at_first: free, free, used: 0, fallen: 0, rests_until }),
@@ -72,6 +75,7 @@ impl Limits {
                     stop_agent();
                 }
             }
+            self.unkept.iter().for_each(|it| it.look(stop_agent));
             self.look_at_disk(stop_agent, false);
         }
     }
@@ -79,10 +83,19 @@ impl Limits {
     /// The lines of `limits`, after a last look at the disk.
     pub fn report(&self, stop_agent: &dyn Fn()) -> Vec<String> {
         self.look_at_disk(stop_agent, true);
+        let [kills, peak, forks] = match &self.unkept {
+            Some(it) => [&it.memory_kills, &it.memory_peak, &it.refused_forks]
+                .map(|it| Some(it.load(Relaxed))),
+            None => [
+                cgroup(&["memory.events", "memory/memory.oom_control"], "oom_kill "),
+                cgroup(&["memory.peak", "memory/memory.max_usage_in_bytes"], ""),
+                refused_forks(),
+            ],
+        };
         let counts = [
-            ("memory-kills", cgroup(&["memory.events", "memory/memory.oom_control"], "oom_kill ")),
-            ("memory-peak", cgroup(&["memory.peak", "memory/memory.max_usage_in_bytes"], "")),
-            ("refused-forks", refused_forks()),
+            ("memory-kills", kills),
+            ("memory-peak", peak),
+            ("refused-forks", forks),
             ("passed-disk", Some(self.passed_disk.load(Relaxed))),
             ("met-full-disk", Some(self.met_full_disk.load(Relaxed))),
         ];
@@ -169,7 +182,7 @@ fn now() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as i64)
 }
 
-fn changed_at(status: &Metadata) -> i64 {
+pub fn changed_at(status: &Metadata) -> i64 {
     status.ctime() * 1_000_000_000 + status.ctime_nsec()
 }
 

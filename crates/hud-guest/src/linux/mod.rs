@@ -1,5 +1,6 @@
 //! The guest's modes. `start` is a container's first process, and `keep` serves a sandbox on the
-//! host. `sftp` and `folder` are commands that either of them runs.
+//! host. `native` builds containers itself, and `enter` works on their images. `sftp` and `folder`
+//! are commands that a sandbox runs.
 
 mod command;
 mod container;
@@ -12,13 +13,16 @@ mod limits;
 mod local;
 mod names;
 mod namespaces;
+mod native;
 mod netlink;
 mod ports;
 mod private;
 mod processes;
+mod removal;
 mod serve;
 mod sftp;
 mod sys;
+mod unkept;
 mod user;
 mod wire;
 
@@ -32,6 +36,9 @@ pub fn run() -> io::Result<ExitCode> {
         [_, mode] if mode == "folder" => folders::serve().map(|()| ExitCode::SUCCESS),
         [program, mode, plan] if mode == "start" => container::start(program, plan),
         [_, mode] if mode == "keep" => keeper::keep(),
+        [_, mode] if mode == "native" => native::start(),
+        [_, mode] if mode == "engine" => native::serve(),
+        [_, mode] if mode == "enter" => native::enter(),
         _ => Err(io::Error::other("this program is started by the hud SDK")),
     }
 }

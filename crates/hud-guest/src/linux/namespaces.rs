@@ -1,7 +1,7 @@
 //! Entering the sandbox that bubblewrap has built, and the two things that it can't build itself.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::mpsc::{Sender, channel};
@@ -66,20 +66,28 @@ impl Inside {
 
 /// Becomes root of a user namespace that, unlike bubblewrap's, holds all of our users as themselves.
 pub fn unshare_with_every_user() -> io::Result<()> {
-    let (pid, (mut unshared, announcer)) = (process::id(), io::pipe()?);
+    unshare_user(|pid| {
+        let outcome =
+            ["uid_map", "gid_map"].into_iter().try_for_each(|name| map_as_ours(pid, name));
+        outcome.map_err(|_| {
+            io::Error::other("shell_uid needs the capabilities SETUID, SETGID and SETFCAP")
+        })
+    })
+}
+
+/// Enters a new user namespace. `map` writes its maps, and is given this process's id.
+pub fn unshare_user(map: impl FnOnce(u32) -> io::Result<()>) -> io::Result<()> {
+    let (pid, (mut unshared, mut announcer)) = (process::id(), io::pipe()?);
     // Only a process that stays outside may write a map of more than one user.
     let Some(mapper) = sys::fork()? else {
         drop(announcer);
-        let _ = unshared.read(&mut [0]);
-        exit_with(["uid_map", "gid_map"].into_iter().try_for_each(|name| map_as_ours(pid, name)))
+        exit_with(if unshared.read_exact(&mut [0]).is_ok() { map(pid) } else { Ok(()) })
     };
-    let outcome = sys::unshare(sys::CLONE_NEWUSER);
+    let outcome = sys::unshare(sys::CLONE_NEWUSER).and_then(|()| announcer.write_all(b"+"));
     drop(announcer);
     let is_mapped = succeeds(mapper)?;
     outcome.map_err(|error| io::Error::other(format!("unshare(user): {error}")))?;
-    is_mapped.then_some(()).ok_or_else(|| {
-        io::Error::other("shell_uid needs the capabilities SETUID, SETGID and SETFCAP")
-    })
+    is_mapped.then_some(()).ok_or_else(|| io::Error::other("its users could not be mapped"))
 }
 
 fn map_as_ours(pid: u32, name: &str) -> io::Result<()> {

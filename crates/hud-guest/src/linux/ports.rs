@@ -101,6 +101,16 @@ pub fn dial_abstract(name: &[u8]) -> io::Result<Line> {
     Line::connect_addr(&unix::net::SocketAddr::from_abstract_name(name)?)
 }
 
+/// Joins each connection to a socket outside with one to a port inside. It never returns.
+pub fn publish(outside: &TcpListener, port: u16) {
+    for stream in outside.incoming() {
+        let join = move || relay(&as_line(stream?)?, &dial(port)?);
+        if thread::Builder::new().spawn(join).is_err() {
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
 pub fn relay(one: &Line, other: &Line) -> io::Result<()> {
     thread::scope(|scope| {
         thread::Builder::new().spawn_scoped(scope, || copy(one, other))?;

@@ -4,27 +4,25 @@
 //! rest. The other's processes see its folders empty. They can't look through /proc either, since
 //! each of its commands has one capability that they lack.
 
-use std::env;
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::sys;
 
-const OWN: &str = "/.hud-private";
-
 /// Call it before there are threads. Each folder must exist in the other container.
-pub fn enter(folders: &[&OsStr], workdir: &Path) -> io::Result<()> {
+///
+/// Its own are made in `store`. `namespaces` is the folder in /proc that has the other's.
+pub fn enter(folders: &[&OsStr], store: &Path, namespaces: &Path) -> io::Result<()> {
     let own = |index: usize| {
-        let path = Path::new(OWN).join(index.to_string());
-        fs::create_dir_all(&path).and_then(|()| sys::detached_copy(&c_string(&path)?))
+        let path = store.join(index.to_string());
+        fs::create_dir_all(&path).and_then(|()| sys::detached_copy(&sys::c_path(&path)?))
     };
     let mounts = (0..folders.len()).map(own).collect::<Result<Vec<_>, _>>()?;
     for kind in ["net", "ipc", "uts", "mnt"] {
-        sys::join(File::open(format!("/proc/1/ns/{kind}"))?.as_raw_fd())?;
+        sys::join(File::open(namespaces.join(kind))?.as_raw_fd())?;
     }
     for folder in folders {
         let steps: Vec<_> = Path::new(folder).ancestors().collect();
@@ -33,23 +31,16 @@ pub fn enter(folders: &[&OsStr], workdir: &Path) -> io::Result<()> {
     sys::unshare(sys::CLONE_NEWNS)?;
     sys::keep_mounts_private()?;
     for (folder, mount) in folders.iter().zip(&mounts) {
-        sys::attach_mount(mount, &c_string(folder.as_ref())?)?;
+        sys::attach_mount(mount, &sys::c_path(folder.as_ref())?)?;
     }
-    // Joining a namespace leads to its root, where no command may start by mistake.
-    fs::create_dir_all(workdir).and_then(|()| env::set_current_dir(workdir))?;
-    sys::adopt_orphans()?;
-    [sys::CAP_SYS_PTRACE, sys::CAP_SYS_ADMIN].into_iter().try_for_each(sys::give_up)
+    sys::adopt_orphans()
 }
 
 /// Makes a folder a mount point, which can't be moved or removed from under our own mount.
 fn pin(folder: &Path) -> io::Result<()> {
-    sys::bind_to_itself(&c_string(folder)?)?;
+    sys::bind_to_itself(&sys::c_path(folder)?)?;
     match fs::remove_dir(folder) {
         Err(error) if error.kind() == ErrorKind::ResourceBusy => Ok(()),
         _ => Err(io::Error::other(format!("{} was replaced", folder.display()))),
     }
-}
-
-fn c_string(path: &Path) -> io::Result<CString> {
-    Ok(CString::new(path.as_os_str().as_bytes())?)
 }

@@ -22,6 +22,7 @@ __all__ = [
     "HostedRuntime",
     "Job",
     "LocalRuntime",
+    "NativeRuntime",
     "Run",
     "Runtime",
     "RuntimeConfig",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from hud.eval.job import Job
     from hud.eval.providers.docker import DockerRuntime
     from hud.eval.providers.local import LocalRuntime
+    from hud.eval.providers.native import NativeRuntime
     from hud.eval.providers.subprocess import SubprocessRuntime
     from hud.eval.ray import HostedRuntime
     from hud.eval.taskset import Taskset
@@ -76,6 +78,7 @@ else:
             "hud.eval.chat": ["Chat"],
             "hud.eval.job": ["Job"],
             "hud.eval.providers.docker": ["DockerRuntime"],
+            "hud.eval.providers.native": ["NativeRuntime"],
             "hud.eval.ray": ["HostedRuntime"],
             "hud.eval.providers.local": ["LocalRuntime"],
             "hud.eval.providers.subprocess": ["SubprocessRuntime"],

@@ -1,20 +1,22 @@
 //! Descriptors, terminals and sockets.
 
-use std::ffi::{CString, c_char, c_int, c_ulong, c_void};
+use std::ffi::{c_char, c_int, c_long, c_ulong, c_void};
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::ptr::null;
 use std::time::Duration;
 
-use super::{checked, restarted};
+use super::privileges::syscall;
+use super::{c_path, checked, restarted};
 
 pub const O_NOCTTY: i32 = 0o400;
 pub const O_NONBLOCK: i32 = 0o4000;
 
+const PIDFD_OPEN: c_long = 434;
+const CLOSE_RANGE: c_long = 436;
 const POLLIN: i16 = 1;
 const TIOCSCTTY: c_ulong = 0x540E;
 const TIOCSWINSZ: c_ulong = 0x5414;
@@ -111,6 +113,25 @@ pub fn close_on_exec(descriptor: RawFd) {
     unsafe { fcntl(descriptor, F_SETFD, FD_CLOEXEC) };
 }
 
+/// In a child that has no more use for any of its parent's objects: closes every descriptor but the
+/// outputs, and these two. The first takes the place of its input.
+pub fn keep_only(first: RawFd, second: RawFd) -> io::Result<(OwnedFd, File)> {
+    pass_as(first, 0)?;
+    pass_as(second, 3)?;
+    close_on_exec(3);
+    // SAFETY: the caller drops nothing that owned one of them. The call takes numbers.
+    unsafe {
+        checked(syscall(CLOSE_RANGE, 4usize, u32::MAX as usize, 0usize) as c_int)?;
+        Ok((OwnedFd::from_raw_fd(0), File::from_raw_fd(3)))
+    }
+}
+
+/// A descriptor that can be read once the process has ended.
+pub fn watch_process(pid: i32) -> io::Result<File> {
+    // SAFETY: the call takes numbers, and gives a new descriptor.
+    unsafe { opened(syscall(PIDFD_OPEN, c_long::from(pid), 0usize) as c_int) }
+}
+
 /// A copy of the descriptor, whose number is `lowest` or more.
 pub fn duplicate_from(descriptor: RawFd, lowest: RawFd) -> io::Result<File> {
     // SAFETY: this command takes a number, and gives a new descriptor.
@@ -204,7 +225,7 @@ pub fn filtering_socket() -> io::Result<File> {
 }
 
 pub fn set_times(path: &Path, accessed: u32, modified: u32) -> io::Result<()> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
+    let path = c_path(path)?;
     // SAFETY: the call reads a C string and two numbers.
     checked(unsafe { utime(path.as_ptr(), &[accessed.into(), modified.into()]) }).map(drop)
 }

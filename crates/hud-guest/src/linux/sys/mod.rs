@@ -1,18 +1,28 @@
 //! The system calls that the standard library lacks. The constants hold on x86-64 and AArch64.
 
+mod attributes;
 mod files;
+mod mounts;
 mod privileges;
 mod processes;
 
-use std::ffi::c_int;
+use std::ffi::{CString, c_int};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
+pub use attributes::*;
 pub use files::*;
+pub use mounts::*;
 pub use privileges::*;
 pub use processes::*;
 
 pub const ENOENT: i32 = 2;
 pub const ELOOP: i32 = 40;
+
+pub fn c_path(path: &Path) -> io::Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
 
 fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }

@@ -12,20 +12,28 @@ use super::files::{ioctl, opened};
 
 pub const CLONE_FS: c_int = 0x200;
 pub const CLONE_NEWNS: c_int = 0x2_0000;
+pub const CLONE_NEWCGROUP: c_int = 0x200_0000;
+pub const CLONE_NEWUTS: c_int = 0x400_0000;
+pub const CLONE_NEWIPC: c_int = 0x800_0000;
+pub const CLONE_NEWPID: c_int = 0x2000_0000;
+pub const CLONE_NEWNET: c_int = 0x4000_0000;
 pub const CLONE_NEWUSER: c_int = 0x1000_0000;
 pub const CAP_NET_ADMIN: u32 = 12;
 pub const CAP_SYS_PTRACE: u32 = 19;
 pub const CAP_SYS_ADMIN: u32 = 21;
+pub const CAP_LEASE: u32 = 28;
 
+const PR_SET_PDEATHSIG: c_int = 1;
 const PR_SET_DUMPABLE: c_int = 4;
 const PR_SET_KEEPCAPS: c_int = 8;
+const PR_SET_SECCOMP: c_int = 22;
+const SECCOMP_MODE_FILTER: c_long = 2;
 const PR_CAPBSET_READ: c_int = 23;
 const PR_CAPBSET_DROP: c_int = 24;
 const PR_SET_CHILD_SUBREAPER: c_int = 36;
 const PR_SET_NO_NEW_PRIVS: c_int = 38;
 const PR_CAP_AMBIENT: c_int = 47;
 const PR_CAP_AMBIENT_RAISE: c_long = 2;
-const CAP_LEASE: u32 = 28;
 const CAPABILITY_VERSION: u32 = 0x2008_0522;
 const NS_GET_USERNS: c_ulong = 0xB701;
 const MS_BIND: c_ulong = 0x1000;
@@ -51,7 +59,8 @@ unsafe extern "C" {
     safe fn c_unshare(flags: c_int) -> c_int;
     fn capget(header: *mut [u32; 2], sets: *mut [u32; 6]) -> c_int;
     fn capset(header: *mut [u32; 2], sets: *const [u32; 6]) -> c_int;
-    fn mount(
+    #[link_name = "mount"]
+    pub(super) fn c_mount(
         from: *const c_char,
         to: *const c_char,
         kind: *const c_char,
@@ -60,7 +69,9 @@ unsafe extern "C" {
     ) -> c_int;
     fn prctl(option: c_int, ...) -> c_int;
     fn setgroups(count: usize, groups: *const u32) -> c_int;
-    fn syscall(number: c_long, ...) -> c_long;
+    fn sethostname(name: *const u8, size: usize) -> c_int;
+    safe fn umask(mask: u32) -> u32;
+    pub(super) fn syscall(number: c_long, ...) -> c_long;
 }
 
 fn set_option(option: c_int, value: c_ulong) -> io::Result<()> {
@@ -74,6 +85,38 @@ pub fn forbid_tracing() -> io::Result<()> {
 
 pub fn forbid_new_privileges() -> io::Result<()> {
     set_option(PR_SET_NO_NEW_PRIVS, 1)
+}
+
+pub fn die_with_parent() -> io::Result<()> {
+    set_option(PR_SET_PDEATHSIG, super::SIGKILL as c_ulong)
+}
+
+pub fn set_mask(mask: u32) {
+    umask(mask);
+}
+
+pub fn set_host_name(name: &str) -> io::Result<()> {
+    // SAFETY: the call reads that many bytes.
+    checked(unsafe { sethostname(name.as_ptr(), name.len()) }).map(drop)
+}
+
+/// Puts this thread, and all that it starts, under a seccomp program.
+pub fn filter_calls(program: &[u8]) -> io::Result<()> {
+    #[repr(C)]
+    struct Program(u16, *const u8);
+    let program = Program((program.len() / 8) as u16, program.as_ptr());
+    // SAFETY: the call reads that many instructions, of 8 bytes each.
+    checked(unsafe { prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &raw const program, NONE, NONE) })
+        .map(drop)
+}
+
+/// For this process and all that it starts. `mask` has a bit for each.
+pub fn keep_only_capabilities(mask: u32) -> io::Result<()> {
+    (0..)
+        .take_while(|capability| set_option(PR_CAPBSET_READ, *capability).is_ok())
+        .filter(|capability| u64::from(mask) >> capability & 1 == 0)
+        .try_for_each(|capability| set_option(PR_CAPBSET_DROP, capability))?;
+    set_capabilities(&[mask, mask, 0, 0, 0, 0])
 }
 
 pub fn adopt_orphans() -> io::Result<()> {
@@ -171,13 +214,14 @@ pub fn detached_copy(path: &CStr) -> io::Result<File> {
 
 pub fn bind_to_itself(path: &CStr) -> io::Result<()> {
     // SAFETY: the call reads two C strings.
-    checked(unsafe { mount(path.as_ptr(), path.as_ptr(), null(), MS_BIND | MS_REC, null()) })
+    checked(unsafe { c_mount(path.as_ptr(), path.as_ptr(), null(), MS_BIND | MS_REC, null()) })
         .map(drop)
 }
 
 pub fn keep_mounts_private() -> io::Result<()> {
     // SAFETY: the call reads one C string.
-    checked(unsafe { mount(null(), c"/".as_ptr(), null(), MS_PRIVATE | MS_REC, null()) }).map(drop)
+    checked(unsafe { c_mount(null(), c"/".as_ptr(), null(), MS_PRIVATE | MS_REC, null()) })
+        .map(drop)
 }
 
 pub fn attach_mount(mount: &File, path: &CStr) -> io::Result<()> {

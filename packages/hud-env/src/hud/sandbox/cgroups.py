@@ -107,7 +107,7 @@ async def new_cgroup() -> AsyncIterator[Cgroup | None]:
     """Make a cgroup that ends with the block, or with this process. Give None if none can be made."""
     async with AsyncExitStack() as stack:
         cgroup = None
-        if parents := _parents():
+        if parents := cgroup_parents():
             name = f"hud-workspace-{secrets.token_hex(8)}"
             memory, pids = (parent / name for parent in parents)
             with suppress(OSError):
@@ -120,7 +120,7 @@ async def new_cgroup() -> AsyncIterator[Cgroup | None]:
         yield cgroup
 
 
-def _parents() -> tuple[Path, Path] | None:
+def cgroup_parents() -> tuple[Path, Path] | None:
     """Find where this process may make cgroups, without freeing them from a limit that it is under."""
     (memory, *above), (pids, *_) = own_cgroups("memory"), own_cgroups("pids")
     if memory != pids:

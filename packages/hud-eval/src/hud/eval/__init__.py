@@ -12,6 +12,7 @@ __all__ = [
     "HostedRuntime",
     "Job",
     "LocalRuntime",
+    "NativeRuntime",
     "OracleAgent",
     "Provider",
     "Run",
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from hud.eval.kinds.harbor.oracle import OracleAgent
     from hud.eval.providers.docker import DockerRuntime
     from hud.eval.providers.local import LocalRuntime
+    from hud.eval.providers.native import NativeRuntime
     from hud.eval.providers.shared import Shared
     from hud.eval.providers.subprocess import SubprocessRuntime
     from hud.eval.providers.warm import Warm

@@ -11,6 +11,7 @@ __all__ = [
     "DockerRuntime",
     "HostedRuntime",
     "LocalRuntime",
+    "NativeRuntime",
     "Provider",
     "ProviderRequest",
     "Runtime",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from hud.eval.providers.base import BaseProvider
     from hud.eval.providers.docker import DockerBindMount, DockerRuntime
     from hud.eval.providers.local import LocalRuntime
+    from hud.eval.providers.native import NativeRuntime
     from hud.eval.providers.plugins import ProviderRequest
     from hud.eval.providers.router import serve_row
     from hud.eval.providers.shared import Shared

@@ -1,7 +1,7 @@
 """What the rollouts of one call to `run` have in common."""
 
 import logging
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -36,6 +36,11 @@ async def batch(opening: AbstractAsyncContextManager[object] | None = None) -> A
         finally:
             _shared.reset(token)
             await uninterrupted(shared.close())
+
+
+async def once_a_batch(key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
+    """Do `work` for the first who asks in a batch, and give its result to all."""
+    return await (shared.call(key, work) if (shared := _shared.get()) else work())
 
 
 @asynccontextmanager

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task, format_of
+
+if TYPE_CHECKING:
+    from hud.eval.containers.backend import Backends
 
 
 class TaskKind:
@@ -30,10 +33,14 @@ class TaskKind:
     def check(self, task: Task) -> None:
         """Raise `ValueError` for what every rollout of the row would fail on."""
 
-    async def prepare(self, task: Task) -> None:
+    def needs_docker(self, task: Task) -> str | None:
+        """Name what the row has that only Docker can run, if it has any such thing."""
+        return "a Compose project" if task.runtime_config and task.runtime_config.compose else None
+
+    async def prepare(self, task: Task, backends: "Backends") -> None:
         """Get what `open` would have to wait for."""
 
-    def open(self, task: Task) -> AbstractAsyncContextManager[Runtime]:
+    def open(self, task: Task, backends: "Backends") -> AbstractAsyncContextManager[Runtime]:
         """Start the environment of a row that is self-contained, and serve it."""
         raise NotImplementedError
 

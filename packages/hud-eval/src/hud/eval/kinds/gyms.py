@@ -18,8 +18,9 @@ from hud.protocol.runtime_config import RuntimeResources, network_rules
 from hud.protocol.task import Task
 
 if TYPE_CHECKING:
-    from hud.eval.docker.sandbox.network import Network
+    from hud.eval.containers.backend import Backends
     from hud.eval.kinds.gym.gym import Gym
+    from hud.eval.kinds.gym.images import Site
 
 
 class GymKind(TaskKind):
@@ -52,10 +53,14 @@ class GymKind(TaskKind):
                 f"{task.slug} has no evaluate, so nothing could grade it; add one, such as {self.example}"
             )
 
+    def needs_docker(self, task: Task) -> str | None:
+        is_remote = any(gym.location != "local" for gym in GymRow.model_validate(task.args).images)
+        return 'location="remote"' if is_remote else None
+
     @asynccontextmanager
-    async def open(self, task: Task) -> AsyncIterator[Runtime]:
-        from hud.eval.docker.sandbox.network import Network
-        from hud.eval.kinds.gym.images import authors_fault
+    async def open(self, task: Task, backends: "Backends") -> AsyncIterator[Runtime]:
+        from hud.eval.containers.network import Network
+        from hud.eval.kinds.gym.images import Site, authors_fault
         from hud.eval.kinds.gym.template import environment_of
         from hud.eval.kinds.serving import serving
 
@@ -65,7 +70,7 @@ class GymKind(TaskKind):
         network = Network([rules["agent"], rules["grading"]])
         async with AsyncExitStack() as stack:
             try:
-                gym = await stack.enter_async_context(self._start(row, task, network))
+                gym = await stack.enter_async_context(self._start(row, Site(task, network, backends)))
             except EnvironmentFailedError as error:
                 _explain_browser_steps(error, row)
                 raise
@@ -111,10 +116,10 @@ class GymKind(TaskKind):
             elif call.function == STOP_PROCESSES and call.args:
                 raise ValueError(f"{STOP_PROCESSES} takes no arguments")
 
-    def _start(self, row: GymRow, task: Task, network: "Network") -> "AbstractAsyncContextManager[Gym]":
+    def _start(self, row: GymRow, site: "Site") -> "AbstractAsyncContextManager[Gym]":
         from hud.eval.kinds.gym.custom import open_gym
 
-        return open_gym(row, task, network)
+        return open_gym(row, site)
 
 
 class WebGymKind(GymKind):
@@ -132,10 +137,10 @@ class WebGymKind(GymKind):
             )
         check_row(row)
 
-    def _start(self, row: GymRow, task: Task, network: "Network") -> "AbstractAsyncContextManager[Gym]":
+    def _start(self, row: GymRow, site: "Site") -> "AbstractAsyncContextManager[Gym]":
         from hud.eval.kinds.web_gym import open_gym
 
-        return open_gym(row, task, network)
+        return open_gym(row, site)
 
 
 def _explain_browser_steps(error: EnvironmentFailedError, row: GymRow) -> None:

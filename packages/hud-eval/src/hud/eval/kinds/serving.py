@@ -14,9 +14,9 @@ from hud._async.tasks import cancel_and_join
 from hud.environment.env import Environment
 from hud.environment.serving.server import bind
 from hud.eval.common.in_process import InProcessRuntime
-from hud.eval.docker.api.errors import ContainerLostError
-from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.network import Network
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import ContainerLostError
+from hud.eval.containers.network import Network
 from hud.protocol.runtime import Runtime
 
 TakeFiles: TypeAlias = Callable[[], dict[str, dict[str, Any]]]

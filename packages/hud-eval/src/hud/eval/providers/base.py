@@ -10,15 +10,18 @@ from contextlib import (
 )
 from inspect import isasyncgenfunction, isclass, iscoroutinefunction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hud._secrets import without_secrets
 from hud.agents.base import AgentFunction
-from hud.eval.kinds.rows import KINDS
+from hud.eval.kinds.rows import KINDS, kind_of
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
+
+if TYPE_CHECKING:
+    from hud.eval.containers.backend import Backend
 
 # The attributes of a provider that a job records, unless it describes itself.
 _DESCRIBED = ("source", "env", "url", "image", "image_id", "config", "runtime_config")
@@ -88,6 +91,20 @@ class BaseProvider(ABC):
     def default_resources(self) -> RuntimeResources | None:
         """Say what a rollout needs if its row does not, for Ray to set aside."""
         return _resources_of(self)
+
+
+class ContainerProvider(BaseProvider):
+    """A provider that starts the containers of gyms and Harbor's tasks itself."""
+
+    @abstractmethod
+    def _backend(self, host: str | None) -> "AbstractAsyncContextManager[Backend]":
+        """Give the batch's backend. `host` is a Docker engine that the row names."""
+
+
+async def prepare_row(provider: BaseProvider, task: Task) -> None:
+    """Get a row's images ahead of its rollouts, if this provider is known to need them on this machine."""
+    if isinstance(provider, ContainerProvider):
+        await kind_of(task).prepare(task, provider._backend)  # noqa: SLF001
 
 
 class Wrapper(BaseProvider):

@@ -5,32 +5,31 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Self, TypeVar
-
-from pydantic import BaseModel
+from typing import Any, Self
 
 from hud._secrets import secrets_in_container
 from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.common.once import RefCounted
+from hud.eval.containers.images.context import Build
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.network import PhasedNetwork, check_powers
+from hud.eval.containers.served import STARTUP_SECONDS
 from hud.eval.docker.api.endpoint import find_endpoint
 from hud.eval.docker.compose.document import read_document
 from hud.eval.docker.compose.project import check_services, served_project
 from hud.eval.docker.containers.resources import host_config
 from hud.eval.docker.containers.run_args import parse_run_args
-from hud.eval.docker.containers.served import STARTUP_SECONDS, served
+from hud.eval.docker.containers.served import served
 from hud.eval.docker.engine.engine import Engine, open_engine, shared_engine
-from hud.eval.docker.images.context import Build
-from hud.eval.docker.images.image import Image, get_image
+from hud.eval.docker.images.image import get_image
 from hud.eval.docker.sandbox.keeper import kept_network
-from hud.eval.docker.sandbox.network import PhasedNetwork, check_powers
 from hud.eval.providers.base import BaseProvider
+from hud.eval.providers.options import as_dict, build_of, check_port, checked_variables, config_over
 from hud.protocol.runtime import Runtime
-from hud.protocol.runtime_config import RuntimeConfig, network_rules, with_network_of
+from hud.protocol.runtime_config import RuntimeConfig, network_rules
 from hud.protocol.task import Task
 
 __all__ = ["DockerBindMount", "DockerRuntime"]
-
-M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -94,16 +93,14 @@ class DockerRuntime(BaseProvider):
                 "compose_service_socket is not provided: an environment that holds the engine's socket "
                 "has the engine's machine"
             )
-        if isinstance(port, bool) or not isinstance(port, int) or not 0 < port < 65_536:
-            raise ValueError(f"port is the number that the image serves on, not {port!r}")
-        self.port = port
+        self.port = check_port(port)
         self.runtime_config = None if runtime_config is None else RuntimeConfig.model_validate(runtime_config)
-        self.env_vars = _checked_variables(_as_dict("env_vars", env_vars))
+        self.env_vars = checked_variables(as_dict("env_vars", env_vars))
         self.bind_mounts = tuple(bind_mounts)
         self._request = parse_run_args(run_args)
         self.run_args = tuple(run_args)
         self._run_args_env_vars = dict(entry.split("=", 1) for entry in self._request.get("Env", ()))
-        self._build = _build_of(image, _as_dict("build_args", build_args))
+        self._build = build_of("DockerRuntime", image, as_dict("build_args", build_args))
         self.source = self._build.context if self._build else None
         self.image = None if self._build or image is None else str(image)
         # Of the image last got, for a job to record.
@@ -187,14 +184,7 @@ class DockerRuntime(BaseProvider):
 
     def _config_for(self, task: Task) -> RuntimeConfig:
         """The row's over this provider's, field by field. Raises for what can't be honoured."""
-        own, row = self.runtime_config or RuntimeConfig(), task.runtime_config or RuntimeConfig()
-        config = (row if row.image or row.compose else own).model_copy(
-            update={
-                "resources": _overlaid(own.resources, row.resources),
-                "limits": _overlaid(own.limits, row.limits),
-                **with_network_of(row, own).model_dump(include={"network", "grading_network"}),
-            }
-        )
+        config = config_over(self.runtime_config, task)
         if not (config.image or config.compose or self.image or self.source):
             raise UnsupportedConfigError(
                 f"{task.slug} names no image in its runtime_config, and DockerRuntime was given none"
@@ -245,40 +235,3 @@ class DockerRuntime(BaseProvider):
             ),
         ]
         return request
-
-
-def _overlaid(under: M | None, over: M | None) -> M | None:
-    if under is None or over is None:
-        return over or under
-    return under.model_copy(update={name: value for name, value in over if value is not None})
-
-
-def _build_of(image: str | os.PathLike[str] | None, args: Mapping[str, str]) -> Build | None:
-    if image is None or (isinstance(image, str) and not image.startswith((".", "/", "~"))):
-        if args:
-            raise ValueError("build_args are for a build context, such as DockerRuntime('./my-env')")
-        return None
-    path = Path(image).expanduser().resolve()
-    if not path.exists():
-        raise FileNotFoundError(f"there is no build context at {path}")
-    if path.suffix == ".py":
-        raise ValueError(f"DockerRuntime builds a folder that has a Dockerfile, so give it {path.parent}")
-    args = {name: str(value) for name, value in args.items()}
-    build = Build(path, args=args) if path.is_dir() else Build(path.parent, path.name, args=args)
-    build.dockerfile_path()
-    return build
-
-
-def _as_dict(name: str, given: Mapping[str, str] | None) -> dict[str, str]:
-    if given and not isinstance(given, Mapping):  # Not shown, since it may hold a secret.
-        raise TypeError(f"{name} is a dict, as in {{'NAME': 'value'}}, not {type(given).__name__}")
-    return dict(given or {})
-
-
-def _checked_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    for name, value in variables.items():
-        if not name or "=" in name:
-            raise ValueError("env_vars has a name that is empty or holds `=`")
-        if not isinstance(value, str):
-            raise TypeError(f"env_vars[{name!r}] is {type(value).__name__}, and must be text")
-    return dict(variables)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from hud._async.tasks import ManagedContext
 from hud._secrets import secrets_in
@@ -14,7 +14,7 @@ from hud.eval.common.batch import batch
 from hud.eval.common.circumstances import arranged
 from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.kinds.rows import KINDS, kind_of, names_its_environment, rows_to_start
-from hud.eval.providers.base import BaseProvider, as_provider
+from hud.eval.providers.base import BaseProvider, ContainerProvider, as_provider
 from hud.eval.providers.local import LocalRuntime
 from hud.eval.providers.subprocess import SubprocessRuntime
 from hud.protocol.errors import KnownFaultError
@@ -22,21 +22,29 @@ from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
 
+if TYPE_CHECKING:
+    from hud.eval.containers.backend import Backend
 
-class RowProvider(BaseProvider):
+
+class RowProvider(ContainerProvider):
     """The provider of the rows that name their own environment: a gym, an image or a Compose project."""
 
     task_kinds = tuple(KINDS)
 
     def __call__(self, task: Task) -> AbstractAsyncContextManager[Runtime]:
         if (kind := kind_of(task)).is_self_contained:
-            return kind.open(task)
+            return kind.open(task, self._backend)
         if not names_its_environment(task):
             raise _no_provider_for(task)
         # Imported here, so that other jobs don't wait for the `docker` package to load.
         from hud.eval.providers.docker import DockerRuntime
 
         return DockerRuntime()(task)
+
+    def _backend(self, host: str | None) -> "AbstractAsyncContextManager[Backend]":
+        from hud.eval.docker.backend import docker_backend
+
+        return docker_backend(host)
 
 
 class Router(BaseProvider):

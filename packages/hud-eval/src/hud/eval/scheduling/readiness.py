@@ -6,9 +6,9 @@ from contextlib import suppress
 from enum import Enum
 
 from hud._async.tasks import cancel_and_join
-from hud.eval.kinds.base import TaskKind
 from hud.eval.kinds.rows import kind_of
-from hud.eval.providers.router import Router, RowProvider
+from hud.eval.providers.base import prepare_row
+from hud.eval.providers.router import Router
 from hud.protocol.task import Task
 
 _MOST_AHEAD = 32
@@ -44,17 +44,16 @@ class Readiness:
         if key not in self._preparing:
             if len(self._preparing) >= _MOST_AHEAD:
                 return Standing.TOO_FAR_AHEAD
-            self._preparing[key] = asyncio.create_task(self._prepare(key, kind, task))
+            self._preparing[key] = asyncio.create_task(self._prepare(key, task))
         return Standing.PREPARING
 
     async def close(self) -> None:
         """Stop waiting for what is not ready."""
         await cancel_and_join(*self._preparing.values())
 
-    async def _prepare(self, key: Hashable, kind: TaskKind, task: Task) -> None:
+    async def _prepare(self, key: Hashable, task: Task) -> None:
         with suppress(Exception):  # The row's rollouts meet the same failure, and record it.
-            if isinstance(self._router.route(task), RowProvider):
-                await kind.prepare(task)
+            await prepare_row(self._router.route(task), task)
         self._ready.add(key)
         del self._preparing[key]
         self._on_ready()

@@ -22,12 +22,13 @@ from hud.eval.cli.inputs.images import run_on_engine
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.page import Page, count, one_line
 from hud.eval.cli.render.terminal import reserved_stdout, show_logs
-from hud.eval.docker.api.errors import EngineError
+from hud.eval.containers.errors import EngineError
+from hud.eval.containers.images import sdk
+from hud.eval.containers.images.context import Build
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.images.progress import OnProgress
 from hud.eval.docker.engine.engine import Engine, shared_engine
-from hud.eval.docker.images import sdk
-from hud.eval.docker.images.context import Build
-from hud.eval.docker.images.image import Image, get_image
-from hud.eval.docker.images.progress import OnProgress
+from hud.eval.docker.images.image import get_image
 from hud.eval.docker.images.pushing import is_image_name, push_image
 from hud.eval.docker.images.record import DEFAULT_PORT, LABEL, MOST_BYTES, Record, fingerprint
 from hud.eval.docker.images.sdk_build import sdk_for

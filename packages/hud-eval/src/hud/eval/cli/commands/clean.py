@@ -13,9 +13,9 @@ from hud._command_errors import BadInput, Failed
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.page import Page, count
 from hud.eval.cli.render.terminal import plain_errors
+from hud.eval.containers.errors import EngineError
 from hud.eval.docker.api.connection import connection_to
 from hud.eval.docker.api.endpoint import find_endpoint
-from hud.eval.docker.api.errors import EngineError
 from hud.eval.docker.cleanup.lease import LEASE
 from hud.eval.docker.cleanup.leftovers import WATCH_SECONDS, Holding, survey
 from hud.eval.docker.cleanup.ownership import DockerResource

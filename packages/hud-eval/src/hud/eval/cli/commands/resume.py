@@ -133,7 +133,9 @@ def command(
 def _runtime_of(placement: Settings) -> str:
     known = {"SubprocessRuntime": "local", "LocalRuntime": "inline", "Runtime": placement.get("url")}
     known |= dict.fromkeys(_OF_ROWS, "local")
+    known["NativeRuntime"] = None if placement.get("source") else "native"
     if image := placement.get("image"):
+        known["NativeRuntime"] = f"native://{image}"
         known["DockerRuntime"] = f"docker://{image}"
     if not (runtime := known.get(placement["name"])):
         raise BadInput("this job's provider was made in Python, so say where to run it with --runtime")
@@ -156,7 +158,7 @@ def _provider(runtime: str, env_file: str | None, settings: Settings, folder: Pa
             return Router()
         if len(sources) != 1:
             raise BadInput("this job names no one file to serve; give it with --env")
-    if env_file is None and len(sources) == 1 and scheme_of(runtime) not in ("tcp", "docker"):
+    if env_file is None and len(sources) == 1 and scheme_of(runtime) not in ("tcp", "docker", "native"):
         if not (source := locate(sources[0], folder)).exists():
             raise BadInput(f"the environment is no longer at {source}; say where it is with --env")
         env_file = str(source)

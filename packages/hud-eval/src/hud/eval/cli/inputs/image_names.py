@@ -15,8 +15,10 @@ def image_in(url: str | None) -> str | None:
 
 def runtime_for(source: str, runtime: str) -> str:
     """Return the runtime to use. An image's own rows run in that image, unless the user says otherwise."""
-    runtime = source if image_in(source) and runtime == "local" else runtime
+    if (own := image_in(source)) and runtime in ("local", "native"):
+        runtime = source if runtime == "local" else f"native://{own}"
+    image_in(runtime)
     # A job saves this, and may be resumed from another folder.
-    return (
-        f"{SCHEME}{Path(image).resolve()}" if (image := image_in(runtime) or "").startswith(".") else runtime
-    )
+    scheme, _, image = runtime.partition("://")
+    is_a_path = scheme in ("docker", "native") and image.startswith(".")
+    return f"{scheme}://{Path(image).resolve()}" if is_a_path else runtime

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from hud.clients.client import connect
+from hud.eval.containers.images.image import Image
 from hud.eval.docker.containers.container import running
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.engine.fetching import fetch_file
 from hud.eval.docker.images import rows_script
-from hud.eval.docker.images.image import Image
 from hud.eval.docker.images.record import Record, RecordedCapability, RecordedTemplate
 from hud.eval.providers.docker import DockerRuntime
 from hud.eval.task_files import read_rows

@@ -15,9 +15,9 @@ from hud.eval.cli.render.terminal import run_until_interrupted
 from hud.eval.common.batch import batch
 from hud.eval.common.circumstances import circumstances
 from hud.eval.common.signatures import Signature, find_signatures, signatures_of
-from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
+from hud.eval.containers.errors import EngineError, EngineUnreachableError
+from hud.eval.containers.images.image import Image
 from hud.eval.docker.engine.engine import Engine, shared_engine
-from hud.eval.docker.images.image import Image
 from hud.eval.docker.images.record import DEFAULT_PORT, Record, read_record
 from hud.eval.providers.docker import DockerRuntime
 from hud.eval.task_files import Rows

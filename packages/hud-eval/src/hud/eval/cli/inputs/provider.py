@@ -35,19 +35,24 @@ SERVING_A_FILE: dict[str, Callable[[str], BaseProvider]] = {
     "local": SubprocessRuntime,
     "inline": LocalRuntime,
 }
-_BUILT_IN = (*SERVING_A_FILE, "docker", "tcp", "ray")
+_BUILT_IN = (*SERVING_A_FILE, "docker", "native", "tcp", "ray")
 
 
 def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows) -> Router:
     """Make the provider that `runtime` names, and check every row against what will run it."""
     runtime = runtime_for(source, runtime)
-    is_built_in = runtime in (*SERVING_A_FILE, "docker") or runtime.startswith(("tcp://", "docker://"))
+    is_built_in = runtime in SERVING_A_FILE or scheme_of(runtime) in ("docker", "native")
+    is_built_in |= runtime.startswith("tcp://")
     if not is_built_in and scheme_of(runtime) not in (installed := installed_names()):
-        known = ", ".join(["local", "inline", "docker://IMAGE", "tcp://HOST:PORT", *installed])
+        known = ", ".join(
+            ["local", "inline", "docker://IMAGE", "native[://IMAGE]", "tcp://HOST:PORT", *installed]
+        )
         raise BadInput(f"--runtime is {known} or ray, not {runtime!r}")
     _check_each(rows, check_row)
     if not is_built_in:
         return _registered(runtime, source, env_file, rows)
+    if scheme_of(runtime) == "native":
+        return _natively(runtime, env_file, rows)
     steps = [step for task in rows.tasks for step in _steps(task)]
     if steps and not any(map(_needs_serving, steps)) and (env_file or runtime != "local"):
         raise _nothing_to_serve("--env" if env_file else "--runtime")
@@ -125,6 +130,16 @@ def _in_docker(runtime: str, rows: Rows, is_its: Callable[[Task], bool]) -> Prov
     provider = images.provider_for(runtime, steps)
     _check_each(rows, lambda step: images.check_against_image(step, provider), is_its)
     return provider
+
+
+def _natively(runtime: str, env_file: str | None, rows: Rows) -> Router:
+    from hud.eval.cli.inputs.native import native_provider
+
+    if env_file:
+        raise BadInput("--env names a file to serve, but --runtime native runs only images")
+    provider = native_provider(runtime)
+    _check_each(rows, provider.check_row)
+    return Router(provider)
 
 
 def _on_server(server: Runtime, rows: Rows) -> Provider:

@@ -16,8 +16,9 @@ from docker.transport.unixconn import UnixHTTPConnection, UnixHTTPConnectionPool
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
+from hud.eval.containers.errors import EngineUnreachableError
 from hud.eval.docker.api.endpoint import Endpoint
-from hud.eval.docker.api.errors import EngineUnreachableError, translated
+from hud.eval.docker.api.errors import translated
 from hud.eval.docker.api.ssh import SshLink, socket_folder, ssh_link
 from hud.eval.docker.api.threads import Call, note_response, own_streams
 

@@ -8,7 +8,7 @@ from docker.context import ContextAPI
 from docker.tls import TLSConfig
 from docker.utils import kwargs_from_env
 
-from hud.eval.docker.api.errors import EngineUnreachableError
+from hud.eval.containers.errors import EngineUnreachableError
 
 _DEFAULT_HOST = "unix:///var/run/docker.sock"
 

@@ -1,38 +1,8 @@
-"""What goes wrong with an engine, in words that name the cause."""
+"""Turning the errors of the `docker` package into ours."""
 
 from docker.errors import APIError
 
-from hud.protocol.errors import EnvironmentFailedError, Failure, InfrastructureError, KnownFaultError
-
-
-class EngineError(InfrastructureError):
-    """The engine refused or failed a request. `status` is its HTTP status, if it answered."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class EngineUnreachableError(EngineError):
-    """There is no engine, or this user may not use it."""
-
-
-class ImageNotFoundError(EngineError):
-    """The engine doesn't have the image, and could not pull it."""
-
-
-class ContainerLostError(KnownFaultError, InfrastructureError):
-    """A container was killed from outside, or for want of memory."""
-
-    fault = "infrastructure"
-
-
-class BuildFailedError(EnvironmentFailedError):
-    """A step of the author's Dockerfile failed."""
-
-    def __init__(self, failure: Failure, output: str = "") -> None:
-        super().__init__(failure, output)
-        self.__notes__ = [f"\nThe build's last output:\n{output}"] if output else []
+from hud.eval.containers.errors import EngineError, EngineUnreachableError
 
 
 def translated(error: Exception, host: str) -> EngineError:

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from hud._async.tasks import uninterrupted
 from hud._process import Program, find_program, supervised
-from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
+from hud.eval.containers.errors import EngineError, EngineUnreachableError
 from hud.protocol.errors import DaemonError
 
 _DEFAULT_SOCKET = "/var/run/docker.sock"

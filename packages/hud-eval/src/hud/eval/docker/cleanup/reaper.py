@@ -12,9 +12,9 @@ import time
 from contextlib import suppress
 
 from hud._async.tasks import cancel_and_join
+from hud.eval.containers.errors import EngineError
 from hud.eval.docker.api.connection import Connection, connection_to
 from hud.eval.docker.api.endpoint import Endpoint
-from hud.eval.docker.api.errors import EngineError
 from hud.eval.docker.api.ssh import socket_folder
 from hud.eval.docker.cleanup import lease, ownership
 from hud.eval.docker.cleanup.lifeline import CREATING, Orders

@@ -3,10 +3,10 @@
 import asyncio
 from typing import Any
 
-from hud.eval.docker.api.errors import ContainerLostError, EngineError
+from hud.eval.containers.errors import ContainerLostError, EngineError
+from hud.eval.containers.images.image import Image
 from hud.eval.docker.compose.service import COMPLETED, HEALTHY, STARTED, Service
 from hud.eval.docker.containers.container import Container
-from hud.eval.docker.images.image import Image
 from hud.protocol.errors import EnvironmentFailedError, Failure
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5

@@ -7,16 +7,16 @@ from functools import partial
 from typing import Any
 
 from hud._async.tasks import cancel_and_join
-from hud.eval.docker.api.errors import ContainerLostError, EngineError
+from hud.eval.containers.errors import ContainerLostError, EngineError
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.network import Network
 from hud.eval.docker.compose.document import MAIN, Document
 from hud.eval.docker.compose.member import Member
 from hud.eval.docker.compose.service import COMPLETED, HEALTHY, STARTED, Service
 from hud.eval.docker.compose.storage import Storage, copy_in
 from hud.eval.docker.containers.container import Container, created
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.image import Image
 from hud.eval.docker.sandbox.keeper import kept_network, name_servers
-from hud.eval.docker.sandbox.network import Network
 from hud.protocol.errors import EnvironmentFailedError, Failure
 
 _POLL_SECONDS = 0.1

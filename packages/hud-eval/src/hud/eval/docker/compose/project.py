@@ -11,15 +11,17 @@ from typing import Any
 
 from hud._async.deadline import Deadline, DeadlinePassedError
 from hud._async.tasks import cancel_and_join
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.network import Network, check_powers
+from hud.eval.containers.served import Served
 from hud.eval.docker.compose.document import MAIN, Document, read_document
 from hud.eval.docker.compose.members import Members
 from hud.eval.docker.compose.storage import Storage
-from hud.eval.docker.containers.served import Served, served
+from hud.eval.docker.containers.served import served
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.engine.network import own_network, subnets_of
-from hud.eval.docker.images.image import Image, get_image
+from hud.eval.docker.images.image import get_image
 from hud.eval.docker.options.values import ComposeError
-from hud.eval.docker.sandbox.network import Network, check_powers
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.runtime_config import ComposeProject, RuntimeConfig
 

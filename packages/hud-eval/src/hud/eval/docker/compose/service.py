@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hud.eval.containers.images.context import Build
 from hud.eval.docker.compose.mounts import File, Mount, project_path, read_grant, read_mount
 from hud.eval.docker.compose.variables import read_variables
-from hud.eval.docker.images.context import Build
 from hud.eval.docker.options import values
 from hud.eval.docker.options.flags import Fields
 from hud.eval.docker.options.table import BY_KEY

@@ -13,12 +13,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hud._async.tasks import uninterrupted
-from hud.eval.docker.api.errors import EngineError
+from hud.eval.containers.errors import EngineError
+from hud.eval.containers.images.image import Image
 from hud.eval.docker.compose.mounts import File, Mount
 from hud.eval.docker.compose.service import Service
 from hud.eval.docker.containers.container import Container, created
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.image import Image
 from hud.eval.docker.options.values import ComposeError
 
 _SEED = "/.hud-seed"

@@ -6,19 +6,17 @@ import signal
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from typing import Any
 
 from hud._async.tasks import uninterrupted
 from hud._process import Tail
 from hud._secrets import declare, secrets_in_container
-from hud.eval.docker.api.errors import EngineError
+from hud.eval.containers.errors import EngineError
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.running import PROCESS_LIMIT, Exit, Running
 from hud.eval.docker.api.threads import Call, own_streams
 from hud.eval.docker.containers.relay import relayed
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.image import Image
-
-PROCESS_LIMIT = 4096
 
 _LAST_WORDS_SECONDS = 2
 _PUBLISHING_SECONDS = 5
@@ -29,34 +27,7 @@ class NoQuotasError(EngineError):
     """The engine's storage driver can't limit a container's disk."""
 
 
-@dataclass(frozen=True)
-class Exit:
-    """`code` is None if the engine can't tell."""
-
-    code: int | None
-    is_out_of_memory: bool = False
-    detail: str = ""
-
-    @property
-    def is_past_own_limit(self) -> bool:
-        """Whether it ran out of the memory that it was allowed. With no limit, the machine ran out."""
-        return self.is_out_of_memory and bool(self.detail)
-
-    @property
-    def was_killed(self) -> bool:
-        return self.is_out_of_memory or self.code in (None, 128 + signal.SIGKILL, 128 + signal.SIGTERM)
-
-    def __str__(self) -> str:
-        if self.is_out_of_memory:
-            return f"the container was killed for running out of memory{self.detail}"
-        if self.code is None:
-            return f"the container was lost: {self.detail}"
-        if self.code - 128 in set(signal.Signals):
-            return f"the container was killed by {signal.Signals(self.code - 128).name}"
-        return f"the container exited with code {self.code}"
-
-
-class Container:
+class Container(Running):
     """Made by `created` or `running`. `name` does wherever the engine takes an id."""
 
     def __init__(self, engine: Engine, name: str) -> None:
@@ -92,28 +63,29 @@ class Container:
             yield local_port
 
     def output(self) -> str:
-        """The end of its stdout and stderr."""
         return self._tail.text()
 
     @property
     def exit(self) -> Exit | None:
-        """How it ended, once it has."""
         if self._watch is None or not self._watch.result.done():
             return None
         error = self._watch.result.exception()
         return Exit(None, detail=str(error)) if error else self._watch.result.result()
 
-    def exit_reason(self) -> str | None:
-        return str(self.exit) if self.exit else None
+    async def is_running(self) -> bool:
+        return bool((await self.inspect())["State"]["Running"])
+
+    async def own_names(self) -> list[str]:
+        facts = await self.inspect()
+        addresses = (it.get("IPAddress") for it in (facts["NetworkSettings"].get("Networks") or {}).values())
+        return list(filter(None, [facts["Config"].get("Hostname"), *addresses]))
 
     async def wait(self, seconds: float | None = None) -> Exit | None:
-        """Wait for its end, with all of its output. None if it still runs after `seconds`."""
         assert self._watch is not None, "it has not been started"
         await asyncio.wait([self._watch.result], timeout=seconds)
         return self.exit
 
     async def stop(self, seconds: float) -> Exit | None:
-        """Send SIGTERM and wait. None if it still runs after `seconds`."""
         if self.exit is None:
             with suppress(EngineError):  # It has just ended, or the wait will tell what is wrong.
                 await self.engine.call(self.engine.api.kill, self.name, "SIGTERM")

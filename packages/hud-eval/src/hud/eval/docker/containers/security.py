@@ -9,26 +9,16 @@ any whole /proc among the mounts, even one that no path leads to, and makes a ne
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from docker.utils import version_lt
 
 from hud.environment.isolation import REQUIRED
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.seccomp import profile
 from hud.eval.docker.containers.container import created
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.image import Image
 
-_SANDBOX_CALLS = [
-    *("clone", "unshare", "setns", "sethostname"),
-    *("mount", "mount_setattr", "umount2", "pivot_root"),
-    *("fsopen", "fsconfig", "fsmount", "move_mount", "open_tree"),
-]
-# Docker has withdrawn these since the profile that we build on. It leaves `socketcall`, whose arguments
-# seccomp can't read, to AppArmor, which we turn off.
-_WITHDRAWN_CALLS = {"io_uring_enter", "io_uring_register", "io_uring_setup", "socket", "socketcall"}
-# Every address family but AF_ALG (38) and AF_VSOCK (40).
-_SOCKET_FAMILIES = [("SCMP_CMP_LT", 38), ("SCMP_CMP_EQ", 39), ("SCMP_CMP_GT", 40)]
 # That of the engine whose profile and list we have.
 _KNOWN_API_VERSION = "1.41"
 
@@ -86,13 +76,4 @@ def with_isolation(body: Mapping[str, Any], masked: Sequence[str] = ()) -> dict[
 
 @functools.cache
 def _seccomp_profile() -> str:
-    profile = json.loads((Path(__file__).parent / "moby/seccomp.json").read_text())
-    # Left in, the rules that restrict `clone` would be merged with ours in a way that differs by runtime.
-    rules = [rule for rule in profile["syscalls"] if rule["names"] != ["clone"]]
-    for rule in rules:
-        rule["names"] = [name for name in rule["names"] if name not in _WITHDRAWN_CALLS]
-    for comparison, family in _SOCKET_FAMILIES:
-        condition = {"index": 0, "value": family, "op": comparison}
-        rules.append({"names": ["socket"], "action": "SCMP_ACT_ALLOW", "args": [condition]})
-    rules.append({"names": _SANDBOX_CALLS, "action": "SCMP_ACT_ALLOW"})
-    return json.dumps({**profile, "syscalls": rules}, separators=(",", ":"))
+    return json.dumps(profile(allows_sandboxes=True), separators=(",", ":"))

@@ -13,9 +13,9 @@ from hud._secrets import withdraw
 from hud.eval.common.batch import shared_by_batch
 from hud.eval.common.circumstances import circumstances
 from hud.eval.common.once import Once
+from hud.eval.containers.errors import EngineError, may_pass
 from hud.eval.docker.api.connection import Connection, connection_to
 from hud.eval.docker.api.endpoint import Endpoint, find_endpoint
-from hud.eval.docker.api.errors import EngineError, ImageNotFoundError
 from hud.eval.docker.api.ssh import socket_folder
 from hud.eval.docker.cleanup.lifeline import Lifeline
 from hud.eval.docker.cleanup.ownership import OWNER, labels_of
@@ -38,8 +38,8 @@ class Engine(Connection):
         super().__init__(connection.endpoint, connection.api, connection.ssh)
         self.labels = labels_of(owner)
         self._lifeline = Lifeline(self.endpoint, self.labels)
-        self._done_once = Once(_may_pass)
-        self.once = self._done_once.call
+        self.done_once = Once(may_pass)
+        self.once = self.done_once.call
 
     @property
     def is_local(self) -> bool:
@@ -64,7 +64,7 @@ class Engine(Connection):
         """Remove all that was made on the engine."""
         owner, is_clean = self.labels[OWNER], False
         try:
-            await self._done_once.close()
+            await self.done_once.close()
             if refusals := await sweep(self, owner):
                 raise EngineError("; ".join(refusals.values()))
             is_clean = True
@@ -95,7 +95,3 @@ async def open_engine(endpoint: Endpoint) -> AsyncIterator[Engine]:
         finally:
             withdraw(engine)
             await uninterrupted(engine.clean_up())
-
-
-def _may_pass(error: BaseException) -> bool:
-    return isinstance(error, EngineError) and not isinstance(error, ImageNotFoundError)

@@ -16,7 +16,7 @@ from docker.types import IPAMConfig, IPAMPool
 from hud._advice import warn_once
 from hud._async.deadline import deadlines_paused
 from hud._async.tasks import uninterrupted
-from hud.eval.docker.api.errors import EngineError
+from hud.eval.containers.errors import EngineError
 from hud.eval.docker.engine.engine import Engine
 
 BLOCK = "hud.block"

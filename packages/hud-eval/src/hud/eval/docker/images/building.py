@@ -10,17 +10,13 @@ from functools import partial
 from typing import Any
 
 from hud.eval.common.circumstances import circumstances
-from hud.eval.docker.api.errors import (
-    BuildFailedError,
-    EngineError,
-    EngineUnreachableError,
-)
+from hud.eval.containers.errors import BuildFailedError, EngineError, EngineUnreachableError
+from hud.eval.containers.images.context import DOCKERFILE_IN_ARCHIVE, Build, pack
+from hud.eval.containers.images.dockerfile import buildkit_syntax, platform_arguments
+from hud.eval.containers.images.platforms import parts_of
+from hud.eval.containers.images.progress import Layers, OnProgress, brief_progress
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.buildkit import build_with_buildx, find_buildx
-from hud.eval.docker.images.context import DOCKERFILE_IN_ARCHIVE, Build, pack
-from hud.eval.docker.images.dockerfile import buildkit_syntax, platform_arguments
-from hud.eval.docker.images.platforms import parts_of
-from hud.eval.docker.images.progress import Layers, OnProgress, brief_progress
 from hud.eval.docker.images.sdk_build import with_sdk
 from hud.protocol.errors import Failure
 

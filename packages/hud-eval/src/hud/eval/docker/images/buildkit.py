@@ -12,9 +12,9 @@ from pathlib import Path
 
 from hud._async.tasks import in_thread
 from hud._process import supervised, temp_dir
-from hud.eval.docker.api.errors import EngineError
+from hud.eval.containers.errors import EngineError
+from hud.eval.containers.images.context import DOCKERFILE_IN_ARCHIVE, Build, pack
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.context import DOCKERFILE_IN_ARCHIVE, Build, pack
 
 _POLL_SECONDS = 0.05
 _STEP = re.compile(r"#\d+ \[(?:\S+ +)?(\d+/\d+)\] (.*)")

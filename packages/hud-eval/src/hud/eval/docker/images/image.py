@@ -1,41 +1,17 @@
 """Getting an image: by its name, or from a build context."""
 
-import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from hud._async.tasks import in_thread
 from hud.eval.common.circumstances import circumstances
-from hud.eval.docker.api.errors import (
-    EngineError,
-    EngineUnreachableError,
-    ImageNotFoundError,
-)
+from hud.eval.containers.errors import EngineError, EngineUnreachableError, ImageNotFoundError
+from hud.eval.containers.images.context import Build, digest_of
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.images.platforms import parts_of
+from hud.eval.containers.images.progress import Layers, OnProgress, brief_progress
+from hud.eval.containers.images.turns import in_turn
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.images.building import IS_ABSENT, build_image
-from hud.eval.docker.images.context import Build, pack
-from hud.eval.docker.images.platforms import parts_of
-from hud.eval.docker.images.progress import Layers, OnProgress, brief_progress
-from hud.eval.docker.images.turns import in_turn
-
-
-@dataclass(frozen=True)
-class Image:
-    """An image that the engine has, with Docker's `config` for it.
-
-    Run it by `id`, which stays the same through a batch even if `name` is moved.
-    """
-
-    name: str
-    id: str
-    config: Mapping[str, Any] = field(repr=False, compare=False)
-    architecture: str = field(default="", repr=False, compare=False)
-
-    @property
-    def labels(self) -> Mapping[str, str]:
-        return self.config.get("Labels") or {}
 
 
 async def get_image(
@@ -82,7 +58,7 @@ async def _get(
         layers.note(event)
 
     try:
-        async with in_turn(engine, name, seconds):
+        async with in_turn(engine.done_once, name, seconds):
             await engine.follow(
                 lambda: engine.api.pull(name, stream=True, decode=True, platform=platform), note
             )
@@ -109,20 +85,13 @@ async def _build(
     engine: Engine, build: Build, on_progress: OnProgress | None, seconds: float | None
 ) -> Image:
     async def work() -> Image:
-        async with in_turn(engine, build.context or build.tag, seconds):
+        async with in_turn(engine.done_once, build.context or build.tag, seconds):
             return await _made(engine, await build_image(engine, build, on_progress))
 
     # Many tasks of a set have folders that are alike.
-    if seconds and (digest := await in_thread(lambda: _digest_of(build))):
+    if seconds and (digest := await in_thread(lambda: digest_of(build))):
         return await engine.once((Build, digest, build.tag, build.network, seconds), work)
     return await work()
-
-
-def _digest_of(build: Build) -> str | None:
-    """Give None for a context that can't be read, which the build reports."""
-    with suppress(OSError, ValueError), tempfile.TemporaryFile() as archive:
-        return pack(build, archive)
-    return None
 
 
 async def _made(engine: Engine, name: str) -> Image:

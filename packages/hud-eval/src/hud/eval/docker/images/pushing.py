@@ -5,9 +5,9 @@ from typing import Any
 
 from docker.utils import parse_repository_tag
 
-from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
+from hud.eval.containers.errors import EngineError, EngineUnreachableError
+from hud.eval.containers.images.progress import OnProgress, brief_progress
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.progress import OnProgress, brief_progress
 
 _HOST = r"(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"

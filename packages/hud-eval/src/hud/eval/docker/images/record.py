@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hud.eval.common.signatures import Signature
+from hud.eval.containers.images.image import Image
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.image import Image
 
 logger = logging.getLogger("hud.eval")
 

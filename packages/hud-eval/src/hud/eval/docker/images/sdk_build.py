@@ -13,12 +13,12 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from hud._async.tasks import uninterrupted
-from hud.eval.docker.api.errors import BuildFailedError, EngineError
+from hud.eval.containers.errors import BuildFailedError, EngineError
+from hud.eval.containers.images.context import Build
+from hud.eval.containers.images.sdk import NoWheelError, sdk_files, wants_sdk
+from hud.eval.containers.images.wheels import origin
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.engine.fetching import fetch_file
-from hud.eval.docker.images.context import Build
-from hud.eval.docker.images.sdk import NoWheelError, sdk_files, wants_sdk
-from hud.eval.docker.images.wheels import origin
 from hud.protocol.errors import Failure
 
 # Builds an image, and gives its id.

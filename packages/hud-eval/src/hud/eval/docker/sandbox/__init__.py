@@ -3,7 +3,6 @@
 Only the guest is copied in: a static program (crates/hud-guest) that runs the image's command.
 """
 
-from hud.eval.docker.sandbox.container import AttachedContainer
 from hud.eval.docker.sandbox.starting import attached
 
-__all__ = ["AttachedContainer", "attached"]
+__all__ = ["attached"]

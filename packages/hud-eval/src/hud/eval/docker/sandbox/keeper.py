@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from typing import Any
 
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.network import Network
 from hud.eval.docker.containers.container import Container
 from hud.eval.docker.engine.engine import Engine
 from hud.eval.docker.engine.fetching import fetch_file
-from hud.eval.docker.images.image import Image
-from hud.eval.docker.sandbox.network import Network
-from hud.eval.docker.sandbox.starting import Extras, attached
+from hud.eval.docker.sandbox.starting import Extras, attached, container_of
 
 # The fields that the engine takes only from the container that owns a network.
 _FIELDS = ("Hostname", "Domainname", "MacAddress", "ExposedPorts", "NetworkingConfig")
@@ -47,11 +47,11 @@ async def kept_network(
     async with attached(
         engine, image, host_config=own_host, is_fenced=False, network=network, extras=extras
     ) as owner:
-        host["NetworkMode"] = f"container:{owner.container.name}"
+        host["NetworkMode"] = f"container:{container_of(owner).name}"
         host["CapDrop"] = [*host.get("CapDrop", ()), "NET_RAW"]  # A raw socket passes any firewall.
         variables = dict(it.partition("=")[::2] for it in rest.get("Env", ()))
         variables |= {} if is_internal else network.variables
-        yield owner.container, rest | {"HostConfig": host, "Env": list(map("=".join, variables.items()))}
+        yield container_of(owner), rest | {"HostConfig": host, "Env": list(map("=".join, variables.items()))}
 
 
 async def name_servers(engine: Engine, image: Image, host_config: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -65,7 +65,7 @@ async def name_servers(engine: Engine, image: Image, host_config: Mapping[str, A
 
     async def find() -> list[str]:
         async with attached(engine, image, is_fenced=False, extras=Extras(_IDLE)) as probe:
-            return _servers_in(await fetch_file(engine, probe.container.name, "/etc/resolv.conf"))
+            return _servers_in(await fetch_file(engine, container_of(probe).name, "/etc/resolv.conf"))
 
     return {"Dns": await engine.once(name_servers, find)}
 

@@ -5,7 +5,7 @@ import os
 import tarfile
 from pathlib import Path
 
-from hud.eval.docker.api.errors import EngineError
+from hud.eval.containers.errors import EngineError
 from hud.eval.docker.engine.engine import Engine
 from hud.transport._native import guest_program
 

@@ -1,22 +1,20 @@
 """Starting an image's container with the guest as its first process."""
 
 import asyncio
-import secrets
-import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 from hud._advice import warn_once
-from hud.eval.docker.api.errors import ContainerLostError, EngineError
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import EngineError
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.limits import Limits
+from hud.eval.containers.network import Network
+from hud.eval.containers.plan import Plan, check_command, check_running
 from hud.eval.docker.containers.container import Container, NoQuotasError, created
 from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.image import Image
-from hud.eval.docker.sandbox.container import AttachedContainer, failure
-from hud.eval.docker.sandbox.limits import Limits
-from hud.eval.docker.sandbox.network import Network
 from hud.eval.docker.sandbox.program import PLAN, PROGRAM, archive_of, program_for
 from hud.sandbox.wire import GuestAddress, encode
 
@@ -24,8 +22,6 @@ from hud.sandbox.wire import GuestAddress, encode
 _PORT = 65535
 _GUEST_SECONDS = 120
 _POLL_SECONDS = 0.005
-# These work only as process 1, so the guest steps aside for them.
-_INITS = ("init", "s6-svscan", "systemd")
 
 
 @dataclass(frozen=True)
@@ -64,18 +60,16 @@ async def attached(
     With `beside`, it shares that one's ports and `network`. While it `is_fenced`, its servers answer
     only on its loopback.
     """
-    token, port = secrets.token_hex(16), _PORT - next(beside.companions) if beside else _PORT
+    port = _PORT - next(beside.companions) if beside else _PORT
     is_fenced, extras = is_fenced and not beside, extras or Extras()
     image = replace(image, config={**image.config, **extras.request})
-    argv = [*(image.config.get("Entrypoint") or ()), *(image.config.get("Cmd") or ())]
-    variables = dict(it.partition("=")[::2] for it in image.config.get("Env") or ()) | dict(env or {})
-    variables |= network.variables if network else {}
+    variables = image.variables | dict(env or {}) | (network.variables if network else {})
     network = network if network and network.is_ruled and not beside else None
-    is_init = bool(argv) and PurePosixPath(argv[0]).name in _INITS
-    user = image.config.get("User") or ""
-    program, limits = await program_for(engine), await Limits.of(engine, host_config or {})
-    config = {**extras.request} | _config(
-        variables, {**limits.defaults(), **(host_config or {})}, beside, is_fenced or bool(network)
+    program, limits = await program_for(engine), await _limits_of(engine, host_config or {})
+    defaults = {"Memory": limits.default_memory, "MemorySwap": -1} if limits.default_memory else {}
+    folder = {"WorkingDir": image.config["WorkingDir"]} if image.config.get("WorkingDir") else {}
+    config = {**folder, **extras.request} | _config(
+        variables, {**defaults, **(host_config or {})}, beside, is_fenced or bool(network)
     )
 
     async with AsyncExitStack() as stack:
@@ -90,16 +84,17 @@ async def attached(
             del config["HostConfig"]["StorageOpt"]
             has_quota = False
             container = await stack.enter_async_context(created(engine, image, config, ports=ports))
-        plan = encode(token, port, not beside, is_fenced, is_init, "HOME" in variables, user, argv)
         # The watch on the disk must not empty a file of the host's.
         is_bound = any(
             it["Type"] == "bind" and not it["ReadOnly"] for it in config["HostConfig"].get("Mounts", ())
         )
-        plan += encode(limits.storage_mb or 0, has_quota or is_bound, extras.private, bool(network))
+        firewall = b""
         if network:
             published = (it.partition("/")[0] for it in config["HostConfig"].get("PortBindings", ()))
-            plan += network.plan([*ports, *map(int, published)], is_internal=extras.is_internal)
-        await engine.call(engine.api.put_archive, container.name, "/", archive_of(program, plan))
+            firewall = network.plan([*ports, *map(int, published)], is_internal=extras.is_internal)
+        plan = Plan(image, variables, limits.storage_mb, has_quota or is_bound, extras.private, firewall)
+        archive = archive_of(program, encode(port, not beside, is_fenced) + plan.encoded())
+        await engine.call(engine.api.put_archive, container.name, "/", archive)
         if extras.prepare:
             await extras.prepare(container)
         await container.start()
@@ -107,12 +102,28 @@ async def attached(
             way = beside.guest.route("dial", port)
         else:
             way = "127.0.0.1", await _reach(container, stack), []
-        sandbox = AttachedContainer(container, image, GuestAddress(way, token), variables, argv, limits)
+        sandbox = AttachedContainer(container, image, GuestAddress(way, plan.token), variables, limits)
         sandbox.withholds_net_admin = is_fenced or bool(network)
         await _greet(sandbox)
         if network and not extras.is_internal:
             await stack.enter_async_context(network.keeping(sandbox))
         yield sandbox
+
+
+def container_of(sandbox: AttachedContainer) -> Container:
+    """Give the engine's container of a sandbox that `attached` has started."""
+    assert isinstance(sandbox.container, Container)
+    return sandbox.container
+
+
+async def _limits_of(engine: Engine, host_config: Mapping[str, Any]) -> Limits:
+    info = await engine.info()
+    size = (host_config.get("StorageOpt") or {}).get("size")
+    return Limits(
+        host_config.get("Memory", 0) >> 20 or None,
+        size and int(size.removesuffix("M")),
+        info.get("MemTotal", 0) if info.get("MemoryLimit") else 0,
+    )
 
 
 def _config(
@@ -129,7 +140,7 @@ def _config(
         "CapDrop": [*given.get("CapDrop", ()), "NET_RAW"],
     }
     if beside:
-        host["NetworkMode"] = f"container:{beside.container.name}"
+        host["NetworkMode"] = f"container:{container_of(beside).name}"
     return {
         "Entrypoint": [PROGRAM, "start", PLAN],
         "Cmd": [],
@@ -145,7 +156,7 @@ async def _reach(container: Container, stack: AsyncExitStack) -> int:
     try:
         return await stack.enter_async_context(container.reach(_PORT))
     except EngineError:
-        _check_running(container)
+        check_running(container)
         raise
 
 
@@ -153,29 +164,15 @@ async def _greet(sandbox: AttachedContainer) -> None:
     try:
         async with asyncio.timeout(_GUEST_SECONDS):
             while (status := await sandbox.try_status()) is None:
-                _check_running(sandbox.container)
+                check_running(sandbox.container)
                 await asyncio.sleep(_POLL_SECONDS)
     except TimeoutError:
         raise EngineError(
             f"the container of {sandbox.image.name} did not answer in {_GUEST_SECONDS} s"
         ) from None
-    if status.unstarted:
-        raise failure(
-            "OSError", f"{_command(sandbox.argv)} could not be run: {status.unstarted}", sandbox.output()
-        )
+    check_command(sandbox, status)
     if status.unfenced:
         warn_once(
             "servers in attached containers that listen on every address are open to this engine's other "
             f"containers and users, since its kernel refused a routing rule: {status.unfenced}"
         )
-
-
-def _check_running(container: Container) -> None:
-    if end := container.exit:
-        if end.was_killed:
-            raise ContainerLostError(str(end))
-        raise failure("ContainerExited", f"{end} as it started", container.output())
-
-
-def _command(argv: Sequence[str]) -> str:
-    return f"the image's command ({shlex.join(argv)[:200]})"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from hud._async.tasks import in_thread
-from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.gym import Artifact, ChangedFiles
 from hud.sandbox.agent_files import MAX_BYTES, MAX_ENTRIES, LeftOut
 from hud.sandbox.changes import changes_in, size_of, starting_point

@@ -10,7 +10,7 @@ from typing import Any
 from hud._advice import warn_once
 from hud._async.deadline import Deadline, DeadlinePassedError
 from hud._async.tasks import cancel_and_join, uninterrupted
-from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.eval.kinds.gym.sources import BOOTSTRAP, PackageFiles, inside_sources, package_in
 from hud.protocol.errors import EnvironmentFailedError, Failure, GraderUnavailableError, suggest
 from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym
@@ -40,7 +40,7 @@ async def running_controller(
     """
     usable: list[str] = []
     too_old: list[str] = []
-    pythons, files = await sandbox.which(_PYTHONS), await package_in(gym, sandbox.container.engine)
+    pythons, files = await sandbox.which(_PYTHONS), await package_in(gym)
     for python in pythons:
         async with _started(sandbox, python, seconds) as controller:
             reply = await controller.load(files)

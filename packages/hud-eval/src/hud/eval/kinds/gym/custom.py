@@ -2,25 +2,23 @@
 
 from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from hud._advice import warn_once
-from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.container import failure
-from hud.eval.docker.sandbox.network import Network
-from hud.eval.docker.sandbox.screen import find_screen, vnc_ports
-from hud.eval.docker.sandbox.shell import serving_shell
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import failure
+from hud.eval.containers.screen import find_screen, vnc_ports
+from hud.eval.containers.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
-from hud.eval.kinds.gym.images import resources_of, running_gym, startup_seconds
+from hud.eval.kinds.gym.images import Site, resources_of, running_gym, startup_seconds
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.gym.suite import GymSuite
 from hud.graders.suite.clean_copy import twins_disk_mb
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, KnownFaultError
 from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym, GymRow
-from hud.protocol.task import Task
 from hud.sandbox.wire import RefusedError
 
 
@@ -29,8 +27,7 @@ class _Started:
     """A running custom gym. `served` are its ports that were open before the agent began."""
 
     row: GymRow
-    task: Task
-    network: Network
+    site: Site
     capabilities: Sequence[Capability]
     containers: Sequence[AttachedContainer]
     controller: Controller | None
@@ -75,18 +72,18 @@ class _Started:
     async def evaluate(self, call: Call, answer: Any) -> object:
         if call.function == SUITE:
             suite = GymSuite(call, self.row.images[0])
-            return await suite.grade(self.containers[0], partial(_twin, self.row, self.task, self.network))
+            return await suite.grade(self.containers[0], partial(_twin, self.row, self.site))
         assert self.controller is not None
         return await self.controller.evaluate(call, answer)
 
 
 @asynccontextmanager
-async def open_gym(row: GymRow, task: Task, network: Network) -> AsyncIterator[_Started]:
+async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_Started]:
     """Start the row's image, wait for its ports and screen, and serve a shell in it."""
-    gym, seconds, controller = row.gym, startup_seconds(task), None
+    gym, seconds, controller = row.gym, startup_seconds(site.task), None
     assert isinstance(gym, CustomGym)
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(running_gym(gym, task, network))
+        sandbox = await stack.enter_async_context(running_gym(gym, site))
         # First, since a controller may connect to its app as it is imported.
         ports = await _open_ports(sandbox, gym, seconds)
         screen = await find_screen(sandbox, seconds, may_wait=gym.ports is None)
@@ -96,26 +93,26 @@ async def open_gym(row: GymRow, task: Task, network: Network) -> AsyncIterator[_
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, own)
         shell = await stack.enter_async_context(serving_shell(sandbox))
-        yield _Started(
-            row, task, network, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served
-        )
+        yield _Started(row, site, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
 
 
 @asynccontextmanager
-async def _twin(row: GymRow, task: Task, network: Network) -> AsyncIterator[AttachedContainer]:
+async def _twin(row: GymRow, site: Site) -> AsyncIterator[AttachedContainer]:
     """Start another container of the gym, set up as the agent's was."""
-    gym, seconds, own = row.images[0], startup_seconds(task), network.afresh()
-    if (resources := resources_of(gym, task)) and resources.storage_mb:
+    gym, seconds, own = row.images[0], startup_seconds(site.task), site.network.afresh()
+    if (resources := resources_of(gym, site.task)) and resources.storage_mb:
         resources = resources.model_copy(update={"storage_mb": twins_disk_mb(resources.storage_mb)})
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(running_gym(gym, task, own, resources=resources))
+        sandbox = await stack.enter_async_context(
+            running_gym(gym, replace(site, network=own), resources=resources)
+        )
         await _open_ports(sandbox, gym, seconds)
         if row.setup:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, [])
             for call in row.setup:
                 await controller.set_up(call)
-        await own.change(network.rule, "grading")
+        await own.change(site.network.rule, "grading")
         await sandbox.spare_running_processes()
         yield sandbox
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.capability import Capability
 from hud.protocol.errors import KnownFaultError
 from hud.protocol.gym import Call

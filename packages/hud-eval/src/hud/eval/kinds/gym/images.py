@@ -3,20 +3,28 @@
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from hud.eval.docker.containers.resources import host_config as limits_for
-from hud.eval.docker.engine.engine import shared_engine
-from hud.eval.docker.images.context import Build
-from hud.eval.docker.images.image import get_image
-from hud.eval.docker.sandbox import AttachedContainer, attached
-from hud.eval.docker.sandbox.network import Network
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.backend import Backends
+from hud.eval.containers.images.context import Build
+from hud.eval.containers.network import Network
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
 
 _STARTUP_SECONDS = 120.0
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one rollout's containers run: its row, their rules, and what starts them."""
+
+    task: Task
+    network: Network
+    backends: Backends
 
 
 def startup_seconds(task: Task) -> float:
@@ -46,8 +54,7 @@ def check_gym(gym: CustomGym) -> None:
 @asynccontextmanager
 async def running_gym(
     gym: CustomGym,
-    task: Task,
-    network: Network,
+    site: Site,
     beside: AttachedContainer | None = None,
     resources: RuntimeResources | None = None,
 ) -> AsyncIterator[AttachedContainer]:
@@ -55,11 +62,11 @@ async def running_gym(
     with authors_fault():
         check_gym(gym)
     source = gym.image_or_build_context
-    config = limits_for(resources or (gym.resources if beside else resources_of(gym, task)))
-    async with shared_engine(_engine_host(gym)) as engine:
-        image = await get_image(engine, Build(source) if isinstance(source, Path) else source)
-        async with attached(
-            engine, image, env=_variables(gym), host_config=config, beside=beside, network=network
+    resources = resources or (gym.resources if beside else resources_of(gym, site.task))
+    async with site.backends(_engine_host(gym)) as backend:
+        image = await backend.image(Build(source) if isinstance(source, Path) else source)
+        async with backend.attached(
+            image, env=_variables(gym), resources=resources, beside=beside, network=site.network
         ) as sandbox:
             if gym.ports is not None:
                 sandbox.ports = gym.ports

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from hud.environment.workspace.limits.watch import MachineExhaustedError
-from hud.eval.docker.containers.container import PROCESS_LIMIT
-from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.limits import Shortages
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.limits import Shortages
+from hud.eval.containers.running import PROCESS_LIMIT
 from hud.eval.kinds.gym.controller import Controller
 from hud.protocol.errors import AgentFaultError, InfrastructureError, KnownFaultError
 

@@ -1,11 +1,12 @@
 """The Python that is sent into a container: ours, and a controller that lies in the build context."""
 
+import asyncio
 import base64
 import functools
 import stat
 from pathlib import Path
 
-from hud.eval.docker.engine.engine import Engine
+from hud.eval.common.batch import once_a_batch
 from hud.eval.kinds.gym.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
@@ -39,11 +40,11 @@ def inside_sources() -> bytes:
     return b"".join(string((folder / f"{name}.py").read_bytes()) for name in _INSIDE)
 
 
-async def package_in(gym: CustomGym, engine: Engine) -> PackageFiles | None:
+async def package_in(gym: CustomGym) -> PackageFiles | None:
     """Read the build context's package, once a batch, so that an edit can't mix two graders' rewards."""
     if not isinstance(context := gym.image_or_build_context, Path):
         return None
-    return await engine.once((package_in, context), lambda: engine.call(_read_package, context))
+    return await once_a_batch((package_in, context), lambda: asyncio.to_thread(_read_package, context))
 
 
 def _read_package(context: Path) -> PackageFiles:

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from hud._async.tasks import in_thread
-from hud.eval.docker.api.errors import ContainerLostError
-from hud.eval.docker.images.context import Build, is_sent
-from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import ContainerLostError
+from hud.eval.containers.images.context import Build, is_sent
 from hud.eval.kinds.gym.incidents import GymIncidents, GymLimitError
 from hud.graders.suite.authors_folders import hidden_files
 from hud.graders.suite.suite import Suite

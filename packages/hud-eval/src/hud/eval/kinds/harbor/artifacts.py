@@ -9,18 +9,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hud._async.tasks import in_thread
 from hud.environment.serving import archive
-from hud.eval.docker.api.errors import EngineError, EngineUnreachableError
-from hud.eval.docker.containers.container import Container
+from hud.eval.containers.errors import EngineError, EngineUnreachableError
 from hud.eval.kinds.gym.artifacts import make_links
 from hud.eval.kinds.harbor.config import MAIN, Artifact, Collect
 from hud.eval.kinds.harbor.containers import ROOT, Containers, ending_of
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
 from hud.sandbox.folder import Change, Item, Listing, Walk, copy_of
 from hud.sandbox.guest_folder import GuestFolder
+
+if TYPE_CHECKING:
+    from hud.eval.docker.containers.container import Container
 
 logger = logging.getLogger("hud.eval")
 
@@ -89,7 +91,7 @@ async def take_artifacts(
     return taken
 
 
-def _sidecar(containers: Containers, service: str) -> Container | None:
+def _sidecar(containers: Containers, service: str) -> "Container | None":
     return containers.members.container_of(service) if containers.members and service != MAIN else None
 
 
@@ -145,7 +147,7 @@ async def _from_main(
 
 
 async def _from_sidecar(
-    sidecar: Container, source: PurePosixPath, artifact: Artifact, folder: Path
+    sidecar: "Container", source: PurePosixPath, artifact: Artifact, folder: Path
 ) -> LeftOut:
     def fetch() -> LeftOut:
         with tempfile.TemporaryFile() as file:

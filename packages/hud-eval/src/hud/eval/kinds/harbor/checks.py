@@ -1,6 +1,5 @@
 """Refusing, before anything runs, a task that is incomplete, asks too much, or needs what we lack."""
 
-from hud.eval.docker.compose.project import check_services
 from hud.eval.kinds.harbor.config import MAIN, Step
 from hud.eval.kinds.harbor.folder import COMPOSE, DOCKERFILE, Definition, TaskFolder
 from hud.eval.kinds.harbor.rules import Rules
@@ -37,6 +36,8 @@ def _check_definition(definition: Definition, trust: Trust, rules: list[Rule]) -
     if document.gateway.name != MAIN or not document.gateway.networks:
         raise ValueError(f"its service {MAIN!r} has a network_mode, which is not supported")
     if any(rule != PUBLIC for rule in rules):
+        from hud.eval.docker.compose.project import check_services
+
         check_services(document)
     return set(document.services)
 

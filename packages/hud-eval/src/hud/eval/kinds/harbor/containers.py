@@ -5,24 +5,20 @@ import shlex
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hud._advice import warn_once
 from hud._async.tasks import in_thread
-from hud.eval.docker.compose.document import Document
-from hud.eval.docker.compose.members import Members
-from hud.eval.docker.compose.project import around_main, images_of, in_time, merged
-from hud.eval.docker.containers.resources import host_config
-from hud.eval.docker.engine.engine import Engine
-from hud.eval.docker.images.context import Build
-from hud.eval.docker.images.image import Image, get_image
-from hud.eval.docker.sandbox import AttachedContainer, attached
-from hud.eval.docker.sandbox.container import failure
-from hud.eval.docker.sandbox.network import Network
-from hud.eval.docker.sandbox.starting import Extras
-from hud.eval.kinds.harbor.config import MAIN, HealthCheck
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.backend import Backend
+from hud.eval.containers.errors import failure
+from hud.eval.containers.images.context import Build
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.network import Network
+from hud.eval.kinds.harbor.command import keep_alive
+from hud.eval.kinds.harbor.config import HealthCheck
 from hud.eval.kinds.harbor.folder import DOCKERFILE, Definition
 from hud.eval.kinds.harbor.trust import Trust
 from hud.protocol.errors import DaemonError
@@ -31,10 +27,12 @@ from hud.sandbox.base import ProcessResult
 from hud.sandbox.folder import Change, copy_of
 from hud.sandbox.guest_folder import GuestFolder
 
+if TYPE_CHECKING:
+    from hud.eval.docker.compose.members import Members
+
 ROOT = "0:0"
 
 _LOGS = [PurePosixPath("logs", name) for name in ("agent", "artifacts", "verifier")]
-_SLEEP = ["sh", "-c", "sleep infinity"]
 _ENTRYPOINT_SECONDS = 10
 _POLL_SECONDS = 0.02
 _SHOWN_CHARACTERS = 4000
@@ -55,7 +53,7 @@ class Containers:
 
     main: AttachedContainer
     shell: str
-    members: Members | None
+    members: "Members | None"
     network: Network
 
     async def run(
@@ -96,16 +94,19 @@ class Containers:
 class Starter:
     """Starts the containers of one rollout. `resources` are the row's, which replace the task's."""
 
-    def __init__(self, engine: Engine, trust: Trust, resources: RuntimeResources | None) -> None:
-        self._engine, self._trust, self._resources = engine, trust, resources
+    def __init__(self, backend: Backend, trust: Trust, resources: RuntimeResources | None) -> None:
+        self.backend, self._trust, self._resources = backend, trust, resources
 
     async def image(self, definition: Definition) -> Image:
         """Get all the images of a definition, and give that of `main`."""
         seconds = definition.settings.build_timeout_sec
         if definition.has_compose:
-            return (await images_of(self._engine, self._trust.document(definition), seconds))[MAIN]
+            # Imported here, so that other tasks don't wait for the `docker` package to load.
+            from hud.eval.kinds.harbor.project import main_image
+
+            return await main_image(self.backend, self._trust.document(definition), seconds)
         source = definition.settings.docker_image or Build(definition.folder, DOCKERFILE)
-        return await get_image(self._engine, source, seconds=seconds)
+        return await self.backend.image(source, seconds)
 
     @asynccontextmanager
     async def running(
@@ -113,18 +114,24 @@ class Starter:
     ) -> AsyncIterator[Containers]:
         """Yield once they are healthy. With `has_own_files`, a prebuilt image is given the folder's files."""
         image, settings = await self.image(definition), definition.settings
-        request = {
-            "Env": [f"{name}={value}" for name, value in self._trust.variables(settings.env).items()],
-            "HostConfig": await self._limits(self._resources or settings.resources),
-        } | ({"WorkingDir": settings.workdir} if settings.workdir else {})
+        variables, workdir = self._trust.variables(settings.env), settings.workdir
+        resources = await self._limits(self._resources or settings.resources)
         async with AsyncExitStack() as stack:
             if definition.has_compose:
-                document = self._trust.document(definition)
-                containers = await self._project(
-                    stack, document, request, network, settings.build_timeout_sec
-                )
+                from hud.eval.kinds.harbor.project import main_request, starting_project
+
+                document, seconds = self._trust.document(definition), settings.build_timeout_sec
+                request = main_request(variables, resources, workdir)
+                starting = starting_project(self.backend, document, request, network, seconds, stack)
+                async with starting as (main, members, check):
+                    containers = await _ready(main, members, network, image.config.get("Healthcheck"), check)
             else:
-                containers = await self._main(stack, image, request, None, network)
+                config = {**image.config, **({"WorkingDir": workdir} if workdir else {})}
+                image = replace(image, config=config | keep_alive({}, image))
+                main = await stack.enter_async_context(
+                    self.backend.attached(image, env=variables, resources=resources, network=network)
+                )
+                containers = await _ready(main, None, network, image.config.get("Healthcheck"))
             await containers.put([Change("folder", it, mode=0o777) for it in _LOGS])
             is_bare = not (definition.has_compose or definition.has_dockerfile)
             if has_own_files and is_bare and definition.folder.is_dir():
@@ -132,73 +139,26 @@ class Starter:
             await containers.until_healthy(settings.healthcheck)
             yield containers
 
-    async def _project(
-        self,
-        stack: AsyncExitStack,
-        document: Document,
-        request: dict[str, Any],
-        network: Network,
-        seconds: float,
-    ) -> Containers:
-        members = await stack.enter_async_context(around_main(self._engine, document, 0, network))
-        ends = time.monotonic() + seconds
-        try:
-            with in_time(members, ends, seconds, "build_timeout_sec"):
-                request = merged(await members.request_for(document.services[MAIN], has_guest=True), request)
-                containers = await self._main(stack, members.main.image, request, members, network)
-                await members.until_ready()
-        except Exception:
-            if members.failure and members.culprit:
-                raise members.failure from None
-            raise
-        # The task may be to stop a sidecar.
-        members.disable_fail_fast()
-        return containers
-
-    async def _main(
-        self,
-        stack: AsyncExitStack,
-        image: Image,
-        given: dict[str, Any],
-        members: Members | None,
-        network: Network,
-    ) -> Containers:
-        request = dict(given)
-        host, variables = request.pop("HostConfig"), dict(it.partition("=")[::2] for it in request.pop("Env"))
-        # With no entrypoint to run it, the guest itself keeps the container up.
-        has_entrypoint = any(request.get("Entrypoint", image.config.get("Entrypoint")) or ())
-        request.setdefault("Cmd", _SLEEP if has_entrypoint else [])
-        request |= {} if has_entrypoint else {"Entrypoint": []}
-        extras = Extras(request, members.prepare_main if members else None)
-        main = await stack.enter_async_context(
-            attached(
-                self._engine,
-                image,
-                env=variables,
-                host_config=host,
-                is_fenced=not members,
-                network=network,
-                extras=extras,
-            )
-        )
-        if not (shell := await main.shell()):
-            raise failure("NoShell", f"{image.name} has neither bash nor sh")
-        containers = Containers(main, shell, members, network)
-        await _until_started(main)
-        await containers.until_healthy(
-            _dockers_check(image.config.get("Healthcheck"), given.get("Healthcheck"))
-        )
-        return containers
-
-    async def _limits(self, resources: RuntimeResources) -> dict[str, Any]:
+    async def _limits(self, resources: RuntimeResources) -> RuntimeResources:
         update: dict[str, Any] = {}
         if resources.gpu and resources.gpu.type:
             warn_once("Docker gives whichever GPUs its machine has, so a task's gpu_types are not checked")
             update["gpu"] = resources.gpu.model_copy(update={"type": None})
-        if resources.cpu and resources.cpu > (most := (await self._engine.info())["NCPU"]):
+        if resources.cpu and resources.cpu > (most := await self.backend.processors()):
             warn_once(f"some tasks ask for more than this engine's {most} processors, and get those")
             update["cpu"] = most
-        return host_config(resources.model_copy(update=update))
+        return resources.model_copy(update=update)
+
+
+async def _ready(
+    main: AttachedContainer, members: "Members | None", network: Network, *checks: Mapping[str, Any] | None
+) -> Containers:
+    if not (shell := await main.shell()):
+        raise failure("NoShell", f"{main.image.name} has neither bash nor sh")
+    containers = Containers(main, shell, members, network)
+    await _until_started(main)
+    await containers.until_healthy(_dockers_check(*checks))
+    return containers
 
 
 def ending_of(result: ProcessResult) -> str:

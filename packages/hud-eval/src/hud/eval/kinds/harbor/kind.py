@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hud._secrets import secrets_in_variables
 from hud.eval.common.errors import UnsupportedConfigError
@@ -11,6 +12,9 @@ from hud.protocol.harbor import HarborRow
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
+
+if TYPE_CHECKING:
+    from hud.eval.containers.backend import Backends
 
 
 class HarborKind(TaskKind):
@@ -42,20 +46,26 @@ class HarborKind(TaskKind):
         except ValueError as error:
             raise ValueError(f"{task.slug} can't run: {error}") from None
 
-    async def prepare(self, task: Task) -> None:
+    def needs_docker(self, task: Task) -> str | None:
+        from hud.eval.kinds.harbor.folder import TaskFolder
+
+        definitions = TaskFolder(Path(task.args["path"])).definitions()
+        return "a Compose project" if any(it.has_compose for it in definitions) else None
+
+    async def prepare(self, task: Task, backends: "Backends") -> None:
         from hud.eval.kinds.harbor.trial import get_images
 
         self.check(task)
-        await get_images(task)
+        await get_images(task, backends)
 
     @asynccontextmanager
-    async def open(self, task: Task) -> AsyncIterator[Runtime]:
+    async def open(self, task: Task, backends: "Backends") -> AsyncIterator[Runtime]:
         from hud.eval.kinds.gym.images import authors_fault
         from hud.eval.kinds.harbor.trial import serving_trial
 
         with authors_fault():
             self.check(task)
-        async with serving_trial(task) as runtime:
+        async with serving_trial(task, backends) as runtime:
             yield runtime
 
     def grading_files(self, path: Path) -> list[Path]:

@@ -17,8 +17,8 @@ from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
 from hud._async.tasks import cancel_and_join
-from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.container import failure
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import failure
 from hud.eval.kinds.harbor.config import McpServer
 from hud.eval.kinds.harbor.containers import Containers
 from hud.eval.kinds.harbor.trust import Trust

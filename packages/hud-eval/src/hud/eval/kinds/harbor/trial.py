@@ -11,10 +11,10 @@ from hud._secrets import Secrets, secrets_in_variables
 from hud.environment import Turn
 from hud.environment.env import Environment
 from hud.environment.internals import internals_of
-from hud.eval.docker.engine.engine import shared_engine
-from hud.eval.docker.sandbox.container import failure
-from hud.eval.docker.sandbox.network import Network
-from hud.eval.docker.sandbox.shell import serving_shell
+from hud.eval.containers.backend import Backends
+from hud.eval.containers.errors import failure
+from hud.eval.containers.network import Network
+from hud.eval.containers.shell import serving_shell
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.harbor.artifacts import take_artifacts
 from hud.eval.kinds.harbor.config import Step
@@ -37,24 +37,27 @@ _SOLUTION = PurePosixPath("solution")
 _NO_LIMIT_SECONDS = 10**9
 
 
-async def get_images(task: Task) -> None:
+async def get_images(task: Task, backends: Backends) -> None:
     """Build or pull all that a row which has been checked will run."""
     row = HarborRow.model_validate(task.args)
-    async with shared_engine() as engine:
+    async with backends(None) as backend:
         for definition in TaskFolder(row.path).definitions():
-            await Starter(engine, Trust(row), None).image(definition)
+            await Starter(backend, Trust(row), None).image(definition)
 
 
 @asynccontextmanager
-async def serving_trial(task: Task) -> AsyncIterator[Runtime]:
+async def serving_trial(task: Task, backends: Backends) -> AsyncIterator[Runtime]:
     """Start the containers of a row that has been checked, and serve its one template."""
     row = HarborRow.model_validate(task.args)
     folder, trust = TaskFolder(row.path), Trust(row)
     rules = Rules(folder, task.runtime_config)
     network = Network(rules.of_environment())
     async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(shared_engine())
-        starter = Starter(engine, trust, task.runtime_config.resources if task.runtime_config else None)
+        backend = await stack.enter_async_context(backends(None))
+        for step in folder.steps:
+            backend.check_user(step.agent.user)
+            backend.check_user(step.verifier.user)
+        starter = Starter(backend, trust, task.runtime_config.resources if task.runtime_config else None)
         containers = await stack.enter_async_context(starter.running(folder.environment, network))
         scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
         verifier = await stack.enter_async_context(aclosing(Verifier(folder, trust, rules, starter, scratch)))

@@ -9,10 +9,9 @@ from pathlib import Path, PurePosixPath
 from hud._async.tasks import in_thread
 from hud._process import Tail
 from hud.environment.grading_time import within_the_grade
-from hud.eval.docker.api.errors import ContainerLostError
-from hud.eval.docker.sandbox.container import failure
-from hud.eval.docker.sandbox.network import Network
-from hud.eval.docker.sandbox.private import with_private_folders
+from hud.eval.containers.backend import Backend
+from hud.eval.containers.errors import ContainerLostError, failure
+from hud.eval.containers.network import Network
 from hud.eval.kinds.harbor.artifacts import Taken
 from hud.eval.kinds.harbor.config import Step
 from hud.eval.kinds.harbor.containers import ROOT, Containers, Starter
@@ -54,7 +53,7 @@ class Verifier:
 
     async def run_shared(self, step: Step, containers: Containers, logs: Path) -> Rewards:
         """Run the tests where the agent worked, and save their logs in a new folder."""
-        async with _out_of_reach(containers, self._kept_on) as beside:
+        async with _out_of_reach(containers, self._starter.backend, self._kept_on) as beside:
             await beside.put([*_CLEARING, *await self._tests(step, [self._images_tests])])
             await containers.network.change(self._rules.tests(step), "grading")
             rewards = await self._run(step, beside, logs)
@@ -119,14 +118,16 @@ def with_script(layers: Sequence[Path], top: PurePosixPath, script: str) -> Iter
 
 
 @asynccontextmanager
-async def _out_of_reach(containers: Containers, owner: AsyncExitStack) -> AsyncIterator[Containers]:
+async def _out_of_reach(
+    containers: Containers, backend: Backend, owner: AsyncExitStack
+) -> AsyncIterator[Containers]:
     """Give where to run tests so that no process which is still running can read them or write their logs."""
     if (await containers.main.status()).is_alone:
         yield containers
         return
     await containers.put(_CLEARING)
     try:
-        starting = with_private_folders(containers.main, [f"/{_TESTS}", f"/{_LOGS}"])
+        starting = backend.with_private_folders(containers.main, [f"/{_TESTS}", f"/{_LOGS}"])
         yield replace(containers, main=await owner.enter_async_context(starting))
     except ContainerLostError as loss:
         await containers.main.status()  # It raises if the engine has lost both.

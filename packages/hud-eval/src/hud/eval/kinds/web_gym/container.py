@@ -12,7 +12,7 @@ from hud.environment.browser.session import BrowserOptions, BrowserSession, runn
 from hud.environment.browser.settling import SCREEN_PACE
 from hud.environment.desktop.options import DesktopOptions
 from hud.environment.desktop.session import DesktopSession, running_desktop
-from hud.eval.docker.sandbox import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError, InfrastructureError
 from hud.protocol.gym import CustomGym

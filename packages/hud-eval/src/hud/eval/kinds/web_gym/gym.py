@@ -7,11 +7,10 @@ from typing import Any
 
 from hud._async.tasks import ManagedContext, cancel_and_join
 from hud.environment.browser.devtools import PageError
-from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.container import failure
-from hud.eval.docker.sandbox.network import Network
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import failure
 from hud.eval.kinds.gym.controller import PACKAGE, Controller
-from hud.eval.kinds.gym.images import running_gym, startup_seconds
+from hud.eval.kinds.gym.images import Site, running_gym, startup_seconds
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.web_gym.calls import CONTROLLER_PREFIX, built_in
 from hud.eval.kinds.web_gym.container import ContainerBrowser, browser_gym, browser_in
@@ -21,7 +20,6 @@ from hud.eval.kinds.web_gym.steps import EVALUATIONS, SETUPS, Step
 from hud.protocol.capability import Capability
 from hud.protocol.errors import KnownFaultError, suggest
 from hud.protocol.gym import BROWSER, Call, GymRow
-from hud.protocol.task import Task
 
 
 class _WebGym:
@@ -110,18 +108,17 @@ class _WebGym:
 
 
 @asynccontextmanager
-async def open_gym(row: GymRow, task: Task, network: Network) -> AsyncIterator[_WebGym]:
+async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_WebGym]:
     """Start a row's browser and services, and wait until all of them listen."""
-    seconds, visited = startup_seconds(task), ports_in(row.setup)
+    seconds, visited = startup_seconds(site.task), ports_in(row.setup)
     async with AsyncExitStack() as stack:
         allowed = {*visited, *(port for service in row.services for port in service.ports or ())}
-        first = await stack.enter_async_context(running_gym(browser_gym(row.services), task, network))
+        first = await stack.enter_async_context(running_gym(browser_gym(row.services), site))
         # The browser starts while the services do.
         starting = ManagedContext(browser_in(first, allowed, seconds))
         stack.push_async_callback(starting.close)
         services = [
-            await stack.enter_async_context(running_gym(it, task, network, beside=first))
-            for it in row.services
+            await stack.enter_async_context(running_gym(it, site, beside=first)) for it in row.services
         ]
         assign_ports(services, visited)
         await _until_listening(services, seconds)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from urllib.parse import urlsplit
 
-from hud.eval.docker.sandbox import AttachedContainer
-from hud.eval.docker.sandbox.container import failure
+from hud.eval.containers.attached import AttachedContainer
+from hud.eval.containers.errors import failure
 from hud.eval.kinds.gym.controller import Controller, NoControllerError, running_controller
 from hud.eval.kinds.web_gym.container import PORTS
 from hud.protocol.errors import DaemonError

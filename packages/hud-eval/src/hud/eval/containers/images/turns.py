@@ -5,8 +5,8 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from hud.eval.docker.api.errors import BuildFailedError
-from hud.eval.docker.engine.engine import Engine
+from hud.eval.common.once import Once
+from hud.eval.containers.errors import BuildFailedError
 from hud.protocol.errors import Failure
 
 _VARIABLE = "HUD_MAX_BUILDS"
@@ -14,9 +14,9 @@ _USUAL = 4
 
 
 @asynccontextmanager
-async def in_turn(engine: Engine, subject: object, seconds: float | None) -> AsyncIterator[None]:
+async def in_turn(once: Once, subject: object, seconds: float | None) -> AsyncIterator[None]:
     """Wait until few enough others are being made. From then, the block may take `seconds`."""
-    async with await engine.once(in_turn, _new_turns):
+    async with await once.call(in_turn, _new_turns):
         try:
             async with asyncio.timeout(seconds) as limit:
                 yield

@@ -1,10 +1,8 @@
 """An attached container's limits on memory and disk, and what its guest reports of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
-
-from hud.eval.docker.engine.engine import Engine
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -33,27 +31,16 @@ class Shortages:
 
 @dataclass(frozen=True)
 class Limits:
-    """The limits that the author set, and the memory of the engine's machine, or 0 if it can set none."""
+    """The limits that the author set, and the memory of the backend's machine, or 0 if it can set none."""
 
     memory_mb: int | None
     storage_mb: int | None
     machine_bytes: int
 
-    @classmethod
-    async def of(cls, engine: Engine, host_config: Mapping[str, Any]) -> Self:
-        info = await engine.info()
-        size = (host_config.get("StorageOpt") or {}).get("size")
-        return cls(
-            host_config.get("Memory", 0) >> 20 or None,
-            size and int(size.removesuffix("M")),
-            info.get("MemTotal", 0) if info.get("MemoryLimit") else 0,
-        )
-
-    def defaults(self) -> dict[str, Any]:
-        """Give the `HostConfig` that keeps a container with no limit from taking the whole machine."""
-        if self.memory_mb or not self.machine_bytes:
-            return {}
-        return {"Memory": self.machine_bytes * 9 // 10, "MemorySwap": -1}
+    @property
+    def default_memory(self) -> int:
+        """The bytes that keep a container with no limit from taking the whole machine, or else 0."""
+        return 0 if self.memory_mb else self.machine_bytes * 9 // 10
 
     def is_cause_of_kills(self, shortages: Shortages) -> bool:
         """Whether the container had reached its limit, or held half of the machine's memory."""

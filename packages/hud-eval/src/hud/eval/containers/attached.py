@@ -11,13 +11,13 @@ from typing import Any, Self
 
 from hud._async.tasks import cancel_and_join
 from hud._process import Tail
-from hud.eval.docker.api.errors import ContainerLostError
-from hud.eval.docker.containers.container import Container
-from hud.eval.docker.images.image import Image
-from hud.eval.docker.sandbox.limits import Limits, Shortages
+from hud.eval.containers.errors import ContainerLostError, failure
+from hud.eval.containers.images.image import Image
+from hud.eval.containers.limits import Limits, Shortages
+from hud.eval.containers.running import Running
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
-from hud.protocol.errors import EnvironmentFailedError, Failure
+from hud.protocol.errors import EnvironmentFailedError
 from hud.protocol.relayed import RelayedCapability
 from hud.sandbox.guest import GuestSandbox
 from hud.sandbox.wire import Field, GuestAddress, RefusedError
@@ -25,11 +25,6 @@ from hud.sandbox.wire import Field, GuestAddress, RefusedError
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
 _CROWDED_SECONDS = 20
-
-
-def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
-    """Make the error for something that is the image's fault, with the container's output."""
-    return EnvironmentFailedError(Failure(kind, message), output)
 
 
 @dataclass
@@ -71,7 +66,7 @@ class Status:
 
 
 class AttachedContainer(GuestSandbox):
-    """A container whose first process is the guest. `attached` makes one.
+    """A container whose first process is the guest. A `Backend` makes one.
 
     Commands run as the image's user, in its folder. Whatever finds that the container has gone raises
     `ContainerLostError`.
@@ -79,18 +74,17 @@ class AttachedContainer(GuestSandbox):
 
     def __init__(
         self,
-        container: Container,
+        container: Running,
         image: Image,
         guest: GuestAddress,
         env: Mapping[str, str],
-        argv: Sequence[str],
         limits: Limits,
     ) -> None:
         self.container = container
         self.image = image
         self.guest = guest
         self.env = env
-        self.argv = argv
+        self.argv = image.argv
         exposed = (port.partition("/") for port in image.config.get("ExposedPorts") or ())
         self.ports = sorted(
             int(port) for port, _, kind in exposed if port.isdecimal() and kind in ("tcp", "")

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from hud.environment.workspace.ssh_server import serving_ssh
-from hud.eval.docker.sandbox.container import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.capability import Capability
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from hud._advice import warn_once
-from hud.eval.docker.sandbox.container import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.capability import Capability
 
 _PORTS = range(5900, 6000)

@@ -5,13 +5,15 @@ import io
 import os
 import re
 import tarfile
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from hud.eval.docker.images.dockerignore import files_to_send
-from hud.eval.docker.images.sdk import FOLDER as SDK_FOLDER
+from hud.eval.containers.images.dockerignore import files_to_send
+from hud.eval.containers.images.sdk import FOLDER as SDK_FOLDER
 
 DOCKERFILE_IN_ARCHIVE = ".hud.Dockerfile"
 
@@ -90,6 +92,13 @@ def pack(build: Build, into: IO[bytes]) -> str:
                     digest.update(chunk)
     into.seek(0)
     return digest.hexdigest()
+
+
+def digest_of(build: Build) -> str | None:
+    """Give what `pack` does, or None for a context that can't be read, which the build reports."""
+    with suppress(OSError, ValueError), tempfile.TemporaryFile() as archive:
+        return pack(build, archive)
+    return None
 
 
 def add_files(archive: tarfile.TarFile, files: Mapping[str, bytes | Path]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network
 from typing import Any
 
-from hud.eval.docker.sandbox.container import AttachedContainer
+from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.errors import InfrastructureError
 from hud.protocol.network import PUBLIC, NetworkPhase, Refusal, Rule
 from hud.sandbox.network.proxy import Proxy, serving_proxy
@@ -50,6 +50,11 @@ class Network:
         return any(rule != PUBLIC for rule in self._rules)
 
     @property
+    def is_ever_public(self) -> bool:
+        """Whether any of the rules lets a container reach out by itself."""
+        return PUBLIC in self._rules
+
+    @property
     def has_proxy(self) -> bool:
         """Whether any of the rules is a list."""
         return any(rule.mode == "allow" for rule in self._rules)
@@ -67,12 +72,18 @@ class Network:
         """Give the same rules, from the first, for other containers of the rollout."""
         return Network(self._rules, self.refusals)
 
-    def plan(self, ports: Sequence[int], *, is_internal: bool) -> bytes:
-        """Give the end of a guest's plan. The servers on `ports` may answer whoever reaches them."""
+    def plan(self, ports: Sequence[int], *, is_internal: bool = False, is_routeless: bool = False) -> bytes:
+        """Give the end of a guest's plan. The servers on `ports` may answer whoever reaches them.
+
+        Every route of a container that `is_routeless` leads to its loopback.
+        """
         # A subnet's first address is the engine's machine.
         peers = [str(address) for subnet in self.subnets for address in (subnet[2], subnet[-2])]
+        peers += ["127.0.0.0", "127.255.255.255"] if is_routeless else []
         proxy_port = PORT if self.has_proxy and not is_internal else 0
-        return encode(list(map(str, ports)), peers, is_internal or self.rule != PUBLIC, proxy_port)
+        return encode(
+            list(map(str, ports)), peers, is_routeless, is_internal or self.rule != PUBLIC, proxy_port
+        )
 
     @asynccontextmanager
     async def keeping(self, sandbox: AttachedContainer) -> AsyncIterator[None]:
@@ -81,7 +92,7 @@ class Network:
             kept = _Kept(sandbox, None)
             if self.has_proxy:
                 # Its own name and addresses are known only now.
-                sandbox.default_env = self._variables_for(_own_names(await sandbox.container.inspect()))
+                sandbox.default_env = self._variables_for(await sandbox.container.own_names())
                 serving = serving_proxy(sandbox, self.refusals, has_peers=bool(self.subnets))
                 kept.proxy = await stack.enter_async_context(serving)
                 await kept.proxy.keep(self.rule, is_open=self.rule == PUBLIC)
@@ -126,11 +137,6 @@ class PhasedNetwork(Network):
 
     async def enter(self, phase: NetworkPhase) -> None:
         await self.change(self._by_phase[phase], phase)
-
-
-def _own_names(facts: Mapping[str, Any]) -> list[str]:
-    addresses = (it.get("IPAddress") for it in (facts["NetworkSettings"].get("Networks") or {}).values())
-    return list(filter(None, [facts["Config"].get("Hostname"), *addresses]))
 
 
 def check_powers(host_config: Mapping[str, Any], who: str) -> None:

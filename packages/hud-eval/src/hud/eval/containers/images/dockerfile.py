@@ -1,10 +1,11 @@
-"""What in a Dockerfile the classic builder lacks. On some engines it builds a wrong image, with no error."""
+"""Reading a Dockerfile: its bases, and what the classic builder lacks and may get wrong with no error."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 _PLATFORM_ARGUMENT = r"(?:TARGET|BUILD)(?:PLATFORM|OS|ARCH|VARIANT)"
 _FLAGS = re.compile(r"(?:--\S+\s+)*")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)")
 _CLASSIC_FLAGS = ("--from", "--chown")
 _HEREDOC = re.compile(r"""(?:^|\s)\d*<<-?\s*(["']?)([\w.-]+)\1""")
 
@@ -31,6 +32,22 @@ def platform_arguments(text: str) -> set[str]:
         word for instruction, rest in _instructions(text) if instruction == "ARG" for word in rest.split()
     )
     return {word for word in declared if re.fullmatch(_PLATFORM_ARGUMENT, word)}
+
+
+def base_images(text: str, args: Mapping[str, str]) -> list[str]:
+    """Name the images that a Dockerfile builds on or copies from, given the build's arguments."""
+    values, stages, names = dict[str, str](), {"scratch"}, list[str]()
+    for instruction, rest in _instructions(text):
+        if instruction == "ARG" and not names:
+            for name, _, default in (it.partition("=") for it in rest.split()):
+                values[name] = args.get(name, default.strip("\"'"))
+        elif instruction == "FROM":
+            base, *alias = _FLAGS.sub("", rest, count=1).split()
+            names.append(_VARIABLE.sub(lambda it: values.get(it[1] or it[3]) or it[2] or "", base))
+            stages.update(it.lower() for it in alias[1:] if it.lower() != base)
+        else:
+            names += re.findall(r"from=([^\s,]+)", _FLAGS.findall(rest)[0])
+    return [it for it in dict.fromkeys(names) if it and it.lower() not in stages and not it.isdecimal()]
 
 
 def _instructions(text: str) -> Iterator[tuple[str, str]]:

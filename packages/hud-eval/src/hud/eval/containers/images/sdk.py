@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from hud.eval.docker.images import wheels
+from hud.eval.containers.images import wheels
 
 FOLDER = ".hud-sdk"
 

@@ -1,0 +1,1 @@
+"""What to build or pull, whichever backend does it."""

@@ -1,0 +1,1 @@
+"""Containers that this machine's kernel runs with no daemon. docs/internals/native.md describes them."""

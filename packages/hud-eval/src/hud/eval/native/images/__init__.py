@@ -1,0 +1,1 @@
+"""Getting images, and the cache of their unpacked layers."""
