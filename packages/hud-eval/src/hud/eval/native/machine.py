@@ -24,12 +24,12 @@ _TUN = "/dev/net/tun"
 _HELPERS = {
     "slirp4netns": [
         *("--configure", "--mtu=65520", "--disable-host-loopback", "--enable-sandbox", "--enable-seccomp"),
-        *("--ready-fd=3", "--netns-type=path", "/proc/{pid}/ns/net", "tap0"),
+        *("--ready-fd=3", "--netns-type=path", "/proc/{pid}/ns/net", "eth0"),
     ],
     "pasta": [
         *("--foreground", "--quiet", "--config-net", "--ipv4-only", "--no-map-gw", "--runas=0"),
         *("-t", "none", "-u", "none", "-T", "none", "-U", "none", "--dns-forward", NAME_SERVER),
-        *("--address=10.0.2.100", "--netmask=24", "--gateway=10.0.2.2"),
+        *("--ns-ifname=eth0", "--address=10.0.2.100", "--netmask=24", "--gateway=10.0.2.2"),
         *("--pid=/proc/self/fd/3", "--netns=/proc/{pid}/ns/net"),
     ],
 }
@@ -134,7 +134,8 @@ def explained(failure: str, cache: Path) -> str:
 
 def _as_themselves(name: str) -> tuple[int, ...]:
     ranges = (line.split() for line in read(f"/proc/self/{name}").splitlines())
-    return tuple(int(it) for first, _, count in ranges for it in (first, first, count))
+    # Programs take a map of every id for a sign that they are in no user namespace.
+    return tuple(it for first, _, count in ranges for it in (int(first), int(first), min(int(count), 2**31)))
 
 
 def _subordinate(file: str) -> tuple[int, int] | None:

@@ -78,6 +78,8 @@ class Builder:
             await self._bring_local_bases()
             options = [f"--build-arg={name}={value}" for name, value in build.all_args().items()]
             options += [f"--target={build.target}"] if build.target else []
+            # Older versions of crun refuse a machine that has cgroups of both versions.
+            options += [f"--runtime={runc}"] if (runc := find_program("runc")) else []
             await self._buildah(
                 *("build", "--layers", "--format=docker", "--force-rm", "--pull=false", "--http-proxy=false"),
                 *("--isolation=rootless", "--network=host", f"--dns={NAME_SERVER}", *options),
@@ -148,6 +150,8 @@ class Builder:
         lines = output.strip().splitlines()[-_LINES_KEPT:] or [f"buildah exited with code {code}"]
         step = next((it for it in reversed(output.splitlines()) if re.match(r"(\[\S+\] )?STEP \d+", it)), "")
         message = f"building {self._subject} failed{step and f' at {step[:200]}'}: {lines[-1][:1000]}"
+        if refusal := next((it for it in lines if it.startswith("error running container: ")), None):
+            raise MachineLacksError(f"buildah can't run a step here, and may need runc: {refusal}")
         if not step or ": FROM " in step:  # The registry of its base may be back later.
             raise EngineError(message)
         raise BuildFailedError(Failure("BuildFailed", message), "\n".join(lines))
