@@ -13,6 +13,7 @@ from tests.support.programs import ROOT
 SUITES = {
     "tunnels": 7,
     "rollouts": 5,
+    "workspaces": 5,
     "desktop": 5,
     "jobs": 5,
     "containers": 3,
