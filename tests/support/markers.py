@@ -71,6 +71,7 @@ _BY_ID = {
         "viewer/",
         # These start many interpreters or sandboxes.
         "capabilities/test_workspace_limits.py",
+        "capabilities/test_workspace_seeds.py",
         "capabilities/test_workspace_shell.py",
         "eval/test_fork_server.py",
         "eval/test_importing.py",

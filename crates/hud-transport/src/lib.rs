@@ -26,6 +26,8 @@ mod relays;
 pub mod reply;
 mod route;
 mod runtime;
+#[cfg(feature = "python")]
+mod stamp;
 
 pub use forwarder::Forwarder;
 pub use handoff::ControlConnection;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::path::PathBuf;
 
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -216,6 +217,15 @@ fn guest_file() -> PyResult<RawFd> {
     Ok(file.into_raw_fd())
 }
 
+/// A folder's digest, the time of its last change, its number of entries, and their bytes.
+#[pyfunction]
+fn stamp_folder(py: Python<'_>, folder: PathBuf) -> PyResult<(u64, i128, u64, u64)> {
+    let stamp = py
+        .detach(|| crate::stamp::stamp(&folder))
+        .map_err(|error| os_error(&format!("cannot look through {}", folder.display()), &error))?;
+    Ok((stamp.digest, stamp.changed_at, stamp.entries, stamp.bytes))
+}
+
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_FRAME_BYTES", crate::grammar::MAX_FRAME_BYTES)?;
@@ -227,5 +237,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(guest_file, module)?)?;
     module.add_function(wrap_pyfunction!(guest_program, module)?)?;
     module.add_function(wrap_pyfunction!(nests_deeper_than, module)?)?;
+    module.add_function(wrap_pyfunction!(stamp_folder, module)?)?;
     module.add_function(wrap_pyfunction!(erase_variable, module)?)
 }

@@ -12,6 +12,7 @@ from typing import Any
 
 from hud._async.tasks import uninterrupted
 from hud._process import tree
+from hud._process.ending import until_ended
 from hud._process.output import OutputTail, Tail
 from hud._process.program import Program
 from hud._process.watchdog import Watchdog
@@ -53,6 +54,9 @@ class ChildProgram(Program):
 
     def poll(self) -> int | None:
         return self.process.poll()
+
+    async def _until_ended(self) -> None:
+        await until_ended(self.process)
 
 
 @asynccontextmanager

@@ -1,20 +1,19 @@
 """Temporary folders that are removed even if this process is killed."""
 
-import asyncio
 import shutil
 import tempfile
 from pathlib import Path
 
 from hud._async.tasks import uninterrupted
+from hud._process.ending import until_ended
 from hud._process.tree import REMOVER
 from hud._process.watchdog import Watchdog, basic_variables
 
 # `rm` and `chmod` cope with any depth and follow no links. A program that is dying may spoil the first try.
 _REMOVE = """
-read -r _ || sleep "$1"
+read -r _ || { sleep "$1"; [ -z "$2" ] || umount -l -- "$2"; }
 rm -rf -- "$0" || { chmod -R u+rwX -- "$0"; rm -rf -- "$0"; } || { sleep 1; rm -rf -- "$0"; }
 """
-_POLL_SECONDS = 0.002
 
 
 class TempDir:
@@ -44,8 +43,7 @@ class TempDir:
 
     async def _remove_without_blocking(self) -> None:
         self._watchdog.trigger()
-        while self._watchdog.process.poll() is None:
-            await asyncio.sleep(_POLL_SECONDS)
+        await until_ended(self._watchdog.process)
         self.remove()
 
 
@@ -60,10 +58,15 @@ def temp_dir(prefix: str, *, parent: str | Path | None = None, linger: int = 1) 
     return remove_at_end(Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve(), linger)
 
 
-def remove_at_end(path: Path, linger: int = 1) -> TempDir:
-    """Treat an empty folder that the caller has just made as `temp_dir` does its own."""
+def remove_at_end(path: Path, linger: int = 1, *, mount_point: Path | None = None) -> TempDir:
+    """Treat an empty folder that the caller has just made as `temp_dir` does its own.
+
+    `mount_point` is a folder in it on which the caller may mount something. The caller unmounts that, unless
+    it dies.
+    """
+    variables = basic_variables() | {REMOVER: "1"}
     try:
-        return TempDir(path, Watchdog(_REMOVE, path, str(linger), env=basic_variables() | {REMOVER: "1"}))
+        return TempDir(path, Watchdog(_REMOVE, path, str(linger), mount_point or "", env=variables))
     except BaseException:
         path.rmdir()
         raise

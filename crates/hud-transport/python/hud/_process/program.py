@@ -37,8 +37,7 @@ class Program(ABC):
         """Wait for its exit code. None if it still runs after `timeout` seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while self.poll() is None:
-                    await asyncio.sleep(_EXIT_POLL_SECONDS)
+                await self._until_ended()
         # Asked again, because it may have ended in time while something blocked the event loop.
         return self.poll()
 
@@ -60,6 +59,10 @@ class Program(ABC):
         if output := self.output.text().rstrip()[-4000:]:
             return DaemonError(f"{self.name} {what}. Its last output:\n{output}")
         return DaemonError(f"{self.name} {what}")
+
+    async def _until_ended(self) -> None:
+        while self.poll() is None:
+            await asyncio.sleep(_EXIT_POLL_SECONDS)
 
 
 async def _repeat(probe: Callable[[], Awaitable[T | None]]) -> T:

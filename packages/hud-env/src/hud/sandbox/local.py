@@ -14,6 +14,7 @@ from hud.protocol.errors import DaemonError
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NotRunError
 from hud.sandbox.guest import GuestSandbox
+from hud.sandbox.mount_table import without_other_overlays
 from hud.sandbox.usage import tree_of
 from hud.sandbox.wire import Field, encode, send_request, string
 from hud.transport._native import guest_file
@@ -71,7 +72,8 @@ async def local_sandbox(plan: Plan, isolation: Sequence[str] = ()) -> AsyncItera
     """
     control, far_end = socket.socketpair()
     with control, far_end, closing(OutputTail()) as output:
-        keeper = ChildProgram(plan.name, _start_keeper(plan, far_end, output), output, {})
+        process = without_other_overlays(lambda: _start_keeper(plan, far_end, output), isolation)
+        keeper = ChildProgram(plan.name, process, output, {})
         sandbox = LocalSandbox(plan, keeper, control)
         try:
             far_end.close()

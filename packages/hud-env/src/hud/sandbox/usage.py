@@ -71,15 +71,15 @@ def usage_of(pids: Collection[int], *, is_exact: bool = False) -> dict[int, Usag
     return usage
 
 
-def deleted_bytes(pids: Iterable[int], device: int) -> int:
-    """Give the space on a device that is taken by files which have no name, and which these hold open."""
+def deleted_bytes(pids: Iterable[int], devices: Collection[int]) -> int:
+    """Give the space on some devices that is taken by files which have no name, and which these hold open."""
     sizes = {}
     for pid in pids:
         with suppress(OSError):
             for descriptor in Path(f"/proc/{pid}/fd").iterdir():
                 with suppress(OSError):
                     file = descriptor.stat()
-                    if stat.S_ISREG(file.st_mode) and not file.st_nlink and file.st_dev == device:
+                    if stat.S_ISREG(file.st_mode) and not file.st_nlink and file.st_dev in devices:
                         sizes[file.st_ino] = file.st_blocks * 512
     return sum(sizes.values())
 

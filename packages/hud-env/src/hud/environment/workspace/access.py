@@ -36,26 +36,35 @@ class Sharing:
     refusal: str | None = None
 
 
-def share_with_root(root: Path, *, is_thorough: bool) -> Sharing:
+def share_with_root(root: Path, changes: Path | None, *, is_thorough: bool) -> Sharing:
     """Give root the owner's rights to other users' files in a folder. This blocks.
 
     A private file stays private, unless its owner has the folder itself.
 
     Args:
         root: The folder.
+        changes: A folder with the names of all in `root` that may be another user's, if there is one.
         is_thorough: If false, subfolders are searched only if something at the top was to be shared.
     """
     result = Sharing()
     with suppress(OSError):
         owner = root.lstat().st_uid
         if not is_thorough:
-            _visit(str(root), None, 1, owner, result, _MAX_QUICK_ENTRIES)
+            _visit(str(root), None, 1, owner, result, _MAX_QUICK_ENTRIES, changes)
         if is_thorough or result.has_changed:
-            _visit(str(root), None, _MAX_DEPTH, owner, result, None)
+            _visit(str(root), None, _MAX_DEPTH, owner, result, None, changes)
     return result
 
 
-def _visit(name: str, parent: int | None, depth: int, owner: int, result: Sharing, limit: int | None) -> None:
+def _visit(
+    name: str,
+    parent: int | None,
+    depth: int,
+    owner: int,
+    result: Sharing,
+    limit: int | None,
+    changes: Path | None,
+) -> None:
     with suppress(OSError):  # It has gone, or become a link.
         status = os.lstat(name, dir_fd=parent)
         is_folder = stat.S_ISDIR(status.st_mode)
@@ -67,10 +76,10 @@ def _visit(name: str, parent: int | None, depth: int, owner: int, result: Sharin
             if status.st_uid and (status.st_uid == owner or status.st_mode & stat.S_IROTH):
                 _share(file, status, result)
             if is_folder and depth:
-                with os.scandir(file) as entries:
+                with os.scandir(changes or file) as entries:
                     names = [entry.name for entry in islice(entries, limit)]
                 for child in names:
-                    _visit(child, file, depth - 1, owner, result, limit)
+                    _visit(child, file, depth - 1, owner, result, limit, changes and changes / child)
         finally:
             os.close(file)
 

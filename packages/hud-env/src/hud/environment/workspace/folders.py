@@ -5,15 +5,18 @@ import fcntl
 import hashlib
 import os
 import secrets
-import shutil
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from hud._advice import warn_once
 from hud._async.deadline import deadlines_paused
 from hud._async.tasks import in_thread
 from hud._process.folder import remove_at_end
+from hud.environment.seed_store import find_seed_store
+from hud.environment.workspace.seeds.copy import SeedCopy, copy_seed
+from hud.environment.workspace.seeds.frozen import ROOT_NAME
+from hud.environment.workspace.seeds.overlay import Overlay, mount_seed
 from hud.environment.workspace.settings import Settings
 from hud.protocol.errors import DaemonError
 from hud.sandbox.mounts import Mount
@@ -28,6 +31,9 @@ class Folders:
     """A workspace's root, home and temporary folders.
 
     Their names are chosen at once, so that an author can use `root` before anything exists.
+
+    Attributes:
+        find_seed_store: What gives the folder for frozen seeds. It is the provider's of the last start.
     """
 
     def __init__(self, root: str | os.PathLike[str] | None, settings: Settings) -> None:
@@ -35,10 +41,19 @@ class Folders:
         temporary = Path(os.environ.get("TMPDIR") or "/tmp").resolve()
         self.scratch = temporary / f"hud-workspace-{secrets.token_hex(8)}"
         self.home, self.tmp = self.scratch / "home", self.scratch / "tmp"
-        self.root = self.scratch / "workspace" if root is None else Path(root).expanduser().resolve()
+        self._mount_point = self.scratch / "seeded" if settings.seed else None
+        fresh = (self._mount_point or self.scratch) / ROOT_NAME
+        self.root = fresh if root is None else Path(root).expanduser().resolve()
         self.lock: int | None = None
         self.is_fixed = root is not None
+        self.find_seed_store: Callable[[], Path | None] | None = None
         self._settings = settings
+        self._seeded: Overlay | SeedCopy | None = None
+
+    @property
+    def overlay(self) -> Overlay | None:
+        """The overlay that shows the seed in the root, if the seed was not copied there."""
+        return self._seeded if isinstance(self._seeded, Overlay) else None
 
     @property
     def is_disposable(self) -> bool:
@@ -58,16 +73,29 @@ class Folders:
                     f"the folder of {self._settings.title} was made before the workspace started. Give it "
                     "files with seed=, in a template, or in an @env.initialize hook declared after it"
                 ) from None
-            async with remove_at_end(self.scratch):
-                await in_thread(self._fill)
+            async with remove_at_end(self.scratch, mount_point=self._mount_point), self._filled():
                 mounted = [Path(it.src).resolve() for it in self._writable_mounts()]
                 with agent_may_write([self.root, self.scratch, *mounted]):
                     yield
 
+    def is_as_seeded(self, path: str, status: os.stat_result) -> bool:
+        """Whether something in the root is still just what the seed put at that path.
+
+        For a folder, that means all that is under it too. False may also mean that it can't be told cheaply,
+        as for every folder of a seed that was copied.
+
+        Args:
+            path: Its path from the root, which is empty for the root itself.
+            status: What `lstat` gives for it now.
+        """
+        return self._seeded is not None and self._seeded.is_as_seeded(path, status)
+
     def hand_over(self) -> None:
         """Give the shell's user the root, but not what the author has put in it."""
         if (identity := self._settings.identity) and self._settings.hand_over_root:
-            os.chown(self.root, *identity)
+            status = self.root.stat()
+            if (status.st_uid, status.st_gid) != identity:  # Or an overlay would take it for a change.
+                os.chown(self.root, *identity)
 
     def neighbours(self) -> list[Path]:
         """Give the `scratch` of each other workspace that is running with the same TMPDIR. This blocks."""
@@ -80,23 +108,36 @@ class Folders:
             it for it in (*self._settings.mounts, *(self._settings.system_mounts or ())) if it.kind == "rw"
         ]
 
-    def _fill(self) -> None:
+    @asynccontextmanager
+    async def _filled(self) -> AsyncIterator[None]:
         self.home.mkdir()
         self.tmp.mkdir()
-        if seed := self._settings.seed:
-            if not seed.is_dir():
-                raise DaemonError(f"the seed of {self._settings.title} is not a folder: {seed}")
-            shutil.copytree(seed, self.root, symlinks=True, ignore=self._declarations)
-        self.root.mkdir(parents=True, exist_ok=True)
         if identity := self._settings.identity:
             self.scratch.chmod(0o711)
-            for path in (self.home, self.tmp, *(self.root.rglob("*") if seed else ())):
-                os.chown(path, *identity, follow_symlinks=False)
+            for path in (self.home, self.tmp):
+                os.chown(path, *identity)
+        if not (seed := self._settings.seed):
+            self.root.mkdir(parents=True, exist_ok=True)
+            yield
+            return
+        self.find_seed_store = find_seed_store.get(self.find_seed_store)
+        stack, store = ExitStack(), self.find_seed_store() if self.find_seed_store else None
+        try:
+            self._seeded = await in_thread(lambda: self._fill_root(seed, store, stack))
+            yield
+        finally:
+            self._seeded = None
+            await in_thread(stack.close)
 
-    def _declarations(self, folder: str, names: list[str]) -> list[str]:
-        """A seed that holds the environment's own file must not pass that on, nor its bytecode."""
-        files = [file.name for file in self._settings.declaring_files if file.parent == Path(folder)]
-        return [*files, "__pycache__"] if files else []
+    def _fill_root(self, seed: Path, store: Path | None, stack: ExitStack) -> Overlay | SeedCopy:
+        if not seed.is_dir():
+            raise DaemonError(f"the seed of {self._settings.title} is not a folder: {seed}")
+        self.root.parent.mkdir()
+        self.root.parent.chmod(0o711)
+        if store and (overlay := mount_seed(store, seed, self.root, self._settings, stack)):
+            return overlay
+        copy_seed(seed, self.root, self._settings)
+        return SeedCopy(self.root)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:

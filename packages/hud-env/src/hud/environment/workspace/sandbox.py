@@ -103,8 +103,10 @@ class WorkspaceSandbox(Sandbox):
         """Let a shell that is root without capabilities use other users' files in the root."""
         if not self._bubblewrap or self._settings.identity or os.geteuid() != 0:
             return
-        root = self._folders.root
-        shared = await in_thread(lambda: share_with_root(root, is_thorough=is_thorough))
+        root, overlay = self._folders.root, self._folders.overlay
+        # A frozen seed's files are all root's.
+        changes = overlay.upper / root.name if overlay else None
+        shared = await in_thread(lambda: share_with_root(root, changes, is_thorough=is_thorough))
         if shared.owner is not None:
             limit = f"can't write to them ({shared.refusal})" if shared.refusal else "is not their owner"
             warn_once(

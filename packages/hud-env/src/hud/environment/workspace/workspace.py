@@ -387,6 +387,7 @@ def twin_of(original: Workspace, settings: Settings) -> Workspace:
     workspace = Workspace.__new__(Workspace)
     workspace._declare(settings, None, False)  # noqa: SLF001
     workspace._refusals = original._refusals  # noqa: SLF001
+    workspace._folders.find_seed_store = original._folders.find_seed_store  # noqa: SLF001
     return workspace
 
 

@@ -13,7 +13,9 @@ from hud._async.tasks import ManagedContext
 from hud.environment.env import Environment
 from hud.environment.loading.environments import choose_environment, declaring_file, environments_in
 from hud.environment.loading.sources import existing_path, import_path
+from hud.environment.seed_store import SeedStore, find_seed_store
 from hud.environment.serving.server import Server, bind
+from hud.eval.common.batch import shared_by_batch
 from hud.eval.common.in_process import InProcessRuntime
 from hud.eval.providers.base import BaseProvider
 from hud.eval.providers.startup import never_ready, startup_timeout
@@ -63,10 +65,13 @@ class LocalRuntime(BaseProvider):
         token = secrets.token_hex(16)
         async with AsyncExitStack() as stack:
             stack.callback(turn.release)
+            seeds = await stack.enter_async_context(shared_by_batch(SeedStore, SeedStore))
+            # A shared environment may outlast the batch's own hold.
+            await stack.enter_async_context(seeds)
             try:
                 with Deadline(seconds):
                     # Made under the deadline, so that a hook that waits in line can pause it.
-                    held = ManagedContext(_served(env, token))
+                    held = ManagedContext(_served(env, token, seeds))
                     stack.push_async_callback(held.close, _STOP_SECONDS)
                     server = await held.value()
             except DeadlinePassedError:
@@ -94,7 +99,8 @@ class LocalRuntime(BaseProvider):
 
 
 @asynccontextmanager
-async def _served(env: Environment, token: str) -> AsyncIterator[Server]:
+async def _served(env: Environment, token: str, seeds: SeedStore) -> AsyncIterator[Server]:
+    find_seed_store.set(seeds.folder)  # This runs in a task of its own.
     with _authors_code():
         await env.start()
     try:

@@ -41,13 +41,13 @@ class DiskWatch(Watch):
         self._folders = folders
         self._volumes = _volumes_of(folders, stack)
         self._blocks = [it for it in self._volumes if not it.is_inodes]
-        self._is_ready = settings.seed is None and not folders.is_fixed
+        self._is_ready = not folders.is_fixed and (settings.seed is None or folders.overlay is not None)
         self._ceiling: int | None = None
         self._was_full = self._is_unexplained = False
         self._measured_at = self._cost = 0.0
 
     async def note_start(self) -> None:
-        """Measure a seed or a fixed root. Until that is done, the workspace can pass no limit."""
+        """Measure a copied seed or a fixed root. Until that is done, the workspace can pass no limit."""
         if not self._is_ready:
             try:
                 for volume in self._blocks:
@@ -112,6 +112,9 @@ class DiskWatch(Watch):
         for volume in self._volumes:
             if not volume.is_inodes or volume.is_low or volume.is_hog:
                 await volume.measure(pids, neighbours)
+        if self._limit and self._used() > self._limit:
+            for volume in self._blocks:
+                await volume.discount_seed()
         self._measured_at = time.monotonic()
         self._cost = self._measured_at - began
 
@@ -154,5 +157,5 @@ def _volumes_of(folders: Folders, stack: ExitStack) -> list[Volume]:
     for paths in by_device.values():
         # A template may remove the root.
         stack.callback(os.close, descriptor := os.open(paths[0], getattr(os, "O_PATH", os.O_RDONLY)))
-        volumes += [Volume(paths, descriptor, is_inodes=it) for it in (False, True)]
+        volumes += [Volume(paths, descriptor, folders.overlay, is_inodes=it) for it in (False, True)]
     return volumes

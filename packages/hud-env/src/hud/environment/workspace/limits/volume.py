@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hud._async.tasks import uninterrupted
 from hud.environment.workspace.limits.watch import MB
+from hud.environment.workspace.seeds.overlay import Overlay
 from hud.sandbox import bubblewrap
 from hud.sandbox.local import PATH
 from hud.sandbox.usage import deleted_bytes
@@ -30,9 +31,13 @@ class Volume:
         is_hog: Whether the workspace is why it is nearly full.
     """
 
-    def __init__(self, folders: Sequence[Path], descriptor: int, *, is_inodes: bool) -> None:
+    def __init__(
+        self, folders: Sequence[Path], descriptor: int, overlay: Overlay | None, *, is_inodes: bool
+    ) -> None:
         self.is_inodes = is_inodes
         self._folders, self._descriptor = folders, descriptor
+        self._overlay = overlay
+        self._seed_size: int | None = None
         self.size, self.free = self._room()
         self._free_at_start = self._most_free = self.free
         self._at_start = self.used = self.fallen = 0
@@ -61,14 +66,29 @@ class Volume:
     async def measure(self, pids: set[int], neighbours: Sequence[Path]) -> None:
         """Set `used` and `is_hog`, given the workspace's processes and the folders of other workspaces."""
         self.fallen, device = 0, os.fstat(self._descriptor).st_dev
+        devices = [device, self._overlay.device] if self._overlay else [device]
         # First, or a file that is deleted meanwhile would count twice.
-        deleted = await asyncio.to_thread(deleted_bytes, pids, device) if pids and not self.is_inodes else 0
+        deleted = await asyncio.to_thread(deleted_bytes, pids, devices) if pids and not self.is_inodes else 0
         self.used = max(deleted + await self._size_of(self._folders) - self._at_start, 0)
         if not self.is_low or self.used < max(self._free_at_start // 2, min(256 * MB, self.size // 4)):
             self.is_hog = False
         elif not self.is_hog:
             # It may have started when a neighbour had already taken nearly all.
             self.is_hog = self.used > await self._size_of([it for it in neighbours if _is_on(device, it)])
+
+    async def discount_seed(self) -> None:
+        """Take from `used` the seeded files that were changed or removed, which means a look at them all.
+
+        An overlay copies a whole file for the smallest write, and frees nothing when one is removed.
+        """
+        if not (overlay := self._overlay):
+            return
+        if self._seed_size is None:
+            self._seed_size = await self._size_of([overlay.lower])
+        # In this order, a file that grows meanwhile is not taken for a seeded one.
+        written = await self._size_of([overlay.upper])
+        added = await self._size_of([overlay.merged]) - self._seed_size
+        self.used = max(self.used - max(written - added, 0), 0)
 
     def _room(self) -> tuple[int, int]:
         room = os.statvfs(self._descriptor)

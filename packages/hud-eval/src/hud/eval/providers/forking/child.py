@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from hud._async.deadline import timed_by
 from hud.environment.env import Environment
 from hud.environment.loading.environments import load_environment
+from hud.environment.seed_store import find_seed_store
 from hud.environment.serving.server import serving, until_terminated
 from hud.eval.providers.forking import preload
 from hud.eval.providers.forking.messages import hear, tell
@@ -51,6 +52,8 @@ def main(status: socket.socket) -> NoReturn:
         for name in ("hud", "hud.environment"):
             logging.getLogger(name).addFilter(partial(_forward_warning, status))
         orders = hear(status)
+        if orders["seeds"]:
+            find_seed_store.set(partial(Path, orders["seeds"]))
         env = _load(orders, status)
         with timed_by(_HostsClock(status)):
             # Not `asyncio.run`, which at its end would wait for the author's threads.

@@ -14,6 +14,7 @@ from hud._async.deadline import deadlines_paused
 from hud._async.tasks import uninterrupted
 from hud._process import Watchdog
 from hud._process.tree import send_signal
+from hud.environment.seed_store import SeedStore
 from hud.eval.providers.forking import child
 from hud.eval.providers.forking.process import EnvProcess
 from hud.transport.limits import Limits
@@ -88,15 +89,20 @@ class Launcher:
         self._source = source
         self._must_exec = _start_method() == "exec"
         self._server: _Server | None = None
+        self._seeds = SeedStore()
         # The first child finds out what is worth preloading, and the rest wait to gain from that.
         self._first: EnvProcess | None = None
         self._preload: list[str] | None = [] if self._must_exec else None
 
     async def __aenter__(self) -> Self:
+        await self._seeds.__aenter__()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await uninterrupted(self._stop_server())
+        try:
+            await uninterrupted(self._stop_server())
+        finally:
+            await self._seeds.__aexit__()
 
     async def launch(self, env_name: str, token: str) -> EnvProcess:
         """Start a process that will serve the environment `env_name` to whoever has `token`."""
@@ -119,6 +125,7 @@ class Launcher:
                     "recorder": self._preload is None,
                     "path": [str(Path(entry).absolute()) for entry in sys.path],
                     "environ": _environ(),
+                    "seeds": str(self._seeds.folder() or ""),
                 },
             )
             await self._hand_over(process.far_ends)

@@ -1,0 +1,1 @@
+"""Filling a fresh root from a seed, by a copy or an overlay. docs/internals/seeds.md says how."""
