@@ -239,7 +239,7 @@ async def test_the_environments_file_is_left_out_of_a_frozen_seed(write, seed):
 async def test_changes_are_tracked_and_graded_in_a_twin(write, seed, tmp_path):
     script = """
         grep -q added log && test -e a/file || result='<failure/>'
-        echo "<testsuite><testcase name='log'>$result</testcase></testsuite>" > "$1"
+        echo "<testsuite><testcase classname='a' name='log'>$result</testcase></testsuite>" > "$1"
     """
     write("hidden/check", script)
     env = Environment()

@@ -1,11 +1,13 @@
 """The command line with which bubblewrap builds a sandbox, and finding out whether it can here."""
 
+import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from hud.sandbox.mounts import Mount, is_bind
@@ -53,13 +55,16 @@ def command(program: str, layout: Layout, argv: Sequence[str], cwd: str = "/") -
     # An image often keeps its project in /usr/src/app, hidden tests and all.
     projects = {Path.cwd(), *(file.parent for file in layout.hidden)}
     folders = sorted((folder for folder in projects if folder.name not in _SHARED_FOLDERS), reverse=True)
+    system, own = _binds(layout.system), _binds(layout.own)
     for folder in folders:
-        for path in _sightings(folder, layout.system):
+        for path in _sightings(folder, system):
             arguments += ["--tmpfs", path]
     for mount in layout.own:
         arguments += _mount(mount)
     for file in layout.hidden:
-        mounts = layout.own if file.parent in folders else [*layout.system, *layout.own]
+        mounts = own if file.parent in folders else [*system, *own]
+        if not any(_is_within(f"{file.parent}", it) or _is_within(it, f"{file.parent}") for it, _ in mounts):
+            continue
         for secret in (file, *file.parent.glob(f"__pycache__/{file.stem}.*")):
             for path in _sightings(secret, mounts):
                 arguments += ["--ro-bind", "/dev/null", path]
@@ -88,6 +93,7 @@ def obstacle(program: str, layout: Layout) -> str | None:
     return trial.stderr.decode(errors="replace").strip() or f"bwrap exited with code {trial.returncode}"
 
 
+@cache
 def is_proc_masked() -> bool:
     """Whether parts of /proc are covered, as in a container. The kernel then refuses bubblewrap a new one."""
     return any(line.split()[4] == "/proc/sys" for line in _lines("/proc/self/mountinfo"))
@@ -131,7 +137,8 @@ def _proc(layout: Layout) -> Mount:
 def _mount(mount: Mount) -> list[str]:
     source, target = str(mount.src), str(mount.dst)
     # Left to itself, bubblewrap makes parents that only its own user can enter.
-    parent = ["--dir", str(Path(target).parent)] if len(Path(target).parts) > 2 else []
+    folders = [it for it in target.split("/") if it not in ("", ".")][:-1]
+    parent = ["--dir", "/".join(["", *folders])] if folders else []
     if is_bind(mount):
         option = "--ro-bind" if mount.kind == "ro" else "--bind"
         return [*parent, f"{option}-try" if mount.optional else option, source, target]
@@ -142,8 +149,17 @@ def _mount(mount: Mount) -> list[str]:
     return [*parent, f"--{mount.kind}", target]
 
 
-def _sightings(path: Path, mounts: Sequence[Mount]) -> Iterator[str]:
+def _binds(mounts: Sequence[Mount]) -> list[tuple[str, Mount]]:
+    """Give each mount that shows a path of the host's, after that path without its links."""
+    return [(os.path.realpath(mount.src), mount) for mount in mounts if is_bind(mount)]
+
+
+def _sightings(path: Path, binds: Sequence[tuple[str, Mount]]) -> Iterator[str]:
     """Where the host's `path` appears in the sandbox."""
-    for mount in filter(is_bind, mounts):
-        if path.is_relative_to(source := Path(mount.src).resolve()) and path.exists():
+    for source, mount in binds:
+        if _is_within(str(path), source) and path.exists():
             yield str(mount.dst / path.relative_to(source))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")

@@ -1,14 +1,16 @@
 """The mounts through which an isolated program sees parts of the host."""
 
+import fnmatch
 import os
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, get_args
 
 from hud.protocol.errors import suggest
 
 MountKind = Literal["ro", "rw", "tmpfs", "symlink", "proc", "dev"]
 
+_KINDS = get_args(MountKind)
 _SYSTEM_FOLDERS = ["usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"]
 # Not all of /etc, which also holds passwords, keys and the variables of login shells.
 _ETC_FILES = [
@@ -42,13 +44,11 @@ class Mount:
     mode: int | None = None
 
     def __post_init__(self) -> None:
-        if self.kind not in get_args(MountKind):
-            raise ValueError(
-                f"unknown kind of mount {self.kind!r}; {suggest(self.kind, get_args(MountKind))}"
-            )
+        if self.kind not in _KINDS:
+            raise ValueError(f"unknown kind of mount {self.kind!r}; {suggest(self.kind, _KINDS)}")
         if bool(self.src) != (self.kind in ("ro", "rw", "symlink")):
             raise ValueError(f"a {self.kind} mount {'takes no' if self.src else 'needs a'} src")
-        if not Path(self.dst).is_absolute():
+        if not os.fspath(self.dst).startswith("/"):
             raise ValueError(f"a mount's dst must be an absolute path, not {self.dst!r}")
         if self.mode is not None and self.kind != "tmpfs":
             raise ValueError(f"only a tmpfs mount takes a mode, not a {self.kind} one")
@@ -61,15 +61,22 @@ def is_bind(mount: Mount) -> bool:
 
 def etc_mounts() -> list[Mount]:
     """Give the parts of /etc that programs need, read-only."""
-    paths = [path for pattern in _ETC_FILES for path in Path("/etc").glob(pattern)]
+    names, paths = [], []
+    with suppress(OSError):
+        names = os.listdir("/etc")
+    for pattern in _ETC_FILES:
+        if "*" in pattern:
+            paths += [f"/etc/{name}" for name in fnmatch.filter(names, pattern)]
+        elif os.access(f"/etc/{pattern}", os.F_OK):
+            paths.append(f"/etc/{pattern}")
     return [Mount("ro", path, path, optional=True) for path in paths]
 
 
 def default_system_mounts() -> list[Mount]:
     """Give the host's programs and libraries, and `etc_mounts`, read-only."""
     mounts = [
-        Mount("symlink", path.readlink(), path) if path.is_symlink() else Mount("ro", path, path)
+        Mount("symlink", os.readlink(path), path) if os.path.islink(path) else Mount("ro", path, path)  # noqa: PTH114, PTH115
         for name in _SYSTEM_FOLDERS
-        if (path := Path("/", name)).exists()
+        if os.access(path := f"/{name}", os.F_OK)
     ]
     return mounts + etc_mounts()

@@ -53,6 +53,12 @@ def import_path(path: Path) -> list[ModuleType]:
         return [_import_file(file, parts, scope) for file, parts in files]
 
 
+def compile_ahead(path: Path) -> None:
+    """Compile a source's files without running them, so that importing them is quicker until they change."""
+    for file, _ in layout(path)[1]:
+        _compile(file, Path(file).read_bytes())
+
+
 def layout(path: Path) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
     """Return the folders to import from, and each file to run with its module's name."""
     files = _declaring_files(path) if path.is_dir() else [path]

@@ -54,7 +54,7 @@ class WorkspaceSandbox(Sandbox):
         self._bubblewrap: list[str] = []
         self._backend: HostSandbox | None = None
         self._guest_ids: set[int] | None = None
-        self._tmpfs: dict[int, Path] = {}
+        self._tmpfs: dict[int, Path] | None = None
         self._bash = ""
         self._running = AsyncExitStack()
         self._failure: DaemonError | None = None
@@ -220,7 +220,9 @@ class WorkspaceSandbox(Sandbox):
 
     def tmpfs_bytes(self) -> int:
         """Give the size of the files that an isolated sandbox has in memory, as in /dev/shm."""
-        return bytes_in(self._tmpfs)
+        if self._tmpfs is None and self._guest_ids is not None:
+            self._tmpfs = private_tmpfs(self._guest_ids)
+        return bytes_in(self._tmpfs or {})
 
     def check(self) -> None:
         if self._failure:
@@ -241,7 +243,7 @@ class WorkspaceSandbox(Sandbox):
             await self._close()
 
     async def _close(self) -> None:
-        self._backend, self._guest_ids, self._tmpfs = None, None, {}
+        self._backend, self._guest_ids, self._tmpfs = None, None, None
         await self._running.aclose()
 
     def _plan(self) -> Plan:
@@ -336,7 +338,6 @@ class WorkspaceSandbox(Sandbox):
             self._guest_ids = (
                 self._backend.process_ids() if isinstance(self._backend, LocalSandbox) else set()
             )
-            self._tmpfs = private_tmpfs(self._guest_ids)
         except BaseException as error:
             await self._close()
             if isinstance(error, OSError):
@@ -382,4 +383,6 @@ def _identity(folder: Path) -> tuple[int, int] | None:
 
 
 def _resolved(mount: Mount) -> Mount:
-    return replace(mount, src=Path(mount.src).resolve()) if is_bind(mount) else mount
+    if is_bind(mount) and (source := os.path.realpath(mount.src)) != mount.src:
+        return replace(mount, src=source)
+    return mount

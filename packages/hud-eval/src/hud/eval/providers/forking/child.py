@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from hud._async.deadline import timed_by
 from hud.environment.env import Environment
 from hud.environment.loading.environments import load_environment
+from hud.environment.loading.sources import compile_ahead
 from hud.environment.seed_store import find_seed_store
 from hud.environment.serving.server import serving, until_terminated
 from hud.eval.providers.forking import preload
@@ -27,6 +28,8 @@ from hud.protocol.errors import Failure
 
 # The source that this process is importing, if it is a child. One that starts rollouts would do so for ever.
 importing: Path | None = None
+# The fork server's variables, once its imports are done. A rollout's are usually the same.
+_inherited_environ: dict[str, str] = {}
 
 
 def warm_up() -> None:
@@ -42,6 +45,17 @@ def warm_up() -> None:
     EvaluationResult(subscores=[{"name": "", "value": 1}])
     "".encode("idna")
     import anyio._backends._asyncio  # noqa: F401
+
+
+def warm_up_for(source: Path) -> None:
+    """Do as `warm_up` does, for a source whose libraries have been imported. None of its code is run."""
+    _inherited_environ.update(os.environ)
+    with suppress(Exception):  # Each child meets the same problem, and reports it.
+        compile_ahead(source)
+        if "hud.environment.workspace" in sys.modules:
+            from hud.environment.workspace import warm_up
+
+            warm_up.warm_up()
 
 
 def main(status: socket.socket) -> NoReturn:
@@ -69,9 +83,10 @@ def _load(orders: dict[str, Any], status: socket.socket) -> Environment:
     global importing
     source = Path(orders["source"])
     os.chdir(source if source.is_dir() else source.parent)
-    for name in os.environ.keys() - orders["environ"].keys() - preload.variables_set:
-        del os.environ[name]
-    os.environ.update(orders["environ"].items() - os.environ.items())
+    if (environ := orders["environ"]) != _inherited_environ:
+        for name in os.environ.keys() - environ.keys() - preload.variables_set:
+            del os.environ[name]
+        os.environ.update(environ.items() - os.environ.items())
     sys.path[:] = orders["path"]
     sys.argv[:] = [str(source)]
     preload.reseed()

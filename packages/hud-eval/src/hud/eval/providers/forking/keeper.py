@@ -1,4 +1,4 @@
-"""The parent of one environment's process.
+"""The parent of one environment's process at a time.
 
 It runs none of the author's code, so it can still act when the environment is stuck, stopped or dead.
 """
@@ -11,12 +11,14 @@ import socket
 import sys
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 from hud._process.tree import REMOVER, WATCHDOG, kill_tree, send_signal
 from hud.eval.providers.forking import child
-from hud.eval.providers.forking.messages import HURRIED_SECONDS, STOP, tell
+from hud.eval.providers.forking.idle import next_request
+from hud.eval.providers.forking.messages import HURRIED_SECONDS, STOP, hear, tell
 
 _WATCHDOG_SECONDS = 5
 _POLL_SECONDS = 0.02
@@ -25,30 +27,55 @@ _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *arguments: 0
 
 
-def keep(lifeline: socket.socket, status: socket.socket, output: int, orders: dict[str, Any]) -> NoReturn:
-    """Fork the environment's process, end all that it started once it has ended, and tell the host."""
+def main(descriptors: list[int], orders: dict[str, Any], entrance: socket.socket | None) -> NoReturn:
+    """Keep one environment's process, and then any others that the server hands over through `entrance`."""
     try:
-        os.dup2(output, 1)
-        os.dup2(output, 2)
-        os.close(output)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # Daemons that detach themselves become this process's children, and so can be found.
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        if (pid := os.fork()) == 0:
-            lifeline.close()
-            _become_child(status, must_exec=orders["exec"])
-        status.close()
+        while descriptors:
+            lifeline, status = (socket.socket(fileno=descriptor) for descriptor in descriptors[:2])
+            if not (orders := orders or hear(lifeline)):
+                break
+            is_clean = _keep(lifeline, status, descriptors[2], orders, entrance)
+            descriptors, orders = next_request(entrance) if entrance and is_clean else [], {}
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+def _keep(
+    lifeline: socket.socket,
+    status: socket.socket,
+    output: int,
+    orders: dict[str, Any],
+    entrance: socket.socket | None,
+) -> bool:
+    """Fork the environment's process, end all that it started once it has ended, and tell the host.
+
+    Say whether it ended well and left nothing to wait for.
+    """
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if (pid := os.fork()) == 0:
+        lifeline.close()
+        if entrance:
+            entrance.close()
+        _become_child(status, must_exec=orders["exec"])
+    status.close()
+    with _signals() as wake_up:
         try:
-            exit_code, was_forced = _watch(pid, lifeline, orders["grace"])
+            exit_code, was_forced = _watch(pid, lifeline, wake_up, orders["grace"])
         finally:
             send_signal(-pid, signal.SIGKILL)
             _end_descendants(spare=WATCHDOG)
         tell(lifeline, exit_code=exit_code, was_forced=was_forced)
         lifeline.close()
-        _outlast_watchdogs()
-    except BaseException:
-        traceback.print_exc()
-    os._exit(0)
+        if _has_children():
+            _outlast_watchdogs()
+            return False
+    return exit_code == 0
 
 
 def _become_child(status: socket.socket, *, must_exec: bool) -> NoReturn:
@@ -60,14 +87,23 @@ def _become_child(status: socket.socket, *, must_exec: bool) -> NoReturn:
     child.main(status)
 
 
-def _watch(pid: int, lifeline: socket.socket, grace: float) -> tuple[int, bool]:
-    """Wait for the child to end, and end it when the host says so or goes. Say if that took SIGKILL."""
-    # It stays open until this process ends, since signals go on arriving while it cleans up.
+@contextmanager
+def _signals() -> Iterator[int]:
+    """Give a pipe that gets each SIGCHLD and SIGTERM. The next child must inherit none of this."""
     wake_up, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    handlers = {it: signal.signal(it, lambda *_: None) for it in (signal.SIGCHLD, signal.SIGTERM)}
+    yield wake_up
+    for number, handler in handlers.items():
+        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    signal.set_wakeup_fd(-1)
+    os.close(wake_up)
+    os.close(waker)
+
+
+def _watch(pid: int, lifeline: socket.socket, wake_up: int, grace: float) -> tuple[int, bool]:
+    """Wait for the child to end, and end it when the host says so or goes. Say if that took SIGKILL."""
     events = select.poll()
     events.register(wake_up, select.POLLIN)
     events.register(lifeline, select.POLLIN)

@@ -117,13 +117,20 @@ class Launcher:
         self._first = self._first or process
         try:
             process.send_orders(
-                for_keeper={"preload": self._preload, "exec": self._must_exec, "grace": _grace_seconds()},
+                for_keeper={
+                    "source": str(self._source),
+                    "preload": self._preload,
+                    "exec": self._must_exec,
+                    "grace": _grace_seconds(),
+                },
                 for_child={
                     "source": str(self._source),
                     "name": env_name,
                     "token": token,
                     "recorder": self._preload is None,
-                    "path": [str(Path(entry).absolute()) for entry in sys.path],
+                    "path": [
+                        it if it.startswith("/") else str(Path(it).absolute()) for it in map(str, sys.path)
+                    ],
                     "environ": _environ(),
                     "seeds": str(self._seeds.folder() or ""),
                 },

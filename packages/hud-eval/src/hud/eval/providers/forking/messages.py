@@ -1,6 +1,7 @@
 """What the host and its processes say to each other: JSON objects, one to a line."""
 
 import json
+import os
 import socket
 from contextlib import suppress
 from typing import Any
@@ -19,6 +20,17 @@ def tell(peer: socket.socket, **message: Any) -> None:
     """Send one message, blocking if need be."""
     with suppress(OSError):  # The host has gone, and the keeper is about to act on that.
         peer.sendall(line_of(**message))
+
+
+def receive_descriptors(peer: socket.socket) -> list[int]:
+    """Receive one byte, and give the descriptors that came with it. There are none if nothing came."""
+    try:
+        descriptors = socket.recv_fds(peer, 1, 3)[1]
+    except OSError:
+        return []
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
 
 
 def hear(peer: socket.socket) -> dict[str, Any]:

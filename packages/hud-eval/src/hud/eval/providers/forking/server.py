@@ -7,51 +7,60 @@ import signal
 import socket
 import sys
 from contextlib import suppress
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from hud.eval.providers.forking import child, keeper, preload
-from hud.eval.providers.forking.messages import hear
+from hud.eval.providers.forking.idle import IdleKeepers
+from hud.eval.providers.forking.messages import hear, receive_descriptors
 
 _PRELOAD_MILLISECONDS = 120_000
 
 
 def main(control: socket.socket) -> NoReturn:
-    """Fork a keeper for each request on `control`, until the host closes that."""
+    """Find or fork a keeper for each request on `control`, until the host closes that."""
     control.set_inheritable(False)
     child.warm_up()
     os.dup2(1, 2)  # Until here, a failure shows on the host's stderr.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    has_preloaded = False
-    while descriptors := _next_request(control):
-        lifeline, status = (socket.socket(fileno=descriptor) for descriptor in descriptors[:2])
-        orders, is_mine = hear(lifeline), True
-        if orders.get("preload") and not has_preloaded:
-            has_preloaded, is_mine = True, _preload(orders["preload"], control)
-        # Otherwise the collector would touch every page, and each child would have to copy them.
-        gc.freeze()
-        with suppress(OSError):  # Out of processes. The host sees the lifeline close.
-            if orders and is_mine and os.fork() == 0:
-                control.close()
-                keeper.keep(lifeline, status, descriptors[2], orders)
-        lifeline.close()
-        status.close()
-        os.close(descriptors[2])
-        if not is_mine:
-            control.close()
-            break
+    idle: IdleKeepers | None = None
+    while descriptors := receive_descriptors(control):
+        if not (idle and idle.hand_over(descriptors)):
+            lifeline = socket.socket(fileno=descriptors[0])
+            orders = hear(lifeline)
+            lifeline.detach()
+            # A keeper from before the libraries were imported would lack them, so it serves only once.
+            if not idle and orders.get("preload") is not None:
+                if not _preload(orders["preload"], control):
+                    _close(descriptors)
+                    control.close()
+                    break
+                child.warm_up_for(Path(orders["source"]))
+                idle = IdleKeepers()
+            if orders:
+                _fork_keeper(descriptors, orders, control, idle)
+        _close(descriptors)
+    if idle:
+        idle.close()
     with suppress(ChildProcessError):
         os.wait()  # With SIGCHLD ignored, this returns when the last child has ended.
     os._exit(0)
 
 
-def _next_request(control: socket.socket) -> list[int]:
-    try:
-        descriptors = socket.recv_fds(control, 1, 3)[1]
-    except OSError:
-        return []
+def _fork_keeper(
+    descriptors: list[int], orders: dict[str, Any], control: socket.socket, idle: IdleKeepers | None
+) -> None:
+    # Otherwise the collector would touch every page, and each child would have to copy them.
+    gc.freeze()
+    with suppress(OSError):  # Out of processes. The host sees the lifeline close.
+        if os.fork() == 0:
+            control.close()
+            keeper.main(descriptors, orders, idle.leave() if idle else None)
+
+
+def _close(descriptors: list[int]) -> None:
     for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    return descriptors
+        os.close(descriptor)
 
 
 def _preload(modules: list[str], control: socket.socket) -> bool:
