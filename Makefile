@@ -71,8 +71,8 @@ install: toolchain $(UV)
 	$(UV) sync --locked --quiet
 
 programs:
-	@scripts/debian-packages bubblewrap chromium fonts-dejavu-core git openbox openssh-client openssl python3-tk \
-		tigervnc-standalone-server x11-apps x11-xserver-utils xterm
+	@scripts/debian-packages bubblewrap buildah chromium fonts-dejavu-core git openbox openssh-client openssl passt \
+		python3-tk slirp4netns uidmap tigervnc-standalone-server x11-apps x11-xserver-utils xterm
 	@# Installing these starts servers, which is not for a test run to do on someone's own machine.
 	@[ "$$CI" != true ] || scripts/debian-packages docker-registry openssh-server
 	@! docker version >/dev/null 2>&1 || scripts/base-image || true

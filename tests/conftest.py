@@ -8,6 +8,7 @@ from hud._advice import warn_once
 from tests.support import leaks
 from tests.support.engine import BASE_IMAGE
 from tests.support.markers import markers_of
+from tests.support.programs import ROOT
 
 # OpenBLAS replaces its threads after any fork, and the new ones would pass for a leak.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -42,6 +43,7 @@ def _own_process():
     for name in [name for name in os.environ if name.startswith("HUD_")]:
         del os.environ[name]
     os.environ["HUD_BASE_IMAGE"] = BASE_IMAGE
+    os.environ["HUD_CACHE_DIR"] = str(ROOT / ".tools/cache")
 
 
 @pytest.fixture(autouse=True)

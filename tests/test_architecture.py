@@ -147,7 +147,7 @@ def test_no_module_imports_from_a_higher_layer():
 
 
 def test_the_index_is_no_way_round_the_layers():
-    """Only hud-transport uses it, since `Task.run` needs a distribution that may not be installed."""
+    """Only `Task.run` and `Run.snapshot` use it, since they need a distribution that may not be installed."""
     users = {
         name
         for name, _, file in modules()
@@ -156,7 +156,7 @@ def test_the_index_is_no_way_round_the_layers():
         and node.module in ("hud", "hud.capabilities", "hud.types")
         and [alias.name for alias in node.names] != ["__version__"]
     }
-    assert users == {"hud.protocol.task"}
+    assert users == {"hud.protocol.task", "hud.agents.run"}
 
 
 def test_no_package_is_in_an_import_cycle():

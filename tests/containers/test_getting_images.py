@@ -1,12 +1,9 @@
 """An image is pulled or built once a batch, and one that can't be had is refused before any rollout."""
 
 import asyncio
-import contextlib
 import json
 import os
 import secrets
-import socket
-import subprocess
 
 import pytest
 
@@ -18,7 +15,7 @@ from hud.eval.docker.images.image import get_image
 from tests.containers.engines import ENV, Gateway, row
 from tests.support.engine import base_image
 from tests.support.images import SERVE, sdk_image
-from tests.support.programs import require_program
+from tests.support.registry import running_registry
 from tests.support.sums import adder, idle
 from tests.support.waiting import eventually
 
@@ -29,20 +26,8 @@ FROM = "ARG BASE=python:3.11-slim\nFROM ${BASE}\n"
 
 @pytest.fixture
 def registry(tmp_path_factory):
-    program = require_program("docker-registry", install="apt-get install docker-registry")
-    folder = tmp_path_factory.mktemp("registry")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = probe.getsockname()
-    host = "{}:{}".format(*address)
-    storage = {"filesystem": {"rootdirectory": str(folder)}}
-    (folder / "config").write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": host}}))
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([program, "serve", folder / "config"], **quiet) as process:
-        while process.poll() is None:
-            with contextlib.suppress(OSError), socket.create_connection(address):
-                break
+    with running_registry(tmp_path_factory) as host:
         yield host
-        process.kill()
 
 
 @pytest.mark.slow

@@ -25,10 +25,11 @@ from tests.graders.suites import (
     pytest_in,
 )
 from tests.gyms.boxes import error_of, gym, idle, image, play, typing
+from tests.native.machine import each_backend  # noqa: F401
 from tests.support.engine import base_image
 from tests.support.images import cached_image
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("scope")]
+pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("scope", "each_backend")]
 
 CONTROLLER = """
 import pathlib, random, subprocess

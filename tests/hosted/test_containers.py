@@ -12,6 +12,7 @@ from tests.containers.engines import box_image, row, scope  # noqa: F401
 from tests.harbor.tasks import SAMPLES, Sample, passes_if
 from tests.hosted.clusters import wait_for
 from tests.hosted.conftest import ENV
+from tests.native.machine import require_native
 from tests.support.engine import base_image
 from tests.support.programs import HUD, ROOT, hud
 
@@ -50,6 +51,17 @@ def test_a_build_context_and_a_gyms_folder_are_built_from_their_copies(cluster, 
     assert served == [1, f"from the driver\n{256 << 20}"]
     assert gym[:2] == [1, None]
     assert "hud-worker-" in gym[2]["image_or_build_context"]["path"]
+
+
+def test_native_sandboxes_run_on_a_worker_and_their_files_are_kept(cluster, tmp_path):
+    require_native()
+    Sample("head -c 9000000 /dev/urandom > /tmp/large", passes_if("false")).write(tmp_path / "task")
+    arguments = "--runtime", "ray+native", "--group", 2, "--keep-files", "--json"
+    first = hud("eval", tmp_path / "task", "oracle", *arguments, env={"RAY_ADDRESS": cluster.address})
+    assert json.loads(first.stdout)["reward"] == 0, first.stderr
+    (tmp_path / "task/tests/test.sh").write_text(passes_if("test $(stat -c %s /tmp/large) = 9000000"))
+    second = hud("regrade", "latest", "--json")
+    assert [it["reward"] for it in json.loads(second.stdout)["runs"]] == [1, 1], second.stdout
 
 
 @pytest.mark.usefixtures("scope")

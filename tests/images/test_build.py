@@ -2,13 +2,12 @@
 
 import json
 import re
-import shutil
-import subprocess
 
 import pytest
 
 from tests.support.images import SERVE, env_image
-from tests.support.programs import hud, require_program, run, succeed
+from tests.support.programs import hud, run, succeed
+from tests.support.registry import running_registry
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("built-image")]
 
@@ -51,22 +50,8 @@ def outcome(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
-    program = require_program("docker-registry", install="apt-get install docker-registry")
-    folder = tmp_path_factory.mktemp("registry")
-    storage = {"filesystem": {"rootdirectory": str(folder)}}
-    settings = {"version": 0.1, "storage": storage, "http": {"addr": "127.0.0.1:0"}, "log": {"level": "info"}}
-    (folder / "config.yml").write_text(json.dumps(settings))
-    with (folder / "log").open("w") as log:
-        server = subprocess.Popen([program, "serve", folder / "config.yml"], stdout=log, stderr=log)
-    try:
-        while not (address := re.search(r"listening on (127.0.0.1:\d+)", (folder / "log").read_text())):
-            with pytest.raises(subprocess.TimeoutExpired):
-                server.wait(0.05)
-        yield address[1]
-    finally:
-        server.kill()
-        server.wait()
-        shutil.rmtree(folder)
+    with running_registry(tmp_path_factory) as host:
+        yield host
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-_BY_FIXTURE = {"scope": "docker", "new_tag": "docker", "cluster": "ray"}
+_BY_FIXTURE = {"scope": "docker", "new_tag": "docker", "native": "docker", "cluster": "ray"}
 # Each pattern is matched against the start of a test's id, from inside tests/.
 _BY_ID = {
     "docker": [
@@ -10,6 +10,7 @@ _BY_ID = {
         "hosted/test_containers.py",
         "images/",
         "interop/test_containers.py",
+        "snapshots/*native",
     ],
     "browser": [
         "agents/test_browser_tool.py",
@@ -61,6 +62,7 @@ _BY_ID = {
         "jobs/test_resume.py",
         "network/test_workspaces.py::test_tls",
         "providers/test_plugins.py::test_a_mistake",
+        "snapshots/test_regrade.py",
         "providers/test_plugins.py::test_every_command",
         "test_docs.py::test_a_task_is_tried_by_hand",
         "test_docs.py::test_the_first_commands",

@@ -1,7 +1,8 @@
 //! The guest's modes. `start` is a container's first process, and `keep` serves a sandbox on the
-//! host. `native` builds containers itself, and `enter` works on their images. `sftp` and `folder`
-//! are commands that a sandbox runs.
+//! host. `native` builds containers itself, and `enter` works on their images. `sftp`, `folder` and
+//! `changes` are commands that a sandbox runs.
 
+mod changes;
 mod command;
 mod container;
 mod fence;
@@ -34,6 +35,7 @@ pub fn run() -> io::Result<ExitCode> {
     match arguments.as_slice() {
         [_, mode, client] if mode == "sftp" => sftp::serve(client).map(|()| ExitCode::SUCCESS),
         [_, mode] if mode == "folder" => folders::serve().map(|()| ExitCode::SUCCESS),
+        [_, mode] if mode == "changes" => changes::serve().map(|()| ExitCode::SUCCESS),
         [program, mode, plan] if mode == "start" => container::start(program, plan),
         [_, mode] if mode == "keep" => keeper::keep(),
         [_, mode] if mode == "native" => native::start(),

@@ -29,6 +29,7 @@ __all__ = [
     "RuntimeGPU",
     "RuntimeLimits",
     "RuntimeResources",
+    "Snapshot",
     "SubprocessRuntime",
     "Task",
     "Taskset",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from hud.eval.providers.native import NativeRuntime
     from hud.eval.providers.subprocess import SubprocessRuntime
     from hud.eval.ray import HostedRuntime
+    from hud.eval.snapshot import Snapshot
     from hud.eval.taskset import Taskset
     from hud.protocol.grade import Grade
     from hud.protocol.runtime import Runtime
@@ -82,6 +84,7 @@ else:
             "hud.eval.ray": ["HostedRuntime"],
             "hud.eval.providers.local": ["LocalRuntime"],
             "hud.eval.providers.subprocess": ["SubprocessRuntime"],
+            "hud.eval.snapshot": ["Snapshot"],
             "hud.eval.taskset": ["Taskset"],
             "hud.protocol.grade": ["Grade"],
             "hud.protocol.runtime": ["Runtime"],

@@ -11,6 +11,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
+use crate::linux::changes::modified_at;
 use crate::linux::limits::changed_at;
 use crate::linux::removal::remove_tree;
 use crate::linux::sys;
@@ -166,8 +167,5 @@ fn finish(from: &Path, to: &Path, status: &Metadata) -> io::Result<()> {
             sys::set_attribute(to, &name, Some(&value))?;
         }
     }
-    sys::set_modified(
-        to,
-        status.mtime().saturating_mul(1_000_000_000).saturating_add(status.mtime_nsec()),
-    )
+    sys::set_modified(to, modified_at(status))
 }

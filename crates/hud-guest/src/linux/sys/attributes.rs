@@ -1,12 +1,13 @@
 //! What a file has besides its bytes. None of these follows a link at the end of a path.
 
-use std::ffi::{CString, OsStr, c_char, c_int};
-use std::fs::File;
+use std::ffi::{CString, OsStr, c_char, c_int, c_long};
+use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::privileges::syscall;
 use super::{c_path, checked};
 
 pub const O_NOFOLLOW: i32 = if cfg!(target_arch = "x86_64") { 0o400_000 } else { 0o100_000 };
@@ -14,6 +15,9 @@ pub const O_DIRECTORY: i32 = if cfg!(target_arch = "x86_64") { 0o200_000 } else 
 
 const AT_FDCWD: c_int = -100;
 const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
+const AT_STATX_FORCE_SYNC: c_int = 0x2000;
+const STATX: c_long = if cfg!(target_arch = "x86_64") { 332 } else { 291 };
+const STATX_BASIC_STATS: c_long = 0x7ff;
 const SEEK_DATA: c_int = 3;
 const SEEK_HOLE: c_int = 4;
 const CLOCK_REALTIME_COARSE: c_int = 5;
@@ -46,6 +50,16 @@ pub fn file_time() -> i64 {
     // SAFETY: the call writes two numbers.
     unsafe { clock_gettime(CLOCK_REALTIME_COARSE, &mut time) };
     time[0] * NANOSECONDS + time[1]
+}
+
+/// A file's own status. FUSE would give the one that the kernel has kept, which may be out of date.
+pub fn fresh_status(path: &Path) -> io::Result<Metadata> {
+    let (name, mut unread) = (c_path(path)?, [0u64; 32]);
+    let (folder, flags) =
+        (c_long::from(AT_FDCWD), c_long::from(AT_SYMLINK_NOFOLLOW | AT_STATX_FORCE_SYNC));
+    // SAFETY: the call reads a C string, and writes a `statx`, which has that size.
+    unsafe { syscall(STATX, folder, name.as_ptr(), flags, STATX_BASIC_STATS, &raw mut unread) };
+    path.symlink_metadata()
 }
 
 pub fn set_modified(path: &Path, nanoseconds: i64) -> io::Result<()> {

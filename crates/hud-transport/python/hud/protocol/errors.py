@@ -43,6 +43,12 @@ class GraderUnavailableError(RuntimeError):
     is_outage = True
 
 
+class ReplayError(KnownFaultError, RuntimeError):
+    """An earlier rollout can't be repeated faithfully, for a branch or a new grade. The run is ungraded."""
+
+    fault = "environment"
+
+
 class HudProtocolError(RuntimeError):
     """An error reply from an environment's server.
 
@@ -176,6 +182,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
 def _is_outage(error: BaseException) -> bool | None:
     if isinstance(error, BaseExceptionGroup):  # As from a task group of judges.
         return all(map(_is_outage, error.exceptions)) or None
+    if isinstance(error, ReplayError):  # Like an outage, it says nothing of the agent.
+        return True
     return error.is_outage if isinstance(error, GraderUnavailableError) else None
 
 

@@ -15,6 +15,7 @@ COUNTS = "counts"
 TURNS = "turns"
 NETWORK = "network"
 INCIDENTS = "incidents"
+FILES = "files"
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,13 @@ class SupervisedRuntime(Runtime):
         """Give the logs and artifacts that are to be kept with the run, since the last call."""
         return {}
 
+    async def save_quickly(self) -> tuple[Provider, list[str]] | None:
+        """Give a provider that starts the row on its files as they are now, if there can be one.
+
+        With it come the names of the capabilities that act on nothing but those files.
+        """
+        return None
+
     def connect_in_process(self) -> socket | None:
         """Open a non-blocking control connection that needs no port, if the server is in this process."""
         return None

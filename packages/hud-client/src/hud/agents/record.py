@@ -5,7 +5,7 @@ A stored job, the viewer and Ray's workers all carry a run in that form, so a ne
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from hud._advice import warn_once
@@ -18,6 +18,19 @@ from hud.protocol.kept_files import files_in
 from hud.protocol.network import REFUSED
 
 Data = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The rollout that a branch goes on from, and how many of the branch's first steps are that one's."""
+
+    job_id: str | None
+    trace_id: str | None
+    snapshot_id: str
+    steps: int
+
+    def without_steps(self) -> "Parent":
+        return replace(self, steps=0)
 
 
 class RunRecord:
@@ -40,6 +53,7 @@ class RunRecord:
         self.teardown_error: RunError | None = None
         self.timings: dict[Phase, float] = {}
         self.taken_over = False
+        self.parent: Parent | None = None
         self._final_usage: tuple[Usage | None] | None = None
 
     @property
@@ -59,10 +73,11 @@ class RunRecord:
 
     @property
     def usage(self) -> Usage | None:
-        """The tokens and cost of the agent's steps, or None if none of them says."""
+        """The tokens and cost of the agent's own steps, or None if none of them says."""
         if self._final_usage:
             return self._final_usage[0]
-        return Usage.total(step.usage for step in self.trace.steps if isinstance(step, AgentStep))
+        own = self.trace.steps[inherited_steps(self) :]
+        return Usage.total(step.usage for step in own if isinstance(step, AgentStep))
 
     @property
     def kept_files(self) -> dict[str, bytes]:
@@ -78,6 +93,11 @@ class RunRecord:
     def record(self, step: Step) -> None:
         """Add a step to the trace, which numbers it."""
         self.trace.record(step)
+
+
+def inherited_steps(run: RunRecord) -> int:
+    """Count the steps that a branch has from its parent."""
+    return run.parent.steps if run.parent else 0
 
 
 def has_failed(run: RunRecord) -> bool:
@@ -143,6 +163,8 @@ def outcome_of(run: RunRecord) -> Data:
     }
     if run.taken_over:
         outcome["taken_over"] = True
+    if run.parent:
+        outcome["parent"] = asdict(run.parent)
     return outcome
 
 
@@ -156,6 +178,7 @@ def restore_outcome(run: RunRecord, outcome: Data, reward: float | None) -> None
     run.teardown_error = outcome["teardown_error"] and restore_error(outcome["teardown_error"])
     run.timings, run.runtime = outcome["timings"], outcome["runtime"]
     run.taken_over = outcome.get("taken_over", False)
+    run.parent = Parent(**outcome["parent"]) if outcome.get("parent") else None
     vars(run.trace).update(
         trace_id=outcome["trace_id"],
         content=outcome["answer"],

@@ -1,15 +1,20 @@
 """One attempt at one task: the agent's handle while it lasts, and the record afterwards."""
 
+import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from hud.agents.outcome import Phase
 from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.record import RunRecord, has_failed, record_error
 from hud.agents.session import TaskSession
 from hud.clients.client import HudClient, channel_of
+
+if TYPE_CHECKING:
+    from hud import Snapshot
 
 
 class LiveState:
@@ -29,6 +34,17 @@ class LiveState:
         # What a model agent keeps for its next turn, and the answer to a turn in which it gives none.
         self.dialogue: object = None
         self.no_answer: str | None = None
+        # What the template gave for this turn, whatever a wrapper has made of `run.prompt`.
+        self.given_prompt: object = None
+        # What a branch's parent had said to its model, until a model agent takes that over.
+        self.inherited: object = None
+        self.take_snapshot: Callable[[], Awaitable[object]] | None = None
+        self.keep_files: Callable[[Any], Awaitable[None]] | None = None
+
+    @cached_property
+    def between_steps(self) -> asyncio.Lock:
+        """A model's reply holds this until its calls have ended, so that no snapshot has half of one."""
+        return asyncio.Lock()
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -73,6 +89,8 @@ class Run(RunRecord):
         teardown_error: Why a clean-up failed, if one did. The reward stands.
         timings: The seconds that each phase took.
         failed_attempts: The earlier tries of this rollout, which were repeated.
+        parent: For a branch, the `job_id`, `trace_id` and `snapshot_id` that it goes on from, and how many
+            `steps` it has inherited.
         taken_over: Whether a person took over its desktop, so that the reward is not the agent's alone.
     """
 
@@ -110,6 +128,21 @@ class Run(RunRecord):
             return self.prompt
         blocks = (message.content for message in messages_of(self.prompt))
         return "\n\n".join(block.text for block in blocks if isinstance(block, TextContent))
+
+    async def snapshot(self) -> "Snapshot":
+        """Save this rollout's files and its trace so far, for `Snapshot.run` to start branches from.
+
+        It changes nothing in the rollout, and the agent's clock is stopped meanwhile. If no branch could be
+        faithful to it, the snapshot's `refusal` says why.
+
+        Raises:
+            RuntimeError: It is not the agent's turn, or the run is driven by hand.
+        """
+        if self._live.take_snapshot is None:
+            raise RuntimeError("a snapshot is taken by an agent, during a rollout that the SDK runs")
+        from hud import Snapshot
+
+        return Snapshot(await self._live.take_snapshot())
 
     async def __aenter__(self) -> Self:
         await _take_step(TaskSession(self.client, self), "setup", TaskSession.start)

@@ -16,7 +16,7 @@ from hud.clients.tunnels import Tunnels
 from hud.protocol.capability import Capability
 from hud.protocol.errors import FAILED, HudProtocolError
 from hud.protocol.grade import next_turn_in
-from hud.protocol.manifest import Manifest
+from hud.protocol.manifest import FILES, Manifest
 from hud.protocol.runtime import Runtime
 
 logger = logging.getLogger("hud.clients")
@@ -68,6 +68,8 @@ class HudClient:
         self._tunnels = Tunnels(channel)
         self._network = ClientNetwork(channel)
         self._opened: dict[str, ManagedContext[Any]] = {}
+        self._used: set[str] = set()
+        self._start_options: dict[str, Any] = {}
         self._workers = [asyncio.create_task(channel.run())]
         # A quick session is over before it needs a heartbeat.
         self._first_beat = asyncio.get_running_loop().call_later(1, self._start_watching)
@@ -104,7 +106,12 @@ class HudClient:
         """
         network = await self._network.start_params()
         result = await self._channel.call(
-            "tasks.start", id=task_id, args=dict(args or {}), call_id=_call_id(), **network
+            "tasks.start",
+            id=task_id,
+            args=dict(args or {}),
+            call_id=_call_id(),
+            **network,
+            **self._start_options,
         )
         self._channel.may_have_task = True
         return result
@@ -151,7 +158,8 @@ class HudClient:
             KeyError: No capability matches, or several do.
             RuntimeError: This client is closed.
         """
-        return self._tunnels.forward(self._find(ref))
+        self._used.add((capability := self._find(ref)).name)
+        return self._tunnels.forward(capability)
 
     async def open(self, ref: str) -> Any:
         """Connect to a capability. Its client is reused by later calls, and closes when this one does.
@@ -167,7 +175,7 @@ class HudClient:
             KeyError: No capability matches, or several do.
             ValueError: There is no client for its protocol.
         """
-        capability = self._find(ref)
+        self._used.add((capability := self._find(ref)).name)
         held = self._opened.get(capability.name)
         if held is None or held.has_ended:
             held = self._opened[capability.name] = ManagedContext(
@@ -216,6 +224,17 @@ class HudClient:
 def channel_of(client: HudClient) -> Channel:
     """The client's control connection, for the SDK's own use."""
     return client._channel  # noqa: SLF001
+
+
+def used_capabilities(client: HudClient) -> set[str]:
+    """The names of the capabilities that have been opened, for the SDK's own use."""
+    return client._used  # noqa: SLF001
+
+
+def ask_to_keep_files(client: HudClient) -> None:
+    """Have the client's tasks started so that their files can be saved after any turn."""
+    if FILES in client.manifest.features:
+        client._start_options["keep_files"] = True  # noqa: SLF001
 
 
 def network_of(client: HudClient) -> ClientNetwork:

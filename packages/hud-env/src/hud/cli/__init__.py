@@ -26,6 +26,7 @@ _IN_HUD_EVAL = {
     "export",
     "init",
     "jobs",
+    "regrade",
     "resume",
     "task",
     "trace",

@@ -148,6 +148,7 @@ class Environment:
         """
         with importing_for("env.workspace()"):
             from hud.environment.workspace import Workspace
+            from hud.environment.workspace.workspace import list_as_savable
 
         workspace = Workspace(root, name=name, **options)
         if any(
@@ -155,6 +156,7 @@ class Environment:
         ):
             raise ValueError(f"two workspaces on {workspace.root} would wait on each other for ever")
         self._add_daemon(name, workspace)
+        list_as_savable(workspace, self._internals.savable)
         if workspace.tracker:
             self._internals.trackers[name] = workspace.tracker
         return workspace

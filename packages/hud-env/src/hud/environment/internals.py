@@ -14,6 +14,7 @@ from hud.protocol.errors import KnownFaultError
 
 if TYPE_CHECKING:
     from hud.environment.env import Environment
+    from hud.environment.saving import Savable
     from hud.sandbox.agent_files import LeftOut
 
 
@@ -24,6 +25,7 @@ class Internals:
         self.daemons: dict[str, Daemon] = {}
         self.running_daemons: list[tuple[Daemon, ManagedContext[Capability]]] = []
         self.trackers: dict[str, ChangeTracker] = {}
+        self.savable: dict[str, Savable] = {}  # The running sandboxes whose files can be saved.
         self.reporters: list[Reporting] = []  # Besides those among the daemons.
         # Where the artifacts are not on this machine, it copies them into a folder and gives each one's path.
         self.fetch_artifacts: Callable[[Path], Awaitable[tuple[list[Path], LeftOut]]] | None = None

@@ -1,21 +1,19 @@
 """The `Folder` that a sandbox's guest reads and changes. docs/internals/guest.md describes the records."""
 
-import asyncio
 import os
 import stat
 import struct
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from hud._async.tasks import cancel_and_join, in_thread
-from hud._process import Tail
 from hud.sandbox.agent_files import finish_copy
 from hud.sandbox.folder import TOP, Action, Change, Folder, Item, Listing, Walk
 from hud.sandbox.guest import GuestSandbox
 from hud.sandbox.guest_process import CHUNK_BYTES
+from hud.sandbox.guest_tool import ToolFailedError, run_tool
 from hud.sandbox.wire import encode, string
 
 _HEAD = struct.Struct(">IQQI")
@@ -56,38 +54,10 @@ class GuestFolder(Folder):
         await self._run(self._owner and "0:0", pieces, lambda _: None)
 
     async def _run(self, user: str | None, pieces: Iterator[bytes], take: Callable[[bytes], None]) -> None:
-        complaint = Tail()
-
-        async def receive(chunk: bytes, is_error: bool) -> None:
-            if is_error:
-                complaint.add(chunk)
-            else:
-                await in_thread(lambda: take(chunk))
-
-        # The sandbox's own folder may be one that the agent has removed or locked.
-        spawning = self._sandbox.spawn_private(["/proc/self/exe", "folder"], cwd="/", user=user)
-        with closing(await spawning) as process:
-            relaying = asyncio.create_task(process.relay(receive))
-            try:
-                await _send(pieces, process.write)
-                code = await relaying
-            finally:
-                await cancel_and_join(relaying)
-        self._sandbox.check()
-        if code:
-            reason = complaint.text().strip().removeprefix("hud-guest: ") or f"it ended with code {code}"
-            raise OSError(f"copying files at {self.top} failed: {reason}")
-
-
-async def _send(pieces: Iterator[bytes], write: Callable[[bytes], Awaitable[None]]) -> None:
-    def gather() -> bytes:
-        data = bytearray()
-        while len(data) < CHUNK_BYTES and (piece := next(pieces, None)) is not None:
-            data += piece
-        return bytes(data)
-
-    while data := await in_thread(gather):
-        await write(data)
+        try:
+            await run_tool(self._sandbox, "folder", user, pieces, take)
+        except ToolFailedError as error:
+            raise OSError(f"copying files at {self.top} failed: {error}") from None
 
 
 def _encoded(change: Change) -> Iterator[bytes]:

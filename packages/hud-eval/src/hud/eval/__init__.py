@@ -23,6 +23,7 @@ __all__ = [
     "RuntimeLimits",
     "RuntimeResources",
     "Shared",
+    "Snapshot",
     "Stream",
     "SubprocessRuntime",
     "Task",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from hud.eval.providers.warm import Warm
     from hud.eval.ray import HostedRuntime
     from hud.eval.run import rollout
+    from hud.eval.snapshot import Snapshot
     from hud.eval.stream import Stream
     from hud.eval.taskset import Taskset
     from hud.protocol.grade import Grade

@@ -25,7 +25,7 @@ from hud.eval.store.errors import StoreError
 from hud.eval.store.folder import Store, execute
 from hud.eval.store.location import find_job, jobs_folder
 from hud.eval.store.reader import Status, reading, status_of
-from hud.eval.store.settings import Settings
+from hud.eval.store.settings import Settings, check_resumable
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
 
@@ -169,6 +169,7 @@ class Job:
         with work.running():
             async with store.writing(alone=True) as writer:
                 saved, runs, owed = await store.read_owed(writer, base, repeats=repeats, force=force)
+                check_resumable(*(batch.settings for batch in owed))
                 self.missing, self.stop_reason = saved.planned - saved.ended, None
                 try:
                     for batch in owed:
@@ -223,7 +224,9 @@ class JobWork:
             with self.running():
                 if self.state.store is None:
                     self.job.missing += len(tasks) * group
-                    queue = SlotQueue(slots_of(tasks, group), may_stop=scheduler.stop_early)
+                    queue = SlotQueue(
+                        slots_of(tasks, group, 0, scheduler.group_id), may_stop=scheduler.stop_early
+                    )
                     self.stop(await scheduler.run(queue, keep, Recorder()))
                     return
                 async with self.state.store.writing() as writer:
@@ -275,4 +278,5 @@ def _as_saved(base: Scheduler, saved: Settings, max_concurrent: int | None, retr
         timeouts=Timeouts(**saved["timeouts"]),
         max_concurrent=max_concurrent or saved["max_concurrent"],
         retries=saved["retries"] if retries is None else retries,
+        keep_files=saved.get("keep_files", False),
     )

@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from hud.agents.base import AgentFunction
 from hud.agents.run import Run
@@ -15,12 +15,14 @@ from hud.eval.job import Job, JobWork
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.checks import check_row
 from hud.eval.scheduling.budget import Budget
-from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT, Scheduler
+from hud.eval.scheduling.scheduler import DEFAULT_MAX_CONCURRENT, Replays, Scheduler
 from hud.eval.stream import RowSource, Stream
 from hud.eval.task_files import Rows, read_module, read_rows, stem_of, write_rows
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider
 from hud.protocol.task import Task
+
+S = TypeVar("S")
 
 
 class _StreamOptions(TypedDict, total=False):
@@ -36,6 +38,7 @@ class _StreamOptions(TypedDict, total=False):
     budget: float | None
     token_budget: int | None
     stop_early: bool
+    keep_files: bool
 
 
 class Taskset:
@@ -48,6 +51,8 @@ class Taskset:
     Raises:
         TypeError: Something in `tasks` is not a `Task`.
     """
+
+    _replays: Replays | None = None
 
     def __init__(self, name: str | None = None, tasks: Iterable[Task] = ()) -> None:
         if not isinstance(name, str | None):
@@ -163,6 +168,7 @@ class Taskset:
         token_budget: int | None = None,
         stop_early: bool = True,
         on_run: Callable[[Run], None] | None = None,
+        keep_files: bool = False,
     ) -> Job:
         """Run an agent on every row. A rollout that fails is not raised: it is a run with an `error`.
 
@@ -182,6 +188,7 @@ class Taskset:
             token_budget: The same, in tokens.
             stop_early: Whether to leave the rest unrun when every rollout fails in the same way.
             on_run: Is called with each run, once it has ended and is saved.
+            keep_files: Whether to store each rollout's files, for `hud regrade`. The job is then stored.
 
         Returns:
             The job.
@@ -201,8 +208,19 @@ class Taskset:
         router, work = Router.of(runtime, tasks), JobWork(job)
         timeouts = Timeouts(rollout_timeout, setup_timeout, grade_timeout)
         limit = Budget(budget, token_budget, work.state.spent)
-        scheduler = Scheduler(agent, router, job.id, max_concurrent, timeouts, retries, stop_early, limit)
-        work.store_in(store)
+        scheduler = Scheduler(
+            agent,
+            router,
+            job.id,
+            max_concurrent,
+            timeouts,
+            retries,
+            stop_early,
+            limit,
+            keep_files,
+            self._replays,
+        )
+        work.store_in(_store_for(store, keep_files))
         await work.add(tasks, group, scheduler, on_run)
         return job
 
@@ -242,6 +260,7 @@ class Taskset:
         budget: float | None = None,
         token_budget: int | None = None,
         stop_early: bool = True,
+        keep_files: bool = False,
     ) -> Stream[Any]:
         """Run an agent on rows, and yield each run as it ends. The options not listed are those of `run`.
 
@@ -264,9 +283,17 @@ class Taskset:
         router = Router.of(runtime, self if rows is None else ())
         timeouts = Timeouts(rollout_timeout, setup_timeout, grade_timeout)
         limit = Budget(budget, token_budget)
-        scheduler = Scheduler(agent, router, job.id, max_concurrent, timeouts, retries, stop_early, limit)
-        JobWork(job).store_in(store)
+        scheduler = Scheduler(
+            agent, router, job.id, max_concurrent, timeouts, retries, stop_early, limit, keep_files
+        )
+        JobWork(job).store_in(_store_for(store, keep_files))
         return Stream(job, self if rows is None else rows, list(self), scheduler, ahead, by_group)
+
+
+def _store_for(store: S, keep_files: bool) -> S | bool:
+    if keep_files and store is False:
+        raise ValueError("keep_files stores files in the job's folder, so store= can't be False")
+    return True if keep_files and store is None else store
 
 
 def _as_set(slugs: Iterable[str]) -> set[str]:

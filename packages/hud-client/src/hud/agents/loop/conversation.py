@@ -106,13 +106,22 @@ class Conversation:
 
     def go_on(self, follow_up: list[Entry]) -> None:
         """Add a later prompt. Providers want each earlier message and call to have its reply."""
-        last = self.entries[-1]
-        if isinstance(last, Turn):
-            for call in last.step.tool_calls[len(last.outcomes) :]:
-                last.outcomes.append(Outcome(call, [TextContent(text=INTERRUPTED)], is_error=True))
-        elif last.role == "user":
+        self.close_open_calls()
+        if isinstance(last := self.entries[-1], Message) and last.role == "user":
             self.entries.append(Turn(AgentStep()))
         self.entries += follow_up
+
+    def close_open_calls(self) -> None:
+        """Give each call of the last reply that has no outcome one that says so."""
+        if isinstance(last := self.entries[-1], Turn):
+            for call in last.step.tool_calls[len(last.outcomes) :]:
+                last.outcomes.append(Outcome(call, [TextContent(text=INTERRUPTED)], is_error=True))
+
+    @property
+    def has_been_answered(self) -> bool:
+        """Whether the model has had the last word, and wants nothing more."""
+        last = self.entries[-1]
+        return isinstance(last, Turn) and not (last.step.tool_calls or last.is_unfinished)
 
     @property
     def prompt_has_images(self) -> bool:

@@ -5,6 +5,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
@@ -14,14 +15,15 @@ from pydantic import ValidationError
 from hud._async.tasks import uninterrupted
 from hud.agents.base import Agent
 from hud.agents.loop.conversation import Conversation, Turn
-from hud.agents.loop.dialogue import Dialogue, earlier_dialogue
+from hud.agents.loop.dialogue import Dialogue, SavedDialogue, earlier_dialogue
 from hud.agents.loop.tool_loop import Loop, record_follow_up, record_opening
 from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.run import Run, live_state
 from hud.agents.tools.toolbox import NativeTools, Toolbox
+from hud.agents.trace import Step
 from hud.agents.types import ToolAgentConfig, problem_in
 from hud.clients.errors import ConnectionLostError, TunnelError
-from hud.protocol.errors import Failure, InfrastructureError
+from hud.protocol.errors import Failure, InfrastructureError, UnusableAgentError
 
 Config = TypeVar("Config", bound=ToolAgentConfig)
 T = TypeVar("T")
@@ -119,17 +121,43 @@ class ToolAgent(Agent, Generic[Config]):
         """Add the prompt to this agent's dialogue of an earlier turn, or else begin one with it."""
         live, earlier, prompt = live_state(run), earlier_dialogue(run), _prompt_of(run)
         speaker = (type(self), config.model, config.system_prompt)
+        inherited, live.inherited = live.inherited, None
+        if isinstance(inherited, SavedDialogue) and inherited.turn >= live.fresh_turn:
+            return await self._take_over(run, config, inherited)
         if earlier and earlier.speaker == speaker and earlier.turn >= live.fresh_turn:
             earlier.conversation.go_on(await _converted(run, partial(Conversation.follow_up, prompt)))
-            earlier.turn = live.turn
+            earlier.turn, earlier.prompt = live.turn, prompt
             record_follow_up(run, prompt)
             return earlier
         conversation = await _converted(run, partial(Conversation, config.system_prompt, prompt))
         native = self._native_tools(config, conversation) if config.native_tools else {}
-        dialogue = Dialogue(speaker, conversation, await _open_tools(run, config, native), live.turn)
+        dialogue = Dialogue(speaker, conversation, await _open_tools(run, config, native), live.turn, prompt)
         if earlier:
             dialogue.tokens, dialogue.earlier_replies = earlier.tokens, earlier.replies
         record_opening(run, config, dialogue.tools, prompt)
+        return dialogue
+
+    async def _take_over(self, run: Run, config: Config, saved: SavedDialogue) -> Dialogue:
+        """Go on with the dialogue of a branch's parent. A prompt that it has not heard is added."""
+        live, prompt, conversation = live_state(run), _prompt_of(run), deepcopy(saved.conversation)
+        if not (isinstance(self, saved.speaker[0]) or issubclass(saved.speaker[0], type(self))):
+            theirs = saved.speaker[0].__name__
+            raise UnusableAgentError(f"{type(self).__name__} can't go on with a conversation of {theirs}")
+        tools = await _open_tools(
+            run, config, self._native_tools(config, conversation) if config.native_tools else {}
+        )
+        tools.recall(saved.memories)
+        speaker = (type(self), config.model, config.system_prompt)
+        dialogue = Dialogue(
+            speaker, conversation, tools, live.turn, prompt, 0, saved.earlier_replies, saved.ending
+        )
+        conversation.close_open_calls()
+        if saved.turn < live.turn or (prompt != saved.prompt and run.prompt != live.given_prompt):
+            conversation.go_on(await _converted(run, partial(Conversation.follow_up, prompt)))
+            if saved.turn < live.turn:
+                record_follow_up(run, prompt)
+            else:
+                run.record(Step(source="user", messages=prompt))
         return dialogue
 
 

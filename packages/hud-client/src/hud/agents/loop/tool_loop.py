@@ -8,7 +8,7 @@ from hud.agents.loop.conversation import Message, Turn
 from hud.agents.loop.dialogue import Dialogue
 from hud.agents.loop.failures import ContextFull, RunEnded
 from hud.agents.prompt import PromptMessage, TextContent
-from hud.agents.run import Run
+from hud.agents.run import Run, live_state
 from hud.agents.steps import AgentStep, ToolCall, ToolStep
 from hud.agents.tools.tool import failed
 from hud.agents.tools.toolbox import Toolbox
@@ -42,10 +42,13 @@ class Loop:
         config, run, dialogue = self._config, self._run, self._dialogue
         if dialogue.ending:
             return dialogue.ending
+        if self._conversation.has_been_answered:  # As in a branch of a model that had finished.
+            return "done"
         for number in itertools.count(1) if config.max_steps < 0 else range(1, config.max_steps + 1):
             if self._is_out_of_tokens():
                 break
-            is_first = number == 1 and dialogue.turn == 1  # Nothing in the request is the model's doing.
+            # Nothing in the first request is the model's doing.
+            is_first = number == 1 and dialogue.turn == 1 and not dialogue.replies
             self._conversation.drop_old_images(config.max_tool_result_images)
             try:
                 turn = await ask()
@@ -60,8 +63,9 @@ class Loop:
                 run.record(Step(source="system", extra={"stop_reason": end.stop_reason, "detail": str(end)}))
                 dialogue.ending = end.stop_reason
                 return end.stop_reason
-            if reason := await self._take(turn):
-                return reason
+            async with live_state(run).between_steps:
+                if reason := await self._take(turn):
+                    return reason
         return "token_limit" if self._is_out_of_tokens() else "max_steps"
 
     def _is_out_of_tokens(self) -> bool:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -62,7 +62,8 @@ class Tool:
 
     `native` declares it to a provider that knows it already, and several tools may share one declaration.
     Tools with the same `sequence` act on one screen, so once one fails the turn's later ones are not run.
-    `close` ends what the tool keeps running between calls.
+    `close` ends what the tool keeps running between calls. `capability` names what it acts on, and `memory`
+    is what it passes on to a branch.
     """
 
     name: str
@@ -72,6 +73,14 @@ class Tool:
     native: dict[str, Any] | None = None
     sequence: str | None = None
     close: Callable[[], Awaitable[None]] | None = None
+    capability: str = ""
+    memory: "Memory | None" = None
+
+
+class Memory(Protocol):
+    """What a tool remembers between calls, as text that another of its kind can take."""
+
+    remembered: str | None
 
 
 def tool(name: str, kind: type[A], run: Callable[[A], Awaitable[Output]], **fields: Any) -> Tool:

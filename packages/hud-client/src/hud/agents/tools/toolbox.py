@@ -13,7 +13,7 @@ from hud.agents.blocks import cut, encodable
 from hud.agents.steps import ToolCall
 from hud.agents.tools.tool import Output, Tool, ToolError, failed
 from hud.agents.types import ToolAgentConfig
-from hud.clients.client import HudClient
+from hud.clients.client import HudClient, used_capabilities
 from hud.clients.importing import imported
 from hud.protocol.errors import suggest
 
@@ -34,7 +34,8 @@ _MAX_NAME = 64
 class Toolbox:
     """All the tools of one run, under names that are unique and that every provider accepts."""
 
-    def __init__(self, tools: list[Tool], config: ToolAgentConfig) -> None:
+    def __init__(self, tools: list[Tool], config: ToolAgentConfig, used: set[str]) -> None:
+        self._used = used
         self._tools = {tool.name: tool for tool in tools}
         self._config = config
 
@@ -44,6 +45,7 @@ class Toolbox:
 
         A provider's own tool has a fixed name, so it serves only the one capability of its kind.
         """
+        used_before = set(used := used_capabilities(client))
         families = {it.name: it.protocol.partition("/")[0] for it in client.manifest.bindings}
         counts, made = Counter(families.values()), list[tuple[str, Tool]]()
         for name, family in families.items():
@@ -56,7 +58,8 @@ class Toolbox:
                 make = native[family] if is_alone and family in native else await imported(*_MAKERS[family])
                 for tool in await make(client, name, config):
                     made.append((name, tool if is_alone or family == "mcp" else _one_of_several(name, tool)))
-        return cls(_with_unique_names(made), config)
+        used &= used_before  # Listing its tools is no use of a capability.
+        return cls(_with_unique_names(made), config, used)
 
     async def close(self) -> None:
         """End what the tools keep running."""
@@ -64,6 +67,16 @@ class Toolbox:
             for tool in self._tools.values():
                 if tool.close:
                     stack.push_async_callback(tool.close)
+
+    def memories(self) -> dict[str, str | None]:
+        """Give what each tool remembers between calls."""
+        return {name: tool.memory.remembered for name, tool in self._tools.items() if tool.memory}
+
+    def recall(self, memories: Mapping[str, str | None]) -> None:
+        """Give the tools what others of their names remembered."""
+        for name, tool in self._tools.items():
+            if tool.memory and name in memories:
+                tool.memory.remembered = memories[name]
 
     @property
     def functions(self) -> list[dict[str, Any]]:
@@ -85,7 +98,8 @@ class Toolbox:
     async def call(self, call: ToolCall) -> Output:
         """Run a call. The model's mistake is an error output, so any exception is not the model's doing."""
         try:
-            output = await self._find(call.name).run(_checked(call.arguments))
+            self._used.add((tool := self._find(call.name)).capability)
+            output = await tool.run(_checked(call.arguments))
         except ToolError as error:
             output = failed(str(error))
         output.text = encodable(cut(output.text, self._config.max_tool_result_chars))
@@ -127,7 +141,7 @@ def _with_unique_names(made: list[tuple[str, Tool]]) -> list[Tool]:
                 legal_name(f"{capability}_{tool.name}")[: _MAX_NAME - len(suffix)] + suffix,
                 number + 1,
             )
-        tools.append(replace(tool, name=name))
+        tools.append(replace(tool, name=name, capability=capability))
     return tools
 
 

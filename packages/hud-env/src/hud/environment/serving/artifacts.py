@@ -1,4 +1,4 @@
-"""The files that a session's task hands to a verifier, and those that its own verifier is handed."""
+"""The archives that a session sends and is sent: a verifier's artifacts, and a sandbox's saved files."""
 
 import asyncio
 import base64
@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from hud._async.tasks import in_thread
 from hud._process import temp_dir
@@ -18,6 +18,10 @@ from hud.environment.serving import archive
 from hud.environment.serving.episode import Episode
 from hud.environment.serving.yields import Result
 from hud.sandbox.writable import agent_may_write
+
+if TYPE_CHECKING:
+    from hud.environment.saving import TaskFiles
+    from hud.sandbox.saving.pack import Pack
 
 T = TypeVar("T")
 
@@ -34,6 +38,7 @@ class Artifacts:
         self._outgoing: IO[bytes] | None = None
         self._incoming: IO[bytes] | None = None
         self._unpacked: Result | None = None
+        self._saved: Pack | None = None
 
     async def pack(self, env: Environment, episode: Episode | None) -> Result:
         """Archive the paths that the template named. A client can't choose any."""
@@ -56,6 +61,22 @@ class Artifacts:
         members = [f"{position}/{path.name}" for position, path in enumerate(paths)]
         layout = dict(zip(named, members, strict=True)) if isinstance(named, dict) else members
         return {"size": file.tell(), "layout": layout, "left_out": left_out.summary()}
+
+    async def save_files(self, files: "TaskFiles") -> Result:
+        """Pack what the task's sandboxes hold now, for the client to read."""
+        self._saved = await files.save()
+        self._outgoing = self._saved.file
+        return {"size": self._outgoing.tell(), "capabilities": self._saved.manifest["capabilities"]}
+
+    async def restore_files(self, files: "TaskFiles") -> Result:
+        """Put the files that the client has written into the task's sandboxes."""
+        from hud.sandbox.saving.pack import Pack
+
+        if (file := self._incoming) is None:
+            raise ConnectionError("no archive reached this session")
+        self._saved = await self._in_thread(Pack(file).load)
+        await files.restore(self._saved)
+        return {}
 
     def read(self, offset: int) -> Result:
         if self._outgoing is None:
@@ -89,7 +110,7 @@ class Artifacts:
         return await self._in_thread(unpack_once)
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._saved = True, None
         if not self._turn.locked():
             self._resources.close()
 

@@ -131,13 +131,16 @@ class Connection:
             resumed = self._sessions.resume(wanted, self._evict, takeover=params.get("takeover") is True)
             self._leave()
             self._session = resumed
+        internals, features = internals_of(self._env), [*_FEATURES]
+        if internals.all_reporters:
+            features.append(manifest.INCIDENTS)
+        if internals.savable:
+            features.append(manifest.FILES)
         return {
             "session_id": wanted,
             "env": {"name": self._env.name, "version": self._env.version},
             "bindings": [capability.to_manifest() for capability in self._env.capabilities],
-            "features": [*_FEATURES, manifest.INCIDENTS]
-            if internals_of(self._env).all_reporters
-            else _FEATURES,
+            "features": features,
         }
 
     def on_ping(self, session: Session, params: Params) -> Result:
@@ -150,7 +153,10 @@ class Connection:
         template_id, args = _param(params, "id", str), _param(params, "args", dict, default={})
         asked = _param(params, "network", dict, default={})
         network = Asked.from_wire(asked) if asked else NOTHING_ASKED
-        return self._collect(session, session.start(template_id, args, network, params.get("call_id")))
+        call = session.start(
+            template_id, args, network, params.get("call_id"), params.get("keep_files") is True
+        )
+        return self._collect(session, call)
 
     def on_grade(self, session: Session, params: Params) -> Later:
         seconds = params.get("timeout")
@@ -195,6 +201,12 @@ class Connection:
 
     def on_unpack(self, session: Session, params: Params) -> Later:
         return _or_failure(_artifacts_of(session).unpack)
+
+    def on_save(self, session: Session, params: Params) -> Later:
+        return _or_failure(_artifacts_of(session).save_files, _files_of(session))
+
+    def on_restore(self, session: Session, params: Params) -> Later:
+        return _or_failure(_artifacts_of(session).restore_files, _files_of(session))
 
     async def _collect(self, session: Session, call: Call, *, then_finish: bool = False) -> Reply:
         reply = await asyncio.shield(call.outcome)
@@ -246,6 +258,8 @@ _METHODS: dict[str, Callable[[Connection, Session, Params], Result | Later]] = {
     "artifacts.read": Connection.on_read,
     "artifacts.write": Connection.on_write,
     "artifacts.unpack": Connection.on_unpack,
+    "files.save": Connection.on_save,
+    "files.restore": Connection.on_restore,
 }
 _KINDS = {str: "a string", int: "a whole number", dict: "an object"}
 
@@ -260,6 +274,14 @@ def _param(params: Params, name: str, kind: type, default: Any = None) -> Any:
 def _artifacts_of(session: Session) -> Artifacts:
     session.artifacts = session.artifacts or Artifacts()
     return session.artifacts
+
+
+def _files_of(session: Session) -> object:
+    if not (session.episode and session.episode.files and session.episode.awaits_answer):
+        raise HudProtocolError(
+            INVALID_REQUEST, "files are saved and restored in a turn of a task with a sandbox"
+        )
+    return session.episode.files
 
 
 async def _or_failure(work: Callable[..., Coroutine[Any, Any, Result]], *arguments: object) -> Reply:

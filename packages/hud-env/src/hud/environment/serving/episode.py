@@ -7,7 +7,7 @@ context variable held across `yield` would break when another connection grades.
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import anyio
 
@@ -21,6 +21,9 @@ from hud.environment.turn import Turn
 from hud.protocol.errors import FAILED, INVALID_REQUEST, Failure, HudProtocolError, KnownFaultError
 from hud.protocol.network import REFUSED
 from hud.transport.limits import Limits
+
+if TYPE_CHECKING:
+    from hud.environment.saving import TaskFiles
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class Episode:
         prompt: The future of its first yield.
         grade: The future of what it makes of the current turn's answer: the score, or the next turn.
         prompted_artifacts: The artifacts of the latest prompt that named any.
+        files: Its sandboxes, if it has any whose files can be saved.
         ended: Its task.
     """
 
@@ -61,6 +65,7 @@ class Episode:
         limits: Limits,
         network: Asked,
         after: "Episode | None",
+        keeps_files: bool,
     ) -> None:
         """Start the template once `after` has ended. Arguments that don't fit raise here."""
         positional, named = template.parameters.check(args)
@@ -69,7 +74,8 @@ class Episode:
         self.grade: Outcome = loop.create_future()
         self.incidents: Incidents | None = None
         self.prompted_artifacts: Any = None
-        self._template = template
+        self.files: TaskFiles | None = None
+        self._template, self._keeps_files = template, keeps_files
         self._network = TaskNetwork(template.env, network)
         self._grace = limits.teardown_timeout
         self._max_turns = limits.max_turns
@@ -86,6 +92,11 @@ class Episode:
         self.ended: asyncio.Task[Failure | None] = loop.create_task(
             self._run(lambda: template.func(*positional, **named), after.ended if after else None)
         )
+
+    @property
+    def awaits_answer(self) -> bool:
+        """Whether the agent has a turn now."""
+        return self.prompt.done() and not (self._mail.is_set() or self.grade.done())
 
     def check_turn(self, turn: int | None) -> None:
         """Refuse an answer that is meant for another turn. A client that names none knows only the first."""
@@ -166,10 +177,16 @@ class Episode:
     async def _until_graded(self, generator: Generator, incidents: Incidents) -> Result:
         internals = internals_of(self._template.env)
         await self._network.begin()
+        if internals.savable:
+            from hud.environment.saving import TaskFiles
+
+            self.files = TaskFiles(internals.savable, self._keeps_files)
         prompt = await self._step(generator, None, "it ended without yielding a prompt")
         internals.check_daemons()
         await incidents.raise_any()
         snapshots = {name: await tracker.snapshot() for name, tracker in internals.trackers.items()}
+        if self.files:
+            await self.files.note_start()
         self.prompt.set_result(started := start_result(prompt))
         self.prompted_artifacts = started.get("artifacts")
 
@@ -180,6 +197,8 @@ class Episode:
             try:
                 if turn:
                     await self._network.enter("agent")
+                    if self.files and self._keeps_files:
+                        await self.files.note_start()
                     await self._give(turn)
                 await self._receive()
                 start_grading(self._grade_seconds)

@@ -61,13 +61,15 @@ class Session:
             self._state = advance(self._state, self.call.ending)
         return self._state
 
-    def start(self, template_id: str, args: dict[str, Any], network: Asked, call_id: object) -> Call:
+    def start(
+        self, template_id: str, args: dict[str, Any], network: Asked, call_id: object, keeps_files: bool
+    ) -> Call:
         """Start a template in place of the current one. A repeat of the latest call returns that call."""
         request = (template_id, hash(repr(args)))  # The template may change its arguments in place.
         if self.call and self.call.is_repeated_by(request, call_id):
             return self.call
         state = advance(self.state, Event.START)
-        episode = self._sessions.begin(template_id, args, network, after=self.episode)
+        episode = self._sessions.begin(template_id, args, network, self.episode, keeps_files)
         if self.episode:
             self.episode.stop()
         self._state, self.episode = state, episode
@@ -153,7 +155,9 @@ class Sessions:
         expiry = asyncio.get_running_loop().call_later(self._limits.parked_timeout, self._forget, session)
         self._parked[session] = expiry
 
-    def begin(self, template_id: str, args: dict[str, Any], network: Asked, after: Episode | None) -> Episode:
+    def begin(
+        self, template_id: str, args: dict[str, Any], network: Asked, after: Episode | None, keeps_files: bool
+    ) -> Episode:
         """Start a template once `after` has ended, or raise `HudProtocolError`."""
         self._make_room()
         try:
@@ -161,7 +165,7 @@ class Sessions:
         except LookupError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         try:
-            episode = Episode(template, args, self._limits, network, after)
+            episode = Episode(template, args, self._limits, network, after, keeps_files)
         except ArgumentError as error:
             raise HudProtocolError(INVALID_PARAMS, str(error)) from None
         self._episodes.add(episode)

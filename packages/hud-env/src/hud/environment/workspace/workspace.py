@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -14,11 +15,13 @@ from hud._async.tasks import ManagedContext
 from hud.environment.daemon import ChangeTracker
 from hud.environment.grading_time import within_the_grade
 from hud.environment.networked import reached_at
+from hud.environment.saving import Savable
 from hud.environment.workspace.changes import FileTracker
 from hud.environment.workspace.directory import as_seen_inside, report_if_closed
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.limits import Limits, limited
 from hud.environment.workspace.sandbox import WorkspaceSandbox
+from hud.environment.workspace.saving import SavableWorkspace
 from hud.environment.workspace.settings import (
     Limit,
     Settings,
@@ -126,6 +129,7 @@ class Workspace:
         self._live: tuple[WorkspaceSandbox, Capability, Limits] | None = None
         self._incidents: list[KnownFaultError] = []
         self._refusals = Refusals()
+        self._savable: dict[str, Savable] = {}
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r}, name={self._settings.name!r})"
@@ -330,7 +334,7 @@ class Workspace:
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[Capability]:
         settings, folders = self._settings, self._folders
-        self._incidents = []
+        self._incidents, began = [], time.time_ns()
         async with folders.prepared(), new_cgroup() as cgroup, AsyncExitStack() as stack:
             sandbox = WorkspaceSandbox(settings, folders, self._refusals, cgroup)
             stack.push_async_callback(sandbox.stop)
@@ -350,10 +354,12 @@ class Workspace:
             capability.params["is_disposable"] = folders.is_disposable
             stack.enter_context(reached_at(capability.url, sandbox))
             self._live = sandbox, capability, limits
+            self._savable[settings.name] = SavableWorkspace(settings, folders, sandbox, began)
             try:
                 yield capability
             finally:
                 self._live = None
+                del self._savable[settings.name]
 
 
 def check_workspace(workspace: object) -> None:
@@ -365,6 +371,11 @@ def check_workspace(workspace: object) -> None:
 def settings_of(workspace: Workspace) -> Settings:
     """Give a workspace's checked options, which a public attribute would offer to authors too."""
     return workspace._settings  # noqa: SLF001
+
+
+def list_as_savable(workspace: Workspace, running: dict[str, Savable]) -> None:
+    """Have a workspace keep itself in `running` while it runs."""
+    workspace._savable = running  # noqa: SLF001
 
 
 def has_fixed_root(workspace: Workspace) -> bool:

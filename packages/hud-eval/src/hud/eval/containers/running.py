@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from hud.eval.containers.images.image import Image
 
 PROCESS_LIMIT = 4096
+# The nanoseconds by which the clock that stamps files may be behind.
+FILE_CLOCK_LAG = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Running(ABC):
     @abstractmethod
     async def own_names(self) -> list[str]:
         """Give the host name and the addresses by which it knows itself."""
+
+    @abstractmethod
+    async def times(self) -> tuple[int, int]:
+        """Give the nanoseconds at which it was made and started. No file that it has changed is older."""
 
     async def commit(self) -> Image | None:
         """Give an image of its files as they are now, if this backend can make one quickly."""

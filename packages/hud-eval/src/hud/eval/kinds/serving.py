@@ -5,7 +5,7 @@ So its rollout is like any other, and graders and tokens stay out of the agent's
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -17,14 +17,19 @@ from hud.eval.common.in_process import InProcessRuntime
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.errors import ContainerLostError
 from hud.eval.containers.network import Network
-from hud.protocol.runtime import Runtime
+from hud.protocol.runtime import Provider, Runtime
 
+SaveQuickly: TypeAlias = Callable[[], Awaitable[tuple[Provider, list[str]] | None]]
 TakeFiles: TypeAlias = Callable[[], dict[str, dict[str, Any]]]
 
 
 @asynccontextmanager
 async def serving(
-    env: Environment, containers: Sequence[AttachedContainer], network: Network, take_files: TakeFiles = dict
+    env: Environment,
+    containers: Sequence[AttachedContainer],
+    network: Network,
+    take_files: TakeFiles = dict,
+    save: SaveQuickly | None = None,
 ) -> AsyncIterator[Runtime]:
     """Serve the environment. Losing any of the containers ends the server."""
     token = secrets.token_hex(16)
@@ -38,7 +43,7 @@ async def serving(
         watchers = [asyncio.create_task(watch(container)) for container in containers]
         try:
             yield _ContainersRuntime.of(
-                server, token, containers=containers, network=network, files=take_files
+                server, token, containers=containers, network=network, files=take_files, save=save
             )
         finally:
             await cancel_and_join(*watchers)
@@ -76,6 +81,10 @@ async def _raise_if_lost(containers: Sequence[AttachedContainer]) -> None:
 class _ContainersRuntime(InProcessRuntime):
     containers: Sequence[AttachedContainer] = field(kw_only=True, repr=False, compare=False)
     files: TakeFiles = field(kw_only=True, repr=False, compare=False)
+    save: SaveQuickly | None = field(kw_only=True, repr=False, compare=False)
+
+    async def save_quickly(self) -> tuple[Provider, list[str]] | None:
+        return await self.save() if self.save else None
 
     def take_files(self) -> dict[str, dict[str, Any]]:
         return self.files()

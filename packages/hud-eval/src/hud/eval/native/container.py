@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 import struct
+import time
 import weakref
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -13,7 +14,7 @@ from hud._async.tasks import uninterrupted
 from hud._process import Tail
 from hud.eval.containers.errors import EngineError
 from hud.eval.containers.images.image import Image
-from hud.eval.containers.running import Exit, Running
+from hud.eval.containers.running import FILE_CLOCK_LAG, Exit, Running
 from hud.eval.native.engine import Engine
 from hud.eval.native.images.cache import Pins
 from hud.eval.native.images.image import NativeImage, SavedLayer
@@ -39,12 +40,20 @@ class NativeContainer(Running):
     """
 
     def __init__(
-        self, engine: Engine, line: socket.socket, image: NativeImage, pins: Pins, memory_mb: int | None
+        self,
+        engine: Engine,
+        line: socket.socket,
+        image: NativeImage,
+        pins: Pins,
+        memory_mb: int | None,
+        created: int,
     ) -> None:
         self.pid = self.port = self.published_port = 0
         self.cgroups = b""
         self._engine, self._line, self._image, self._memory_mb = engine, line, image, memory_mb
         self._pins = pins
+        # What a snapshot has laid on its image is among its changes.
+        self._created = image.saved[0].since if image.saved else created
         self._loop = asyncio.get_running_loop()
         self._tail, self._unread = Tail(), b""
         self._reply: asyncio.Future[bytes] = self._loop.create_future()
@@ -76,6 +85,9 @@ class NativeContainer(Running):
     async def own_names(self) -> list[str]:
         return [HOST_NAME]
 
+    async def times(self) -> tuple[int, int]:
+        return self._created, self._created
+
     async def commit(self) -> Image:
         return await uninterrupted(self._commit())
 
@@ -90,7 +102,7 @@ class NativeContainer(Running):
                 self.check()
                 raise OSError(problem.decode(errors="replace"))
             engine.is_held = True
-            layer = SavedLayer(engine, name, self._pins)
+            layer = SavedLayer(engine, name, self._created, self._pins)
             weakref.finalize(layer, engine.remove_later, name)
             self._saved = (layer, *earlier)
             return replace(self._image, saved=(*self._saved, *self._image.saved))
@@ -158,7 +170,9 @@ async def started(
     engine: Engine, plan: bytes, image: NativeImage, pins: Pins, memory_mb: int | None
 ) -> AsyncIterator[NativeContainer]:
     """Have the engine build a container, which ends with the block. `pins` keep its layers in the cache."""
-    container = NativeContainer(engine, await engine.request(encode("start") + plan), image, pins, memory_mb)
+    created = time.time_ns() - FILE_CLOCK_LAG
+    line = await engine.request(encode("start") + plan)
+    container = NativeContainer(engine, line, image, pins, memory_mb, created)
     try:
         await container.until_built()
         yield container

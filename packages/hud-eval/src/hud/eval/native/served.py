@@ -99,6 +99,9 @@ class _Server(Running):
     async def is_running(self) -> bool:
         return not self.watching.done()
 
+    async def times(self) -> tuple[int, int]:
+        return await self._sandbox.container.times()
+
     async def own_names(self) -> list[str]:
         return await self._sandbox.container.own_names()
 

@@ -115,7 +115,7 @@ class NativeRuntime(ContainerProvider):
             raise UnsupportedConfigError(
                 f"{task.slug} names no image in its runtime_config, and NativeRuntime was given none"
             )
-        check_resources(config.resources)
+        check_resources(config.resources or kind.resources(task))
 
     def secret_values(self) -> Mapping[str, str]:
         return dict(secrets_in_container(map("=".join, self.env_vars.items())))

@@ -7,18 +7,20 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from hud._async.deadline import deadlines_paused
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread, uninterrupted
 from hud.agents.base import AgentFunction
 from hud.agents.record import record_error, record_teardown_error
 from hud.agents.run import Run, live_state
 from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.executor import Executor
 from hud.eval.ray.errors import WorkerLostError
-from hud.eval.ray.messages import Cancel, Play, Update
+from hud.eval.ray.messages import Cancel, Files, Play, Update
 from hud.eval.ray.pickling import Pickled
 from hud.eval.ray.reports import RunMirror
 from hud.eval.ray.worker_handle import WorkerHandle
+from hud.protocol.errors import ReplayError
 from hud.protocol.task import Task
+from hud.sandbox.saving.pack import Pack
 
 # Beyond the time that the worker gives a teardown. It passes only if something blocks the worker's loop.
 _END_SECONDS = 330
@@ -46,20 +48,37 @@ class RayExecutor(Executor):
         self._number = next(_numbers)
         self._mirror: RunMirror | None = None
         self._loss: Exception | None = None
+        self._packs: list[Pack] = []
         self._decided = asyncio.Event()
         self._ended = asyncio.Event()
 
     async def execute(self, task: Task, agent: AgentFunction, timeouts: Timeouts, run: Run) -> None:
         # The worker keeps the time, since only it knows when the rollout waits in a queue there.
         with deadlines_paused():
+            keep = live_state(run).keep_files
             number, classes = await self._admit(agent)
             self._worker.check()
             self._mirror = RunMirror(run, classes)
             self._worker.listeners[self._number] = self._hear
             self._worker.send(
-                Play(self._number, number, self._row, timeouts, run.trace_id, run.job_id, run.group_id)
+                Play(
+                    self._number,
+                    number,
+                    self._row,
+                    timeouts,
+                    run.trace_id,
+                    run.job_id,
+                    run.group_id,
+                    bool(keep),
+                )
             )
             await self._decided.wait()
+            for pack in self._packs[:-1]:
+                with suppress(
+                    ReplayError, OSError, ValueError
+                ):  # A regrade then says that they are not in the job.
+                    assert keep is not None
+                    await keep(await in_thread(pack.load))
         if self._loss and run.reward is None:
             record_error(run, self._loss, live_state(run).phase, "infrastructure")
             self._loss = None
@@ -92,9 +111,19 @@ class RayExecutor(Executor):
             async with asyncio.timeout(_END_SECONDS):
                 await self._ended.wait()
 
-    def _hear(self, event: Update | WorkerLostError) -> None:
+    def _take_files(self, data: bytes) -> None:
+        """The last pack is the one that is still coming."""
+        if not (self._packs and data):
+            self._packs.append(Pack())
+        self._packs[-1].file.write(data)
+
+    def _hear(self, event: Update | Files | WorkerLostError) -> None:
         assert self._mirror is not None
         if self._ended.is_set():
+            return
+        if isinstance(event, Files):
+            with suppress(OSError):
+                self._take_files(event.data)
             return
         if isinstance(event, Update):
             self._mirror.apply(event.report)

@@ -37,6 +37,7 @@ class Play:
     trace_id: str | None
     job_id: str | None
     group_id: str | None
+    keeps_files: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,14 @@ class Update:
 
 
 @dataclass(frozen=True, slots=True)
+class Files:
+    """The event that a rollout has saved files. `data` is the next part of their pack, or empty at its end."""
+
+    rollout: int
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Log:
     """The event that the SDK has logged something on a worker."""
 
@@ -72,4 +81,4 @@ class Log:
 
 
 WorkerCommand: TypeAlias = Play | Cancel | Forget
-WorkerEvent: TypeAlias = Update | Log
+WorkerEvent: TypeAlias = Update | Files | Log

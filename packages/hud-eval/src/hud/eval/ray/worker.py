@@ -27,12 +27,14 @@ from hud._async.tasks import ManagedContext, cancel_and_join
 from hud._secrets import Secrets, secrets_in
 from hud.agents.base import AgentFunction
 from hud.agents.record import record_error
+from hud.agents.run import live_state
 from hud.eval.common.batch import batch
 from hud.eval.common.circumstances import on_ray
 from hud.eval.providers.router import Router
 from hud.eval.ray.archives import FileCopies
 from hud.eval.ray.messages import (
     Cancel,
+    Files,
     Forget,
     Log,
     Opening,
@@ -48,9 +50,12 @@ from hud.eval.rollouts.attempt import Attempt
 from hud.protocol.errors import Failure
 from hud.protocol.runtime import Runtime
 from hud.protocol.task import Task
+from hud.sandbox.saving.pack import Pack
 
 _PROGRESS_SECONDS = 0.25
 # With no events for this long it answers anyway, to show that it is alive.
+_FILES_BYTES = 4 * 1024**2
+_MOST_WAITING_PARTS = 8
 _QUIET_SECONDS = 2
 # A grade waits this long for its rollout's end, and then the two need only one report.
 _TEARDOWN_SECONDS = 0.02
@@ -214,6 +219,8 @@ class Worker:
             task, failure = _NOTHING_TO_LOAD, error
         attempt = Attempt(task, command.timeouts, command.job_id, command.group_id)
         attempt.run.trace.trace_id = command.trace_id
+        if command.keeps_files:
+            live_state(attempt.run).keep_files = partial(self._send_files, command.rollout)
         reporter = Reporter(attempt.run, agent.classes, self._copies.root)
         self._running[command.rollout] = _Rollout(attempt, reporter, agent.secrets)
         if failure:
@@ -226,6 +233,14 @@ class Worker:
         playing = self._loop.create_task(attempt.play(agent.call, router), context=self._context.copy())
         playing.add_done_callback(lambda _: self._report(command.rollout, "ended"))
         self._tasks[command.rollout] = playing
+
+    async def _send_files(self, number: int, pack: Pack) -> None:
+        reader = pack.reader()
+        while data := await asyncio.to_thread(reader.read, _FILES_BYTES):
+            self._events.put(Files(number, data))
+            while self._events.qsize() > _MOST_WAITING_PARTS:
+                await asyncio.sleep(_TEARDOWN_SECONDS)
+        self._events.put(Files(number, b""))
 
     def _report(self, number: int, stage: Literal["graded", "ended"]) -> None:
         with self._reporting:

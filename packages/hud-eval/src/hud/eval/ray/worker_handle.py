@@ -16,7 +16,7 @@ from hud.eval.common.errors import HostError
 from hud.eval.common.once import Once
 from hud.eval.ray.cluster import Cluster
 from hud.eval.ray.errors import UnsendableError, WorkerLostError
-from hud.eval.ray.messages import Forget, Log, Opening, Play, Update, WorkerCommand, WorkerEvent
+from hud.eval.ray.messages import Files, Forget, Log, Opening, Play, Update, WorkerCommand, WorkerEvent
 from hud.eval.ray.needs import Needs
 from hud.eval.ray.pickling import Pickled
 from hud.protocol.errors import Failure
@@ -38,7 +38,7 @@ class WorkerHandle:
         self.node_id: str | None = None
         self.host = "a node"
         self.is_open = False
-        self.listeners: dict[int, Callable[[Update | WorkerLostError], None]] = {}
+        self.listeners: dict[int, Callable[[Update | Files | WorkerLostError], None]] = {}
         self._cluster = cluster
         self._actor = actor
         self._has_begun = False
@@ -182,7 +182,7 @@ class WorkerHandle:
             )
             for item in events:
                 if not isinstance(item, Log):
-                    self._unended -= item.stage == "ended"
+                    self._unended -= isinstance(item, Update) and item.stage == "ended"
                     if listener := self.listeners.get(item.rollout):
                         listener(item)
                 elif item.logger == "hud" and item.level == logging.WARNING:

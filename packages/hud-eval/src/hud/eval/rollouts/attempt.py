@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
 
 from hud._async.deadline import Deadline, DeadlinePassedError
@@ -25,6 +25,8 @@ from hud.eval.providers.executor import Executor, HandOver
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.local_executor import LocalExecutor
 from hud.eval.rollouts.phases import in_phase, time_limit
+from hud.eval.rollouts.replay import Replay
+from hud.protocol.errors import ReplayError
 from hud.protocol.runtime import Runtime, SupervisedRuntime
 from hud.protocol.task import Task
 
@@ -43,6 +45,7 @@ class Attempt:
         # Called before the teardown, which may be slow.
         self.on_graded: Callable[[], None] | None = None
         self.is_remote = False
+        self.replay: Replay | None = None
         self._timeouts = timeouts
         self._runtime: Runtime | None = None
 
@@ -97,15 +100,15 @@ class Attempt:
                 raise asyncio.CancelledError from error
             self._record(error)
         finally:
-            live_state(run).client = None
+            live_state(run).client = live_state(run).keep_files = self.replay = None
             keep_usage(run, run.usage)
             self._attach_output()
         if not self.is_decided:
             self._record(RuntimeError("the provider ended the rollout without an error"))
 
     async def _executor(self, router: Router, stack: AsyncExitStack) -> Executor:
-        async def start(task: Task) -> Runtime:
-            runtime = await stack.enter_async_context(router(task))
+        async def start(starting: AbstractAsyncContextManager[Runtime]) -> Runtime:
+            runtime = await stack.enter_async_context(starting)
             check_runtime(runtime)
             self._runtime = runtime
             return runtime
@@ -117,15 +120,19 @@ class Attempt:
             except Exception as error:
                 record_teardown_error(self.run, error)
             self._runtime = None
-            return await start(task)
+            return await start(router(task))
 
         with in_phase(self.run, "placement"):
-            runtime = await start(self.task)
+            if replay := self.replay:
+                await replay.prepare(self.run)
+            runtime = await start(replay.start(self.task, router) if replay else router(self.task))
+            if replay and isinstance(runtime, HandOver):
+                raise ReplayError("its files are on this machine, so it can't be sent to Ray's workers")
             self.run.runtime = runtime.url
         executor = (
             runtime.executor
             if isinstance(runtime, HandOver)
-            else LocalExecutor(runtime, stack, start_instead)
+            else LocalExecutor(runtime, stack, start_instead, router, replay)
         )
         self.is_remote = executor.is_remote
         return executor

@@ -9,12 +9,16 @@ from hud.agents.outcome import RunError
 from hud.agents.record import has_failed
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
-from hud.clients.client import connect, network_of
+from hud.clients.client import ask_to_keep_files, connect, network_of
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.eval.common.errors import Abandoned
 from hud.eval.common.timeouts import Timeouts, agent_timeout
 from hud.eval.providers.executor import Executor
+from hud.eval.providers.router import Router
+from hud.eval.rollouts.branching import Camera
+from hud.eval.rollouts.keeping import keep_turn
 from hud.eval.rollouts.phases import authors_time_limit, in_phase, time_limit
+from hud.eval.rollouts.replay import Replay
 from hud.eval.rollouts.turns import Turns
 from hud.eval.rollouts.verifier import Verification
 from hud.protocol.runtime import Runtime
@@ -28,13 +32,21 @@ class LocalExecutor(Executor):
         runtime: The environment that was started for the row.
         stack: Ends that environment, and is given the connections to it.
         start_instead: Closes `stack`, and starts another row's environment on it. A verifier may need this.
+        router: What started that environment, and so may start a branch's.
+        replay: What the rollout repeats, if anything.
     """
 
     is_remote = False
 
     def __init__(
-        self, runtime: Runtime, stack: AsyncExitStack, start_instead: Callable[[Task], Awaitable[Runtime]]
+        self,
+        runtime: Runtime,
+        stack: AsyncExitStack,
+        start_instead: Callable[[Task], Awaitable[Runtime]],
+        router: Router,
+        replay: Replay | None,
     ) -> None:
+        self._router, self._replay = router, replay
         self._runtime = runtime
         self._stack = stack
         self._start_instead = start_instead
@@ -43,18 +55,23 @@ class LocalExecutor(Executor):
     async def execute(self, task: Task, agent: AgentFunction, timeouts: Timeouts, run: Run) -> None:
         with in_phase(run, "connect"):
             session = await self._connect(task, run, timeouts)
+        live, camera = live_state(run), Camera(task, self._router, self._runtime, run, session)
+        live.take_snapshot = camera.take
+        if live.keep_files:
+            ask_to_keep_files(session.client)
         try:
             with self._run_limit(task):
                 with in_phase(run, "setup"), _setup_limit(timeouts):
                     await session.start()
                 verification = Verification(task) if task.verifier else None
-                with Turns(agent, run, session, agent_timeout(agent, task)) as turns:
+                with Turns(agent, run, session, agent_timeout(agent, task), self._replay) as turns:
                     is_over = False
                     while not is_over:
                         with in_phase(run, "agent"):
                             await turns.take()
                         if has_failed(run):
                             raise Abandoned(run.error)
+                        camera.note_turn()
                         with in_phase(run, "grade"):
                             is_over = await _reply(session, run, verification, timeouts)
             if verification:
@@ -66,6 +83,8 @@ class LocalExecutor(Executor):
                 await self._session.cancel()
             self._blame_a_loss(run)
             raise
+        finally:
+            live.take_snapshot = live.inherited = live.keep_files = None
 
     async def finish(self) -> None:
         if self._session:
@@ -118,6 +137,8 @@ async def _reply(
     try:
         with _grade_limit(timeouts):
             live_state(run).incident = await session.agents_incident()
+            if live_state(run).keep_files:
+                await keep_turn(run, session)
             grade = await session.reply()
     except Exception as error:
         if verification and await verification.go_on_after(error, session):

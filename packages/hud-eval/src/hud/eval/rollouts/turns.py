@@ -7,6 +7,7 @@ from hud.agents.outcome import RunError, is_daemon_failure
 from hud.agents.run import Run, live_state
 from hud.agents.session import TaskSession
 from hud.eval.rollouts.agent_turn import take_turn
+from hud.eval.rollouts.replay import Replay
 from hud.protocol.errors import AgentFaultError
 
 
@@ -17,7 +18,15 @@ class Turns:
     `seconds` is the agent's time for all the turns that have no limit of their own.
     """
 
-    def __init__(self, agent: AgentFunction, run: Run, session: TaskSession, seconds: float | None) -> None:
+    def __init__(
+        self,
+        agent: AgentFunction,
+        run: Run,
+        session: TaskSession,
+        seconds: float | None,
+        replay: Replay | None,
+    ) -> None:
+        self._replay = replay
         self._agent = agent
         self._run = run
         self._session = session
@@ -60,6 +69,9 @@ class Turns:
                 return
             session.present_turn(is_fresh=live.fresh_turn > live.turn)
             live.turn = session.turn
+        live.given_prompt = run.prompt
+        if self._replay and await self._replay.begin_turn(run, session):
+            return
         end = await take_turn(self._agent, run, session, own_limit or self._seconds_left)
         if own_limit is None:
             self._seconds_left = end.seconds_left

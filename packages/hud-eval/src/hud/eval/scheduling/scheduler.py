@@ -5,7 +5,7 @@ import random
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
@@ -19,6 +19,7 @@ from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.rollouts.checks import check_agent
+from hud.eval.rollouts.replay import Replay
 from hud.eval.scheduling.budget import Budget
 from hud.eval.scheduling.readiness import Readiness
 from hud.eval.scheduling.slot_queue import SlotQueue
@@ -46,10 +47,27 @@ class Slot:
 OnEnd: TypeAlias = Callable[[Slot, Run], None]
 
 
-def slots_of(tasks: Iterable[Task], group: int, start: int = 0) -> list[Slot]:
+@dataclass(frozen=True)
+class Replays:
+    """What a batch's rollouts repeat.
+
+    Attributes:
+        record: What a stored job says of that. Such a job can't be resumed.
+        of: Gives what one attempt at a slot repeats.
+        group_id: That of all its rollouts, if they are branches.
+        agent: How a stored job describes the agent, if that is an earlier one's.
+    """
+
+    record: dict[str, Any]
+    of: Callable[[Slot], Replay]
+    group_id: str | None = None
+    agent: dict[str, Any] | None = None
+
+
+def slots_of(tasks: Iterable[Task], group: int, start: int = 0, given_id: str | None = None) -> list[Slot]:
     slots: list[Slot] = []
     for task in tasks:
-        first, group_id = start + len(slots), uuid.uuid4().hex
+        first, group_id = start + len(slots), given_id or uuid.uuid4().hex
         slots += (Slot(first + member, task, group_id, first) for member in range(group))
     return slots
 
@@ -89,6 +107,13 @@ class Scheduler:
     retries: int
     stop_early: bool
     budget: Budget
+    keep_files: bool = False
+    replays: Replays | None = None
+
+    @property
+    def group_id(self) -> str | None:
+        """The id that all its groups have, if they are one."""
+        return self.replays.group_id if self.replays else None
 
     def __post_init__(self) -> None:
         check_count("max_concurrent", self.max_concurrent)
@@ -173,7 +198,7 @@ class _SchedulerRun:
         failed: list[Run] = []
         while True:
             attempt = self._running[task] = Attempt(slot.task, plan.timeouts, plan.job_id, slot.group_id)
-            run = attempt.run
+            run, attempt.replay = attempt.run, plan.replays.of(slot) if plan.replays else None
             run.failed_attempts = [*slot.failed_attempts, *failed]
             recorder.begin(slot, attempt)
             try:

@@ -27,6 +27,7 @@ class Batch:
     id: int
     settings: Settings
     slots: list[Slot]
+    group: int
 
 
 @dataclass(frozen=True)
@@ -64,21 +65,26 @@ def open_job(db: sqlite3.Connection, folder: Path, job_id: str, name: str, group
 
 
 def add_batch(
-    db: sqlite3.Connection, tasks: Sequence[Task], group: int, secrets: Secrets
+    db: sqlite3.Connection, tasks: Sequence[Task], group: int, secrets: Secrets, group_id: str | None = None
 ) -> tuple[int, list[Slot]]:
     (first,) = db.execute("SELECT coalesce(sum(slots), 0) FROM batches").fetchone()
     batch = db.execute("INSERT INTO batches VALUES (NULL, ?, 0, ?)", (first, group)).lastrowid
     assert batch is not None
-    return batch, add_rows(db, batch, tasks, group, secrets)
+    return batch, add_rows(db, batch, tasks, group, secrets, group_id)
 
 
 def add_rows(
-    db: sqlite3.Connection, batch: int, tasks: Sequence[Task], group: int, secrets: Secrets
+    db: sqlite3.Connection,
+    batch: int,
+    tasks: Sequence[Task],
+    group: int,
+    secrets: Secrets,
+    group_id: str | None = None,
 ) -> list[Slot]:
     """Add rows to a batch and return their slots. Only the last may grow, as slots are numbered job-wide."""
     (first,) = db.execute("SELECT first_slot + slots FROM batches WHERE id = ?", (batch,)).fetchone()
     db.execute("UPDATE batches SET slots = slots + ? WHERE id = ?", (len(tasks) * group, batch))
-    slots = slots_of(tasks, group, first)
+    slots = slots_of(tasks, group, first, group_id)
     redacting, plain = Encoder(secrets), Encoder(Secrets())
 
     def rows() -> Iterator[database.Row]:
@@ -115,7 +121,7 @@ def owed(
                         Slot(index, task, group_id, first, (*failed.get(index, ()), *filter(None, [run])))
                     )
         if slots:
-            batches.append(Batch(batch, decode(settings, folder), slots))
+            batches.append(Batch(batch, decode(settings, folder), slots, group))
     return batches
 
 

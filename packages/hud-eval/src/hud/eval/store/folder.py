@@ -10,6 +10,7 @@ from pathlib import Path
 from hud._secrets import Secrets
 from hud.agents.run import Run
 from hud.eval.kinds.rows import secrets_in_row
+from hud.eval.providers.router import Router
 from hud.eval.scheduling.live import listening
 from hud.eval.scheduling.scheduler import OnEnd, Scheduler, Slot
 from hud.eval.scheduling.slot_queue import SlotQueue
@@ -85,7 +86,7 @@ class Store:
             batches.open_job(db, self.folder, *job)
             if not writer.polls:
                 batches.abandon_running(db)
-            batch, slots = batches.add_batch(db, tasks, group, secrets)
+            batch, slots = batches.add_batch(db, tasks, group, secrets, scheduler.group_id)
             return self._begin(db, batch, slots, scheduler, sources, secrets)
 
         return await writer.call(add)
@@ -167,7 +168,9 @@ async def execute(
     queue = queue or SlotQueue(
         execution.slots, may_stop=execution.scheduler.stop_early, has_worked=has_worked
     )
-    recorder = StoreRecorder(writer, execution.id, execution.secrets, execution.sources)
+    recorder = StoreRecorder(
+        writer, execution.id, execution.secrets, execution.sources, execution.scheduler.keep_files
+    )
     writer.polls.append(recorder.write_progress)
     reason = None
     try:
@@ -179,6 +182,11 @@ async def execute(
         writer.submit(lambda db: batches.end_execution(db, execution.id, reason, execution.secrets))
 
 
-def _secrets(scheduler: Scheduler, tasks: Iterable[Task]) -> Secrets:
+def secrets_of(agent: object, router: Router, tasks: Iterable[Task]) -> Secrets:
+    """Find the secrets that a job's files must not hold."""
     in_rows = (it for task in tasks for it in secrets_in_row(task))
-    return Secrets(in_rows, Secrets(scheduler.router.secrets(), Secrets.of(agent=scheduler.agent)))
+    return Secrets(in_rows, Secrets(router.secrets(), Secrets.of(agent=agent)))
+
+
+def _secrets(scheduler: Scheduler, tasks: Iterable[Task]) -> Secrets:
+    return secrets_of(scheduler.agent, scheduler.router, tasks)

@@ -76,6 +76,10 @@ class StoredRun(Run):
     def bindings(self) -> Any:  # type: ignore[override]
         return self._detail["bindings"]
 
+    def read_trace(self) -> dict[str, Any]:
+        """Read its trace's `steps` and `extra`, without keeping them in memory."""
+        return _rest_of_trace(self.folder, self.job_id, self.attempt_id)
+
     @cached_property
     def _detail(self) -> Any:
         with snapshot(self.folder, self.job_id) as db:

@@ -10,9 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hud._async.tasks import in_thread
 from hud._secrets import Secrets, secrets_in
 from hud.agents.outcome import RunError
 from hud.agents.record import detail_of, outcome_of
+from hud.agents.run import live_state
 from hud.agents.trace import Step, Trace, timestamp
 from hud.eval.kinds.rows import secrets_in_row
 from hud.eval.providers.router import Router
@@ -21,10 +23,12 @@ from hud.eval.scheduling.scheduler import Recorder, Slot
 from hud.eval.store.batches import note_image
 from hud.eval.store.database import Row, insert, snapshot
 from hud.eval.store.images import note_made_image
+from hud.eval.store.saved_files import store_pack
 from hud.eval.store.sources import SourceWatch
 from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
 from hud.eval.store.values import Encoder, decode, simplified
 from hud.eval.store.writer import Writer
+from hud.sandbox.saving.pack import Pack
 
 _SUPERSEDE = "UPDATE attempts SET state = 'retried', reward = NULL WHERE slot = ? AND state = 'final'"
 _UPDATE_IF_THERE = (
@@ -48,7 +52,10 @@ class _Entry:
 class StoreRecorder(Recorder):
     """The recorder of a stored job."""
 
-    def __init__(self, writer: Writer, execution: int, secrets: Secrets, sources: SourceWatch) -> None:
+    def __init__(
+        self, writer: Writer, execution: int, secrets: Secrets, sources: SourceWatch, keeps_files: bool
+    ) -> None:
+        self._keeps_files = keeps_files
         self._sources = sources
         self._writer = writer
         self._execution = execution
@@ -73,6 +80,12 @@ class StoreRecorder(Recorder):
         self._writer.check()  # Nothing is paid for that can't be saved.
         entry = self._entries[attempt] = _Entry(slot, attempt, timestamp())
         attempt.on_graded = partial(self._save, entry, "final")
+        if self._keeps_files:
+            live_state(attempt.run).keep_files = partial(self._keep_files, attempt)
+
+    async def _keep_files(self, attempt: Attempt, pack: Pack) -> None:
+        secrets = Secrets(_secrets_of(attempt), self._secrets)
+        await in_thread(lambda: store_pack(self._writer.folder, pack, secrets))
 
     async def end(self, attempt: Attempt, is_last: bool) -> None:
         entry, run = self._entries[attempt], attempt.run

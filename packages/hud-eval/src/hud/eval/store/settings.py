@@ -17,6 +17,7 @@ from hud.eval.common.digests import differing, source_digests
 from hud.eval.providers.base import name_of
 from hud.eval.providers.router import Router
 from hud.eval.scheduling.scheduler import Scheduler
+from hud.eval.store.errors import StoreError
 from hud.eval.store.sources import describe_source, locate
 from hud.protocol.task import Task
 
@@ -30,9 +31,9 @@ def describe(
     scheduler: Scheduler, sources: Iterable[Path], command: Settings | None, folder: Path
 ) -> Settings:
     """The settings of one execution."""
-    router = scheduler.router
+    router, replays = scheduler.router, scheduler.replays
     return {
-        "agent": describe_agent(scheduler.agent),
+        "agent": (replays and replays.agent) or describe_agent(scheduler.agent),
         "placement": {"name": name_of(router.provider)} | without_secrets(router.describe()),
         "max_concurrent": scheduler.max_concurrent,
         "retries": scheduler.retries,
@@ -48,7 +49,17 @@ def describe(
         "api_keys": _api_keys(),
         "base_urls": _base_urls(),
         "command": command,
+        **({"keep_files": True} if scheduler.keep_files else {}),
+        **({"replays": replays.record} if replays else {}),
     }
+
+
+def check_resumable(*batches: Settings) -> None:
+    """Raise `StoreError` if a batch repeats other rollouts. Run afresh, its own would get wrong rewards."""
+    for replays in filter(None, (it.get("replays") for it in batches)):
+        if first := replays.get("regrade"):
+            raise StoreError(f"this job is a regrade, so it can't be resumed; run: hud regrade {first}")
+        raise StoreError("this job has branches of a snapshot, which is not stored, so it can't be resumed")
 
 
 def describe_agent(agent: object) -> Settings:

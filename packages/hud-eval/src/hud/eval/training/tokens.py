@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from hud._advice import warn_once
-from hud.agents.record import failed_after_agent
+from hud.agents.record import failed_after_agent, inherited_steps
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, Sample
 from hud.agents.trace import Step
@@ -75,12 +75,12 @@ def token_samples(
         if standing is None:
             continue
         turns = turns_of(run)
-        if not all(turns) or (run.trace.content and not turns):
+        if not all(turns) or (run.trace.content and not (turns or run.parent)):
             warn_once("some turns have no token ids and can't be trained on; is return_token_ids set?")
         sequences = [
             sequence
             for steps in conversations_of(run, started_by=["user"])
-            for sequence in _sequences(filter(None, _turns_in(steps)))
+            for sequence in _sequences(filter(None, _turns_in(_own(steps, run))))
         ]
         samples += [
             TokenSample(
@@ -102,8 +102,14 @@ def token_samples(
 
 
 def turns_of(run: Run) -> list[Sample | None]:
-    """The tokens of each turn of a model, or None where they are missing or don't add up."""
-    return _turns_in(steps_of(run))
+    """The tokens of each of its own turns of a model, or None where they are missing or don't add up."""
+    return _turns_in(_own(steps_of(run), run))
+
+
+def _own(steps: Iterable[Step], run: Run) -> Iterator[Step]:
+    """Leave out what a branch has inherited. Its own turns have read that, so it is in their prompts."""
+    inherited = inherited_steps(run)
+    return (step for step in steps if not inherited or (step.step_id or 0) > inherited)
 
 
 def _turns_in(steps: Iterable[Step]) -> list[Sample | None]:

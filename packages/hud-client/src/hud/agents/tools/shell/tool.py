@@ -38,6 +38,17 @@ class Shell:
         self._state: str | None = None  # That of the shell which ended last.
         self._process: ShellProcess | None = None
 
+    @property
+    def remembered(self) -> str | None:
+        """Its folder and variables. Without isolation they have paths that only this rollout may use."""
+        if self._ssh.capability.params.get("isolation") == "none":
+            return None
+        return self._process.state if self._process else self._state
+
+    @remembered.setter
+    def remembered(self, state: str | None) -> None:
+        self._state = state
+
     async def bash(self, given: Command) -> Output:
         """Run a command in the long-lived shell."""
         if given.restart:
@@ -115,7 +126,7 @@ async def shell_tools(client: HudClient, name: str, config: ToolAgentConfig) -> 
     ssh = await client.open(name)
     shell = Shell(ssh, config)
     return [
-        tool("bash", Command, shell.bash, close=shell.close),
+        tool("bash", Command, shell.bash, close=shell.close, memory=shell),
         tool("edit", Edit, Editor(ssh, config).edit),
     ]
 

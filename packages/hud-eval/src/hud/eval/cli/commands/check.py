@@ -136,7 +136,9 @@ def command(
             max_reward,
             solutions,
             group or _REPEATS,
-            Cheater(runtime.startswith("tcp://"), runtime.startswith("docker://")) if cheats else None,
+            Cheater(runtime.startswith("tcp://"), runtime.startswith(("docker://", "native://")))
+            if cheats
+            else None,
             is_inline=runtime == "inline",
         )
         found: dict[str, Finding] = {}

@@ -95,6 +95,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 )
 @click.option("--timeout", type=_SECONDS, metavar="S", help="For a whole rollout, which is then ungraded.")
 @budget_options
+@click.option("--keep-files", is_flag=True, help="Store each rollout's files, for `hud regrade`.")
 @click.option("--keep-going", is_flag=True, help="Don't stop when every rollout fails in the same way.")
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
 @click.option("--verbose", "-v", count=True, help="Show what the environments print.")
@@ -127,6 +128,7 @@ def command(
     timeout: float | None,
     budget: float | None,
     token_budget: int | None,
+    keep_files: bool,
     keep_going: bool,
     as_json: bool,
     verbose: int,
@@ -201,6 +203,7 @@ def command(
                 token_budget=token_budget,
                 stop_early=not keep_going,
                 on_run=on_run,
+                keep_files=keep_files,
             ),
             Progress(len(taskset) * group, sys.stderr if as_json else stdout),
             stdout,

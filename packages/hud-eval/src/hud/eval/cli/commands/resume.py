@@ -12,25 +12,20 @@ from hud._command_errors import BadInput
 from hud._secrets import PLACEHOLDER
 from hud.eval.cli.commands.stored_job import budget_options, finish, remember_command, run_and_report
 from hud.eval.cli.inputs.agents import load_agent, parse_config
-from hud.eval.cli.inputs.provider import SERVING_A_FILE, choose_provider
 from hud.eval.cli.inputs.repeats import Command
-from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, scheme_of, secret_option
+from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, secret_option
+from hud.eval.cli.inputs.saved_provider import saved_provider, saved_runtime
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.common.digests import source_digests
 from hud.eval.job import Job
-from hud.eval.providers.router import Router, RowProvider
 from hud.eval.store.batches import Repeats
 from hud.eval.store.location import find_job
 from hud.eval.store.reader import reading
-from hud.eval.store.settings import Settings
+from hud.eval.store.settings import Settings, check_resumable
 from hud.eval.store.sources import locate
-from hud.eval.task_files import Rows
 
 logger = logging.getLogger("hud.eval")
-
-# What a job whose rows all name their own environments calls its provider. Release 0.1.0 wrote the second.
-_OF_ROWS = (RowProvider.__name__, "named_place")
 
 
 @click.command("resume", cls=Command)
@@ -91,17 +86,18 @@ def command(
 
         with reading(folder) as reader:
             settings = reader.overview().settings
+        check_resumable(settings)
         saved = settings["command"] or {}
         if not (saved or agent_spec):
             raise BadInput(
                 "this job was started from Python, so name its agent with --agent FILE.py:NAME, "
                 "or call Job.load(…).resume(agent, runtime)"
             )
-        runtime = runtime or saved.get("runtime") or _runtime_of(settings["placement"])
+        runtime = runtime or saved_runtime(settings)
         named_before = saved.get("secrets", ()) if RuntimeFlag.parse(runtime, ()).is_on_ray else ()
         flag = RuntimeFlag.parse(runtime, (*named_before, *secrets))
         with flag.checking():
-            inner = _provider(flag.runtime, env_file, settings, folder)
+            inner = saved_provider(flag.runtime, env_file, settings, folder)
         _check_image(settings["placement"].get("image_id"), inner.describe().get("image_id"), force)
         provider = flag.around(inner)
         agent_spec = agent_spec or _agent_spec(saved, folder)
@@ -130,39 +126,12 @@ def command(
         )
 
 
-def _runtime_of(placement: Settings) -> str:
-    known = {"SubprocessRuntime": "local", "LocalRuntime": "inline", "Runtime": placement.get("url")}
-    known |= dict.fromkeys(_OF_ROWS, "local")
-    known["NativeRuntime"] = None if placement.get("source") else "native"
-    if image := placement.get("image"):
-        known["NativeRuntime"] = f"native://{image}"
-        known["DockerRuntime"] = f"docker://{image}"
-    if not (runtime := known.get(placement["name"])):
-        raise BadInput("this job's provider was made in Python, so say where to run it with --runtime")
-    return runtime
-
-
 def _check_image(was: str | None, is_now: str | None, force: bool) -> None:
     if was and is_now and was != is_now and not force:
         raise BadInput(
             f"the image was {was[7:19]} when the job ran, and is now {is_now[7:19]}; "
             f"go on with --runtime docker://{was[7:19]}, start a new job, or pass --force"
         )
-
-
-def _provider(runtime: str, env_file: str | None, settings: Settings, folder: Path) -> Router:
-    """Make the provider again. The rows were checked when the job began."""
-    placement, sources = settings["placement"], settings["sources"]
-    if env_file is None and runtime in SERVING_A_FILE:
-        if placement.get("provider", placement["name"]) in _OF_ROWS:
-            return Router()
-        if len(sources) != 1:
-            raise BadInput("this job names no one file to serve; give it with --env")
-    if env_file is None and len(sources) == 1 and scheme_of(runtime) not in ("tcp", "docker", "native"):
-        if not (source := locate(sources[0], folder)).exists():
-            raise BadInput(f"the environment is no longer at {source}; say where it is with --env")
-        env_file = str(source)
-    return choose_provider(runtime, env_file or "", env_file, Rows())
 
 
 def _agent_spec(saved: Settings, folder: Path) -> str:

@@ -96,9 +96,9 @@ def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: st
 
 def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
     """Print a job's report, then where it is saved and how to go on with it."""
-    is_mixed = False
+    is_mixed, replays = False, None
     with suppress(StoreError), reading(job.path or Path()) as reader:
-        is_mixed = reader.is_mixed()
+        is_mixed, replays = reader.is_mixed(), reader.overview().settings.get("replays")
     if as_json:
         facts = {
             "missing": job.missing,
@@ -112,15 +112,18 @@ def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: 
         if is_mixed:
             print("These rewards come from more than one version of the environment or agent.", file=stdout)
     stdout.flush()
-    click.echo(printable(_next_steps(job, status, given_as)), file=sys.stderr if as_json else stdout)
+    click.echo(printable(_next_steps(job, status, given_as, replays)), file=sys.stderr if as_json else stdout)
 
 
-def _next_steps(job: Job, status: str, given_as: str | None) -> str:
+def _next_steps(job: Job, status: str, given_as: str | None, replays: Mapping[str, Any] | None) -> str:
     name = job.id if given_as in (None, "latest") else shlex.quote(given_as or "")
     left = f"{job.missing} of {job.missing + len(job.runs)} rollouts"
     lines = ["", f"Job {job.id} is saved in {job.path}", f"To open it in a browser: hud view {name}"]
     if status == "running":
         lines.append(f"It is still running, with {left} to go.")
+    elif replays:  # It can't be resumed.
+        if first := replays.get("regrade"):
+            lines.append(f"To compare it with the job that it grades again: hud jobs compare {first} {name}")
     elif job.stop_reason:
         lines.append(f"It stopped early with {left} not run, since {job.stop_reason}")
         has_crashes = any(run.error and run.reward is not None for run in job.runs)

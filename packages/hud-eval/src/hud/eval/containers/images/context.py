@@ -6,7 +6,7 @@ import os
 import re
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -29,7 +29,8 @@ _MODIFIED = 946_684_800
 class Build:
     """What to build an image from.
 
-    `dockerfile` is relative to `context`, and `text` stands in for it. `files` are added to the context.
+    `dockerfile` is relative to `context`, and `text` stands in for it. `files` are added to the context,
+    and what matches `ignored` is left out of it.
     """
 
     context: Path | None
@@ -43,6 +44,7 @@ class Build:
     platform: str | None = None
     network: str | None = None
     no_cache: bool = False
+    ignored: Sequence[str] = ()
 
     def dockerfile_path(self) -> Path:
         folder = self.context or Path()
@@ -65,7 +67,7 @@ class Build:
 
 def pack(build: Build, into: IO[bytes]) -> str:
     """Write the context's archive, and give a digest of all that the image is made from."""
-    ignored = _ignored(build)
+    ignored = [*_ignored(build), *build.ignored]
     if f"{SDK_FOLDER}/install.py" in build.files:
         ignored.append(SDK_FOLDER)  # A copy on disk, made for `docker build`, may hold older wheels.
     extras = {

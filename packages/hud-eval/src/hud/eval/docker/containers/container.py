@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from datetime import datetime
 from typing import Any
 
 from hud._async.tasks import uninterrupted
@@ -13,7 +14,7 @@ from hud._process import Tail
 from hud._secrets import declare, secrets_in_container
 from hud.eval.containers.errors import EngineError
 from hud.eval.containers.images.image import Image
-from hud.eval.containers.running import PROCESS_LIMIT, Exit, Running
+from hud.eval.containers.running import FILE_CLOCK_LAG, PROCESS_LIMIT, Exit, Running
 from hud.eval.docker.api.threads import Call, own_streams
 from hud.eval.docker.containers.relay import relayed
 from hud.eval.docker.engine.engine import Engine
@@ -74,6 +75,13 @@ class Container(Running):
 
     async def is_running(self) -> bool:
         return bool((await self.inspect())["State"]["Running"])
+
+    async def times(self) -> tuple[int, int]:
+        facts = await self.inspect()
+        created, started = (
+            datetime.fromisoformat(it).timestamp() for it in (facts["Created"], facts["State"]["StartedAt"])
+        )
+        return int(created * 1e9) - FILE_CLOCK_LAG, int(started * 1e9)
 
     async def own_names(self) -> list[str]:
         facts = await self.inspect()

@@ -12,9 +12,10 @@ from hud.eval.containers.errors import failure
 from hud.eval.containers.screen import find_screen, vnc_ports
 from hud.eval.containers.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
-from hud.eval.kinds.gym.images import Site, resources_of, running_gym, startup_seconds
+from hud.eval.kinds.gym.images import Site, recipe_of, resources_of, running_gym, startup_seconds
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.gym.suite import GymSuite
+from hud.eval.kinds.saving import SavableContainer
 from hud.graders.suite.clean_copy import twins_disk_mb
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, KnownFaultError
@@ -35,6 +36,12 @@ class _Started:
 
     def __post_init__(self) -> None:
         self._incidents = GymIncidents(self.containers, [self.controller] if self.controller else [])
+        self.savable = SavableContainer(
+            self.containers[0],
+            ["shell"],
+            has_controller=bool(self.controller),
+            recipe=partial(recipe_of, self.row.images[0]),
+        )
 
     async def incidents(self) -> Sequence[KnownFaultError]:
         return await self._incidents.incidents()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from hud.environment.saving import Savable
 from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.capability import Capability
 from hud.protocol.errors import KnownFaultError
@@ -19,6 +20,10 @@ class Gym(Protocol):
     @property
     def containers(self) -> Sequence[AttachedContainer]:
         """Its containers. Errors show their output, and losing one is a fault of the infrastructure."""
+
+    @property
+    def savable(self) -> Savable | None:
+        """Its container as a sandbox whose files can be saved, if its agent has a shell there."""
 
     async def incidents(self) -> Sequence[KnownFaultError]:
         """Give its mishaps so far, as a `Reporting` daemon does."""

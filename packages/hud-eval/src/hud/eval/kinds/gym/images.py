@@ -1,15 +1,18 @@
 """From a `CustomGym` to a running container."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from hud.eval.common.batch import once_a_batch
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.backend import Backends
-from hud.eval.containers.images.context import Build
+from hud.eval.containers.images.context import Build, digest_of
 from hud.eval.containers.network import Network
+from hud.eval.kinds.gym.package import PACKAGE_PATHS
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
 from hud.protocol.runtime_config import RuntimeResources
@@ -71,6 +74,14 @@ async def running_gym(
             if gym.ports is not None:
                 sandbox.ports = gym.ports
             yield sandbox
+
+
+async def recipe_of(gym: CustomGym) -> str | None:
+    """Give a digest of the gym's build context but for its controller, which an author may have mended."""
+    if not isinstance(context := gym.image_or_build_context, Path):
+        return None
+    build = Build(context, ignored=[*PACKAGE_PATHS, "**/__pycache__"])
+    return await once_a_batch((recipe_of, context), lambda: asyncio.to_thread(digest_of, build))
 
 
 @contextmanager

@@ -21,6 +21,8 @@ def environment_of(gym: Gym, row: GymRow, enter_grading: Callable[[], Awaitable[
     """
     env = Environment(GYM_ENV, capabilities=gym.capabilities)
     internals_of(env).reporters.append(gym)
+    if savable := gym.savable:
+        internals_of(env).savable["gym"] = savable
     artifacts = GymArtifacts(gym.containers[0], row.artifacts)
     internals_of(env).fetch_artifacts = artifacts.fetch
 

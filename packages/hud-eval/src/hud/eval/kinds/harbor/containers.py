@@ -110,10 +110,18 @@ class Starter:
 
     @asynccontextmanager
     async def running(
-        self, definition: Definition, network: Network, *, has_own_files: bool = True
+        self,
+        definition: Definition,
+        network: Network,
+        *,
+        has_own_files: bool = True,
+        saved: Image | None = None,
     ) -> AsyncIterator[Containers]:
-        """Yield once they are healthy. With `has_own_files`, a prebuilt image is given the folder's files."""
-        image, settings = await self.image(definition), definition.settings
+        """Yield once they are healthy. With `has_own_files`, a prebuilt image is given the folder's files.
+
+        `saved` is an image of such a container as it was later, which needs no setting up.
+        """
+        image, settings = saved or await self.image(definition), definition.settings
         variables, workdir = self._trust.variables(settings.env), settings.workdir
         resources = await self._limits(self._resources or settings.resources)
         async with AsyncExitStack() as stack:
@@ -131,7 +139,11 @@ class Starter:
                 main = await stack.enter_async_context(
                     self.backend.attached(image, env=variables, resources=resources, network=network)
                 )
-                containers = await _ready(main, None, network, image.config.get("Healthcheck"))
+                check = None if saved else image.config.get("Healthcheck")
+                containers = await _ready(main, None, network, check)
+            if saved:
+                yield containers
+                return
             await containers.put([Change("folder", it, mode=0o777) for it in _LOGS])
             is_bare = not (definition.has_compose or definition.has_dockerfile)
             if has_own_files and is_bare and definition.folder.is_dir():

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,6 +14,7 @@ from hud.environment.env import Environment
 from hud.environment.internals import internals_of
 from hud.eval.containers.backend import Backends
 from hud.eval.containers.errors import failure
+from hud.eval.containers.images.image import Image
 from hud.eval.containers.network import Network
 from hud.eval.containers.shell import serving_shell
 from hud.eval.kinds.gym.incidents import GymIncidents
@@ -27,9 +29,10 @@ from hud.eval.kinds.harbor.rewards import Rewards, is_enough, mean_of, reward_of
 from hud.eval.kinds.harbor.rules import Rules
 from hud.eval.kinds.harbor.trust import Trust
 from hud.eval.kinds.harbor.verifier import Verifier, with_script
+from hud.eval.kinds.saving import SavableContainer
 from hud.eval.kinds.serving import agents_turn, serving, unless_lost
 from hud.protocol.harbor import HARBOR_ENV, HARBOR_TEMPLATE, HarborRow
-from hud.protocol.runtime import Runtime
+from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 from hud.sandbox.folder import Change
 
@@ -46,8 +49,11 @@ async def get_images(task: Task, backends: Backends) -> None:
 
 
 @asynccontextmanager
-async def serving_trial(task: Task, backends: Backends) -> AsyncIterator[Runtime]:
-    """Start the containers of a row that has been checked, and serve its one template."""
+async def serving_trial(task: Task, backends: Backends, saved: Image | None = None) -> AsyncIterator[Runtime]:
+    """Start the containers of a row that has been checked, and serve its one template.
+
+    `saved` is an image of an earlier trial's container in its first step, which this one goes on from.
+    """
     row = HarborRow.model_validate(task.args)
     folder, trust = TaskFolder(row.path), Trust(row)
     rules = Rules(folder, task.runtime_config)
@@ -58,11 +64,13 @@ async def serving_trial(task: Task, backends: Backends) -> AsyncIterator[Runtime
             backend.check_user(step.agent.user)
             backend.check_user(step.verifier.user)
         starter = Starter(backend, trust, task.runtime_config.resources if task.runtime_config else None)
-        containers = await stack.enter_async_context(starter.running(folder.environment, network))
+        containers = await stack.enter_async_context(
+            starter.running(folder.environment, network, saved=saved)
+        )
         scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
         verifier = await stack.enter_async_context(aclosing(Verifier(folder, trust, rules, starter, scratch)))
-        await verifier.prepare(containers)
-        trial = _Trial(task, folder, trust, rules, containers, verifier, scratch)
+        await verifier.prepare(containers, is_untouched=not saved)
+        trial = _Trial(task, folder, trust, rules, containers, verifier, scratch, bool(saved))
         shell = await stack.enter_async_context(serving_shell(containers.main))
         solution = await stack.enter_async_context(serving_solution(trial.solve))
         servers = folder.config.environment.mcp_servers
@@ -70,7 +78,23 @@ async def serving_trial(task: Task, backends: Backends) -> AsyncIterator[Runtime
         env = Environment(HARBOR_ENV, capabilities=[*filter(None, [shell]), solution, *tools])
         internals_of(env).reporters.append(trial.incidents)
         env.template(id=HARBOR_TEMPLATE)(trial.play)
-        yield await stack.enter_async_context(serving(env, [containers.main], network, trial.kept.take))
+        covered = [it.name for it in (shell, solution) if it]
+        is_still = not (containers.main.argv or folder.steps[0].name or folder.config.environment.healthcheck)
+        savable = SavableContainer(
+            containers.main, covered, is_still=is_still and not servers, has_sidecars=bool(containers.members)
+        )
+        internals_of(env).savable["main"] = savable
+
+        async def save() -> tuple[Provider, list[str]] | None:
+            # Otherwise something would run again over the agent's files, or be taken from among them.
+            is_plain = savable.was_alone and not (
+                containers.main.argv or servers or verifier.has_images_tests
+            )
+            if is_plain and savable.tasks == 1 and (image := await containers.main.container.commit()):
+                return partial(serving_trial, backends=backends, saved=image), covered
+            return None
+
+        yield await stack.enter_async_context(serving(env, [containers.main], network, trial.kept.take, save))
 
 
 class _Trial:
@@ -83,7 +107,9 @@ class _Trial:
         containers: Containers,
         verifier: Verifier,
         scratch: Path,
+        is_set_up: bool,
     ) -> None:
+        self._is_set_up = is_set_up
         self.incidents = GymIncidents([containers.main], [])
         self._folder, self._trust, self._containers = folder, trust, containers
         self._verifier, self._scratch = verifier, scratch
@@ -135,8 +161,15 @@ class _Trial:
         return {"exit_code": result.returncode, "output": output_of(result)}
 
     async def _begin(self, step: Step) -> None:
-        containers, workdir = self._containers, self._folder.own(step, "workdir")
+        containers = self._containers
         self._step, containers.main.default_user = step, step.agent.user
+        if not (self._is_set_up and step is self._folder.steps[0]):
+            await self._set_up(step)
+        await containers.network.change(self._rules.agents(step), "agent")
+        await containers.main.spare_running_processes()
+
+    async def _set_up(self, step: Step) -> None:
+        containers, workdir = self._containers, self._folder.own(step, "workdir")
         await containers.network.change(self._rules.usual, "agent")
         if step.name and workdir.is_dir():
             await containers.upload_to_workdir(workdir)
@@ -148,8 +181,6 @@ class _Trial:
                         f"setup.sh of the step {step.name} {ending_of(result)}: {output_of(result)}",
                     )
         await containers.until_healthy(step.healthcheck)
-        await containers.network.change(self._rules.agents(step), "agent")
-        await containers.main.spare_running_processes()
 
     async def _grade(self, step: Step) -> Rewards:
         containers, scratch = self._containers, self._scratch / "steps" / step.name

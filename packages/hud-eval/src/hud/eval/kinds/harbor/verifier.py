@@ -45,11 +45,17 @@ class Verifier:
         """End what its tests have left running, which a later step may have needed."""
         await self._kept_on.aclose()
 
-    async def prepare(self, containers: Containers) -> None:
+    @property
+    def has_images_tests(self) -> bool:
+        """Whether `prepare` found any."""
+        return self._images_tests.exists()
+
+    async def prepare(self, containers: Containers, *, is_untouched: bool) -> None:
         """Before the agent begins, get the verifiers' images, and save any tests that its own image holds."""
         for definition in self._folder.definitions()[1:]:
             await self._starter.image(definition)
-        await GuestFolder(containers.main, f"/{_TESTS}", reader=ROOT).walk(Walk(), self._images_tests)
+        if is_untouched:
+            await GuestFolder(containers.main, f"/{_TESTS}", reader=ROOT).walk(Walk(), self._images_tests)
 
     async def run_shared(self, step: Step, containers: Containers, logs: Path) -> Rewards:
         """Run the tests where the agent worked, and save their logs in a new folder."""

@@ -33,6 +33,7 @@ class _WebGym:
     ) -> None:
         self.capabilities: Sequence[Capability] = browser.capabilities
         self.containers: Sequence[AttachedContainer] = [browser.container, *services]
+        self.savable = None
         self._browser = browser
         self._page = Page(browser.session.chromium)
         self._services = services

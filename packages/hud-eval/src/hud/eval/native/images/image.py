@@ -24,11 +24,12 @@ class BadImageError(ImageNotFoundError):
 class SavedLayer:
     """What a sandbox had changed, in its engine's folder. It is removed when nothing refers to it.
 
-    `pins` keep the layers that it lies on.
+    `since` is when the first sandbox of its line was made, and `pins` keep the layers that it lies on.
     """
 
     engine: Engine
     name: str
+    since: int
     pins: object
 
 

@@ -1,0 +1,151 @@
+"""Saving the files of a task's sandboxes, and restoring them once its setup has been run again.
+
+A template may keep in Python what it has written to a file, such as a secret. So what a setup writes is
+noted for every task, and files are restored only over a setup that has written the same.
+"""
+
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from hud._async.tasks import in_thread
+from hud.protocol.errors import ReplayError
+from hud.sandbox.saving.pack import Pack
+from hud.sandbox.saving.tree import Allowance, Contents, Entry, Tree
+
+_ALL = Allowance(1_000_000, 8 * 1024**3)
+# What every task can afford to have read, whether or not its files are ever saved.
+_USUAL = Allowance(20_000, 256 * 1024**2)
+# These hold the time or the inodes of other files, and mean the same whatever those are.
+_CACHES = ("__pycache__", ".git/index", ".git/logs", ".cache/pip")
+
+
+class Savable(ABC):
+    """A running sandbox whose files can be saved.
+
+    Attributes:
+        title: What errors call it.
+        capabilities: The names of those that act on nothing but its files and processes.
+        tasks: How many have been started in it.
+    """
+
+    title: str
+    capabilities: Sequence[str]
+    tasks = 0
+
+    @abstractmethod
+    async def trees(self) -> Mapping[str, Tree]:
+        """Give its files, by what errors call each part."""
+
+    @abstractmethod
+    def obstacle(self) -> str | None:
+        """Say why its files are not all that its agent can change, or are not this task's alone."""
+
+    @abstractmethod
+    async def origins(self) -> list[str]:
+        """Give digests of what it was made from. Another that has any one of them began with like files."""
+
+    @abstractmethod
+    async def live_state(self) -> str | None:
+        """Name what runs in it and may hold some of the agent's work, if anything does."""
+
+    async def note_start(self) -> bool:
+        """Note that a turn begins. Say whether anything but its files may remember what the setup wrote."""
+        return True
+
+
+class TaskFiles:
+    """The sandboxes of one started task. With `is_thorough`, a setup of any size is noted."""
+
+    def __init__(self, sandboxes: Mapping[str, Savable], is_thorough: bool) -> None:
+        self._sandboxes, self._allowance = dict(sandboxes), _ALL if is_thorough else _USUAL
+        self._at_start: dict[str, dict[str, list[Entry]]] = {}
+        self._problem: str | None = None
+        for sandbox in sandboxes.values():
+            sandbox.tasks += 1
+
+    async def note_start(self) -> None:
+        """Note what has been written before a turn. A failure is told only if the files are saved."""
+        self._problem, self._at_start = self._obstacle(), {}
+        for name, sandbox in () if self._problem else self._sandboxes.items():
+            try:
+                if await sandbox.note_start():
+                    self._at_start[name] = await _read(sandbox, Contents(), self._allowance)
+            except OSError as error:
+                advice = "" if self._allowance is _ALL else "; keep_files=True lifts the limits on their size"
+                self._problem = (
+                    f"the files of the setup in {sandbox.title} could not be noted: {error}{advice}"
+                )
+
+    async def save(self) -> Pack:
+        """Save what the sandboxes hold now, or raise `ReplayError`."""
+        self._check()
+        pack, saved = Pack(), {}
+        for name, sandbox in self._sandboxes.items():
+            try:
+                saved[name] = {
+                    "live_state": await sandbox.live_state(),
+                    "origins": await sandbox.origins(),
+                    "at_start": _summary(self._at_start.get(name, {})),
+                    "trees": await _read(sandbox, pack, _ALL),
+                }
+            except OSError as error:
+                raise ReplayError(f"the files of {sandbox.title} could not be saved: {error}") from None
+        covered = [name for sandbox in self._sandboxes.values() for name in sandbox.capabilities]
+        return await in_thread(lambda: pack.finish({"sandboxes": saved, "capabilities": covered}))
+
+    async def restore(self, pack: Pack) -> None:
+        """Make the files as they were saved, or raise `ReplayError`."""
+        self._check()
+        if (saved := pack.manifest["sandboxes"]).keys() != self._sandboxes.keys():
+            raise ReplayError(f"it had the sandboxes {sorted(saved)}, and now has {sorted(self._sandboxes)}")
+        for name, sandbox in self._sandboxes.items():
+            try:
+                if set(await sandbox.origins()).isdisjoint(saved[name]["origins"]):
+                    raise ReplayError(f"{sandbox.title} is not made from the same image, seed or variables")
+                _compare(saved[name]["at_start"], _summary(self._at_start.get(name, {})), sandbox.title)
+                for part, tree in (await sandbox.trees()).items():
+                    await tree.write(saved[name]["trees"][part], pack)
+            except OSError as error:
+                raise ReplayError(f"the files of {sandbox.title} could not be restored: {error}") from None
+
+    def _obstacle(self) -> str | None:
+        for sandbox in self._sandboxes.values():
+            if obstacle := "serves other rollouts too" if sandbox.tasks > 1 else sandbox.obstacle():
+                return f"{sandbox.title} {obstacle}"
+        return None
+
+    def _check(self) -> None:
+        if problem := self._obstacle() or self._problem:
+            raise ReplayError(problem)
+
+
+async def _read(sandbox: Savable, contents: Contents, allowance: Allowance) -> dict[str, list[Entry]]:
+    return {part: await tree.read(contents, allowance) for part, tree in (await sandbox.trees()).items()}
+
+
+def _summary(trees: Mapping[str, list[Entry]]) -> dict[str, Any]:
+    """Give all that must be the same in two setups, by each path as an error shows it."""
+    found = {}
+    for part, entries in trees.items():
+        for entry in entries:
+            if not _is_cache(path := str(PurePosixPath(part, entry["path"]))):
+                names = [it for it in entry.get("names", ()) if not _is_cache(f"{path}/{it}")]
+                found[path] = [entry["mode"], entry.get("digest") or entry.get("target"), names]
+    return found
+
+
+def _is_cache(path: str) -> bool:
+    return any(f"/{name}/" in f"{path}/" for name in _CACHES)
+
+
+def _compare(before: Mapping[str, Any], now: Mapping[str, Any], title: str) -> None:
+    paths = sorted(it for it in before.keys() | now.keys() if before.get(it) != now.get(it))
+    files = [it for it in paths if not stat.S_ISDIR((before.get(it) or now[it])[0])]
+    if shown := files or paths:
+        more = f" and {len(shown) - 3:,} more" if len(shown) > 3 else ""
+        raise ReplayError(
+            f"its setup wrote other files in {title} when it was run again: {', '.join(shown[:3])}{more}"
+        )

@@ -1,0 +1,82 @@
+"""An attached container, as a sandbox whose files can be saved."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from hud.environment.saving import Savable
+from hud.eval.containers.attached import AttachedContainer, Status
+from hud.sandbox.saving.guest_tree import GuestTree
+from hud.sandbox.saving.tree import Tree
+
+# Those with which an image keeps its container up.
+_IDLERS = {"bash", "dumb-init", "sh", "sleep", "tail", "tini"}
+# The guest and the proxy listen from here up.
+_FIRST_OWN_PORT = 65_500
+# A shell that has been told to exit needs a moment.
+_EXIT_SECONDS = 1
+_POLL_SECONDS = 0.01
+
+
+class SavableContainer(Savable):
+    """All of a container's files.
+
+    Args:
+        sandbox: The container.
+        capabilities: As for `Savable`.
+        is_still: Whether nothing can be running in it when its agent begins.
+        has_controller: Whether a gym's controller runs in it.
+        has_sidecars: Whether it is one of a project.
+        recipe: Gives a digest of what its image was built from, if other builds of that will do.
+
+    Attributes:
+        was_alone: Whether no process ran in it when its agent began.
+    """
+
+    def __init__(
+        self,
+        sandbox: AttachedContainer,
+        capabilities: Sequence[str],
+        *,
+        is_still: bool = False,
+        has_controller: bool = False,
+        has_sidecars: bool = False,
+        recipe: Callable[[], Awaitable[str | None]] | None = None,
+    ) -> None:
+        self.title, self.capabilities = "the container", capabilities
+        self._sandbox, self._is_still, self._has_controller = sandbox, is_still, has_controller
+        self._has_sidecars, self._recipe = has_sidecars, recipe
+        self._idlers = Counter[str]()
+        self.was_alone = is_still
+
+    async def trees(self) -> Mapping[str, Tree]:
+        return {"/": GuestTree(self._sandbox, await self._sandbox.container.times())}
+
+    def obstacle(self) -> str | None:
+        return "has sidecars, whose state can't be saved" if self._has_sidecars else None
+
+    async def origins(self) -> list[str]:
+        return list(filter(None, [self._sandbox.image.id, self._recipe and await self._recipe()]))
+
+    async def note_start(self) -> bool:
+        if self._is_still:
+            return False
+        status = await self._sandbox.status()
+        running = Counter(status.processes)
+        self.was_alone, self._idlers = status.is_alone, Counter()
+        if self._has_controller:
+            self._idlers.update([it for it in running if it.startswith("python")][:1])
+        if status.is_asleep or "tail" in running:
+            self._idlers.update({name: count for name, count in running.items() if name in _IDLERS})
+        return self._has_controller or self._busy(status) is not None
+
+    async def live_state(self) -> str | None:
+        give_up_at = time.monotonic() + _EXIT_SECONDS
+        while (busy := self._busy(await self._sandbox.status())) and time.monotonic() < give_up_at:
+            await asyncio.sleep(_POLL_SECONDS)
+        return busy
+
+    def _busy(self, status: Status) -> str | None:
+        servers = [f"a server on port {port}" for port in sorted(status.ports) if port < _FIRST_OWN_PORT]
+        return ", ".join([*sorted(Counter(status.processes) - self._idlers), *servers][:5]) or None

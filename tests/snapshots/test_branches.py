@@ -1,0 +1,287 @@
+"""Snapshots of a running rollout, and the branches that go on from them."""
+
+# ruff: noqa: F811
+
+import asyncio
+import gc
+import itertools
+
+import pytest
+
+from hud import Environment, Job, LocalRuntime, SubprocessRuntime, Task, Taskset
+from hud.agents.fake import FakeAgent, call
+from hud.agents.types import AgentStep, Sample, Usage
+from hud.environment import Turn
+from hud.eval import Shared, Warm, token_samples
+from hud.eval.native.images.cache import cache_folder
+from hud.eval.store import StoreError
+from tests.capabilities.workspaces import isolated  # noqa: F401
+from tests.containers.engines import scope  # noqa: F401
+from tests.gyms.boxes import idle
+from tests.native.machine import native  # noqa: F401
+from tests.snapshots.scenes import CHANGE, KINDS, SHOW, env_file, gym_row, harbor_row, scene, shell  # noqa: F401
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture
+def taken():
+    """The test's snapshots. They go before the look for what it has left."""
+    found = []
+    yield found
+    found.clear()
+    gc.collect()
+
+
+@pytest.fixture
+def explore(taken):
+    async def explore(row, command="true", runtime=None, **options):
+        async def agent(run):
+            await shell(run, command)
+            taken.append(await run.snapshot())
+
+        (run,) = (await row.run(agent, runtime, **options)).runs
+        assert run.error is None, run.error
+        return run
+
+    return explore
+
+
+def refusals(job):
+    assert all(run.reward is None and not run.error.after_agent for run in job.runs), job.runs
+    assert {run.error.type for run in job.runs} == {"ReplayError"}
+    return job.runs[0].error.message
+
+
+@pytest.mark.parametrize("scene", KINDS, indirect=True)
+async def test_branches_have_the_parents_files_and_never_one_anothers(scene, taken):
+    (row, runtime), seen, numbers = scene, [], itertools.count(1)
+
+    async def parent(run):
+        await shell(run, f"{CHANGE} echo 0.5 > score; setsid sleep 600 >/dev/null 2>&1 & echo $! > /tmp/pid")
+        seen.append(await shell(run, SHOW))
+        taken.append(await run.snapshot())
+        await shell(run, "kill -0 $(cat /tmp/pid) && echo 0.25 > score && rm edited")
+
+    async def branch(run):
+        seen.append(await shell(run, SHOW))
+        await shell(run, f"test ! -e mine && touch mine && sed -i s/5/{next(numbers)}/ score")
+
+    (first,) = (await row.run(parent, runtime)).runs
+    assert (first.reward, first.error, taken[0].refusal) == (0.25, None, None)
+    job = await taken[0].run(branch, group=3, max_concurrent=2)
+    assert sorted(run.reward or run.error for run in job.runs) == [0.1, 0.2, 0.3]
+    assert seen[1:] == [seen[0]] * 3
+    later = await taken[0].run(idle)
+    assert later.reward == 0.5
+    assert {(it.group_id, it.parent.trace_id) for it in job.runs + later.runs} == {
+        (taken[0].id, first.trace_id)
+    }
+
+
+@pytest.mark.parametrize("scene", KINDS, indirect=True)
+async def test_later_snapshots_and_those_of_branches_have_what_was_there_then(scene, taken):
+    row, runtime = scene
+    seen = []
+
+    def changing(*commands):
+        async def agent(run):
+            for command in commands:
+                await shell(run, command)
+                seen.append(await shell(run, SHOW))
+                taken.append(await run.snapshot())
+
+        return agent
+
+    async def look(run):
+        run.trace.content = await shell(run, SHOW)
+
+    later = [
+        "rm -r made/empty dangling; echo 3 >> other/d; mv moved/deep deep; touch gone",
+        "rm -r made other; touch made; mkdir other old; mv deep moved/a other",
+        "rm made; mkdir made; chmod 700 other",
+    ]
+    assert (await row.run(changing(CHANGE, *later), runtime)).runs[0].error is None
+    assert (await taken[1].run(changing("rm -r moved gone; mkdir moved; echo 4 > deep/b"))).runs[
+        0
+    ].error is None
+    for snapshot, expected in zip(taken, seen, strict=True):
+        (run,) = (await snapshot.run(look)).runs
+        assert run.trace.content == expected, run.error
+
+
+async def test_a_later_native_snapshot_copies_only_what_has_changed(native, tmp_path, taken):
+    name = f"big-{tmp_path.name}"
+
+    async def agent(run):
+        for command in (f"head -c 5M /dev/urandom > {name}; sleep 0.05", "echo 1 > score"):
+            await shell(run, command)
+            taken.append(await run.snapshot())
+
+    def copies():
+        return len(list(cache_folder().glob(f"running/*/*/srv/{name}")))
+
+    await harbor_row(tmp_path).run(agent, Warm(native, size=1))
+    assert copies() == 1
+    del taken[0]
+    assert (await taken[0].run(lambda run: shell(run, f"test -s {name}"))).reward == 1
+    taken.clear()
+    gc.collect()
+    while copies():
+        await asyncio.sleep(0.02)
+
+
+async def test_tests_that_an_agent_plants_do_not_reach_its_branches(native, tmp_path, explore, taken):
+    row = harbor_row(tmp_path)
+    (tmp_path / "tests/test.sh").write_text("ls /tests | wc -l > /logs/verifier/reward.txt")
+    await explore(row, "mkdir /tests; touch /tests/conftest.py", native)
+    assert (await taken[0].run(idle)).reward == 1
+
+
+def turn(prompt, output, *calls, content=None):
+    sample = Sample(prompt_token_ids=prompt, output_token_ids=output, output_logprobs=[-1.0] * len(output))
+    return AgentStep(
+        content=content, tool_calls=list(calls), sample=sample, usage=Usage(prompt_tokens=len(prompt))
+    )
+
+
+@pytest.mark.parametrize("scene", ["workspace", "native"], indirect=True)
+async def test_a_model_goes_on_with_the_conversation_and_is_trained_only_on_its_own_turns(
+    scene, taken, tmp_path
+):
+    row, runtime = scene
+    script = [
+        turn([1, 2], [3], call("bash", command="cd old; export SCORE=0.5")),
+        turn([1, 2, 3, 4], [5], call("bash", command="test -e a && echo $SCORE > ../score")),
+        turn([1, 2, 3, 4, 5, 6], [7], content="Done."),
+    ]
+
+    async def parent(run):
+        await FakeAgent(script, max_steps=1)(run)
+        taken.append(await run.snapshot())
+
+    assert (await row.run(parent, runtime)).reward == 0
+    job = await taken[0].run(FakeAgent(script), group=2, store=tmp_path / "job")
+    for run in (*job.runs, *Job.load(job.path).runs):
+        assert (run.reward, run.trace.content, run.usage.prompt_tokens) == (0.5, "Done.", 10)
+        assert sum(isinstance(it, AgentStep) for it in run.trace.steps) == 3
+        assert sum(isinstance(it, AgentStep) for it in run.trace.steps[: run.parent.steps]) == 1
+    for sample in token_samples(Job.load(job.path).runs):
+        assert (sample.token_ids, sample.loss_mask) == ([1, 2, 3, 4, 5, 6, 7], [0, 0, 0, 0, 1, 0, 1])
+        assert sample.group_size == 2
+
+
+async def test_a_snapshot_from_another_task_has_whole_steps(env_file, isolated, taken):
+    began = asyncio.Event()
+
+    def first(run):
+        began.set()
+        return call("bash", command="sleep 0.3; echo 1 > score")
+
+    async def parent(run):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(FakeAgent([first, "Done."])(run))
+            await began.wait()
+            taken.append(await run.snapshot())
+
+    await Taskset.from_file(env_file).run(parent)
+    (run,) = (await taken[0].run(FakeAgent([call("bash", command="rm score"), "Again."]))).runs
+    assert (run.reward, run.trace.content) == (1, "Again.")
+
+
+async def test_a_finished_conversation_is_graded_as_it_was_unless_there_is_more_to_say(
+    env_file, isolated, taken
+):
+    model = FakeAgent(["First.", "Second."])
+
+    async def parent(run):
+        await model(run)
+        taken.append(await run.snapshot())
+
+    async def nudged(run):
+        run.prompt = "Think again."
+        await model(run)
+
+    await Taskset.from_file(env_file).run(parent)
+    assert [(await taken[0].run(it)).runs[0].trace.content for it in (model, nudged)] == ["First.", "Second."]
+
+
+async def test_a_conversation_with_no_sandbox_branches_in_any_turn(taken):
+    env = Environment()
+
+    @env.template()
+    async def talk():
+        first = yield "One?"
+        yield float(first) * float((yield Turn(f"You said {first}. Two?")))
+
+    async def parent(run):
+        if run.prompt != "One?":
+            taken.append(await run.snapshot())
+        await FakeAgent(["0.5", "1"])(run)
+
+    assert (await talk().run(parent, LocalRuntime(env))).reward == 0.5
+    assert (await taken[0].run(FakeAgent(["never asked", "0.5"]))).reward == 0.25
+
+
+@pytest.mark.parametrize(
+    ("template", "command", "said"),
+    [
+        ("secret_prompt", "true", "another prompt"),
+        ("secret_file", "true", "other files in the workspace 'shell' when it was run again: secret"),
+        ("secret_file", "rm secret", "other files"),
+    ],
+)
+async def test_a_branch_is_refused_if_its_setup_differs(
+    template, command, said, env_file, isolated, explore, taken
+):
+    await explore(Task(env="files", id=template), command, SubprocessRuntime(env_file))
+    assert said in refusals(await taken[0].run(idle, group=2))
+
+
+async def test_a_branch_is_refused_if_its_seed_differs(env_file, isolated, explore, taken):
+    await explore(Task(env="files", id="plain"), "true", SubprocessRuntime(env_file))
+    (env_file.parent / "seed/old/a").write_text("another")
+    assert "same image, seed or variables" in refusals(await taken[0].run(idle))
+
+
+@pytest.mark.parametrize("where", ["native", pytest.param("scope", marks=pytest.mark.docker)])
+async def test_a_gyms_branch_is_refused_if_its_setup_differs(where, request, explore, taken):
+    provider = request.getfixturevalue(where)
+    await explore(gym_row("date +%N > old/deep/when"), "rm -r old", provider if where == "native" else None)
+    assert "/srv/old/deep/when" in refusals(await taken[0].run(idle))
+
+
+@pytest.mark.parametrize(
+    ("first", "is_refused"), [(call("note", text="hi"), True), (call("bash", command=":"), False)]
+)
+async def test_a_branch_is_refused_once_the_agent_has_used_more_than_the_shell(
+    first, is_refused, env_file, isolated, taken
+):
+    async def parent(run):
+        await FakeAgent([first, call("bash", command="echo 1 > score"), "Done."])(run)
+        taken.append(await run.snapshot())
+
+    assert (await Taskset.from_file(env_file).run(parent)).reward == 1
+    job = await taken[0].run(idle)
+    assert "its agent used 'tools'" in refusals(job) if is_refused else job.reward == 1
+
+
+async def test_a_workspace_that_rollouts_share_is_not_branched(env_file, isolated, taken):
+    async def agent(run):
+        taken.append(await run.snapshot())
+
+    await Task(env="files", id="plain").run(agent, Shared(SubprocessRuntime(env_file), width=1), group=2)
+    assert "serves other rollouts too" in taken[1].refusal
+
+
+async def test_a_job_of_branches_is_not_resumed_as_fresh_rollouts(env_file, isolated, explore, taken):
+    await explore(Task(env="files", id="secret_file"), "true", SubprocessRuntime(env_file))
+    job = await taken[0].run(idle, store=True)
+    with pytest.raises(StoreError, match="branches of a snapshot"):
+        await job.resume(idle, SubprocessRuntime(env_file), errors=True)
+
+
+async def test_a_run_that_is_over_has_no_snapshot(env_file, isolated):
+    (run,) = (await Taskset.from_file(env_file).run(idle)).runs
+    with pytest.raises(RuntimeError, match="during a rollout"):
+        await run.snapshot()
