@@ -57,7 +57,7 @@ def test_native_sandboxes_run_on_a_worker_and_their_files_are_kept(cluster, tmp_
     require_native()
     Sample("head -c 9000000 /dev/urandom > /tmp/large", passes_if("false")).write(tmp_path / "task")
     arguments = "--runtime", "ray+native", "--group", 2, "--keep-files", "--json"
-    first = hud("eval", tmp_path / "task", "oracle", *arguments, env={"RAY_ADDRESS": cluster.address})
+    first = hud("eval", tmp_path / "task", "oracle", *arguments, env=cluster.variables)
     assert json.loads(first.stdout)["reward"] == 0, first.stderr
     (tmp_path / "task/tests/test.sh").write_text(passes_if("test $(stat -c %s /tmp/large) = 9000000"))
     second = hud("regrade", "latest", "--json")

@@ -170,7 +170,8 @@ async def test_an_image_is_pulled_from_a_registry_once(own_cache, tmp_path, tmp_
 @pytest.mark.slow
 async def test_a_dockerfile_is_built_with_buildah(native, tmp_path):
     require_program("buildah", install="apt-get install buildah")
-    dockerfile = f"ARG FIRST={base_image()}\nFROM $FIRST\nCOPY . /given\nRUN useradd worker && rm /etc/motd\nUSER worker\n"
+    dockerfile = f"ARG FIRST={base_image()}\nFROM $FIRST\nCOPY . /given\n"
+    dockerfile += "RUN useradd worker && rm /etc/motd\nUSER worker\n"
     files = {"Dockerfile": dockerfile, "seen": "", "ignored": "", ".dockerignore": "ignored"}
     test = passes_if("test $(id -un) = worker -a -e /given/seen -a ! -e /given/ignored -a ! -e /etc/motd")
     row = task_of(

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -84,24 +85,8 @@ async def test_it_has_no_more_power_than_a_container_of_dockers(shell):
     run = await shell(f"{script}grep -E 'CapBnd|Seccomp:' /proc/self/status | cut -f 2; ls /dev")
     bounding, seccomp, *devices = run.trace.content.split()
     assert int(bounding, 16) & ~0xA80425FB == 0 and seccomp == "2", run.trace.content
-    assert set(devices) <= set(
-        [
-            "fd",
-            "full",
-            "mqueue",
-            "null",
-            "ptmx",
-            "pts",
-            "random",
-            "shm",
-            "stderr",
-            "stdin",
-            "stdout",
-            "tty",
-            "urandom",
-            "zero",
-        ]
-    )
+    usual = "fd full mqueue null ptmx pts random shm stderr stdin stdout tty urandom zero"
+    assert " ".join(devices) == usual
 
 
 async def test_a_user_can_become_root_by_a_setuid_program(shell):
@@ -216,16 +201,12 @@ def test_what_needs_docker_is_refused_by_name(native, tmp_path):
 
 @pytest.mark.parametrize("victim", ["host", "engine"])
 async def test_nothing_is_left_after_sigkill(victim, native, tmp_path):
-    Sample("touch /tmp/began; setsid sleep 600 & sleep 600").write(tmp_path / "task")
+    Sample(f"touch /tmp/{tmp_path.name}; setsid sleep 600 & sleep 600").write(tmp_path / "task")
     cache = cache_folder() / "running"
 
     def began():
-        mine = (it.parent for it in cache.glob("*/*/upper/tmp/began") if (it.parent / tmp_path.name).exists())
-        return [it.parents[2].name for it in mine]
+        return [it.parents[3].name for it in cache.glob(f"*/*/upper/tmp/{tmp_path.name}")]
 
-    (tmp_path / "task/solution/solve.sh").write_text(
-        f"touch /tmp/{tmp_path.name} /tmp/began; setsid sleep 600 & sleep 600"
-    )
     command = [*HUD, "eval", tmp_path / "task", "oracle", "--runtime", "native", "--group", "3"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
         try:
@@ -242,10 +223,11 @@ async def test_nothing_is_left_after_sigkill(victim, native, tmp_path):
     if victim == "engine":
         assert hud("clean", "--scope", tmp_path.name).returncode == 0
     await eventually(lambda: not remains_of(engine))
-    assert engine not in open("/proc/self/mountinfo").read()  # noqa: PTH123, SIM115
+    assert engine not in Path("/proc/self/mountinfo").read_text()
 
 
 def write_with_archive(sample, folder):
+    assert not sample.steps, "an image that only Docker has would be looked for in a registry"
     sample.write(folder)
     config = folder / "task.toml"
     config.write_text(
@@ -258,7 +240,7 @@ def test_an_ordinary_user_with_subordinate_ids_has_every_user(native, tmp_path):
     write_with_archive(
         Sample(solve, passes_if("test $(stat -c %U%s /tmp/done) = worker2")), tmp_path / "tasks/users"
     )
-    write_with_archive(SAMPLES["left-process"], tmp_path / "tasks/left")
+    write_with_archive(Sample("touch /tmp/done; setsid sleep 600 >/dev/null 2>&1 &"), tmp_path / "tasks/left")
     hog = Sample(
         "touch /tmp/done; python3 -c 'import time; x = b\"x\" * 2**29; time.sleep(600)'",
         toml='memory = "100M"',

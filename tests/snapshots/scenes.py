@@ -59,12 +59,12 @@ CHANGE = """
 set -e
 rm gone; echo second >> edited; mv old moved; rm -r other; mkdir other; echo new > other/d
 mkdir -p made/empty; printf '\\0\\377' > 'made/odd \\xff name'; chmod 750 made; chmod 755 edited
-ln -s ../edited made/link; ln -s /nowhere dangling; ln edited twin; mkfifo pipe; touch -d @1000000000 edited
+ln -s ../edited made/link; ln -s /nowhere dangling; ln other/d twin; mkfifo pipe; touch -d @1000000000 edited
 truncate -s 3M sparse; echo outside > /tmp/outside; echo home > ~/home
 """
 SHOW = """
-find . /tmp/outside ~/home ! -path './hud_controller*' \\( -type d -printf '%p %m\\n' -o -printf '%p %y %m %U %s %n %l\\n' \\) | sort
-find . -type f ! -path './hud_controller*' | sort | xargs -d '\\n' md5sum; stat -c %Y edited
+find . /tmp/outside ~/home -type d -printf '%p %m\\n' -o -printf '%p %y %m %U %s %n %l\\n' | sort
+find . -type f | sort | xargs -d '\\n' md5sum; stat -c %Y edited
 """
 KINDS = ["workspace", "native", "native gym", pytest.param("docker", marks=pytest.mark.docker)]
 

@@ -12,7 +12,8 @@ from hud import Environment, Job, LocalRuntime, SubprocessRuntime, Task, Taskset
 from hud.agents.fake import FakeAgent, call
 from hud.agents.types import AgentStep, Sample, Usage
 from hud.environment import Turn
-from hud.eval import Shared, Warm, token_samples
+from hud.eval import Shared, Warm
+from hud.eval.training import token_samples
 from hud.eval.native.images.cache import cache_folder
 from hud.eval.store import StoreError
 from tests.capabilities.workspaces import isolated  # noqa: F401

@@ -128,7 +128,8 @@ async def test_a_gyms_mended_controller_is_used(scope, write):
     row = Task(prompt="Go.", gym=CustomGym("local", controller.parent), evaluate="check")
     old = await row.run(typing("touch right"), keep_files=True)
     replace_in(controller, "wrong", "right")
-    assert (old.reward, regraded(old).reward) == (0, 1)
+    (run,) = regraded(old).runs
+    assert (old.reward, run.reward) == (0, 1), run.error
     write("gym/data", "new")
     assert "same image" in regraded(old).runs[0].error.message
 

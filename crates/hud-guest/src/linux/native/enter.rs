@@ -21,11 +21,11 @@ pub fn enter() -> io::Result<ExitCode> {
     identity::become_root(&mut plan)?;
     let (network, argv) = (plan.list()?, plan.list()?);
     let (program, arguments) = argv.split_first().ok_or_else(wire::malformed)?;
-    let mut helper = if network.is_empty() { None } else { Helper::with_new_network(&network)? };
+    let helper = if network.is_empty() { None } else { Helper::with_new_network(&network)? };
     sys::unshare(sys::CLONE_NEWPID)?;
     let Some(child) = sys::fork()? else {
         sys::die_with_parent()?;
-        helper.iter_mut().try_for_each(Helper::wait_until_ready)?;
+        helper.iter().try_for_each(Helper::wait_until_ready)?;
         sys::unshare(sys::CLONE_NEWNS)?;
         sys::keep_mounts_private()?;
         sys::mount("proc", "/proc", 0, "")?;

@@ -79,7 +79,7 @@ impl<'a> Plan<'a> {
             let namespaces = PathBuf::from(format!("/proc/{}/ns", self.beside));
             private::enter(&self.private, self.folder.as_ref(), &namespaces)?;
         }
-        helper.into_iter().try_for_each(|mut it| it.wait_until_ready())?;
+        helper.into_iter().try_for_each(|it| it.wait_until_ready())?;
         if is_served {
             sys::forbid_new_privileges()?;
         }

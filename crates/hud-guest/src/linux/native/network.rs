@@ -1,11 +1,12 @@
 //! A sandbox's network namespace, and the program outside that carries its packets.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::io::{self, PipeReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
-use std::{fs, mem};
+use std::time::Duration;
 
 use crate::linux::netlink::{self, ACKNOWLEDGE, CREATE, REQUEST, attribute};
 use crate::linux::sys;
@@ -18,20 +19,23 @@ const UP: [u8; 4] = 1u32.to_ne_bytes();
 const DEFAULT_ROUTE: [u8; 12] = [2, 0, 0, 0, 254, 3, 253, 1, 0, 0, 0, 0];
 const INTERFACE: u16 = 4;
 const SOURCE: u16 = 7;
-const READY_DESCRIPTOR: i32 = 3;
+/// Where a helper that gives up its right to look into /proc finds the namespace.
+const MOUNTED: &str = "/dev/shm/network";
+const PAUSE: Duration = Duration::from_millis(2);
+const MOST_PAUSES: u32 = 30_000;
 
 /// slirp4netns or pasta. It is a child of the process that made the namespace, and ends with that.
 pub struct Helper {
     pub pid: i32,
     /// What it prints. This closes when it has ended.
     pub printed: PipeReader,
-    ready: PipeReader,
+    end: File,
 }
 
 impl Helper {
     /// Moves this process into a new network namespace. With no `argv`, that leads nowhere.
     ///
-    /// In `argv`, `{pid}` stands for this process. The program writes to descriptor 3 once it is ready.
+    /// In `argv`, `{pid}` stands for this process, and `MOUNTED` for the namespace.
     pub fn with_new_network(argv: &[&OsStr]) -> io::Result<Option<Self>> {
         let (waiting, go) = io::pipe()?;
         let helper = (!argv.is_empty()).then(|| Self::fork(argv, waiting, &go)).transpose()?;
@@ -57,34 +61,39 @@ impl Helper {
         Ok(helper)
     }
 
-    pub fn wait_until_ready(&mut self) -> io::Result<()> {
-        self.ready.read_exact(&mut [0]).map_err(|_| io::Error::other("its network did not start"))
+    /// Call it inside the namespace. The helper adds a default route last.
+    pub fn wait_until_ready(&self) -> io::Result<()> {
+        for _ in 0..MOST_PAUSES {
+            if fs::read_to_string("/proc/net/route")?.contains("eth0\t00000000") {
+                return Ok(());
+            }
+            if let [true] = sys::readable([self.end.as_raw_fd()], Some(PAUSE)) {
+                break;
+            }
+        }
+        Err(io::Error::other("its network did not start"))
     }
 
     fn fork(argv: &[&OsStr], mut waiting: PipeReader, go: &impl AsRawFd) -> io::Result<Self> {
-        let ((ready, announcer), (printed, output)) = (io::pipe()?, io::pipe()?);
-        let pid = process::id().to_string();
+        let ((printed, output), parent) = (io::pipe()?, process::id().to_string());
         if let Some(pid) = sys::fork()? {
-            return Ok(Self { pid, printed, ready });
+            return Ok(Self { pid, printed, end: sys::watch_process(pid)? });
         }
-        let filled =
-            |it: &&OsStr| it.to_str().map_or(it.into(), |it| it.replace("{pid}", &pid).into());
-        let argv: Vec<OsString> = argv.iter().map(filled).collect();
         let mut run = || -> io::Result<()> {
             sys::die_with_parent()?;
-            sys::pass_as(waiting.as_raw_fd(), go.as_raw_fd())?;
+            let nothing = File::open("/dev/null")?;
+            let (nothing, output) = (nothing.as_raw_fd(), output.as_raw_fd());
+            // The last closes this copy of the pipe, whose end says that the namespace is there.
+            let streams = [(nothing, 0), (output, 1), (output, 2), (nothing, go.as_raw_fd())];
+            streams.into_iter().try_for_each(|(ours, number)| sys::pass_as(ours, number))?;
             let _ = waiting.read(&mut [0]);
-            let (nothing, output) =
-                (fs::File::open("/dev/null")?, sys::duplicate_from(output.as_raw_fd(), 10)?);
-            sys::pass_as(
-                sys::duplicate_from(announcer.as_raw_fd(), 10)?.as_raw_fd(),
-                READY_DESCRIPTOR,
-            )?;
-            [(&nothing, 0), (&output, 1), (&output, 2)]
-                .iter()
-                .try_for_each(|it| sys::pass_as(it.0.as_raw_fd(), it.1))?;
-            mem::forget(nothing);
-            Err(Command::new(&argv[0]).args(&argv[1..]).exec())
+            if argv.contains(&MOUNTED.as_ref()) {
+                sys::unshare(sys::CLONE_NEWNS).and_then(|()| sys::keep_mounts_private())?;
+                sys::mount("tmpfs", "/dev/shm", 0, "").and_then(|()| File::create(MOUNTED))?;
+                sys::bind_read_only(format!("/proc/{parent}/ns/net"), MOUNTED)?;
+            }
+            let filled = argv[1..].iter().map(|it| it.to_string_lossy().replace("{pid}", &parent));
+            Err(Command::new(argv[0]).args(filled).exec())
         };
         let _ = run().inspect_err(|error| eprintln!("{}: {error}", argv[0].display()));
         sys::exit_at_once(1)

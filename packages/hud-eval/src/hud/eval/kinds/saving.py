@@ -66,7 +66,7 @@ class SavableContainer(Savable):
         running = Counter(status.processes)
         self.was_alone, self._idlers = status.is_alone, Counter()
         if self._has_controller:
-            self._idlers.update([it for it in running if it.startswith("python")][:1])
+            self._idlers["hud-controller"] = 1
         if status.is_asleep or "tail" in running:
             self._idlers.update({name: count for name, count in running.items() if name in _IDLERS})
         return self._has_controller or self._busy(status) is not None

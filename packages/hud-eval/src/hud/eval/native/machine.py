@@ -24,13 +24,13 @@ _TUN = "/dev/net/tun"
 _HELPERS = {
     "slirp4netns": [
         *("--configure", "--mtu=65520", "--disable-host-loopback", "--enable-sandbox", "--enable-seccomp"),
-        *("--ready-fd=3", "--netns-type=path", "/proc/{pid}/ns/net", "eth0"),
+        *("--netns-type=path", "/proc/{pid}/ns/net", "eth0"),
     ],
     "pasta": [
         *("--foreground", "--quiet", "--config-net", "--ipv4-only", "--no-map-gw", "--runas=0"),
         *("-t", "none", "-u", "none", "-T", "none", "-U", "none", "--dns-forward", NAME_SERVER),
         *("--ns-ifname=eth0", "--address=10.0.2.100", "--netmask=24", "--gateway=10.0.2.2"),
-        *("--pid=/proc/self/fd/3", "--netns=/proc/{pid}/ns/net"),
+        *("--no-netns-quit", "--netns", "/dev/shm/network"),
     ],
 }
 

@@ -65,7 +65,7 @@ class Update:
 
 @dataclass(frozen=True, slots=True)
 class Files:
-    """The event that a rollout has saved files. `data` is the next part of their pack, or empty at its end."""
+    """The event that a rollout has saved files. `data` is the next part of their pack, or empty after it."""
 
     rollout: int
     data: bytes = field(repr=False)

@@ -57,7 +57,7 @@ class LocalExecutor(Executor):
             session = await self._connect(task, run, timeouts)
         live, camera = live_state(run), Camera(task, self._router, self._runtime, run, session)
         live.take_snapshot = camera.take
-        if live.keep_files:
+        if live.keep_files or self._replay:
             ask_to_keep_files(session.client)
         try:
             with self._run_limit(task):

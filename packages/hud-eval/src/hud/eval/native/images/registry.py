@@ -69,6 +69,8 @@ class Registry:
         host = "registry-1.docker.io" if self._reference.host == _HUB else self._reference.host
         self._base = f"https://{host}/v2/{self._reference.path}"
         self._session, self._login = requests.Session(), {"Accept": ", ".join(_ACCEPTED)}
+        # A kept connection would outlast the session for as long as an error referred to its reply.
+        self._session.headers["Connection"] = "close"
         if self._reference.is_local:
             self._session.proxies = {"no_proxy": host}
         else:
