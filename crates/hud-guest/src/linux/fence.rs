@@ -6,13 +6,9 @@
 
 use std::{fs, io};
 
-use super::netlink::{self, ACKNOWLEDGE, CREATE, REQUEST, attribute};
+use super::netlink::{self, ACKNOWLEDGE, CREATE, IPV4, IPV6, REQUEST, TCP, UDP, attribute};
 use super::sys;
 
-const IPV4: u8 = 2;
-const IPV6: u8 = 10;
-const TCP: u8 = 6;
-const UDP: u8 = 17;
 const NEW_RULE: u16 = 32;
 const PROHIBIT: u8 = 8;
 const FROM_INTERFACE: u16 = 3;

@@ -7,6 +7,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use super::netlink::{self, ACKNOWLEDGE, APPEND, CREATE, DUMP, REQUEST, attribute, nested, values};
+use super::netlink::{IPV4, IPV6, TCP, UDP};
 use super::sys;
 use super::wire::{self, Fields};
 
@@ -46,10 +47,6 @@ const AT_LEAST: u32 = 5;
 const REGISTER: u32 = 8;
 
 const LOOPBACK: u32 = 1;
-const IPV4: u8 = 2;
-const IPV6: u8 = 10;
-const TCP: u8 = 6;
-const UDP: u8 = 17;
 const SYN: u8 = 0x02;
 const ACK: u8 = 0x10;
 

@@ -10,6 +10,11 @@ pub const DUMP: u16 = 0x300;
 pub const CREATE: u16 = 0x400;
 pub const APPEND: u16 = 0x800;
 
+pub const IPV4: u8 = 2;
+pub const IPV6: u8 = 10;
+pub const TCP: u8 = 6;
+pub const UDP: u8 = 17;
+
 const ERROR: u16 = 2;
 const DONE: u16 = 3;
 const NESTED: u16 = 0x8000;

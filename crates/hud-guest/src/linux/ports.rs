@@ -10,9 +10,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
 
+use super::netlink::{self, IPV4, IPV6, TCP};
 use super::wire::Line;
 use super::{names, sys};
 
+const SOCKETS_BY_FAMILY: u16 = 20;
+const LISTENING: u32 = 1 << 10;
 const LISTEN: &str = "0A";
 const BUFFER_BYTES: usize = 256 * 1024;
 const DIAL_PATIENCE: Duration = Duration::from_secs(20);
@@ -48,6 +51,33 @@ impl Listeners {
 
 /// Read from the kernel, since some servers end with their first client, or count failed logins.
 pub fn listening() -> Vec<SocketAddr> {
+    // The tables take milliseconds, since the kernel looks at every connection of the machine.
+    listening_by(IPV4).map_or_else(
+        |_| in_tables(),
+        |four| [four, listening_by(IPV6).unwrap_or_default()].concat(),
+    )
+}
+
+fn listening_by(family: u8) -> io::Result<Vec<SocketAddr>> {
+    let request = [&[family, TCP, 0, 0][..], &LISTENING.to_ne_bytes(), &[0; 48]].concat();
+    let message = netlink::message(SOCKETS_BY_FAMILY, netlink::REQUEST | netlink::DUMP, &request);
+    let address = |reply: &Vec<u8>| {
+        let (port, host) = (u16::from_be_bytes(*reply.get(4..)?.first_chunk()?), reply.get(8..)?);
+        let host = if family == IPV4 {
+            IpAddr::from(*host.first_chunk::<4>()?)
+        } else {
+            IpAddr::from(*host.first_chunk::<16>()?)
+        };
+        Some(SocketAddr::new(host, port))
+    };
+    Ok(netlink::exchange(&mut sys::diagnostic_socket()?, &message)?
+        .iter()
+        .filter_map(address)
+        .collect())
+}
+
+/// For a kernel that was built without the module for that.
+fn in_tables() -> Vec<SocketAddr> {
     let tables =
         ["/proc/net/tcp", "/proc/net/tcp6"].map(|it| fs::read_to_string(it).unwrap_or_default());
     tables.iter().flat_map(|table| table.lines()).filter_map(listener_in).collect()

@@ -23,6 +23,7 @@ const TIOCSWINSZ: c_ulong = 0x5414;
 const TIOCGPTN: c_ulong = 0x8004_5430;
 const TIOCSPTLCK: c_ulong = 0x4004_5431;
 const AF_NETLINK: c_int = 16;
+const NETLINK_SOCK_DIAG: c_int = 4;
 const NETLINK_NETFILTER: c_int = 12;
 const SOCK_RAW_CLOEXEC: c_int = 3 | 0o2_000_000;
 const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
@@ -217,6 +218,11 @@ pub fn readable<const N: usize>(descriptors: [RawFd; N], patience: Option<Durati
 pub fn routing_socket() -> io::Result<File> {
     // SAFETY: the call gives a new descriptor.
     unsafe { opened(socket(AF_NETLINK, SOCK_RAW_CLOEXEC, 0)) }
+}
+
+pub fn diagnostic_socket() -> io::Result<File> {
+    // SAFETY: the call gives a new descriptor.
+    unsafe { opened(socket(AF_NETLINK, SOCK_RAW_CLOEXEC, NETLINK_SOCK_DIAG)) }
 }
 
 pub fn filtering_socket() -> io::Result<File> {
