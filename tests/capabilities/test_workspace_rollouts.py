@@ -139,6 +139,17 @@ async def test_the_wait_for_a_root_is_outside_the_deadlines(write, tmp_path, pro
         assert sum("seed=" in message for message in caplog.messages) == 1
 
 
+async def test_each_forked_rollout_has_keys_of_its_own(write):
+    keys = []
+
+    async def agent(run):
+        keys.extend(run.client.binding("shell").params[it] for it in ("host_pubkey", "client_key"))
+        await typing("touch log")(run)
+
+    await evaluate(write("env.py", COUNTING.format(options="")), agent, group=5, max_concurrent=1)
+    assert len(set(keys)) == 10
+
+
 async def test_a_root_that_a_template_makes_anew_is_the_one_that_the_agent_sees(tmp_path):
     async with served(tmp_path / "root") as (workspace, shell):
         await shell.run("touch old")

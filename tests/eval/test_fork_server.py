@@ -191,6 +191,18 @@ def test_a_stopped_keeper_and_server_do_not_outlive_a_host_that_is_killed(write)
     asyncio.run(eventually(lambda: not any(map(is_running, pids))))
 
 
+async def test_a_keeper_serves_again_and_passes_nothing_on(write):
+    facts = "[os.getppid(), os.listdir('/dev/fd'), handler]"
+    imports = "import signal\nhandler = [signal.getsignal(it) for it in (signal.SIGCHLD, signal.SIGTERM)]"
+    async with SubprocessRuntime(write("env.py", source(imports, facts))) as runtime:
+        job = await ROW.run(idle, runtime=runtime, group=12, max_concurrent=1)
+        keepers, descriptors, handlers = zip(*(json.loads(run.prompt) for run in job.runs), strict=True)
+        assert len(set(keepers)) < 12 and handlers == ([0, 0],) * 12
+        assert len(set(map(len, descriptors))) == 1
+        await eventually(lambda: not any(map(is_running, keepers)))
+        assert (await ROW.run(idle, runtime=runtime)).runs[0].reward == 1
+
+
 async def test_an_entered_provider_sees_edits_and_survives_its_fork_server(write, monkeypatch):
     async with SubprocessRuntime(write("env.py", source("", "1"))) as runtime:
         assert await prompts(runtime, 1) == [1]

@@ -13,7 +13,8 @@ from hud.sandbox.mounts import default_system_mounts
 
 def warm_up() -> None:
     """Have OpenSSL load what a login needs, and compile some patterns. No key is drawn, and none is kept."""
-    signer, exchanger = (it.from_private_bytes(bytes(32)) for it in (Ed25519PrivateKey, X25519PrivateKey))
+    signer = Ed25519PrivateKey.from_private_bytes(bytes(32))
+    exchanger = X25519PrivateKey.from_private_bytes(bytes(32))
     signer.public_key().verify(signer.sign(b""), b"")
     exchanger.exchange(exchanger.public_key())
     AESGCM(bytes(16)).encrypt(bytes(12), b"", b"")

@@ -8,15 +8,13 @@ import fcntl
 import hashlib
 import os
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from hud.environment.workspace.seeds.copy import copy_seed
+from hud.environment.workspace.seeds.locks import locked
+from hud.environment.workspace.seeds.stamps import Stamp, shared_stamp, take_stamp
 from hud.environment.workspace.settings import Settings
-from hud.transport._native import stamp_folder
 
 # The name of the copy in its folder, which is also that of every fresh root.
 ROOT_NAME = "workspace"
@@ -24,16 +22,6 @@ ROOT_NAME = "workspace"
 # A smaller seed is copied in about the time that a mount takes.
 _LEAST_ENTRIES, _LEAST_BYTES = 64, 8 * 1024 * 1024
 _MOST_IDLE_COPIES = 4
-_SECOND = 10**9
-# A file's times come from a clock that moves in ticks, or on some file systems in steps of up to 2 s.
-_TICK, _COARSE_TICK = _SECOND // 20, 3 * _SECOND
-
-
-class _Stamp(NamedTuple):
-    digest: int
-    changed_at: int
-    entries: int
-    size: int
 
 
 def frozen_copy(store: Path, seed: Path, settings: Settings, stack: ExitStack) -> Path | None:
@@ -41,11 +29,11 @@ def frozen_copy(store: Path, seed: Path, settings: Settings, stack: ExitStack) -
 
     The folder stays until `stack` closes.
     """
-    now, stamp = time.time_ns(), _Stamp(*stamp_folder(seed))
+    stamp = shared_stamp(store, seed)
     if stamp.entries < _LEAST_ENTRIES and stamp.size < _LEAST_BYTES:
         return None
     left_out = sorted(str(it) for it in settings.declaring_files if it.is_relative_to(seed))
-    recipe = str(seed), stamp, left_out, settings.identity, settings.hand_over_root
+    recipe = str(seed), stamp.digest, left_out, settings.identity, settings.hand_over_root
     key = store / hashlib.sha256(ascii(recipe).encode()).hexdigest()[:32]
     frozen = key.with_suffix(".frozen")
     if _hold(frozen, stack):
@@ -53,24 +41,23 @@ def frozen_copy(store: Path, seed: Path, settings: Settings, stack: ExitStack) -
     with suppress(FileExistsError):
         key.touch(exist_ok=False)
         return None
-    # A second change within the tick of the last would leave the stamp as it is.
-    if now - stamp.changed_at < (_TICK if stamp.changed_at % _SECOND else _COARSE_TICK):
+    if not stamp.is_settled:
         return None
-    with _locked(key, fcntl.LOCK_EX):
+    with locked(key, fcntl.LOCK_EX):
         if not frozen.exists():
             _remove_idle_copies(store)
             _freeze(seed, stamp, settings, frozen)
         return frozen if _hold(frozen, stack) else None
 
 
-def _freeze(seed: Path, stamp: _Stamp, settings: Settings, frozen: Path) -> None:
+def _freeze(seed: Path, stamp: Stamp, settings: Settings, frozen: Path) -> None:
     """The copy gets its name only once it is whole, and only if the seed has not changed meanwhile."""
     draft = frozen.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)  # Its maker was killed.
     try:
         draft.mkdir()
         copy_seed(seed, draft / ROOT_NAME, settings)
-        if stamp_folder(seed) == stamp:
+        if take_stamp(seed).digest == stamp.digest:
             draft.rename(frozen)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -79,7 +66,7 @@ def _freeze(seed: Path, stamp: _Stamp, settings: Settings, frozen: Path) -> None
 def _hold(frozen: Path, stack: ExitStack) -> bool:
     """Keep a copy from being removed, if there is one."""
     with suppress(FileNotFoundError), ExitStack() as trial:
-        lock = trial.enter_context(_locked(frozen, fcntl.LOCK_SH))
+        lock = trial.enter_context(locked(frozen, fcntl.LOCK_SH))
         if os.path.samestat(os.fstat(lock), frozen.stat()):
             os.utime(lock)
             stack.push(trial.pop_all())
@@ -91,21 +78,9 @@ def _remove_idle_copies(store: Path) -> None:
     """Remove the copies that no workspace uses, but for the few that were last used."""
     used_at = {}
     for frozen in store.glob("*.frozen"):
-        with suppress(OSError), _locked(frozen, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
+        with suppress(OSError), locked(frozen, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
             used_at[frozen] = os.fstat(lock).st_mtime_ns
     for frozen in sorted(used_at, key=used_at.__getitem__)[:-_MOST_IDLE_COPIES]:
-        with suppress(OSError), _locked(frozen, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
+        with suppress(OSError), locked(frozen, fcntl.LOCK_EX | fcntl.LOCK_NB) as lock:
             if os.path.samestat(os.fstat(lock), frozen.stat()):
                 shutil.rmtree(frozen.rename(frozen.with_suffix(".old")))
-
-
-@contextmanager
-def _locked(path: Path, operation: int) -> Iterator[int]:
-    lock = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, operation)
-        yield lock
-    finally:
-        # Closing is not enough, since a fork of this process may hold it too.
-        fcntl.flock(lock, fcntl.LOCK_UN)
-        os.close(lock)

@@ -38,6 +38,8 @@ class Overlay:
 
     def is_as_seeded(self, path: str, status: os.stat_result) -> bool:
         """Whether what is at `path` comes wholly from the same path of the frozen seed."""
+        if status.st_dev != self.device:  # The author has mounted something in the root.
+            return False
         *parents, name = f"{ROOT_NAME}/{path}".rstrip("/").split("/")
         folder = str(self.upper)
         try:

@@ -23,19 +23,21 @@ def main(control: socket.socket) -> NoReturn:
     child.warm_up()
     os.dup2(1, 2)  # Until here, a failure shows on the host's stderr.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    has_preloaded = False
     idle: IdleKeepers | None = None
     while descriptors := receive_descriptors(control):
         if not (idle and idle.hand_over(descriptors)):
             lifeline = socket.socket(fileno=descriptors[0])
             orders = hear(lifeline)
             lifeline.detach()
-            # A keeper from before the libraries were imported would lack them, so it serves only once.
-            if not idle and orders.get("preload") is not None:
+            if not has_preloaded and orders.get("preload") is not None and not orders["exec"]:
+                has_preloaded = True
                 if not _preload(orders["preload"], control):
                     _close(descriptors)
                     control.close()
                     break
                 child.warm_up_for(Path(orders["source"]))
+                # A keeper from before this lacks the libraries, and so serves only once.
                 idle = IdleKeepers()
             if orders:
                 _fork_keeper(descriptors, orders, control, idle)
