@@ -238,19 +238,22 @@ async def test_the_environments_file_is_left_out_of_a_frozen_seed(write, seed):
 
 async def test_changes_are_tracked_and_graded_in_a_twin(write, seed, tmp_path):
     script = """
+        stat -f -c %T .
         grep -q added log && test -e a/file || result='<failure/>'
-        echo "<testsuite><testcase classname='a' name='log'>$result</testcase></testsuite>" > "$1"
+        echo "<testsuite><testcase classname='a' name='adds'>$result</testcase></testsuite>" > "$1"
     """
     write("hidden/check", script)
-    env = Environment()
+    env, twins = Environment(), []
     workspace = env.workspace(seed=seed, track_files=True)
 
     @env.template()
     async def edit():
         yield ""
-        yield await SuiteGrader.grade(
+        score = await SuiteGrader.grade(
             1, workspace=workspace, tests=tmp_path / "hidden", command="sh check {report}", editable=["log"]
         )
+        twins.append(score.info["stdout"].strip())
+        yield score.value
 
     async def agent(run):
         await (await run.client.open("shell")).run("echo added >> log", check=True)
@@ -258,6 +261,7 @@ async def test_changes_are_tracked_and_graded_in_a_twin(write, seed, tmp_path):
     for run in (await edit().run(agent, runtime=LocalRuntime(env), group=3)).runs:
         diff = run.evaluation["file_changes"]["shell"]
         assert (run.reward, run.error) == (1, None) and "+added" in diff and "many" not in diff
+    assert "overlayfs" in twins
 
 
 async def test_the_disk_limit_counts_only_what_was_added(seeded, seed):
