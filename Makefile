@@ -39,7 +39,7 @@ test-pythons: toolchain $(UV) ## Run the quick tests on Python 3.14, and a smoke
 test-model: install $(LLAMA_SERVER) $(OLLAMA) ## Run SmolLM2-135M behind llama.cpp and Ollama, and print its rewards. Downloads 270 MB of weights.
 	LLAMA_SERVER="$(LLAMA_SERVER)" OLLAMA="$(OLLAMA)" $(RUN) pytest -s tests/real_model/smollm.py tests/real_model/ollama.py
 
-bench: install programs ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
+bench: install programs $(CURDIR)/.tools/bubblewrap/bin/bwrap ## Measure beside the peers, and update docs/performance.md. Run nothing else meanwhile.
 	@scripts/debian-packages haproxy
 	$(RUN) python -m benchmarks $(SUITES)
 
@@ -95,6 +95,10 @@ $(CURDIR)/.tools/uv/bin/uv: | toolchain
 $(CURDIR)/.tools/actionlint/bin/actionlint:
 	@command -v micromamba >/dev/null || { echo "actionlint is needed, or micromamba to install it"; exit 1; }
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/actionlint --channel conda-forge actionlint
+
+$(CURDIR)/.tools/bubblewrap/bin/bwrap:
+	@command -v micromamba >/dev/null || { echo "micromamba is needed, to install a bubblewrap that has overlays"; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/bubblewrap --channel conda-forge 'bubblewrap>=0.11'
 
 $(CURDIR)/.tools/llama/bin/llama-server:
 	@command -v micromamba >/dev/null || { echo "llama.cpp's llama-server is needed, or micromamba to install it"; exit 1; }

@@ -19,6 +19,8 @@ SUITES = {
     "containers": 3,
     "gyms": 3,
     "harbor": 2,
+    "native": 3,
+    "snapshots": 5,
     "models": 3,
     "viewer": 5,
     "cluster": 7,

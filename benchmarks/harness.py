@@ -104,6 +104,12 @@ def serving(python: str, daemon_port: int | None = None) -> Iterator[tuple[Progr
         yield server, int(server.read_number("HUD_SERVE_PORT="))
 
 
+def machine_cpu_seconds() -> float:
+    """Give the whole machine's so far, since no process is charged for orphans or for the kernel's threads."""
+    times = psutil.cpu_times()
+    return float(sum(getattr(times, it, 0) for it in ("user", "nice", "system", "irq", "softirq")))
+
+
 def settle(reading: Callable[[], float]) -> float:
     """The reading, once it has stopped changing."""
     previous = None

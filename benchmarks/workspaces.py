@@ -7,9 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import psutil
-
-from benchmarks.harness import PROGRAMS, Samples, interleave, started
+from benchmarks.harness import PROGRAMS, Samples, interleave, machine_cpu_seconds, started
 
 SEED_FOLDERS, FILES_IN_EACH = 100, 100
 SHORT_BATCH, LONG_BATCH = 16, 216
@@ -57,12 +55,6 @@ def _copies(seed: Path) -> dict[str, float]:
 
 
 def _cpu_seconds(work: Callable[[], None]) -> float:
-    """Give the whole machine's, since no process is charged for orphans or for the kernel's own threads."""
-
-    def so_far() -> float:
-        times = psutil.cpu_times()
-        return float(sum(getattr(times, it, 0) for it in ("user", "nice", "system", "irq", "softirq")))
-
-    before = so_far()
+    before = machine_cpu_seconds()
     work()
-    return so_far() - before
+    return machine_cpu_seconds() - before
