@@ -35,10 +35,10 @@ def measure(rounds: int) -> Samples:
         _ours(_NATIVE, tasks, 1)  # It unpacks the image.
         # Each has so many trials that its own start is a small share.
         contestants: dict[str, tuple[Callable[[int], list[float]], int]] = {
-            "ours": (partial(_ours, _NATIVE, tasks), 600),
-            "Docker": (partial(_ours, [], tasks), 64),
+            "ours": (partial(_ours, _NATIVE, tasks), 1500),
+            "Docker": (partial(_ours, [], tasks), 96),
             "Harbor": (partial(_harbors, tasks), 16),
-            "bare": (partial(_bare, root), 2000),
+            "bare": (partial(_bare, root), 4000),
         }
         return interleave(rounds, contestants, lambda it: _play(*it))
 

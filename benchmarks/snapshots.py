@@ -38,7 +38,9 @@ async def _ours(tasks: Taskset) -> dict[str, float]:
     figures: dict[str, float] = {}
 
     async def timed_snapshot(run: Run, folder: str, megabytes: int, metric: str) -> Snapshot:
-        await (await run.client.open("shell")).run(f"{WRITE.format(folder, megabytes)} && touch /tmp/done", check=True)
+        await (await run.client.open("shell")).run(
+            f"{WRITE.format(folder, megabytes)} && touch /tmp/done", check=True
+        )
         began = time.perf_counter()
         snapshot = await run.snapshot()
         figures[metric] = 1000 * (time.perf_counter() - began)

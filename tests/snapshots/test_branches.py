@@ -13,9 +13,9 @@ from hud.agents.fake import FakeAgent, call
 from hud.agents.types import AgentStep, Sample, Usage
 from hud.environment import Turn
 from hud.eval import Shared, Warm
-from hud.eval.training import token_samples
 from hud.eval.native.images.cache import cache_folder
 from hud.eval.store import StoreError
+from hud.eval.training import token_samples
 from tests.capabilities.workspaces import isolated  # noqa: F401
 from tests.containers.engines import scope  # noqa: F401
 from tests.gyms.boxes import idle

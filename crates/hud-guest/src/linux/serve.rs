@@ -1,11 +1,11 @@
-//! Answering requests. A connection brings one, and gets one line, which is empty unless it says
-//! why not. What follows depends on the request.
+//! Answering requests. Each gets one line, which is empty unless it says why not.
+//! What follows depends on the request.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, process};
@@ -38,13 +38,18 @@ pub struct Guest {
 
 impl Guest {
     pub fn attend(self: &Arc<Self>, line: &Line) {
-        if let Err(error) = self.answer(line) {
-            refuse(line, &error);
+        loop {
+            match self.answer(line) {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(error) => return refuse(line, &error),
+            }
         }
     }
 
-    /// An error is one from before the answer's first line.
-    fn answer(self: &Arc<Self>, mut line: &Line) -> io::Result<()> {
+    /// Says whether another request may follow. An error is one from before the answer's first line.
+    fn answer(self: &Arc<Self>, mut line: &Line) -> io::Result<bool> {
+        let tunnel = |line, other: &_| tunnel(line, other).map(|()| false);
         let request = wire::read_string(&mut line, MOST_REQUEST_BYTES)?;
         let mut fields = Fields::new(&request);
         let lines: Vec<String> = match fields.text()? {
@@ -58,9 +63,10 @@ impl Guest {
                 return tunnel(line, &self.listeners.accept(fields.number()? as u16, line)?);
             }
             "listen" => self.listeners.open(fields.number()? as u16).map(|_| Vec::new())?,
-            "spawn" => return command::run(self, fields, line),
+            "spawn" => return command::run(self, fields, line).map(|()| false),
             "status" => self.status(),
             "which" => self.which(&fields.list()?, fields.name()?)?,
+            "peek" => Vec::from_iter(peek(fields.name()?.as_ref()).map(Into::into)),
             "settle" => {
                 let is_idle = self.members.settle(Duration::from_millis(fields.number()?.into()));
                 Vec::from_iter((!is_idle).then(|| "busy".into()))
@@ -85,8 +91,7 @@ impl Guest {
             }
             _ => return Err(wire::malformed()),
         };
-        let _ = grant(line, &lines);
-        Ok(())
+        Ok(grant(line, &lines).is_ok())
     }
 
     /// Ends the agent's processes, if it has begun.
@@ -132,6 +137,16 @@ fn tunnel(mut line: &Line, daemon: &Line) -> io::Result<()> {
 /// Grants a request, and answers it with these lines.
 pub fn grant(mut line: &Line, lines: &[String]) -> io::Result<()> {
     line.write_all(&[&b"\n"[..], &wire::string(lines.join("\n"))].concat())
+}
+
+/// Says whether a path is absent or an empty folder. One that passes through a link is neither.
+fn peek(path: &Path) -> Option<&'static str> {
+    let is_direct = |it: &Path| it.canonicalize().is_ok_and(|real| real == it);
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Some("absent"),
+        Ok(_) if is_direct(path) => path.read_dir().ok()?.next().is_none().then_some("empty"),
+        _ => None,
+    }
 }
 
 pub fn refuse(mut line: &Line, why: &io::Error) {

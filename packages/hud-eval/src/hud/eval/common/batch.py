@@ -1,12 +1,16 @@
 """What the rollouts of one call to `run` have in common."""
 
 import logging
+import shutil
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TypeVar
 
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread, uninterrupted
+from hud._process import temp_dir
 from hud.eval.common.once import Once, Start
 from hud.transport._native import Transport
 
@@ -55,3 +59,14 @@ async def shared_by_batch(key: Hashable, start: Start[T]) -> AsyncIterator[T]:
     else:
         async with start() as value:
             yield value
+
+
+@asynccontextmanager
+async def scratch_folder() -> AsyncIterator[Path]:
+    """Give an empty folder for this block. It lies in one of the batch's, so that one watchdog does for all."""
+    async with shared_by_batch(scratch_folder, lambda: temp_dir("hud-batch-")) as parent:
+        folder = Path(tempfile.mkdtemp(dir=parent))
+        try:
+            yield folder
+        finally:
+            await uninterrupted(in_thread(lambda: shutil.rmtree(folder, ignore_errors=True)))

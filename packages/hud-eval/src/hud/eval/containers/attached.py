@@ -4,8 +4,8 @@ import asyncio
 import itertools
 import socket
 import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -20,7 +20,7 @@ from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError
 from hud.protocol.relayed import RelayedCapability
 from hud.sandbox.guest import GuestSandbox
-from hud.sandbox.wire import Field, GuestAddress, RefusedError
+from hud.sandbox.wire import Field, GuestAddress, RefusedError, encode, send_request, string
 
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
@@ -93,6 +93,7 @@ class AttachedContainer(GuestSandbox):
         self.withholds_net_admin = False
         self.companions = itertools.count(1)
         self._noted = Tail()
+        self._idle: list[socket.socket] | None = None
         self._lost: asyncio.Future[ContainerLostError] = asyncio.get_running_loop().create_future()
 
     @property
@@ -118,6 +119,35 @@ class AttachedContainer(GuestSandbox):
 
     async def connect(self, *request: Field) -> socket.socket:
         return await self.guest.open(*request)
+
+    @contextmanager
+    def reusing_connections(self) -> Iterator[None]:
+        """Keep those of `ask` for this block. It is for a guest on this machine, where no router drops them."""
+        self._idle = idle = []
+        try:
+            yield
+        finally:
+            self._idle = None
+            for line in idle:
+                line.close()
+
+    async def ask(self, *request: Field) -> list[str]:
+        is_reused = bool(self._idle)
+        line = self._idle.pop() if self._idle else await self._open(*request)
+        with ExitStack() as closing:
+            closing.enter_context(line)
+            try:
+                if is_reused:
+                    await send_request(line, string(encode(*request)))
+            except RefusedError:
+                raise
+            except OSError as error:
+                raise await self.lose(error) from error
+            answer = await self._answer(line)
+            if self._idle == []:
+                self._idle.append(line)
+                closing.pop_all()
+        return answer
 
     def output(self) -> str:
         """The end of what the image's command has printed, and then of what was noted."""
@@ -150,6 +180,10 @@ class AttachedContainer(GuestSandbox):
     async def shell(self) -> str | None:
         """Give the path of bash, or else of sh, if the image has one."""
         return next(iter((await self.which(["bash", "sh"])).values()), None)
+
+    async def peek(self, path: str) -> str | None:
+        """Give `absent`, or `empty` for an empty folder. That is far quicker than listing it."""
+        return next(iter(await self.ask("peek", path)), None)
 
     async def try_status(self) -> Status | None:
         """Give the status, or None if the guest is not listening yet."""

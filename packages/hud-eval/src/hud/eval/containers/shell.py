@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import PurePosixPath
 
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.eval.containers.attached import AttachedContainer
@@ -9,11 +10,13 @@ from hud.protocol.capability import Capability
 
 
 @asynccontextmanager
-async def serving_shell(container: AttachedContainer) -> AsyncIterator[Capability | None]:
-    """Serve bash or sh over SSH, or give None for an image that has neither."""
-    if not (shells := list(await container.which(["bash", "sh"]))):
+async def serving_shell(container: AttachedContainer, path: str | None) -> AsyncIterator[Capability | None]:
+    """Serve the shell at `path` over SSH, or give None for an image that has none."""
+    if not path:
         yield None
         return
-    async with serving_ssh(container, "shell", "agent", shell=shells[0]) as capability:
-        capability.params.update(shell=shells[0], isolation="container", is_disposable=True)
+    async with serving_ssh(
+        container, "shell", "agent", shell=(name := PurePosixPath(path).name)
+    ) as capability:
+        capability.params.update(shell=name, isolation="container", is_disposable=True)
         yield capability

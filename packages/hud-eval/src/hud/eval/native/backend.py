@@ -135,6 +135,7 @@ class NativeBackend(Backend):
             container.cgroups = cgroups
             guest = GuestAddress(("127.0.0.1", container.port, []), plan.token)
             sandbox = AttachedContainer(container, image, guest, plan.variables, limits)
+            stack.enter_context(sandbox.reusing_connections())
             if (status := await sandbox.try_status()) is None:
                 await container.wait(_LAST_WORDS_SECONDS)
                 check_running(container)

@@ -171,9 +171,9 @@ def _registered(runtime: str, source: str, env_file: str | None, rows: Rows) -> 
         reason = error if isinstance(error, ValueError) else Failure.of(error)
         raise BadInput(f"--runtime {name} can't be used: {reason}") from None
     _check_each(rows, router.check_row)
-    if rows.tasks and not any(
-        router.route(step) is router.provider for it in rows.tasks for step in _steps(it)
-    ):
+    is_used = any(router.route(step) is router.provider for it in rows.tasks for step in _steps(it))
+    # A row that runs its own image does so on Docker, so naming that is no mistake.
+    if rows.tasks and not is_used and runtime != "docker":
         raise _nothing_to_serve("--runtime")
     return router
 
@@ -183,7 +183,7 @@ def _needs_serving(step: Task) -> bool:
 
 
 def _nothing_to_serve(flag: str) -> BadInput:
-    return BadInput(f"{flag} has no row to serve: a gym runs its own image")
+    return BadInput(f"{flag} has no row to serve: a gym or a Harbor task runs its own image")
 
 
 def _steps(task: Task) -> Iterator[Task]:

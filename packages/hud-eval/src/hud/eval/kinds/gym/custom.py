@@ -99,7 +99,7 @@ async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_Started]:
         if row.setup or own:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, own)
-        shell = await stack.enter_async_context(serving_shell(sandbox))
+        shell = await stack.enter_async_context(serving_shell(sandbox, await sandbox.shell()))
         yield _Started(row, site, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from hud.eval.kinds.gym.artifacts import make_links
 from hud.eval.kinds.harbor.config import MAIN, Artifact, Collect
 from hud.eval.kinds.harbor.containers import ROOT, Containers, ending_of
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
-from hud.sandbox.folder import Change, Item, Listing, Walk, copy_of
+from hud.sandbox.folder import TOP, Change, Item, Listing, Walk, copy_of
 from hud.sandbox.guest_folder import GuestFolder
 
 if TYPE_CHECKING:
@@ -133,6 +134,10 @@ async def _from_main(
     containers: Containers, source: PurePosixPath, artifact: Artifact, copy: Path
 ) -> Listing:
     main = containers.main
+    if artifact is _ALWAYS and await main.peek(str(source)) == "empty":  # as for most tasks
+        copy.mkdir()
+        (listing := Listing())[TOP] = Item(stat.S_IFDIR | 0o777)
+        return listing
     steps = await GuestFolder(main, "/", reader=ROOT).visit([source.relative_to("/")], "list", 0)
     # A link may be the agent's, and must give it nothing that it couldn't read.
     folder = GuestFolder(main, source, reader=None if any(it.is_link for it in steps.values()) else ROOT)

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -238,12 +239,12 @@ class Config(_Table):
         _check_names([step.name for step in steps], "steps")
         return steps
 
-    @classmethod
-    def read(cls, file: Path) -> Self:
+    @staticmethod
+    def read(file: Path) -> "Config":
         """Read a task.toml, or raise `TaskFileError` with its name and the line at fault."""
         text = read_text(file, str(file), None)
         try:
-            return cls.model_validate(tomllib.loads(text))
+            return _parsed(text)
         except tomllib.TOMLDecodeError as error:
             found = re.search(r"at line (\d+)", str(error))
             line = found[1] if found else len(text.splitlines())
@@ -254,8 +255,9 @@ class Config(_Table):
             problem = first["msg"].removeprefix("Value error, ")
             raise TaskFileError(f"{file}:{_line_of(keys, text)}: {'.'.join(keys)}: {problem}") from None
 
+    @cached_property
     def whole_steps(self) -> list[Step]:
-        """Give the steps, each with the task's own settings wherever it has none."""
+        """The steps, each with the task's own settings wherever it has none."""
 
         def whole(step: Step) -> Step:
             verifier = _laid_over(self.verifier, step.verifier)
@@ -270,6 +272,12 @@ class Config(_Table):
             )
 
         return list(map(whole, self.steps or [Step.model_construct(name="")]))
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> Config:
+    """Each trial asks for its task's several times."""
+    return Config.model_validate(tomllib.loads(text))
 
 
 def _laid_over(base: _Table, own: _Table) -> dict[str, Any]:

@@ -76,7 +76,8 @@ class Containers:
     async def upload_to_workdir(self, folder: Path) -> None:
         """Copy a folder's files into the working folder."""
         copy = await in_thread(lambda: list(copy_of(folder, PurePosixPath(), follows_links=True)))
-        await GuestFolder(self.main, self.main.cwd, ROOT).change(copy)
+        if len(copy) > 1:  # The first is the folder itself.
+            await GuestFolder(self.main, self.main.cwd, ROOT).change(copy)
 
     async def until_healthy(self, check: HealthCheck | None) -> None:
         """Repeat a check until it passes, or raise once it has failed too often."""

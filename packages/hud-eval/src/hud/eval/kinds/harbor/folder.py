@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
 
@@ -48,10 +47,7 @@ class TaskFolder:
         self.path = path
         self.config = Config.read(path / CONFIG)
         self.environment = Definition(self.config.environment, path / "environment")
-
-    @cached_property
-    def steps(self) -> list[Step]:
-        return self.config.whole_steps()
+        self.steps = self.config.whole_steps
 
     def own(self, step: Step, name: str) -> Path:
         """Give the path of one of a step's files or folders."""

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hud._async.tasks import in_thread
-from hud._process import temp_dir
 from hud._secrets import Secrets, secrets_in_variables
 from hud.environment import Turn
 from hud.environment.env import Environment
 from hud.environment.internals import internals_of
+from hud.eval.common.batch import scratch_folder
 from hud.eval.containers.backend import Backends
 from hud.eval.containers.errors import failure
 from hud.eval.containers.images.image import Image
@@ -67,11 +67,11 @@ async def serving_trial(task: Task, backends: Backends, saved: Image | None = No
         containers = await stack.enter_async_context(
             starter.running(folder.environment, network, saved=saved)
         )
-        scratch = await stack.enter_async_context(temp_dir("hud-trial-"))
+        scratch = await stack.enter_async_context(scratch_folder())
         verifier = await stack.enter_async_context(aclosing(Verifier(folder, trust, rules, starter, scratch)))
         await verifier.prepare(containers, is_untouched=not saved)
         trial = _Trial(task, folder, trust, rules, containers, verifier, scratch, bool(saved))
-        shell = await stack.enter_async_context(serving_shell(containers.main))
+        shell = await stack.enter_async_context(serving_shell(containers.main, containers.shell))
         solution = await stack.enter_async_context(serving_solution(trial.solve))
         servers = folder.config.environment.mcp_servers
         tools = await stack.enter_async_context(serving_mcp(servers, containers, trust))

@@ -54,7 +54,7 @@ class Verifier:
         """Before the agent begins, get the verifiers' images, and save any tests that its own image holds."""
         for definition in self._folder.definitions()[1:]:
             await self._starter.image(definition)
-        if is_untouched:
+        if is_untouched and await containers.main.peek(f"/{_TESTS}") != "absent":
             await GuestFolder(containers.main, f"/{_TESTS}", reader=ROOT).walk(Walk(), self._images_tests)
 
     async def run_shared(self, step: Step, containers: Containers, logs: Path) -> Rewards:
