@@ -105,7 +105,7 @@ def serving(python: str, daemon_port: int | None = None) -> Iterator[tuple[Progr
 
 
 def machine_cpu_seconds() -> float:
-    """Give the whole machine's so far, since no process is charged for orphans or for the kernel's threads."""
+    """Give the whole machine's so far, since no process is charged for orphans or kernel threads."""
     times = psutil.cpu_times()
     return float(sum(getattr(times, it, 0) for it in ("user", "nice", "system", "irq", "softirq")))
 

@@ -74,6 +74,12 @@ def test_the_stream_and_the_verifier_run(tmp_path):
     assert [json.loads(result.stdout)["reward"] for result in results] == [1, 0]
 
 
+def test_the_branches_run(tmp_path):
+    require_bubblewrap()
+    save_samples("docs/snapshots.md", tmp_path)
+    assert succeed(sys.executable, "branch.py", cwd=tmp_path) == "0.5 [1.0, 1.0, 1.0, 1.0]\n"
+
+
 async def test_the_guides_environments_reward_a_right_answer(tmp_path):
     async def listener(run):
         address = urlsplit(run.client.binding("clock").url)

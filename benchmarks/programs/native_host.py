@@ -1,4 +1,4 @@
-"""Keeps many rollouts of a Harbor task alive at once. Before each part it prints a number, and reads a line."""
+"""Keeps many rollouts of a Harbor task alive at once. Between parts it prints a number and waits."""
 
 import asyncio
 import sys

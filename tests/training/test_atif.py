@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from hud import Environment, Job, LocalRuntime, Taskset
 from hud.agents.fake import FakeAgent, call
-from hud.agents.types import AgentStep, Sample, ToolCall, ToolResult, ToolStep
+from hud.agents.types import AgentStep, Sample, ToolCall, ToolResult, ToolStep, Usage
 from hud.environment import Turn
 from hud.eval.cli.commands.export import command
 from hud.eval.store.database import FILE
@@ -73,6 +73,24 @@ async def test_a_models_calls_have_their_results_usage_and_tokens(exported):
     total = working.metrics.prompt_tokens + last.metrics.prompt_tokens
     assert (trajectory.final_metrics.total_prompt_tokens, trajectory.agent.model_name) == (total, "qwen")
     assert "add" in [it["function"]["name"] for it in trajectory.agent.tool_definitions]
+
+
+async def test_a_branchs_inherited_turns_are_copied_context(tmp_path):
+    usage, template = Usage(prompt_tokens=5), asking()
+    script = [AgentStep(tool_calls=[call("none")], usage=usage), AgentStep(content="done", usage=usage)]
+
+    async def parent(run):
+        await FakeAgent(script, max_steps=1)(run)
+        await (await run.snapshot()).run(FakeAgent(script), store=tmp_path / "job")
+
+    (first,) = (await template().run(parent, lambda task: LocalRuntime(asking().env)(task))).runs
+    (branch,) = read(tmp_path / "job", tmp_path / "out")
+    turns = [(it.is_copied_context, it.metrics is None) for it in branch.steps if it.source == "agent"]
+    assert turns == [(True, True), (None, False)]
+    assert (branch.final_metrics.total_prompt_tokens, branch.extra["parent"]["trace_id"]) == (
+        5,
+        first.trace_id,
+    )
 
 
 async def test_images_are_files_beside_the_trajectory(exported, tmp_path):

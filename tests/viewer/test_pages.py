@@ -7,7 +7,7 @@ import shutil
 
 from playwright.async_api import expect
 
-from hud import Environment, Job, SubprocessRuntime, Task
+from hud import Environment, Job, LocalRuntime, SubprocessRuntime, Task
 from hud.eval.analysis.spending import Spending
 from hud.eval.analysis.summary import figure
 from hud.types import Step
@@ -404,3 +404,45 @@ async def test_a_users_fields_are_shown_though_the_viewer_has_ones_of_those_name
     await expect(region(page, "Answer")).to_contain_text("ends with white space")
     await page.goto(viewer.link(f"/jobs/{job.id}/rollouts/2"))
     await expect(region(page, "Answer")).to_contain_text("JSON, not text")
+
+
+async def test_the_tree_of_branches_leads_from_job_to_job(viewer, page):
+    def build(task):
+        env = Environment("guesses")
+
+        @env.template()
+        async def guess():
+            yield float((yield "Guess."))
+
+        return env
+
+    def guesser(*answers, then=None):
+        answers = list(answers)
+
+        async def agent(run):
+            run.trace.content = answers.pop(0)
+            run.record(Step(source="system", extra={"guess": run.trace.content}))
+            if then and not answers:
+                await then(await run.snapshot())
+
+        return agent
+
+    async def deeper(snapshot):
+        await snapshot.run(guesser("1"), store=True)
+
+    async def fork(snapshot):
+        await snapshot.run(guesser("0.25", "0.5", then=deeper), group=2, max_concurrent=1, store=True)
+
+    task = Task(env="guesses", id="guess")
+    job = await task.run(guesser("0", then=fork), LocalRuntime(build), store=True, keep_files=True)
+    await page.goto(viewer.link(f"/jobs/{job.path.name}/rollouts/1"))
+    await expect(region(page, "Steps")).to_contain_text("Its answer, for hud regrade.")
+    tree = region(page, "Branches")
+    lines = ["0the first rollout", "after 3 steps.25.50", ".50after 4 steps1"]
+    await expect(tree.locator("li")).to_have_text(lines)
+
+    await tree.get_by_role("link").last.click()
+    await expect(page.locator(".verdict b")).to_have_text("1.000")
+    await expect(page.locator(".step.inherited")).to_have_count(4)
+    await expect(tree.locator("li")).to_have_text(lines)
+    await expect(tree.locator("[aria-current]")).to_have_text("1")

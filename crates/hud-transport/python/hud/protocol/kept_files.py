@@ -6,6 +6,8 @@ from typing import Any
 
 # Each file is under its name. It has a `size`, and its `text`, the `end` of that, its `base64`, or none.
 KEPT_FILES = "kept_files"
+# The key of what a regrade needs. docs/internals/job-format.md describes its value.
+SAVED_FILES = "saved_files"
 
 
 def files_in(extras: Iterable[Mapping[str, Any]]) -> dict[str, bytes]:

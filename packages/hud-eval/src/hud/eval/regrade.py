@@ -12,7 +12,7 @@ from hud.agents.trace import Step
 from hud.eval.common.timeouts import Timeouts
 from hud.eval.job import Job, JobWork
 from hud.eval.providers.router import Router
-from hud.eval.rollouts.keeping import SAVED_FILES, is_saved_turn
+from hud.eval.rollouts.keeping import is_saved_turn
 from hud.eval.rollouts.moments import Moment, digest_of, restore
 from hud.eval.rollouts.replay import Replay
 from hud.eval.scheduling.budget import Budget
@@ -24,7 +24,7 @@ from hud.eval.store.folder import execute, secrets_of
 from hud.eval.store.reader import Reader, StoredRun
 from hud.eval.store.saved_files import load_pack
 from hud.protocol.errors import ReplayError
-from hud.protocol.kept_files import KEPT_FILES
+from hud.protocol.kept_files import KEPT_FILES, SAVED_FILES
 from hud.protocol.runtime import Provider
 
 

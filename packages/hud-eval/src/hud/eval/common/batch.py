@@ -63,7 +63,7 @@ async def shared_by_batch(key: Hashable, start: Start[T]) -> AsyncIterator[T]:
 
 @asynccontextmanager
 async def scratch_folder() -> AsyncIterator[Path]:
-    """Give an empty folder for this block. It lies in one of the batch's, so that one watchdog does for all."""
+    """Give an empty folder for this block. It lies in one of the batch's, so one watchdog does for all."""
     async with shared_by_batch(scratch_folder, lambda: temp_dir("hud-batch-")) as parent:
         folder = Path(tempfile.mkdtemp(dir=parent))
         try:

@@ -122,8 +122,8 @@ class AttachedContainer(GuestSandbox):
 
     @contextmanager
     def reusing_connections(self) -> Iterator[None]:
-        """Keep those of `ask` for this block. It is for a guest on this machine, where no router drops them."""
-        self._idle = idle = []
+        """Keep those of `ask` for this block. It is for a local guest, where no router drops them."""
+        self._idle = idle = list[socket.socket]()
         try:
             yield
         finally:

@@ -9,10 +9,8 @@ from hud.agents.session import TaskSession
 from hud.agents.trace import Step
 from hud.eval.rollouts.moments import Moment, digest_of, save_files
 from hud.protocol.errors import HudProtocolError, ReplayError
+from hud.protocol.kept_files import SAVED_FILES
 from hud.sandbox.saving.pack import Pack
-
-# The key in a step's `extra`. docs/internals/job-format.md describes its value.
-SAVED_FILES = "saved_files"
 
 
 async def keep_turn(run: Run, session: TaskSession) -> None:

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from hud.agents.prompt import Content, ImageContent, TextContent
+from hud.agents.record import inherited_steps
 from hud.agents.run import Run
 from hud.agents.steps import AgentStep, Sample, ToolCall, ToolStep, Usage
 from hud.agents.trace import Step
@@ -38,6 +39,7 @@ class Trajectory:
     def __init__(self, run: Run, agent: Data) -> None:
         self.images: dict[str, bytes] = {}
         self._tools: list[Data] = []
+        self._inherited = inherited_steps(run)
         steps: list[Data] = []
         conversations = _held_conversations(run)
         for number, conversation in enumerate(conversations, 1):
@@ -61,6 +63,7 @@ class Trajectory:
         steps: list[Data] = []
         callers: dict[str, Data] = {}
         for step in conversation:
+            known = len(steps)
             if step.source == "system" and "tools" in step.extra:
                 steps[:0] = self._messages(step)  # The agent's own rules are recorded after the prompt.
             else:
@@ -79,6 +82,10 @@ class Trajectory:
                 self._note_tools(step.extra.get("tools"))
             if step.error:
                 steps.append(_step(step, "system", step.error, extra={"is_error": True}))
+            if step.source == "agent" and 0 < (step.step_id or 0) <= self._inherited:
+                for copied in steps[known:]:  # A branch's parent has paid for these, and is trained on them.
+                    copied.pop("metrics", None)
+                    copied["is_copied_context"] = True
         return steps
 
     def _messages(self, step: Step) -> Iterator[Data]:
@@ -145,6 +152,7 @@ def _outcome(run: Run) -> Data:
         "stop_reason": run.trace.stop_reason,
         "error": run.error and asdict(run.error),
         "taken_over": run.taken_over,
+        **({"parent": asdict(run.parent)} if run.parent else {}),
     }
 
 

@@ -18,6 +18,7 @@ from hud.eval.store.reader import Reader
 from hud.eval.viewer import grid, rollout
 from hud.eval.viewer.blobs import find_blob, media_type, start_of
 from hud.eval.viewer.comparing import Pairing, pair, with_other_arguments
+from hud.eval.viewer.family import family_of
 from hud.eval.viewer.job import ViewedJob
 from hud.eval.viewer.library import Library
 from hud.eval.viewer.selection import Query, select
@@ -71,6 +72,7 @@ class Api:
             Route(one, self.rollout),
             Route(f"{one}/steps", self.steps),
             Route(f"{one}/neighbours", self.neighbours),
+            Route(f"{one}/family", self.family),
         ]
 
     def folder(self, request: Request) -> Response:
@@ -127,6 +129,11 @@ class Api:
         return answer(
             {"previous": ids[position - 1], "next": ids[position + 1], "place": position, "of": len(matches)}
         )
+
+    def family(self, request: Request) -> Response:
+        with self._find(request).now() as now:
+            trace_id = rollout.trace_id_of(now.db, attempt_in(request.path_params))
+        return answer(family_of(self._library, trace_id))
 
     def comparison(self, request: Request) -> Response:
         (query, paging), a, b = _parameters(request), self._find(request), self._find(request, "other")

@@ -52,6 +52,13 @@ def record_of(now: Moment, attempt: int) -> dict[str, Any]:
     }
 
 
+def trace_id_of(db: sqlite3.Connection, attempt: int) -> str:
+    query = "SELECT json_extract(outcome, '$.trace_id') FROM attempts WHERE id = ?"
+    if (found := db.execute(query, (attempt,)).fetchone()) is None:
+        raise NoRolloutError(f"this job has no rollout {attempt}")
+    return str(found[0])
+
+
 def neighbours_in_order(db: sqlite3.Connection, attempt: int) -> dict[str, int | None]:
     """Return the attempts of the nearest slots on each side that have a result or are running."""
     found: dict[str, int | None] = {}

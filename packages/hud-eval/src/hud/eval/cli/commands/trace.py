@@ -111,6 +111,8 @@ def _choose(reader: Reader, name: str) -> StoredRun | None:
 
 def _sections(record: dict[str, Any], full: bool) -> Iterator[tuple[str, list[str]]]:
     facts = [f"trace {record['trace_id']} of job {record['job_id']}"]
+    if parent := record.get("parent"):
+        facts.append(f"a branch of {parent['trace_id']}, from which it has {count(parent['steps'], 'step')}")
     if record["timings"]:
         facts.append(", ".join(f"{phase} {seconds:.2f} s" for phase, seconds in record["timings"].items()))
     if spent := spending_in(record["usage"]):

@@ -11,9 +11,9 @@ from typing import Any
 
 from hud.agents.steps import Usage
 from hud.eval.analysis.spending import Spending
-from hud.eval.cli.render.page import duration
+from hud.eval.cli.render.page import count, duration
 from hud.eval.store.values import IMAGES
-from hud.protocol.kept_files import KEPT_FILES
+from hud.protocol.kept_files import KEPT_FILES, SAVED_FILES
 from hud.protocol.network import REFUSED
 
 _BOOKKEEPING = ("step_id", "source", "started_at", "ended_at")
@@ -80,6 +80,9 @@ def _system_notes(step: dict[str, Any]) -> list[str]:
         text = "" if "artifacts" in name.split("/")[:2] else file.get("text") or file.get("end", "")
         notes.append(f"{name} ({file['size']:,} bytes)\n{text}".rstrip())
     notes += [f"and {len(files) - _MOST_FILES:,} more files"] * (len(files) > _MOST_FILES)
+    if saved := extra.pop(SAVED_FILES, None):
+        kept = f"kept for a regrade: its answer, and {count(saved.get('files', 0), 'file')}"
+        notes.append(f"it can't be graded again: {saved['refusal']}" if "refusal" in saved else kept)
     return notes + [f"refused {it['host']}:{it['port']} in {it['phase']}: {it['reason']}" for it in refused]
 
 

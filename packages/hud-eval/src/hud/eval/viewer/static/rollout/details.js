@@ -22,6 +22,7 @@ export function detailsPanel(key, run) {
     started: moment(run.started_at),
     runtime: run.runtime,
     trace: run.trace_id,
+    "branch of": run.parent?.trace_id,
   };
   const legend = timings.map(([phase, seconds]) =>
     h("span", phaseName(phase), " ", h("span.soft", duration(seconds))),

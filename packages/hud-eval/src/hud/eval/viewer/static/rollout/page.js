@@ -5,6 +5,7 @@ import { onKeys } from "../core/keys.js";
 import { jobLink, linkWith, setTrail } from "../core/route.js";
 import { changesPanels } from "./diff.js";
 import { detailsPanel } from "./details.js";
+import { familyPanel } from "./family.js";
 import { heading, remarks } from "./heading.js";
 import { livePanel } from "./live.js";
 import { answerPanel, errorPanels, gradePanel } from "./outcome.js";
@@ -29,15 +30,16 @@ export async function show(route, signal) {
     screens.showFor(number, frame);
     history.replaceState(null, "", linkWith({ page: filters.page, step: number }));
   };
-  const steps = transcript(key, (number, src) =>
-    select(number, { scrolls: false, frame: screens.find(number, src) }),
-  );
+  const pick = (number, src) => select(number, { scrolls: false, frame: screens.find(number, src) });
+  const steps = transcript(key, pick, () => run.parent?.steps ?? 0);
   const screens = screensPanel(key, (number, frame) => select(number, { frame }));
   const live = livePanel(path, signal);
   const [top, errors, outcome, details] = [h("div"), h("div.stack"), h("div.stack"), h("div.stack")];
   // Above the steps alone, so that no remark moves a live desktop from under the pointer.
   const notes = h("div");
+  const family = h("div.stack");
   const draw = {
+    family: drawing(family, familyPanel),
     notes: drawing(notes, remarks),
     top: drawing(top, heading),
     errors: drawing(errors, errorPanels),
@@ -61,7 +63,7 @@ export async function show(route, signal) {
     steps.add(news);
     if (wanted) select(wanted);
   };
-  let isFirstRound = true;
+  let [isFirstRound, familyAsOf] = [true, null];
   const refresh = async () => {
     if (!isFirstRound) [run, neighbours] = await load();
     isFirstRound = false;
@@ -73,6 +75,9 @@ export async function show(route, signal) {
       add(news);
       await painted();
     }
+    // It reads every job, so it is asked for only at first and at the end.
+    if (run.job.status !== familyAsOf) draw.family(key, run.id, await get(`${path}/family`, {}, signal));
+    familyAsOf = run.job.status;
     // Its siblings and its teardown may end after it does.
     return run.job.status === "running";
   };
@@ -98,6 +103,7 @@ export async function show(route, signal) {
     errors,
     screens.node,
     outcome,
+    family,
     details,
   );
   return {

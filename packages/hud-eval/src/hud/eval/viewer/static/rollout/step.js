@@ -1,6 +1,6 @@
 // What one step says. An agent may record any fields, and those that are not known here are listed.
 import { h } from "../core/dom.js";
-import { count, dollars, duration, tokens } from "../core/format.js";
+import { bytes, count, dollars, duration, tokens } from "../core/format.js";
 import { content, data, entriesOf, isEmpty, isPoint, isRecord, listOf, oneLine } from "../parts/values.js";
 import { fileItem, keptFiles } from "./files.js";
 
@@ -32,6 +32,12 @@ export function describeStep(key, step, pending) {
       h("div", h("code", oneLine(`${it?.host}:${it?.port}`)), oneLine(` (${it?.phase}): ${it?.reason}`)),
     );
     return { kind: "system", title: "Refused connections", body: h("div.prose", lines) };
+  }
+  const saved = source === "system" && notes.saved_files;
+  if (saved?.answer_digest) {
+    const kept = saved.files ? `Its answer and ${count(saved.files, "file")} (${bytes(saved.bytes)})` : "Its answer";
+    const said = saved.refusal ? `It can’t be graded again: ${oneLine(saved.refusal)}` : `${kept}, for hud regrade.`;
+    return { kind: "system", title: "Kept", body: h("div.prose", said) };
   }
   const files = source === "system" ? keptFiles(notes.kept_files) : [];
   if (files.length > 0) return { kind: "system", title: "Files", body: files.map((it) => fileItem(key, it)) };

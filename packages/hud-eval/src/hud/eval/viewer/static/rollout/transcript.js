@@ -3,17 +3,20 @@ import { h, panel } from "../core/dom.js";
 import { whole } from "../core/format.js";
 import { describeStep } from "./step.js";
 
-export function transcript(key, onPick) {
+// `inherited` counts the first steps that are those of a branch's parent.
+export function transcript(key, onPick, inherited) {
   const [list, total, foot] = [h("ol.steps"), h("span.soft"), h("p.empty")];
   const pending = new Map();
   let selected = 0;
 
   const item = (step, number) => {
     const { kind, title, facts, body } = describeStep(key, step, pending);
-    const head = h("header", h("span.step-number", String(number)), h("h3", title), h("span.soft", facts));
+    const isOwn = number > inherited();
+    const note = h("span.soft", isOwn ? facts : "from its parent");
+    const head = h("header", h("span.step-number", String(number)), h("h3", title), note);
     const pick = ({ target }) =>
       onPick(number, target.matches(".picture") ? target.getAttribute("src") : null);
-    return h("li.step", { class: kind, tabindex: -1, onclick: pick }, head, body);
+    return h(isOwn ? "li.step" : "li.step.inherited", { class: kind, tabindex: -1, onclick: pick }, head, body);
   };
   return {
     node: panel("Steps", total, list, foot),
