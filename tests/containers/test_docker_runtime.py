@@ -13,9 +13,9 @@ from hud import DockerRuntime, Runtime, RuntimeConfig, Taskset, connect
 from hud.clients import HudProtocolError
 from hud.eval import rollout
 from hud.eval.containers.errors import EngineUnreachableError
+from hud.eval.containers.served import _answers
 from hud.eval.docker.containers import security
 from hud.eval.docker.containers.container import Container
-from hud.eval.docker.containers.served import _answers
 from hud.eval.providers.docker import DockerBindMount
 from tests.containers.engines import Gateway, box_image, row
 from tests.support.engine import base_image
@@ -175,12 +175,12 @@ async def test_a_command_that_serves_nothing_is_named(entrypoint, words):
 
 async def test_a_container_that_has_ended_is_not_taken_for_the_next_owner_of_its_port(scope, monkeypatch):
     async def another_answers(port, image):
-        monkeypatch.setattr("hud.eval.docker.containers.served._answers", _answers)
+        monkeypatch.setattr("hud.eval.containers.served._answers", _answers)
         await asyncio.to_thread(lambda: scope.docker("exec", *scope.list("container"), "touch", "/tmp/end"))
         await asyncio.to_thread(lambda: scope.docker("wait", *scope.list("container")))
         return True
 
-    monkeypatch.setattr("hud.eval.docker.containers.served._answers", another_answers)
+    monkeypatch.setattr("hud.eval.containers.served._answers", another_answers)
     script = "until [ -e /tmp/end ]; do sleep 0.1; done; sleep 1"
     provider = DockerRuntime(box_image(), env_vars={"ON_IMPORT": f"os.execlp('sh', 'sh', '-c', {script!r})"})
     error = await failure_of(row("add", a=1), provider)

@@ -120,7 +120,7 @@ async def test_a_bad_image_is_refused_and_not_kept(options, said, own_cache, tmp
 
 async def test_a_file_that_is_no_archive_is_named(own_cache, tmp_path):
     (tmp_path / "image.tar").write_text("hello")
-    with pytest.raises(EngineError, match="not an image that can be read"):
+    with pytest.raises(EngineError, match="not a tar archive"):
         async with NativeRuntime(tmp_path / "image.tar"):
             pass
 
@@ -171,7 +171,7 @@ async def test_an_image_is_pulled_from_a_registry_once(own_cache, tmp_path, tmp_
 async def test_a_dockerfile_is_built_with_buildah(native, tmp_path):
     require_program("buildah", install="apt-get install buildah")
     dockerfile = f"ARG FIRST={base_image()}\nFROM $FIRST\nCOPY . /given\n"
-    dockerfile += "RUN useradd worker && rm /etc/motd\nUSER worker\n"
+    dockerfile += "RUN useradd worker && rm /etc/motd\nUSER worker\nRUN getent hosts $(hostname) localhost\n"
     files = {"Dockerfile": dockerfile, "seen": "", "ignored": "", ".dockerignore": "ignored"}
     test = passes_if("test $(id -un) = worker -a -e /given/seen -a ! -e /given/ignored -a ! -e /etc/motd")
     row = task_of(

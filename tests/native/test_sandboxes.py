@@ -56,6 +56,18 @@ async def test_a_harbor_task_gets_the_rewards_that_it_does_on_docker(name, nativ
     ]
 
 
+@pytest.mark.parametrize("network", ["public", "none"])
+async def test_its_own_name_leads_to_an_address_that_is_not_its_loopback(network, shell):
+    script = """
+import socket
+for host in ("0.0.0.0", "127.0.0.1"):
+    server = socket.create_server((host, 0))
+    print(socket.socket().connect_ex((socket.gethostname(), server.getsockname()[1])) == 0)
+"""
+    run = await shell(f"test -e /.dockerenv && python3 -c '{script}'", network=network)
+    assert run.trace.content.split() == ["True", "False"]
+
+
 async def test_each_rollout_is_fresh(native, tmp_path):
     agent = printing(
         "ls /tmp /etc/motd; touch /tmp/done; rm /etc/motd; hostname; ps=/proc/[0-9]*; echo $ps | wc -w"

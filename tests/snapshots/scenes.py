@@ -41,6 +41,19 @@ async def secret_prompt():
     yield (yield f"Say {secret}") == secret
 
 @env.template()
+async def with_a_process():
+    start = "sleep 600 >/dev/null 2>&1 & echo $! > pid"
+    await workspace.run(start + "; until grep -q sleep /proc/$!/comm; do :; done")
+    yield "Stop it."
+    yield 0
+
+@env.template()
+async def with_a_file_open():
+    with open(workspace.root / "score", "w+") as file:
+        yield "Write a score."
+        yield len(file.read()) * 0
+
+@env.template()
 async def two_turns():
     answer = yield "Write a score."
     first = score()
@@ -49,7 +62,7 @@ async def two_turns():
 
 tasks = [plain()]
 """
-SEED = {"old/a": "a", "old/deep/b": "b", "gone": "", "edited": "first", "other/c": "c"}
+SEED = {"old/a": "a", "old/deep/b": "b", "gone": "", "edited": "first", "other/c": "c", "old_twin": "t"}
 PREPARE = "RUN mkdir -p /srv/old/deep /srv/other && cd /srv && " + " && ".join(
     f"printf '{text}' > {name}" for name, text in SEED.items()
 )
@@ -60,6 +73,7 @@ set -e
 rm gone; echo second >> edited; mv old moved; rm -r other; mkdir other; echo new > other/d
 mkdir -p made/empty; printf '\\0\\377' > 'made/odd \\xff name'; chmod 750 made; chmod 755 edited
 ln -s ../edited made/link; ln -s /nowhere dangling; ln other/d twin; mkfifo pipe; touch -d @1000000000 edited
+ln old_twin new_twin; python3 -c 'import socket as it; it.socket(it.AF_UNIX).bind("socket")'
 truncate -s 3M sparse; echo outside > /tmp/outside; echo home > ~/home
 """
 SHOW = """

@@ -18,7 +18,7 @@ from hud.eval.store import StoreError
 from hud.eval.training import token_samples
 from tests.capabilities.workspaces import isolated  # noqa: F401
 from tests.containers.engines import scope  # noqa: F401
-from tests.gyms.boxes import idle
+from tests.gyms.boxes import idle, typing
 from tests.native.machine import native  # noqa: F401
 from tests.snapshots.scenes import CHANGE, KINDS, SHOW, env_file, gym_row, harbor_row, scene, shell  # noqa: F401
 
@@ -237,6 +237,16 @@ async def test_a_branch_is_refused_if_its_setup_differs(
 ):
     await explore(Task(env="files", id=template), command, SubprocessRuntime(env_file))
     assert said in refusals(await taken[0].run(idle, group=2))
+
+
+async def test_a_seed_that_was_copied_for_the_parent_may_be_an_overlay_for_a_branch(
+    env_file, isolated, write, explore, taken
+):
+    for number in range(100):
+        write(f"project/seed/many/deep/{number}", "")
+    await explore(*Taskset.from_file(env_file), "echo 1 > score; rm many/deep/7")
+    job = await taken[0].run(typing("test ! -e many/deep/7 || rm score"), group=4, max_concurrent=1)
+    assert [run.reward for run in job.runs] == [1] * 4, job.runs
 
 
 async def test_a_branch_is_refused_if_its_seed_differs(env_file, isolated, explore, taken):

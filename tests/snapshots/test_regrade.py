@@ -147,8 +147,15 @@ async def unavailable_model(run):
         (
             "plain",
             typing("setsid sleep 600 >/dev/null 2>&1 &"),
-            "processes were running when its turn ended (sleep)",
+            "files can't keep: sleep",
         ),
+        ("plain", typing("echo 1 > /dev/shm/left"), "files in /dev/shm"),
+        (
+            "with_a_process",
+            typing("kill $(cat pid); while [ -e /proc/$(cat pid) ]; do :; done"),
+            "has ended (sleep)",
+        ),
+        ("with_a_file_open", typing("echo 1 > score"), "has kept score open"),
         ("plain", typing("echo 0123456789abcdef > key"), "'key' holds a secret"),
         ("plain", FakeAgent(["It is 0123456789abcdef."]), "its answer was not stored"),
         ("plain", unavailable_model, "the model is down"),
@@ -170,7 +177,7 @@ async def test_a_process_left_in_a_container_is_reported(native, tmp_path):
     old = await harbor_row(tmp_path).run(
         typing("setsid sleep 600 >/dev/null 2>&1 &"), native, keep_files=True
     )
-    assert "processes were running" in regraded(old).runs[0].error.message
+    assert "files can't keep: sleep" in regraded(old).runs[0].error.message
 
 
 async def test_files_that_have_gone_from_the_job_are_reported(env_file, isolated):

@@ -25,6 +25,7 @@ const NOT_FILES: [&str; 4] = ["/proc", "/sys", "/dev", "/.dockerenv"];
 const KIND: u32 = 0o170_000;
 const FOLDER: u32 = 0o040_000;
 const FILE: u32 = 0o100_000;
+const SOCKET: u32 = 0o140_000;
 const LINK: u32 = 0o120_000;
 
 pub fn serve() -> io::Result<()> {
@@ -120,10 +121,13 @@ impl Reader<'_> {
         if status.is_dir() && (is_new || !may_skip || path == Path::new("/")) {
             for entry in path.read_dir()?.flatten() {
                 let child = entry.path();
-                if !(is_no_file(&child)
-                    || self.mounts.has(&child)
-                    || entry.file_type().is_ok_and(|it| it.is_socket()))
-                {
+                if is_no_file(&child) || self.mounts.has(&child) {
+                    continue;
+                }
+                // One is never removed, since a server of the setup's may be listening on it.
+                if entry.file_type().is_ok_and(|it| it.is_socket()) {
+                    waiting.push(child);
+                } else {
                     names.push(entry.file_name());
                 }
             }
@@ -146,7 +150,7 @@ impl Reader<'_> {
             file = Some(OpenOptions::new().read(true).custom_flags(flags).open(path)?);
             self.linked
                 .extend((status.nlink() > 1).then(|| ((status.dev(), status.ino()), path.into())));
-        } else if !(status.is_dir() || status.file_type().is_fifo()) {
+        } else if status.file_type().is_block_device() || status.file_type().is_char_device() {
             return Err(io::Error::other("it is a device"));
         }
         let size = if file.is_some() { status.size() } else { 0 };
@@ -162,6 +166,7 @@ impl Reader<'_> {
             [path, &target].map(|it| string(it.as_os_str().as_bytes())).concat(),
             list(names.iter().map(|it| it.as_bytes())),
             list(attributes.iter().map(Vec::as_slice)),
+            [status.nlink(), changed_at(status) as u64].map(u64::to_be_bytes).concat(),
         ];
         self.sink.write_all(&string(record.concat()))?;
         // It has the size that was announced, even if it has been cut short since.
@@ -249,6 +254,9 @@ impl Record {
                     remove_tree(&entry.path())?;
                 }
             }
+            return Ok(());
+        }
+        if kind == SOCKET && there.is_some() {
             return Ok(());
         }
         let is_plain = kind == FILE && self.target.as_os_str().is_empty();

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
+use super::init::HOST_NAME;
 use super::network::Helper;
 use super::{MOST_PLAN_BYTES, identity};
 use crate::linux::sys;
@@ -26,7 +27,8 @@ pub fn enter() -> io::Result<ExitCode> {
     let Some(child) = sys::fork()? else {
         sys::die_with_parent()?;
         helper.iter().try_for_each(Helper::wait_until_ready)?;
-        sys::unshare(sys::CLONE_NEWNS)?;
+        sys::unshare(sys::CLONE_NEWNS | sys::CLONE_NEWUTS)?;
+        sys::set_host_name(HOST_NAME)?;
         sys::keep_mounts_private()?;
         sys::mount("proc", "/proc", 0, "")?;
         let error = Command::new(program).args(arguments).exec();

@@ -14,7 +14,7 @@ use crate::linux::unkept::Unkept;
 use crate::linux::wire::Fields;
 use crate::linux::{private, sys};
 
-const HOST_NAME: &str = "sandbox";
+pub const HOST_NAME: &str = "sandbox";
 
 pub struct Plan<'a> {
     /// Its own, in the engine's.

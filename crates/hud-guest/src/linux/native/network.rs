@@ -12,11 +12,15 @@ use crate::linux::netlink::{self, ACKNOWLEDGE, CREATE, REQUEST, attribute};
 use crate::linux::sys;
 
 const NEW_LINK: u16 = 16;
+const NEW_ADDRESS: u16 = 20;
 const NEW_ROUTE: u16 = 24;
 const LOOPBACK: [u8; 4] = 1u32.to_ne_bytes();
 const UP: [u8; 4] = 1u32.to_ne_bytes();
 /// IPv4, to anywhere, in the main table, by a link.
 const DEFAULT_ROUTE: [u8; 12] = [2, 0, 0, 0, 254, 3, 253, 1, 0, 0, 0, 0];
+/// What its host name leads to, as it does where there is a helper.
+const OWN_ADDRESS: [u8; 4] = [10, 0, 2, 100];
+const LOCAL: u16 = 2;
 const INTERFACE: u16 = 4;
 const SOURCE: u16 = 7;
 /// Where a helper that gives up its right to look into /proc finds the namespace.
@@ -45,6 +49,9 @@ impl Helper {
         let link = [[0; 4], LOOPBACK, UP, UP].concat();
         netlink::exchange(&mut kernel, &netlink::message(NEW_LINK, REQUEST | ACKNOWLEDGE, &link))?;
         if helper.is_none() {
+            let address = [&[2, 32, 0, 0][..], &LOOPBACK, &attribute(LOCAL, &OWN_ADDRESS)].concat();
+            let message = netlink::message(NEW_ADDRESS, REQUEST | ACKNOWLEDGE | CREATE, &address);
+            netlink::exchange(&mut kernel, &message)?;
             // Without a route a connection would fail before the firewall could note it.
             let route = [
                 &DEFAULT_ROUTE[..],

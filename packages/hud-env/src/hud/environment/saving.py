@@ -15,9 +15,13 @@ from hud.protocol.errors import ReplayError
 from hud.sandbox.saving.pack import Pack
 from hud.sandbox.saving.tree import Allowance, Contents, Entry, Tree
 
+ENDED = "a process that was running when its turn began has ended ({}), and would be back"
+IN_MEMORY = "files in /dev/shm"
+
 _ALL = Allowance(1_000_000, 8 * 1024**3)
 # What every task can afford to have read, whether or not its files are ever saved.
 _USUAL = Allowance(20_000, 256 * 1024**2)
+_FEW = 16
 # These hold the time or the inodes of other files, and mean the same whatever those are.
 _CACHES = ("__pycache__", ".git/index", ".git/logs", ".cache/pip")
 
@@ -51,6 +55,14 @@ class Savable(ABC):
     async def live_state(self) -> str | None:
         """Name what runs in it and may hold some of the agent's work, if anything does."""
 
+    @abstractmethod
+    async def unseen_change(self) -> str | None:
+        """Say what has happened since the turn began that putting its files back would not repeat."""
+
+    def is_as_made(self, part: str, entry: Entry) -> bool:
+        """Whether an entry is of a folder that itself holds just what it was made with. This blocks."""
+        return False
+
     async def note_start(self) -> bool:
         """Note that a turn begins. Say whether anything but its files may remember what the setup wrote."""
         return True
@@ -61,7 +73,7 @@ class TaskFiles:
 
     def __init__(self, sandboxes: Mapping[str, Savable], is_thorough: bool) -> None:
         self._sandboxes, self._allowance = dict(sandboxes), _ALL if is_thorough else _USUAL
-        self._at_start: dict[str, dict[str, list[Entry]]] = {}
+        self._at_start: dict[str, dict[str, Any]] = {}
         self._problem: str | None = None
         for sandbox in sandboxes.values():
             sandbox.tasks += 1
@@ -72,7 +84,8 @@ class TaskFiles:
         for name, sandbox in () if self._problem else self._sandboxes.items():
             try:
                 if await sandbox.note_start():
-                    self._at_start[name] = await _read(sandbox, Contents(), self._allowance)
+                    trees = await _read(sandbox, Contents(), self._allowance)
+                    self._at_start[name] = await _summary(sandbox, trees)
             except OSError as error:
                 advice = "" if self._allowance is _ALL else "; keep_files=True lifts the limits on their size"
                 self._problem = (
@@ -85,10 +98,12 @@ class TaskFiles:
         pack, saved = Pack(), {}
         for name, sandbox in self._sandboxes.items():
             try:
+                if change := await sandbox.unseen_change():
+                    raise ReplayError(change)
                 saved[name] = {
                     "live_state": await sandbox.live_state(),
                     "origins": await sandbox.origins(),
-                    "at_start": _summary(self._at_start.get(name, {})),
+                    "at_start": self._at_start.get(name, {}),
                     "trees": await _read(sandbox, pack, _ALL),
                 }
             except OSError as error:
@@ -105,7 +120,7 @@ class TaskFiles:
             try:
                 if set(await sandbox.origins()).isdisjoint(saved[name]["origins"]):
                     raise ReplayError(f"{sandbox.title} is not made from the same image, seed or variables")
-                _compare(saved[name]["at_start"], _summary(self._at_start.get(name, {})), sandbox.title)
+                _compare(saved[name]["at_start"], self._at_start.get(name, {}), sandbox.title)
                 for part, tree in (await sandbox.trees()).items():
                     await tree.write(saved[name]["trees"][part], pack)
             except OSError as error:
@@ -126,15 +141,20 @@ async def _read(sandbox: Savable, contents: Contents, allowance: Allowance) -> d
     return {part: await tree.read(contents, allowance) for part, tree in (await sandbox.trees()).items()}
 
 
-def _summary(trees: Mapping[str, list[Entry]]) -> dict[str, Any]:
+async def _summary(sandbox: Savable, trees: Mapping[str, list[Entry]]) -> dict[str, Any]:
     """Give all that must be the same in two setups, by each path as an error shows it."""
-    found = {}
-    for part, entries in trees.items():
-        for entry in entries:
-            if not _is_cache(path := str(PurePosixPath(part, entry["path"]))):
-                names = [it for it in entry.get("names", ()) if not _is_cache(f"{path}/{it}")]
-                found[path] = [entry["mode"], entry.get("digest") or entry.get("target"), names]
-    return found
+
+    def summarise() -> dict[str, Any]:
+        found = {}
+        for part, entries in trees.items():
+            for entry in entries:
+                path = str(PurePosixPath(part, entry["path"]))
+                if not (_is_cache(path) or stat.S_ISSOCK(entry["mode"]) or sandbox.is_as_made(part, entry)):
+                    names = [it for it in entry.get("names", ()) if not _is_cache(f"{path}/{it}")]
+                    found[path] = [entry["mode"], entry.get("digest") or entry.get("target"), names]
+        return found
+
+    return summarise() if sum(map(len, trees.values())) < _FEW else await in_thread(summarise)
 
 
 def _is_cache(path: str) -> bool:
@@ -147,5 +167,5 @@ def _compare(before: Mapping[str, Any], now: Mapping[str, Any], title: str) -> N
     if shown := files or paths:
         more = f" and {len(shown) - 3:,} more" if len(shown) > 3 else ""
         raise ReplayError(
-            f"its setup wrote other files in {title} when it was run again: {', '.join(shown[:3])}{more}"
+            f"its task wrote other files in {title} when it was run again: {', '.join(shown[:3])}{more}"
         )

@@ -90,6 +90,10 @@ class Folders:
         """
         return self._seeded is not None and self._seeded.is_as_seeded(path, status)
 
+    def seeded_folder(self, path: str) -> tuple[int, list[str]] | None:
+        """Give the mode and the sorted names of the seed's folder at a path from the root. This blocks."""
+        return self._seeded.folder(path) if self._seeded else None
+
     def hand_over(self) -> None:
         """Give the shell's user the root, but not what the author has put in it."""
         if (identity := self._settings.identity) and self._settings.hand_over_root:

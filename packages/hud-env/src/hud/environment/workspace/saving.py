@@ -6,16 +6,17 @@ import os
 import stat
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from hud._async.tasks import in_thread
-from hud.environment.saving import Savable
+from hud.environment.saving import ENDED, IN_MEMORY, Savable
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
 from hud.sandbox.saving.host_tree import HostTree
-from hud.sandbox.saving.tree import Tree
-from hud.sandbox.usage import read
+from hud.sandbox.saving.tree import Entry, Tree
+from hud.sandbox.usage import has_proc, read, tree_of
 
 # A shell that has been told to exit needs a moment.
 _EXIT_SECONDS = 1
@@ -28,6 +29,8 @@ class SavableWorkspace(Savable):
     def __init__(self, settings: Settings, folders: Folders, sandbox: WorkspaceSandbox, began: int) -> None:
         self.title, self.capabilities = settings.title, [settings.name]
         self._settings, self._folders, self._sandbox, self._began = settings, folders, sandbox, began
+        self._setups: dict[int, str] = {}
+        self._turn_began = began
 
     async def trees(self) -> Mapping[str, Tree]:
         folders = self._folders
@@ -42,12 +45,44 @@ class SavableWorkspace(Savable):
     async def origins(self) -> list[str]:
         return [await in_thread(self._digest)]
 
+    def is_as_made(self, part: str, entry: Entry) -> bool:
+        # A seed's folder is among the changes of a plain copy, and may not be among those of an overlay.
+        is_in_root = part == "." and "names" in entry
+        seeded = is_in_root and self._folders.seeded_folder("" if entry["path"] == "." else entry["path"])
+        return seeded == (entry["mode"], entry.get("names"))
+
+    async def note_start(self) -> bool:
+        self._setups = {pid: _name_of(pid) for pid in await self._sandbox.process_ids()}
+        self._turn_began = time.time_ns()
+        return True
+
+    async def unseen_change(self) -> str | None:
+        running = await self._sandbox.process_ids()
+        for pid in self._setups.keys() - running:
+            return ENDED.format(self._setups[pid])
+        if path := await in_thread(lambda: self._changed_while_open(running - self._setups.keys())):
+            return f"its environment has kept {path} open, and that has changed; open it after the prompt"
+        return None
+
+    def _changed_while_open(self, agents: set[int]) -> str | None:
+        """Whoever has a file open would not see the one that is put in its place."""
+        tops = (self._folders.root, self._folders.home, self._folders.tmp)
+        for pid in tree_of(os.getpid()) - agents if has_proc() else ():
+            for descriptor in _descriptors_of(pid):
+                with suppress(OSError):
+                    path = descriptor.readlink()
+                    if pid in self._setups or any(map(path.is_relative_to, tops)):
+                        status = descriptor.stat()
+                        if stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self._turn_began:
+                            return path.name
+        return None
+
     async def live_state(self) -> str | None:
         give_up_at = time.monotonic() + _EXIT_SECONDS
         while (pids := await self._sandbox.process_ids()) and time.monotonic() < give_up_at:
             await asyncio.sleep(_POLL_SECONDS)
-        names = sorted({read(f"/proc/{pid}/comm").strip() or "a process" for pid in pids})
-        return ", ".join(names[:5]) or None
+        in_memory = [IN_MEMORY] if await in_thread(self._sandbox.tmpfs_bytes) else []
+        return ", ".join([*sorted(set(map(_name_of, pids)))[:5], *in_memory]) or None
 
     def _digest(self) -> str:
         digest, seed = hashlib.sha256(repr(sorted(self._settings.env.items())).encode()), self._settings.seed
@@ -70,3 +105,13 @@ class SavableWorkspace(Savable):
             return path.is_symlink() and str(path.readlink())
         with path.open("rb") as file:
             return status.st_mode, hashlib.file_digest(file, "sha256").digest()
+
+
+def _name_of(pid: int) -> str:
+    return read(f"/proc/{pid}/comm").strip() or "a process"
+
+
+def _descriptors_of(pid: int) -> list[Path]:
+    with suppress(OSError):
+        return list(Path(f"/proc/{pid}/fd").iterdir())
+    return []

@@ -4,6 +4,7 @@ import io
 import stat
 import struct
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import IO
@@ -31,7 +32,7 @@ class GuestTree(Tree):
         with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as records:
             await run_tool(self._sandbox, "changes", "0:0", iter([request]), records.write)
             records.seek(0)
-            return await in_thread(lambda: list(_entries_in(records, contents)))
+            return await in_thread(lambda: _with_links_joined(list(_entries_in(records, contents))))
 
     async def write(self, entries: Sequence[Entry], contents: Contents) -> None:
         records = chain.from_iterable(_encoded(entry, contents) for entry in entries)
@@ -39,7 +40,8 @@ class GuestTree(Tree):
         await run_tool(self._sandbox, "changes", "0:0", pieces, lambda _: None)
 
 
-def _entries_in(records: IO[bytes], contents: Contents) -> Iterator[Entry]:
+def _entries_in(records: IO[bytes], contents: Contents) -> Iterator[tuple[Entry, int, int]]:
+    """Yield each with its count of names, and the time of its last change."""
     while record := _string(records):
         fields = io.BytesIO(record)
         mode, user, group, time, size = _HEAD.unpack(fields.read(_HEAD.size))
@@ -54,7 +56,26 @@ def _entries_in(records: IO[bytes], contents: Contents) -> Iterator[Entry]:
         if attributes:
             pairs = zip(attributes[::2], attributes[1::2], strict=True)
             entry["attributes"] = {_text(name): value.hex() for name, value in pairs}
-        yield entry
+        links, changed = struct.unpack(">QQ", fields.read())
+        yield entry, links, changed
+
+
+def _with_links_joined(found: list[tuple[Entry, int, int]]) -> list[Entry]:
+    """An overlay may show the image's inode under a file's old name, and another under its new ones."""
+    names, alike = defaultdict[str, list[Entry]](list), defaultdict[tuple[object, ...], list[str]](list)
+    for entry, links, changed in found:
+        if links > 1 and stat.S_ISREG(entry["mode"]):
+            names[entry.get("target", entry["path"])].append(entry)
+            if "digest" in entry:
+                alike[links, changed, entry["time"], entry["digest"]].append(entry["path"])
+    for (count, *_), paths in alike.items():
+        first, *others = [it for it in paths if len(names[it]) != count] or [""]
+        if others and sum(len(names[it]) for it in (first, *others)) == count:
+            for entry in chain.from_iterable(names[it] for it in others):
+                entry.pop("digest", None)
+                entry.pop("size", None)
+                entry["target"] = first
+    return [entry for entry, _, _ in found]
 
 
 def _encoded(entry: Entry, contents: Contents) -> Iterator[bytes]:

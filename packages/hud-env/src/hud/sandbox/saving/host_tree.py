@@ -49,9 +49,8 @@ class HostTree(Tree):
                 return True
             if not stat.S_ISSOCK(status.st_mode):
                 names[str(path.parent)].append(path.name)
-            if stat.S_ISFIFO(status.st_mode):
+            if is_special := stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode):
                 pipes.append(_entry(path, status))
-            is_special = stat.S_ISSOCK(status.st_mode) or stat.S_ISFIFO(status.st_mode)
             return is_special or self._is_unchanged(str(path), status)
 
         files = AgentFiles(allowance.bytes, allowance.entries)
@@ -100,6 +99,8 @@ class HostTree(Tree):
             _finish(self._top / path, entry)
 
     def _make_file(self, path: Path, entry: Entry, contents: Contents) -> None:
+        if stat.S_ISSOCK(entry["mode"]) and path.is_socket() and not path.is_symlink():
+            return  # A server of the setup's may be listening on it.
         _remove(path)
         if stat.S_ISLNK(entry["mode"]):
             path.symlink_to(entry["target"])
@@ -108,6 +109,8 @@ class HostTree(Tree):
         elif "digest" in entry:
             with path.open("xb") as file:
                 file.writelines(contents.chunks(entry["digest"]))
+        elif stat.S_ISSOCK(entry["mode"]):
+            os.mknod(path, stat.S_IFSOCK)
         else:
             os.mkfifo(path)
 

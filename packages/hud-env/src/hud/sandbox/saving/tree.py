@@ -10,7 +10,7 @@ CHUNK_BYTES = 256 * 1024
 
 
 class Entry(TypedDict):
-    """A folder, file, link or pipe that is new or changed. It fits JSON.
+    """A folder, file, link, pipe or socket that is new or changed. It fits JSON.
 
     Attributes:
         path: Where it is in its tree. A folder comes before what is in it.

@@ -72,17 +72,19 @@ class Network:
         """Give the same rules, from the first, for other containers of the rollout."""
         return Network(self._rules, self.refusals)
 
-    def plan(self, ports: Sequence[int], *, is_internal: bool = False, is_routeless: bool = False) -> bytes:
+    def plan(
+        self, ports: Sequence[int], *, is_internal: bool = False, routeless_at: str | None = None
+    ) -> bytes:
         """Give the end of a guest's plan. The servers on `ports` may answer whoever reaches them.
 
-        Every route of a container that `is_routeless` leads to its loopback.
+        `routeless_at` is the own address of a container whose every route leads to its loopback.
         """
         # A subnet's first address is the engine's machine.
         peers = [str(address) for subnet in self.subnets for address in (subnet[2], subnet[-2])]
-        peers += ["127.0.0.0", "127.255.255.255"] if is_routeless else []
+        peers += ["127.0.0.0", "127.255.255.255", routeless_at, routeless_at] if routeless_at else []
         proxy_port = PORT if self.has_proxy and not is_internal else 0
         return encode(
-            list(map(str, ports)), peers, is_routeless, is_internal or self.rule != PUBLIC, proxy_port
+            list(map(str, ports)), peers, bool(routeless_at), is_internal or self.rule != PUBLIC, proxy_port
         )
 
     @asynccontextmanager

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from hud.environment.saving import Savable
+from hud.environment.saving import ENDED, IN_MEMORY, Savable
 from hud.eval.containers.attached import AttachedContainer, Status
 from hud.sandbox.saving.guest_tree import GuestTree
 from hud.sandbox.saving.tree import Tree
@@ -47,7 +47,7 @@ class SavableContainer(Savable):
         self.title, self.capabilities = "the container", capabilities
         self._sandbox, self._is_still, self._has_controller = sandbox, is_still, has_controller
         self._has_sidecars, self._recipe = has_sidecars, recipe
-        self._idlers = Counter[str]()
+        self._idlers, self._setups = Counter[str](), Counter[str]()
         self.was_alone = is_still
 
     async def trees(self) -> Mapping[str, Tree]:
@@ -63,7 +63,7 @@ class SavableContainer(Savable):
         if self._is_still:
             return False
         status = await self._sandbox.status()
-        running = Counter(status.processes)
+        running = self._setups = Counter(status.processes)
         self.was_alone, self._idlers = status.is_alone, Counter()
         if self._has_controller:
             self._idlers["hud-controller"] = 1
@@ -71,11 +71,15 @@ class SavableContainer(Savable):
             self._idlers.update({name: count for name, count in running.items() if name in _IDLERS})
         return self._has_controller or self._busy(status) is not None
 
+    async def unseen_change(self) -> str | None:
+        ended = self._setups and self._setups - Counter((await self._sandbox.status()).processes)
+        return ENDED.format(min(ended)) if ended else None
+
     async def live_state(self) -> str | None:
         give_up_at = time.monotonic() + _EXIT_SECONDS
         while (busy := self._busy(await self._sandbox.status())) and time.monotonic() < give_up_at:
             await asyncio.sleep(_POLL_SECONDS)
-        return busy
+        return busy or (None if await self._sandbox.peek("/dev/shm") else IN_MEMORY)
 
     def _busy(self, status: Status) -> str | None:
         servers = [f"a server on port {port}" for port in sorted(status.ports) if port < _FIRST_OWN_PORT]

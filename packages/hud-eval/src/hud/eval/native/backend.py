@@ -20,12 +20,19 @@ from hud.eval.containers.limits import Limits
 from hud.eval.containers.network import Network
 from hud.eval.containers.plan import Plan, check_command, check_running
 from hud.eval.native import filter
-from hud.eval.native.container import HOST_NAME, NativeContainer, started
+from hud.eval.native.container import NativeContainer, started
 from hud.eval.native.engine import Engine
 from hud.eval.native.images.cache import Cache
 from hud.eval.native.images.image import NativeImage
 from hud.eval.native.images.images import Images
-from hud.eval.native.machine import MachineLacksError, check_kernel, identity, network_helper
+from hud.eval.native.machine import (
+    ADDRESS,
+    HOST_NAME,
+    MachineLacksError,
+    check_kernel,
+    identity,
+    network_helper,
+)
 from hud.protocol.runtime_config import RuntimeResources
 from hud.sandbox.local import PATH
 from hud.sandbox.wire import GuestAddress, encode, string
@@ -108,7 +115,7 @@ class NativeBackend(Backend):
         if is_public and not self._helper:
             self._helper = network_helper()
         if network and network.is_ruled:
-            plan = replace(plan, firewall=network.plan([], is_routeless=not is_public))
+            plan = replace(plan, firewall=network.plan([], routeless_at=None if is_public else ADDRESS))
         request = b"".join(
             [
                 encode(

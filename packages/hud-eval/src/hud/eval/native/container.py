@@ -18,10 +18,8 @@ from hud.eval.containers.running import FILE_CLOCK_LAG, Exit, Running
 from hud.eval.native.engine import Engine
 from hud.eval.native.images.cache import Pins
 from hud.eval.native.images.image import NativeImage, SavedLayer
-from hud.eval.native.machine import MachineLacksError, explained
+from hud.eval.native.machine import HOST_NAME, MachineLacksError, explained
 from hud.sandbox.wire import encode, string
-
-HOST_NAME = "sandbox"
 
 _READ_BYTES = 256 * 1024
 _END_SECONDS = 60

@@ -16,7 +16,9 @@ from hud.sandbox.local import PATH
 from hud.sandbox.usage import read
 from hud.sandbox.wire import encode
 
-NAME_SERVER = "10.0.2.3"
+# Those that slirp4netns gives.
+ADDRESS, NAME_SERVER = "10.0.2.100", "10.0.2.3"
+HOST_NAME = "sandbox"
 
 _LEAST_KERNEL = (5, 12)
 _TUN = "/dev/net/tun"
@@ -29,7 +31,7 @@ _HELPERS = {
     "pasta": [
         *("--foreground", "--quiet", "--config-net", "--ipv4-only", "--no-map-gw", "--runas=0"),
         *("-t", "none", "-u", "none", "-T", "none", "-U", "none", "--dns-forward", NAME_SERVER),
-        *("--ns-ifname=eth0", "--address=10.0.2.100", "--netmask=24", "--gateway=10.0.2.2"),
+        *("--ns-ifname=eth0", f"--address={ADDRESS}", "--netmask=24", "--gateway=10.0.2.2"),
         *("--no-netns-quit", "--netns", "/dev/shm/network"),
     ],
 }

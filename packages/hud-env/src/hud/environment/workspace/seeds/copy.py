@@ -3,7 +3,9 @@
 import os
 import shutil
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from hud.environment.workspace.settings import Settings
@@ -30,6 +32,19 @@ class SeedCopy:
 
     def __init__(self, root: Path) -> None:
         self._marks = {path: _mark(entry.stat(follow_symlinks=False)) for path, entry in _entries(root)}
+        self._root_mode = root.stat().st_mode
+
+    def folder(self, path: str) -> tuple[int, list[str]] | None:
+        """Give the mode and the sorted names of the folder that was copied to `path`."""
+        mode = self._marks.get(path, (0, 0))[1] if path else self._root_mode
+        return (mode, self._names[path]) if stat.S_ISDIR(mode) else None
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for folder, _, name in sorted(it.rpartition("/") for it in self._marks):
+            names[folder].append(name)
+        return names
 
     def is_as_seeded(self, path: str, status: os.stat_result) -> bool:
         """Whether this is the file or link that was copied to `path`, unchanged. A folder never is."""

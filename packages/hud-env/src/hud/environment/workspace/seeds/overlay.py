@@ -36,6 +36,12 @@ class Overlay:
         self.lower, self.upper, self.merged = lower, upper, merged
         self.device = merged.stat().st_dev
 
+    def folder(self, path: str) -> tuple[int, list[str]] | None:
+        """Give the mode and the sorted names of the frozen seed's folder at `path`."""
+        with suppress(OSError):
+            return (folder := self.lower / ROOT_NAME / path).lstat().st_mode, sorted(os.listdir(folder))
+        return None
+
     def is_as_seeded(self, path: str, status: os.stat_result) -> bool:
         """Whether what is at `path` comes wholly from the same path of the frozen seed."""
         if status.st_dev != self.device:  # The author has mounted something in the root.

@@ -130,7 +130,7 @@ def _check_image(was: str | None, is_now: str | None, force: bool) -> None:
     if was and is_now and was != is_now and not force:
         raise BadInput(
             f"the image was {was[7:19]} when the job ran, and is now {is_now[7:19]}; "
-            f"go on with --runtime docker://{was[7:19]}, start a new job, or pass --force"
+            f"start a new job, or pass --force; if Docker has it, go on with --runtime docker://{was[7:19]}"
         )
 
 

@@ -22,6 +22,8 @@ def archive_in(name: str) -> Path | None:
 
 def read_archive(path: Path) -> Source:
     """Give the one image in an archive, which may be gzipped. This blocks."""
+    if not tarfile.is_tarfile(path):
+        raise BadImageError("it is not a tar archive")
     with tarfile.open(path) as archive:
         members = {posixpath.normpath(it.name): it.name for it in archive}
 

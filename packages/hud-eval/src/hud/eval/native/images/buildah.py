@@ -22,7 +22,15 @@ from hud.eval.native.images.cache import Cache, Pins
 from hud.eval.native.images.image import own_architecture
 from hud.eval.native.images.local_docker import find_in_docker, save_from_docker
 from hud.eval.native.images.registry import Reference
-from hud.eval.native.machine import NAME_SERVER, MachineLacksError, find_program, identity, network_helper
+from hud.eval.native.machine import (
+    ADDRESS,
+    HOST_NAME,
+    NAME_SERVER,
+    MachineLacksError,
+    find_program,
+    identity,
+    network_helper,
+)
 from hud.protocol.errors import Failure
 
 _POLL_SECONDS = 0.05
@@ -83,6 +91,7 @@ class Builder:
             await self._buildah(
                 *("build", "--layers", "--format=docker", "--force-rm", "--pull=false", "--http-proxy=false"),
                 *("--isolation=rootless", "--network=host", f"--dns={NAME_SERVER}", *options),
+                *("--uts=host", f"--add-host={HOST_NAME}:{ADDRESS}"),
                 *(
                     f"--iidfile={scratch / 'id'}",
                     f"--file={scratch / 'Dockerfile'}",

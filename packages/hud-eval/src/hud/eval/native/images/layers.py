@@ -18,14 +18,15 @@ from hud._process.watchdog import basic_variables
 from hud.eval.containers.errors import EngineError
 from hud.eval.native.engine import as_engines_root
 from hud.eval.native.images.image import BadImageError
-from hud.eval.native.machine import NAME_SERVER
+from hud.eval.native.machine import ADDRESS, HOST_NAME, NAME_SERVER
 from hud.sandbox.local import PATH
 
 _CHUNK_BYTES = 1024**2
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _OWN_FILES = {
-    "etc/hostname": "sandbox\n",
-    "etc/hosts": "127.0.0.1\tlocalhost sandbox\n::1\tlocalhost ip6-localhost ip6-loopback\n",
+    ".dockerenv": "",  # Scripts take it for the sign of any container.
+    "etc/hostname": f"{HOST_NAME}\n",
+    "etc/hosts": f"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n{ADDRESS}\t{HOST_NAME}\n",
     "etc/resolv.conf": f"nameserver {NAME_SERVER}\n",
 }
 # Longer than a tick of the clock that stamps files.
