@@ -9,12 +9,13 @@ OLLAMA := $(or $(shell command -v ollama 2>/dev/null),$(CURDIR)/.tools/ollama/bi
 QUICK := not (docker or browser or desktop or ray or long or slow)
 BUILDX := $(CURDIR)/.tools/buildx/bin/docker-buildx
 RUN := $(UV) run --no-sync
+WITH_TRL := UV_PROJECT_ENVIRONMENT=.tools/train $(UV) run --locked --quiet --group train
 on_python = UV_PROJECT_ENVIRONMENT=.tools/python$(1) $(UV) run --locked --quiet --python $(1) pytest -n 4
 
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test-quick test test-full test-pythons test-model bench fuzz lint lint-workflows format wheels install programs toolchain clean
+.PHONY: demo test-quick test test-full test-pythons test-model test-train train bench fuzz lint lint-workflows format wheels install programs toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
@@ -30,6 +31,13 @@ test: install programs ## Run the tests
 test-full: install programs ## Run the tests, the slowest too
 	cargo test --locked
 	$(RUN) pytest -n 4
+	$(MAKE) test-train
+
+test-train: toolchain $(UV) ## Run the tests of TRL's trainer. Downloads PyTorch, and 270 MB of weights.
+	$(WITH_TRL) pytest tests/real_model/grpo.py
+
+train: toolchain $(UV) ## Train SmolLM2-135M on the CPU with TRL, and plot its reward in docs/grpo.png
+	$(WITH_TRL) python examples/grpo/train.py docs/grpo.png
 
 test-pythons: toolchain $(UV) ## Run the quick tests on Python 3.14, and a smoke test on 3.12 and 3.13
 	$(call on_python,3.12) tests/test_examples.py tests/environment tests/sandbox -m "not (docker or browser or slow)"

@@ -112,4 +112,4 @@ def _tokens(message):
     calls = "".join(
         it["function"]["name"] + it["function"]["arguments"] for it in message.get("tool_calls", ())
     )
-    return f"{message['content'] or ''}{calls}\n".encode()
+    return f"{message.get('content') or ''}{calls}\n".encode()

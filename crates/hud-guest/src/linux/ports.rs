@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, Tc
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -25,20 +25,33 @@ const DIAL_PATIENCE: Duration = Duration::from_secs(20);
 pub struct Listeners(Mutex<BTreeMap<u16, Arc<TcpListener>>>);
 
 impl Listeners {
-    /// Opens the port, unless it is open already.
-    pub fn open(&self, port: u16) -> io::Result<Arc<TcpListener>> {
-        let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(listener) = open.get(&port) {
-            return Ok(listener.clone());
+    /// Opens the port, unless it is open already, and gives its number. With 0 it is a free one.
+    pub fn open(&self, port: u16) -> io::Result<u16> {
+        let mut open = self.all();
+        if open.contains_key(&port) {
+            return Ok(port);
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
-        Ok(open.entry(port).or_insert(Arc::new(listener)).clone())
+        let port = listener.local_addr()?.port();
+        open.insert(port, Arc::new(listener));
+        Ok(port)
+    }
+
+    /// Closes the port, even while `accept` waits for it.
+    pub fn close(&self, port: u16) {
+        if let Some(Ok(listener)) = self.all().remove(&port).map(|it| it.try_clone()) {
+            let _ = TcpStream::from(OwnedFd::from(listener)).shutdown(Shutdown::Both);
+        }
+    }
+
+    fn all(&self) -> MutexGuard<'_, BTreeMap<u16, Arc<TcpListener>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits for a connection to the port, for as long as the host keeps `line` open.
     pub fn accept(&self, port: u16, line: &Line) -> io::Result<Line> {
-        let listener = self.open(port)?;
+        let listener = self.all().get(&port).cloned().ok_or(io::ErrorKind::NotConnected)?;
         while !sys::readable([line.as_raw_fd(), listener.as_raw_fd()], None)[0] {
             match listener.accept() {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

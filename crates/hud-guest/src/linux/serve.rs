@@ -62,7 +62,11 @@ impl Guest {
             "accept" => {
                 return tunnel(line, &self.listeners.accept(fields.number()? as u16, line)?);
             }
-            "listen" => self.listeners.open(fields.number()? as u16).map(|_| Vec::new())?,
+            "listen" => vec![self.listeners.open(fields.number()? as u16)?.to_string()],
+            "unlisten" => {
+                self.listeners.close(fields.number()? as u16);
+                Vec::new()
+            }
             "spawn" => return command::run(self, fields, line).map(|()| false),
             "status" => self.status(),
             "which" => self.which(&fields.list()?, fields.name()?)?,

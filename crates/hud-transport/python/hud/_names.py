@@ -19,6 +19,8 @@ _DISTRIBUTIONS = {
 # The extra that each module below `hud` needs, with the modules below it.
 _EXTRAS = {
     "agents.claude": "hud-client[claude]",
+    "agents.gateway": "hud-client[harnesses]",
+    "agents.harnesses": "hud-client[harnesses]",
     "agents.gemini": "hud-client[gemini]",
     "agents.openai": "hud-client[openai]",
     "agents.openai_compatible": "hud-client[openai]",
@@ -30,6 +32,7 @@ _EXTRAS = {
     "environment.desktop": "hud-env[desktop]",
     "environment.tools": "hud-env[tools]",
     "environment.workspace": "hud-env[workspace]",
+    "eval.trl": "hud-eval[trl]",
     "eval.ray": "hud-eval[ray]",
     "graders.judge": "hud-env[judge]",
     "graders.math": "hud-env[math]",
@@ -64,10 +67,6 @@ _NOT_PROVIDED = {
         ["MCPAgent", "MCPToolCall", "MCPToolResult"], ("own tool loop", "use create_agent, or subclass Agent")
     ),
     **dict.fromkeys(["RobotClient", "RobotAgent"], _ROBOTS),
-    **dict.fromkeys(
-        ["ClaudeCLIAgent", "ClaudeCLIConfig", "CodexCLIAgent", "CodexCLIConfig"],
-        ("command-line agents", "use ClaudeAgent or OpenAIAgent"),
-    ),
     "run_job": ("older API", "use `await Taskset(name, tasks).run(agent)`"),
     "TaskSet": ("older API", "use Taskset"),
     "load_taskset": ("older API", "use Taskset.from_file"),

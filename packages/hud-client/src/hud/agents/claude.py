@@ -1,32 +1,27 @@
 """The agent for Anthropic's Messages API."""
 
 import os
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import anthropic
 import httpx2
 
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
+from hud.agents.adapters.messages_reply import MessageStream, step_of
 from hud.agents.adapters.reply_text import sort_out_text
-from hud.agents.blocks import Block, LinkedImage, encodable
+from hud.agents.blocks import Block, LinkedImage
 from hud.agents.loop.conversation import DROPPED_IMAGE, Conversation, Message, Outcome, Turn
-from hud.agents.loop.failures import TransientError, broken_connection, failure_of, failure_within
-from hud.agents.loop.tool_agent import Request, parse_arguments
+from hud.agents.loop.failures import broken_connection, failure_of, failure_within
+from hud.agents.loop.tool_agent import Request
 from hud.agents.prompt import TextContent
-from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.tools.claude_native import BETAS, member_arguments, native_tools, version_of
+from hud.agents.tools.claude_native import BETAS, native_tools, version_of
 from hud.agents.tools.toolbox import NativeTools
 from hud.agents.types import ClaudeConfig
 from hud.protocol.errors import UnusableAgentError
 
 __all__ = ["ClaudeAgent", "ClaudeConfig"]
 
-_STOP_REASONS = {
-    "max_tokens": "length",
-    "refusal": "refusal",
-    "model_context_window_exceeded": "context_full",
-}
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 # The API takes nothing but the browser's state as the result of these.
@@ -98,7 +93,10 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
             )
             async with stream:
                 with reading_a_reply():
-                    return await _gather(stream)
+                    message = MessageStream()
+                    async for event in stream:
+                        message.add(event.to_dict(warnings=False))
+                    return message.reply()
         except anthropic.APIStatusError as error:
             if error.status_code == 200:
                 raise failure_within(error.body) from error
@@ -109,30 +107,12 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
             raise broken_connection(error) from error
 
     def _read(self, reply: Any, request: Request[ClaudeConfig]) -> Turn:
-        reason, blocks, calls = reply["stop_reason"], [], []
-        if reason == "schema_enforcement_failed":
-            raise TransientError("the model's server could not enforce a schema")
-        for block in reply["content"]:
-            if block["type"] == "tool_use":
-                calls.append(call := _call(block))
-                block["input"] = {} if isinstance(call.arguments, str) else parse_arguments(block["input"])
-            if block["type"] != "text" or block["text"].strip():  # The API refuses its own blank text.
-                blocks.append(block)
-        if reason == "tool_use" and not calls:
-            raise TransientError("the model's server said that the model called a tool, but sent no call")
-        step = AgentStep(
-            content=encodable("".join(it["text"] for it in blocks if it["type"] == "text")) or None,
-            reasoning="\n\n".join(filter(None, (it.get("thinking") for it in blocks))) or None,
-            tool_calls=calls,
-            finish_reason=reason,
-            stop_reason=_STOP_REASONS.get(reason),
-            refusal=(reply.get("stop_details") or {}).get("explanation") if reason == "refusal" else None,
-            model=reply.get("model"),
-            usage=_usage(reply["usage"]),
-        )
+        step = step_of(reply)
+        # The API refuses its own blank text.
+        blocks = [it for it in reply["content"] if it["type"] != "text" or it["text"].strip()]
         if self._base_url and "claude" not in request.config.model.lower():  # It may be an open model.
             sort_out_text(step, request.tools.functions, keep_think_tags=request.config.keep_think_tags)
-        return Turn(step, blocks, is_unfinished=reason == "pause_turn" and bool(blocks))
+        return Turn(step, blocks, is_unfinished=step.finish_reason == "pause_turn" and bool(blocks))
 
 
 def _body(request: Request[ClaudeConfig]) -> tuple[dict[str, Any], list[str]]:
@@ -166,47 +146,6 @@ def _body(request: Request[ClaudeConfig]) -> tuple[dict[str, Any], list[str]]:
     if "block_binding" in body.get("thinking", ()):
         betas.append(_BINDING_BETA)
     return body, betas
-
-
-async def _gather(events: AsyncIterable[Any]) -> dict[str, Any]:
-    """Assemble a streamed reply. The SDK's helper would complete broken JSON, and accept a cut stream."""
-    message: dict[str, Any] = {}
-    deltas: dict[tuple[int, str], list[str]] = {}
-    is_whole = False
-    async for event in events:
-        match event.to_dict(warnings=False):
-            case {"type": "message_start", "message": start}:
-                message = start
-            case {"type": "content_block_start", "content_block": block}:
-                message["content"].append({key: value for key, value in block.items() if value is not None})
-            case {"type": "content_block_delta", "index": index, "delta": delta}:
-                for field in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
-                    deltas.setdefault((index, field), []).append(delta[field])
-            case {"type": "message_delta", "delta": delta} as fields:
-                message |= delta
-                usage = fields.get("usage") or {}
-                message["usage"] |= {key: value for key, value in usage.items() if value is not None}
-            case {"type": "message_stop"}:
-                is_whole = True
-    if not (is_whole and message.get("stop_reason")):
-        raise TransientError("the model's server sent an empty or unfinished reply")
-    for (index, field), pieces in deltas.items():
-        block = message["content"][index]
-        if field == "partial_json":
-            block["input"] = "".join(pieces)
-        else:
-            block[field] = block.get(field, "") + "".join(pieces)
-    return message
-
-
-def _call(block: dict[str, Any]) -> ToolCall:
-    name, arguments = block["name"], parse_arguments(block["input"])
-    if toolset := block.get("toolset_name"):
-        name, arguments = (
-            toolset,
-            member_arguments(name, arguments) if isinstance(arguments, dict) else arguments,
-        )
-    return ToolCall(id=block["id"], name=name, arguments=arguments)
 
 
 def _messages(conversation: Conversation, drops_stale_thinking: bool) -> Iterator[dict[str, Any]]:
@@ -255,13 +194,3 @@ def _block(block: Block) -> dict[str, Any]:
     if isinstance(block, LinkedImage):
         return {"type": "image", "source": {"type": "url", "url": block.url}}
     return {"type": "image", "source": {"type": "base64", "media_type": block.mimeType, "data": block.data}}
-
-
-def _usage(usage: dict[str, Any]) -> Usage:
-    read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
-    return Usage(
-        prompt_tokens=(usage.get("input_tokens") or 0) + (read or 0) + (written or 0),
-        completion_tokens=usage.get("output_tokens"),
-        cached_tokens=read,
-        cache_write_tokens=written,
-    )

@@ -12,6 +12,10 @@ ADAPTERS = {
     "openai": ("hud.agents.openai", "OpenAIAgent"),
     "gemini": ("hud.agents.gemini", "GeminiAgent"),
     "openai_compatible": ("hud.agents.openai_compatible", "OpenAIChatAgent"),
+    "claude-code": ("hud.agents.harnesses.claude_code", "ClaudeCLIAgent"),
+    "codex": ("hud.agents.harnesses.codex", "CodexCLIAgent"),
+    "mini-swe-agent": ("hud.agents.harnesses.mini_swe", "MiniSweAgent"),
+    "command": ("hud.agents.harnesses.command", "CommandAgent"),
 }
 
 # A gateway's names, such as openai/gpt-5, are not these: they go to it as they are.
@@ -24,8 +28,11 @@ _MODELS = {
 
 def adapter_for(model: str) -> str | None:
     """Return the adapter for a model's name or an adapter's own, or None if it is of no known provider."""
-    if model in ADAPTERS:
-        return model
+    return model if model in ADAPTERS else provider_of(model)
+
+
+def provider_of(model: str) -> str | None:
+    """Return `claude`, `gemini` or `openai` for a model of theirs."""
     return next((adapter for adapter, names in _MODELS.items() if names.match(model)), None)
 
 
@@ -35,7 +42,8 @@ def create_agent(model: str, **config: Any) -> Agent:
     Args:
         model: A model of Anthropic's, OpenAI's or Google's, which uses that provider's own key. Any other is
             asked for at `base_url`, through Chat Completions. `claude`, `openai`, `gemini` and
-            `openai_compatible` stand for their default models.
+            `openai_compatible` stand for their default models, and `claude-code`, `codex`, `mini-swe-agent`
+            and `command` for those harnesses.
         **config: The fields of that agent's config, such as `max_steps` and `base_url`.
 
     Raises:

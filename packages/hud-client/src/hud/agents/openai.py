@@ -10,12 +10,11 @@ from pydantic_core import to_jsonable_python
 
 from hud.agents.adapters.openai_client import OpenAIAdapter, body_of, is_look_alike
 from hud.agents.adapters.reply_text import sort_out_text
-from hud.agents.blocks import Block, encodable, url_of
+from hud.agents.adapters.responses_reply import step_of
+from hud.agents.blocks import Block, url_of
 from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
-from hud.agents.loop.failures import TransientError
-from hud.agents.loop.tool_agent import Request, parse_arguments
+from hud.agents.loop.tool_agent import Request
 from hud.agents.prompt import TextContent
-from hud.agents.steps import AgentStep, ToolCall, Usage
 from hud.agents.tools.openai_native import native_tools
 from hud.agents.tools.toolbox import NativeTools, legal_name
 from hud.agents.types import OpenAIConfig
@@ -25,7 +24,6 @@ __all__ = ["OpenAIAgent", "OpenAIConfig"]
 _SETTINGS = ("max_output_tokens", "temperature", "reasoning", "text", "truncation", "prompt_cache_key")
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _CANNOT_REASON = re.compile(r"(ft:)?(gpt-3|gpt-4|chatgpt)|.*-chat")
-_STOP_REASONS = {"max_output_tokens": "length", "max_messages": "length", "content_filter": "refusal"}
 # One grey pixel. The result of a computer's call must have an image, even once its screenshot is dropped.
 _BLANK = (
     "data:image/png;base64,"
@@ -75,58 +73,10 @@ class OpenAIAgent(OpenAIAdapter[OpenAIConfig]):
         return config.model_copy(update={"max_output_tokens": tokens})
 
     def _read(self, reply: Any, request: Request[OpenAIConfig]) -> Turn:
-        items, status = reply["output"], reply.get("status")
-        reason = (reply.get("incomplete_details") or {}).get("reason")
-        if status not in (None, "completed") and reason not in _STOP_REASONS:
-            raise TransientError(f"the model's server did not finish its reply ({reason or status})")
-        if not (items or reason or (reply.get("usage") or {}).get("output_tokens")):
-            raise TransientError("the model's server sent an empty reply")
-        messages = [item for item in items if item["type"] == "message"]
-        # A model's running commentary is not part of its answer.
-        final = [item for item in messages if item.get("phase") == "final_answer"] or messages
-        thoughts = (
-            it
-            for item in items
-            if item["type"] == "reasoning"
-            for it in item.get("summary") or item.get("content") or ()
-        )
-        refusals = [
-            part["refusal"] for item in messages for part in item["content"] if part["type"] == "refusal"
-        ]
-        # These want a person's consent, which nobody is here to give.
-        refusals += [
-            it.get("message") or it["id"] for item in items for it in item.get("pending_safety_checks") or ()
-        ]
-        text = "\n\n".join("".join(part.get("text", "") for part in item["content"]) for item in final)
-        step = AgentStep(
-            content=encodable(text) or None,
-            reasoning="\n\n".join(thought["text"] for thought in thoughts) or None,
-            tool_calls=[call for item in items if (call := _call(item))],
-            finish_reason=reason or status,
-            stop_reason="refusal" if refusals else _STOP_REASONS.get(reason or ""),
-            refusal="\n".join(refusals) or None,
-            model=reply.get("model"),
-            usage=_usage(reply.get("usage") or {}),
-        )
+        step = step_of(reply)
         if self._base_url:  # It may be the server of an open model.
             sort_out_text(step, request.tools.functions, keep_think_tags=request.config.keep_think_tags)
-        return Turn(step, _replay(items))
-
-
-def _call(item: dict[str, Any]) -> ToolCall | None:
-    arguments: dict[str, Any] | str
-    match item["type"]:
-        case "function_call":
-            name, arguments = item["name"], parse_arguments(item["arguments"])
-        case "shell_call":
-            name, arguments = "shell", item["action"]
-        case "apply_patch_call":
-            name, arguments = "apply_patch", item["operation"]
-        case "computer_call":
-            name, arguments = "computer", {"actions": item.get("actions") or [item["action"]]}
-        case _:
-            return None
-    return ToolCall(id=item["call_id"], name=name, arguments=arguments)
+        return Turn(step, _replay(reply["output"]))
 
 
 def _replay(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -187,13 +137,3 @@ def _parts(blocks: list[Block]) -> list[dict[str, Any]]:
         else {"type": "input_image", "image_url": url_of(block), "detail": "auto"}
         for block in blocks
     ]
-
-
-def _usage(usage: dict[str, Any]) -> Usage:
-    details = usage.get("input_tokens_details") or {}
-    return Usage(
-        prompt_tokens=usage.get("input_tokens"),
-        completion_tokens=usage.get("output_tokens"),
-        cached_tokens=details.get("cached_tokens"),
-        cache_write_tokens=details.get("cache_write_tokens"),
-    )

@@ -2,23 +2,24 @@
 
 import json
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import openai
 import openai.resources.chat  # The SDK would import it during a run, and hold up all the others.
 
-from hud._advice import warn_once
 from hud.agents.adapters.adapter import reading_a_reply
+from hud.agents.adapters.chat_reply import ChatReplies
 from hud.agents.adapters.openai_client import OpenAIAdapter, body_of, is_look_alike
 from hud.agents.adapters.reply_text import sort_out_text
-from hud.agents.adapters.token_ids import add_prompt_ids, sample_in
+from hud.agents.adapters.token_ids import add_prompt_ids, check_has_ids
 from hud.agents.adapters.truncation import check_prompt_was_read
 from hud.agents.blocks import Block, encodable, url_of
 from hud.agents.loop.conversation import Conversation, Message, Turn
-from hud.agents.loop.failures import ContextFull, TransientError, failure_within
-from hud.agents.loop.tool_agent import Request, parse_arguments
+from hud.agents.loop.failures import ContextFull, broken_connection
+from hud.agents.loop.tool_agent import Request
 from hud.agents.prompt import TextContent
-from hud.agents.steps import AgentStep, ToolCall, Usage
+from hud.agents.steps import AgentStep
 from hud.agents.tools.toolbox import legal_name
 from hud.agents.types import OpenAIChatConfig
 from hud.protocol.errors import InfrastructureError
@@ -27,13 +28,6 @@ __all__ = ["OpenAIChatAgent", "OpenAIChatConfig"]
 
 _REQUEST_OPTIONS = ("extra_headers", "extra_query", "timeout")
 _REPLY_LIMITS = ("max_completion_tokens", "max_tokens")
-_STOP_REASONS = {
-    "length": "length",
-    **dict.fromkeys(["model_length", "model_context_window_exceeded"], "context_full"),
-    **dict.fromkeys(["content_filter", "sensitive"], "refusal"),
-}
-# A finish reason with one of these in it, such as `network_error`, is the server's own failure.
-_BROKEN_OFF = ("abort", "cancel", "error", "insufficient_system_resource", "timeout")
 # Each server gets its reasoning back in the field that it came in.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
@@ -52,7 +46,10 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
 
     config_cls = OpenAIChatConfig
     _CREATE = "chat.completions.create"
-    _models_that_said_stop: frozenset[str] = frozenset()
+
+    @cached_property
+    def _replies(self) -> ChatReplies:
+        return ChatReplies()
 
     async def _fetch(self, client: openai.AsyncOpenAI, request: Request[OpenAIChatConfig]) -> Any:
         body = _settings(request.config)
@@ -81,7 +78,7 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
             raise
         if body.get("return_token_ids"):
             with reading_a_reply():
-                await add_prompt_ids(client, body, reply)
+                await add_prompt_ids(partial(_post, client), body, reply)
         return reply
 
     def _with_reply_limit(self, config: OpenAIChatConfig, tokens: int | None) -> OpenAIChatConfig:
@@ -97,60 +94,26 @@ class OpenAIChatAgent(OpenAIAdapter[OpenAIChatConfig]):
         return config.model_copy(update={"completion_kwargs": kwargs})
 
     def _read(self, reply: Any, request: Request[OpenAIChatConfig]) -> Turn:
-        choice = reply["choices"][0]
-        message, finish_reason = choice["message"], choice.get("finish_reason")
-        if choice.get("error"):
-            raise failure_within(choice["error"])
-        text, calls = _text(message.get("content")), _calls(message)
-        self._check_whole(request.config.model, finish_reason, text, calls)
-        step = AgentStep(
-            content=text or None,
-            reasoning=_text(message.get("reasoning_content") or message.get("reasoning")) or None,
-            tool_calls=calls,
-            finish_reason=finish_reason,
-            stop_reason="refusal" if message.get("refusal") else _STOP_REASONS.get(finish_reason),
-            refusal=message.get("refusal") or None,
-            model=reply.get("model"),
-            usage=_usage(reply.get("usage") or {}),
-            sample=sample_in(reply),
-        )
-        if finish_reason == "stop" and _is_empty(message, step):
-            raise TransientError("the model's server sent an empty reply")
+        step = self._replies.step_of(reply, request.config.model)
         config, tools = request.config, request.tools.schemas()
         step.model = step.model or config.model
         if config.check_prompt_tokens:
             check_prompt_was_read(reply, step, request.conversation, tools)
-        has_ids = step.sample and step.sample.prompt_token_ids and step.sample.output_token_ids
-        if _settings(config).get("return_token_ids") and not has_ids:
-            warn_once("return_token_ids is set, but the model's server gave none, or not all, for some turns")
-        turn = Turn(step, _replay(message, step))
+        if _settings(config).get("return_token_ids"):
+            check_has_ids(step)
+        turn = Turn(step, _replay(reply["choices"][0]["message"], step))
         sort_out_text(step, tools, keep_think_tags=config.keep_think_tags)
         return turn
 
-    def _check_whole(self, model: str, finish_reason: str | None, text: str, calls: list[ToolCall]) -> None:
-        """Raise `TransientError` for a reply that the server cut short, which would otherwise be graded."""
-        if any(word in (finish_reason or "") for word in _BROKEN_OFF):
-            raise TransientError(f"the model's server broke off its reply ({finish_reason})")
-        if finish_reason in ("tool_calls", "function_call") and not calls:
-            raise TransientError("the model's server said that the model called a tool, but sent no call")
-        if finish_reason == "stop":
-            self._models_that_said_stop |= {model}
-        if finish_reason or calls:
-            return
-        if not text.strip():
-            raise TransientError("the model's server sent an empty reply")
-        # Some servers never give a reason. From one that does, its absence means that the reply was cut.
-        if model in self._models_that_said_stop:
-            raise TransientError("the model's server broke off its reply (no finish_reason)")
-        warn_once("the model's server gave no finish_reason, so an answer that it cut short would be graded")
 
-
-def _is_empty(message: dict[str, Any], step: AgentStep) -> bool:
-    """Whether the model produced nothing at all. One that chose to say nothing has a token that ends it."""
-    if step.content or step.reasoning or step.tool_calls or step.refusal:
-        return False
-    tokens = step.usage and step.usage.completion_tokens
-    return tokens == 0 or (tokens is None and message.get("content") is None)
+async def _post(client: openai.AsyncOpenAI, path: str, body: dict[str, Any]) -> Any:
+    root = str(client.base_url).rstrip("/").removesuffix("/v1")
+    try:
+        return await client.post(root + path, body=body, cast_to=object)
+    except openai.APIConnectionError as error:
+        raise broken_connection(error) from error
+    except openai.APIStatusError:
+        return None
 
 
 def _settings(config: OpenAIChatConfig) -> dict[str, Any]:
@@ -192,24 +155,6 @@ def _content(blocks: list[Block]) -> str | list[dict[str, Any]]:
     ]
 
 
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part.get("type") == "text")
-    return encodable(content or "")
-
-
-def _calls(message: dict[str, Any]) -> list[ToolCall]:
-    calls: list[ToolCall] = []
-    for given in message.get("tool_calls") or ():
-        function = given["function"]
-        call = ToolCall(name=function.get("name") or "", arguments=parse_arguments(function.get("arguments")))
-        # Some servers give no id, or the same one to every call.
-        if given.get("id") and all(given["id"] != earlier.id for earlier in calls):
-            call.id = str(given["id"])
-        calls.append(call)
-    return calls
-
-
 def _replay(message: dict[str, Any], step: AgentStep) -> dict[str, Any]:
     replay: dict[str, Any] = {"role": "assistant", "content": step.content or ""}
     replay |= {key: message[key] for key in _REASONING if message.get(key)}
@@ -226,13 +171,3 @@ def _replay(message: dict[str, Any], step: AgentStep) -> dict[str, Any]:
             {"id": call.id, "type": "function", "function": function} | extra
         )
     return replay
-
-
-def _usage(usage: dict[str, Any]) -> Usage:
-    details = usage.get("prompt_tokens_details") or {}
-    return Usage(
-        prompt_tokens=usage.get("prompt_tokens"),
-        completion_tokens=usage.get("completion_tokens"),
-        cached_tokens=details.get("cached_tokens"),
-        cache_write_tokens=details.get("cache_write_tokens"),
-    )

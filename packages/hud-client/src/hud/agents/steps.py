@@ -1,13 +1,19 @@
 """The steps of a model's conversation: its turns, what they used, and the tools that they called."""
 
 import uuid
-from collections.abc import Iterable
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, field_serializer
 
 from hud.agents.prompt import Content, TextContent
+from hud.agents.shared_prompt import LEAST_TOKENS, PromptCopy, SharedPrompt
 from hud.agents.trace import Record, Step, Trace
+
+# Keys in a step's `extra`: the number of the harness's conversation that it is in, and in the first step of a
+# fork, the id of the last step that this has in common with another.
+THREAD, FORKS_FROM = "thread", "forks_from"
 
 
 class Usage(Record):
@@ -48,7 +54,8 @@ class Sample(Record):
     """One turn's tokens, exactly as the model's server gave them.
 
     Attributes:
-        prompt_token_ids: The tokens that the model read.
+        prompt_token_ids: The tokens that the model read. Turns of one trace share the memory of a common
+            start, so each reading may give a new list.
         prompt_chunks: The prompt in parts, for a custom agent to fill in. The built-in agents leave it None.
         output_token_ids: The tokens that it produced.
         output_logprobs: The log-probability of each of those.
@@ -58,6 +65,20 @@ class Sample(Record):
     prompt_chunks: list[dict[str, Any]] | None = None
     output_token_ids: list[int] = Field(default_factory=list)
     output_logprobs: list[float] = Field(default_factory=list)
+
+    if not TYPE_CHECKING:  # A type checker would take any name for a field.
+
+        def __getattribute__(self, name: str) -> Any:
+            value = object.__getattribute__(self, name)
+            return PromptCopy(value, vars(self)) if type(value) is SharedPrompt else value
+
+        def __iter__(self) -> Any:
+            return ((name, getattr(self, name, value)) for name, value in super().__iter__())
+
+    @field_serializer("prompt_token_ids", mode="wrap")
+    def _whole(self, tokens: Any, dump: SerializerFunctionWrapHandler) -> list[int]:
+        dumped: list[int] = dump(list(tokens) if isinstance(tokens, SharedPrompt) else tokens)
+        return dumped
 
 
 class _Exchange(BaseModel):
@@ -145,6 +166,20 @@ class AgentStep(Step):
     sample: Sample | None = None
     # Left out of a dump while it is empty, so that earlier releases can read the step.
     citations: list[Citation] = Field(default_factory=list, exclude_if=lambda given: not given)
+
+    def _follow(self, earlier: Sequence[Step]) -> None:
+        fields = vars(self.sample) if isinstance(self.sample, Sample) else {}
+        if isinstance(tokens := fields.get("prompt_token_ids"), list) and len(tokens) >= LEAST_TOKENS:
+            latest = next(filter(None, map(shared_prompt_of, reversed(earlier))), None)
+            with suppress(OverflowError, TypeError):
+                fields["prompt_token_ids"] = SharedPrompt.after(latest, tokens)
+
+
+def shared_prompt_of(step: Step) -> SharedPrompt | None:
+    """Give a turn's prompt in the form that later turns share, if it has that."""
+    if isinstance(step, AgentStep) and isinstance(step.sample, Sample):
+        return prompt if isinstance(prompt := vars(step.sample)["prompt_token_ids"], SharedPrompt) else None
+    return None
 
 
 class SubagentStep(Step):

@@ -1,6 +1,6 @@
 """The record of what happened in a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -69,6 +69,9 @@ class Step(Record):
     ended_at: str | None = None
     extra: dict[str, Any] = Field(default_factory=dict)
 
+    def _follow(self, earlier: Sequence["Step"]) -> None:
+        """Share what it can with the steps before it."""
+
 
 class Trace(Record):
     """The record of one run: its steps, and the agent's answer.
@@ -114,7 +117,7 @@ class Trace(Record):
         """Append a step, number it, and set its `ended_at` if it has none."""
         step.step_id = len(self.steps) + 1
         step.ended_at = step.ended_at or timestamp()
-        self.steps.append(step)
+        append_step(self.steps, step)
 
     def collect(self, get: Callable[[Step], T | None]) -> list[T]:
         """Return what `get` gives for each step, without the Nones."""
@@ -123,3 +126,10 @@ class Trace(Record):
     def final(self, get: Callable[[Step], T | None]) -> T | None:
         """Return the last value of `collect(get)`, or None if there is none."""
         return next((value for step in reversed(self.steps) if (value := get(step)) is not None), None)
+
+
+def append_step(steps: list[Step], step: Step) -> None:
+    """Add a step as it is."""
+    if isinstance(step, Step):
+        step._follow(steps)  # noqa: SLF001
+    steps.append(step)

@@ -1,8 +1,11 @@
 """Agents' configurations, and the steps that they record."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BaseModel,
     ConfigDict,
@@ -21,8 +24,13 @@ __all__ = [
     "AgentConfig",
     "AgentStep",
     "Citation",
+    "ClaudeCLIConfig",
     "ClaudeConfig",
+    "CodexCLIConfig",
+    "CommandConfig",
+    "GatewayConfig",
     "GeminiConfig",
+    "MiniSweConfig",
     "OpenAIChatConfig",
     "OpenAIConfig",
     "Price",
@@ -35,6 +43,8 @@ __all__ = [
     "Usage",
 ]
 
+Config = TypeVar("Config", bound="AgentConfig")
+
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Model = Annotated[str, Field(min_length=1, validation_alias=AliasChoices("model", "checkpoint_name"))]
 
@@ -46,6 +56,21 @@ _NOT_PROVIDED = {
     "hosted_tools": "is not provided: every tool comes from the environment",
     "citations_enabled": "is not provided",
 }
+
+
+def _check_kwargs(kwargs: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(extra := kwargs.get("extra_body") or {}, dict):
+        raise ValueError("extra_body is a dict")
+    body = kwargs | extra
+    for key in ("messages", "model", "stream", "tools"):
+        if body.get(key):
+            raise ValueError(f"{key!r} is the agent's to set")
+    if body.get("n") not in (None, 1):
+        raise ValueError("a turn has one completion; for several rollouts, use group= in place of 'n'")
+    return kwargs
+
+
+_CompletionKwargs = Annotated[dict[str, Any], AfterValidator(_check_kwargs)]
 
 
 class AgentConfig(BaseModel):
@@ -89,44 +114,15 @@ class ScreenshotEncoding(BaseModel):
         return {"mime_type": given} if isinstance(given, str) else given
 
 
-class ToolAgentConfig(AgentConfig):
-    """The settings of every agent that drives a model, beside those of `AgentConfig`.
-
-    Attributes:
-        system_prompt: Text that goes before the task's prompt.
-        max_steps: The most turns that the model gets for each prompt, or -1 for no limit.
-        max_total_tokens: The run stops once its turns have used this many prompt and completion tokens.
-        stop_on: The kinds of faulty turn that end the run. Otherwise the model is told, and goes on.
-        native_tools: Whether to use the provider's own tools, where the model has them.
-        tool_timeout_seconds: The limit for one call of a tool, or None for none.
-        max_tool_result_chars: A longer result is cut to its start and its end.
-        max_tool_result_images: With more images than this in the results, the older half are dropped.
-        screenshot_size: Screenshots are shrunk to fit this width and height.
-        screenshot_encoding: Their file format.
-        api_key: The key, by default from the provider's usual variable.
-        base_url: The address of the model's server, by default from the provider's usual variable.
-        model_client: Your own client of the provider's SDK, in place of `api_key` and `base_url`. For
-            OpenAI's APIs, any object with the same async `create` will do.
-        max_retries: How often to repeat a request after a failure that may pass.
-        request_timeout_seconds: The limit for one request to the model.
-        price: The model's prices, in place of its list prices.
-    """
+class ModelConfig(AgentConfig):
+    """The settings that model agents and gateways share, which each of their classes describes."""
 
     model_config = ConfigDict(protected_namespaces=())
 
-    system_prompt: str | None = None
     max_steps: int = 10
     max_total_tokens: PositiveInt | None = None
-    stop_on: list[Literal["length", "malformed_tool_call"]] = Field(default_factory=list)
-    native_tools: bool = True
-    tool_timeout_seconds: _Seconds | None = 600
-    max_tool_result_chars: int = Field(default=30_000, ge=100)
-    max_tool_result_images: PositiveInt | None = 16
-    screenshot_size: tuple[PositiveInt, PositiveInt] = (1280, 800)
-    screenshot_encoding: ScreenshotEncoding = Field(default_factory=ScreenshotEncoding)
     api_key: str | None = Field(default=None, repr=False, coerce_numbers_to_str=True)
     base_url: str | None = None
-    model_client: Any = None
     max_retries: int = Field(default=8, ge=0)
     request_timeout_seconds: _Seconds = 1800
     price: Price | None = None
@@ -154,6 +150,40 @@ class ToolAgentConfig(AgentConfig):
         return url
 
 
+class ToolAgentConfig(ModelConfig):
+    """The settings of every agent that drives a model, beside those of `AgentConfig`.
+
+    Attributes:
+        system_prompt: Text that goes before the task's prompt.
+        max_steps: The most turns that the model gets for each prompt, or -1 for no limit.
+        max_total_tokens: The run stops once its turns have used this many prompt and completion tokens.
+        stop_on: The kinds of faulty turn that end the run. Otherwise the model is told, and goes on.
+        native_tools: Whether to use the provider's own tools, where the model has them.
+        tool_timeout_seconds: The limit for one call of a tool, or None for none.
+        max_tool_result_chars: A longer result is cut to its start and its end.
+        max_tool_result_images: With more images than this in the results, the older half are dropped.
+        screenshot_size: Screenshots are shrunk to fit this width and height.
+        screenshot_encoding: Their file format.
+        api_key: The key, by default from the provider's usual variable.
+        base_url: The address of the model's server, by default from the provider's usual variable.
+        model_client: Your own client of the provider's SDK, in place of `api_key` and `base_url`. For
+            OpenAI's APIs, any object with the same async `create` will do.
+        max_retries: How often to repeat a request after a failure that may pass.
+        request_timeout_seconds: The limit for one request to the model.
+        price: The model's prices, in place of its list prices.
+    """
+
+    system_prompt: str | None = None
+    stop_on: list[Literal["length", "malformed_tool_call"]] = Field(default_factory=list)
+    native_tools: bool = True
+    tool_timeout_seconds: _Seconds | None = 600
+    max_tool_result_chars: int = Field(default=30_000, ge=100)
+    max_tool_result_images: PositiveInt | None = 16
+    screenshot_size: tuple[PositiveInt, PositiveInt] = (1280, 800)
+    screenshot_encoding: ScreenshotEncoding = Field(default_factory=ScreenshotEncoding)
+    model_client: Any = None
+
+
 class OpenAIChatConfig(ToolAgentConfig):
     """The settings of `OpenAIChatAgent`, beside those of `ToolAgentConfig`.
 
@@ -167,22 +197,9 @@ class OpenAIChatConfig(ToolAgentConfig):
 
     model: _Model = "gpt-5.4-mini"
     model_name: str = "OpenAI Chat"
-    completion_kwargs: dict[str, Any] = Field(default_factory=dict)
+    completion_kwargs: _CompletionKwargs = Field(default_factory=dict)
     keep_think_tags: bool = False
     check_prompt_tokens: bool = True
-
-    @field_validator("completion_kwargs")
-    @classmethod
-    def _check_kwargs(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(extra := kwargs.get("extra_body") or {}, dict):
-            raise ValueError("extra_body is a dict")
-        body = kwargs | extra
-        for key in ("messages", "model", "stream", "tools"):
-            if body.get(key):
-                raise ValueError(f"{key!r} is the agent's to set")
-        if body.get("n") not in (None, 1):
-            raise ValueError("a turn has one completion; for several rollouts, use group= in place of 'n'")
-        return kwargs
 
 
 class OpenAIConfig(ToolAgentConfig):
@@ -239,6 +256,121 @@ class GeminiConfig(ToolAgentConfig):
     thinking_level: Literal["minimal", "low", "medium", "high"] | None = None
     include_thoughts: bool = True
     excluded_predefined_functions: list[str] = Field(default_factory=list)
+
+
+class GatewayConfig(ModelConfig):
+    """The settings of an agent that calls its model through a gateway, beside those of `AgentConfig`.
+
+    Attributes:
+        model: The model that answers every call, whichever one the harness names.
+        api: The one API to ask the model's server by. By default that is the harness's own for a provider's
+            model, and Chat Completions for any other.
+        completion_kwargs: Fields for every request of Chat Completions, over the harness's own.
+        max_steps: The most calls that the harness may make for each prompt, or -1 for no limit.
+        max_total_tokens: It is stopped once its calls have used this many prompt and completion tokens.
+        api_key: The real key, by default from the variable of the model's provider.
+        base_url: The address of the model's server, by default from the variable of its provider.
+        max_retries: How often to repeat a request after a failure that may pass.
+        request_timeout_seconds: The limit for one request to the model.
+        price: The model's prices, in place of its list prices.
+    """
+
+    model: _Model
+    model_name: str = "Gateway"
+    api: Literal["chat", "responses", "messages"] | None = None
+    completion_kwargs: _CompletionKwargs = Field(default_factory=dict)
+    max_steps: int = -1
+
+
+class HarnessConfig(GatewayConfig):
+    """The settings of every harness that runs in the sandbox, which `CommandConfig` describes."""
+
+    system_prompt: str | None = None
+    env: dict[str, str] = Field(default_factory=dict, repr=False)
+    shell: str | None = None
+
+
+class CommandConfig(HarnessConfig):
+    """The settings of `CommandAgent`, beside those of `GatewayConfig`.
+
+    Attributes:
+        command: A line of shell, which reads the prompt and prints the answer.
+        files: Files and folders of the host's, which it finds in the folder `$HUD_HARNESS`.
+        system_prompt: Text that goes before the task's prompt.
+        env: More variables for it.
+        shell: The name of the shell to run it in, by default the environment's first.
+    """
+
+    model_name: str = "Command"
+    command: str = Field(min_length=1)
+    files: list[Path] = Field(default_factory=list)
+
+
+class ProgramConfig(HarnessConfig):
+    """The settings of every harness that we know by name. `CommandConfig` describes the others.
+
+    Attributes:
+        program: Where the program is, if not in its package or on the PATH.
+        installed: Whether the sandbox has the program, so that nothing is copied. `program` is then there.
+        args: More arguments for it.
+    """
+
+    program: str | None = None
+    installed: bool = False
+    args: list[str] = Field(default_factory=list)
+
+
+class ClaudeCLIConfig(ProgramConfig):
+    """The settings of `ClaudeCLIAgent`, beside those of `ProgramConfig`. They are as in Claude Code."""
+
+    model: _Model = "claude-sonnet-5"
+    model_name: str = "Claude CLI"
+    permission_mode: str = "bypassPermissions"
+    allowed_tools: list[str] = Field(default_factory=list)
+    reasoning_effort: str | None = None
+
+
+class CodexCLIConfig(ProgramConfig):
+    """The settings of `CodexCLIAgent`, beside those of `ProgramConfig`. They are as in Codex.
+
+    Attributes:
+        sandbox: Codex's own sandbox. By default it has none, since most containers don't let it start one.
+    """
+
+    model: _Model = "gpt-5.6-sol"
+    model_name: str = "Codex CLI"
+    sandbox: Literal["read-only", "workspace-write", "danger-full-access"] = "danger-full-access"
+    reasoning_effort: str | None = None
+
+
+class MiniSweConfig(ProgramConfig):
+    """The settings of `MiniSweAgent`, as in `ProgramConfig`. Its `program` is a Python that has it."""
+
+    model_name: str = "mini-swe-agent"
+
+
+def config_of(agent: object, kind: type[Config], config: Config | None, fields: dict[str, Any]) -> Config:
+    """Make an agent's config from one that it was given, its fields as keywords, or both."""
+    if config is not None and not isinstance(config, kind):
+        raise TypeError(
+            f"{type(agent).__name__} takes a {kind.__name__} or its fields as keywords, "
+            f"not a {type(config).__name__}"
+        )
+    if config is None:
+        return kind(**fields)
+    return type(config)(**{**dict(config), **fields}) if fields else config
+
+
+def config_for_row(config: Config, overrides: Mapping[str, Any] | None, fixed: Collection[str]) -> Config:
+    """Lay a row's `agent_config` over a config, but for the `fixed` fields. A misfit raises `ValueError`."""
+    if not overrides:
+        return config
+    for key in overrides.keys() & fixed:
+        raise ValueError(f"{key} is set on the agent, not in a row")
+    try:
+        return type(config).model_validate({**dict(config), **overrides})
+    except ValidationError as error:
+        raise ValueError(problem_in(error)) from None
 
 
 def problem_in(error: ValidationError) -> str:

@@ -29,6 +29,11 @@ class ClientNetwork:
 
         self._config = with_network_of(config, self._runtime.config) if config else self._runtime.config
 
+    @property
+    def agents_rule(self) -> object:
+        """The row's or the runtime's rule for the agent, or None if that is left to the environment."""
+        return self._config.network if self._config else None
+
     def stay_in_grading(self) -> None:
         """Note that the next task is a verifier's, which has no agent."""
         self._first_phase = "grading"

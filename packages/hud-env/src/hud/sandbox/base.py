@@ -48,6 +48,14 @@ class ProcessResult:
     truncated: bool = False
 
 
+@dataclass(frozen=True)
+class Listener:
+    """A port in a sandbox. `accept` gives its next connection, which doesn't block, or raises `OSError`."""
+
+    port: int
+    accept: Callable[[], Awaitable[socket.socket]]
+
+
 class Process(ABC):
     """One command that runs in a sandbox. Whoever started it closes it."""
 
@@ -160,6 +168,14 @@ class Sandbox(ABC):
 
         Raises:
             OSError: Nothing listens there.
+        """
+
+    @abstractmethod
+    def listen(self, port: int = 0) -> AbstractAsyncContextManager[Listener]:
+        """Listen on a port of its loopback for a block, for a server outside. With 0 it is a free one.
+
+        Raises:
+            OSError: The port is taken.
         """
 
     @abstractmethod

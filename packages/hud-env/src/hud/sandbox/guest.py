@@ -13,13 +13,14 @@ from typing import Literal
 from hud._async.tasks import uninterrupted
 from hud._process import Program
 from hud.protocol.errors import DaemonError
-from hud.sandbox.base import CANNOT_RUN, NotRunError, Process, Sandbox, terminal_size
+from hud.sandbox.base import CANNOT_RUN, Listener, NotRunError, Process, Sandbox, terminal_size
 from hud.sandbox.guest_process import CHUNK_BYTES, GuestProcess
 from hud.sandbox.guest_program import GuestProgram
 from hud.sandbox.wire import Field, RefusedError, encode, receive_lines
 
 # The guest reads no longer request, and Linux would run no longer command.
 _MOST_REQUEST_BYTES = 4 * 1024 * 1024
+_PARTING_SECONDS = 5
 _MOST_NUMBER = 2**32 - 1
 
 
@@ -96,6 +97,19 @@ class GuestSandbox(Sandbox):
 
     async def dial(self, address: int | str) -> socket.socket:
         return await self._open("dial" if isinstance(address, int) else "dial-abstract", address)
+
+    @asynccontextmanager
+    async def listen(self, port: int = 0) -> AsyncIterator[Listener]:
+        port = int((await self.ask("listen", port))[0])
+        try:
+            yield Listener(port, lambda: self.connect("accept", port))
+        finally:
+            await uninterrupted(self._stop_listening(port))
+
+    async def _stop_listening(self, port: int) -> None:
+        with suppress(OSError):  # A sandbox that has gone is reported by whatever needs it.
+            async with asyncio.timeout(_PARTING_SECONDS):
+                (await self.connect("unlisten", port)).close()
 
     async def settle(self, seconds: float = 5) -> bool:
         milliseconds = round(min(max(seconds * 1000, 0), _MOST_NUMBER))

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,9 +17,10 @@ from hud.agents.loop.conversation import Turn
 from hud.agents.loop.failures import ContextFull, MalformedCallError, RunEnded, TransientError
 from hud.agents.loop.tool_agent import Ask, Config, Request, ToolAgent
 from hud.agents.prices import cost_of
-from hud.agents.run import live_state
+from hud.agents.run import Run, live_state
 from hud.agents.steps import AgentStep, Usage
 from hud.agents.trace import timestamp
+from hud.agents.types import ModelConfig
 from hud.protocol.errors import Failure, InfrastructureError, UnusableAgentError
 
 _priced: set[tuple[str, str]] = set()
@@ -79,16 +80,7 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
 
     def _key(self) -> str:
         """Find the API key. It is read each time and never kept, so that no copy of the agent holds it."""
-        keys = (self.config.api_key, *map(os.environ.get, self._KEY_VARIABLES))
-        key = next((key.strip() for key in keys if key and key.strip()), None) or self._key_by_default()
-        if key is None:
-            variables = " or ".join(self._KEY_VARIABLES)
-            raise UnusableAgentError(
-                f"{type(self).__name__} has no API key: set {variables}, or give api_key"
-            )
-        if not (key.isascii() and key.isprintable()):  # The HTTP library's own error would quote it.
-            raise UnusableAgentError(f"the API key of {type(self).__name__} has characters that no key has")
-        return key
+        return find_key(type(self).__name__, self.config.api_key, self._KEY_VARIABLES, self._key_by_default())
 
     def _key_by_default(self) -> str | None:
         return None
@@ -103,26 +95,14 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
 
     async def _ask(self, client: Client, request: Request[Config]) -> Turn:
         config, address, failures = request.config, self._address(client), list[str]()
-        if (address, config.model) not in _priced:
-            # The first look-up loads the list of prices, which would hold up every other rollout.
-            with live_state(request.run).off_the_clock():
-                await asyncio.to_thread(
-                    cost_of, Usage(prompt_tokens=1, completion_tokens=1), config.model, address
-                )
-            _priced.add((address, config.model))
+        await load_prices(request.run, config.model, address)
         # The agent holds it too, so that a pause outlasts the run that met the limit.
         backoff = self._backoff = Backoff.of(address, config.model)
         attempt = partial(self._attempt, client, request)
         turn = await backoff.retry(
             attempt, config.max_retries, live_state(request.run).off_the_clock, failures.append
         )
-        step = turn.step
-        step.model = step.model or config.model
-        step.usage = step.usage or Usage()
-        step.usage.llm_call_count = 1
-        step.usage.cost_usd = cost_of(step.usage, step.model, address, config.price)
-        if failures:
-            step.extra["retries"] = failures
+        complete(turn.step, config, address, failures)
         return turn
 
     async def _attempt(self, client: Client, request: Request[Config]) -> Turn:
@@ -160,6 +140,35 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
             ) from None
         turn.step.started_at = started_at
         return turn
+
+
+def find_key(agent: str, given: str | None, variables: Sequence[str], default: str | None) -> str:
+    """Give the first API key that is set, or raise `UnusableAgentError`."""
+    keys = (given, *map(os.environ.get, variables))
+    key = next((key.strip() for key in keys if key and key.strip()), default)
+    if key is None:
+        raise UnusableAgentError(f"{agent} has no API key: set {' or '.join(variables)}, or give api_key")
+    if not (key.isascii() and key.isprintable()):  # The HTTP library's own error would quote it.
+        raise UnusableAgentError(f"the API key of {agent} has characters that no key has")
+    return key
+
+
+async def load_prices(run: Run, model: str, address: str) -> None:
+    """Make the first look-up of a model's price in a thread, since it would hold up every other rollout."""
+    if (address, model) not in _priced:
+        with live_state(run).off_the_clock():
+            await asyncio.to_thread(cost_of, Usage(prompt_tokens=1, completion_tokens=1), model, address)
+        _priced.add((address, model))
+
+
+def complete(step: AgentStep, config: ModelConfig, address: str, failures: list[str]) -> None:
+    """Give a turn its model, its cost, and the failures that came before it."""
+    step.model = step.model or config.model
+    step.usage = step.usage or Usage()
+    step.usage.llm_call_count = 1
+    step.usage.cost_usd = cost_of(step.usage, step.model, address, config.price)
+    if failures:
+        step.extra["retries"] = failures
 
 
 @contextmanager

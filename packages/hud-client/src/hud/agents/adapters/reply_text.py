@@ -45,11 +45,11 @@ _UNPARSED = (
 def sort_out_text(step: AgentStep, tools: Sequence[dict[str, Any]], *, keep_think_tags: bool) -> None:
     """Do what the server's parsers have not: take a turn's thoughts out of its text, and notice a call."""
     if not keep_think_tags:
-        _separate_thoughts(step)
+        separate_thoughts(step)
     _flag_unparsed_call(step, tools)
 
 
-def _separate_thoughts(step: AgentStep) -> None:
+def separate_thoughts(step: AgentStep) -> None:
     """Move the thoughts that begin a turn's content to its reasoning, unless the server has given that."""
     if step.reasoning or not step.content:
         return

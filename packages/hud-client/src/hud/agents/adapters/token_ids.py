@@ -1,11 +1,10 @@
 """A turn's token ids and log-probabilities, as the model's server gives them. Nothing is tokenised here."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-import openai
-
-from hud.agents.loop.failures import broken_connection
-from hud.agents.steps import Sample
+from hud._advice import warn_once
+from hud.agents.steps import AgentStep, Sample
 
 
 def sample_in(reply: dict[str, Any]) -> Sample | None:
@@ -35,28 +34,27 @@ def sample_in(reply: dict[str, Any]) -> Sample | None:
     )
 
 
-async def add_prompt_ids(client: openai.AsyncOpenAI, body: dict[str, Any], reply: dict[str, Any]) -> None:
+def check_has_ids(step: AgentStep) -> None:
+    """Warn if a turn lacks the token ids that were asked for."""
+    if not (step.sample and step.sample.prompt_token_ids and step.sample.output_token_ids):
+        warn_once("return_token_ids is set, but the model's server gave none, or not all, for some turns")
+
+
+async def add_prompt_ids(
+    post: Callable[[str, dict[str, Any]], Awaitable[Any]], body: dict[str, Any], reply: dict[str, Any]
+) -> None:
     """Add the prompt's token ids to a reply from llama.cpp, by asking it to render and tokenise the prompt.
 
-    They are kept only if they are as many as it says that it read.
+    They are kept only if they are as many as it says that it read. `post` takes a path from the server's
+    root, and gives None if that is refused, since a proxy may pass on only completions.
     """
     if reply.get("prompt_token_ids") or not any("id" in token for token in _tokens(reply)):
         return
-    root = str(client.base_url).rstrip("/").removesuffix("/v1")
-    try:
-        text: Any = await client.post(f"{root}/apply-template", body=body, cast_to=object)
-        asked = {
-            "model": body["model"],
-            "content": text["prompt"],
-            "add_special": True,
-            "parse_special": True,
-        }
-        ids: Any = await client.post(f"{root}/tokenize", body=asked, cast_to=object)
-    except openai.APIConnectionError as error:
-        raise broken_connection(error) from error
-    except openai.APIStatusError:  # A gateway may pass on nothing but completions.
+    if not (text := await post("/apply-template", body)):
         return
-    if len(ids["tokens"]) == (reply.get("usage") or {}).get("prompt_tokens"):
+    asked = {"model": body["model"], "content": text["prompt"], "add_special": True, "parse_special": True}
+    ids = await post("/tokenize", asked)
+    if ids and len(ids["tokens"]) == (reply.get("usage") or {}).get("prompt_tokens"):
         reply["prompt_token_ids"] = ids["tokens"]
 
 

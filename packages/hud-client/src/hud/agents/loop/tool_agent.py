@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
-from pydantic import ValidationError
-
 from hud._async.tasks import uninterrupted
 from hud.agents.base import Agent
 from hud.agents.loop.conversation import Conversation, Turn
@@ -21,7 +19,7 @@ from hud.agents.prompt import PromptMessage, TextContent, messages_of
 from hud.agents.run import Run, live_state
 from hud.agents.tools.toolbox import NativeTools, Toolbox
 from hud.agents.trace import Step
-from hud.agents.types import ToolAgentConfig, problem_in
+from hud.agents.types import ToolAgentConfig, config_for_row, config_of
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.protocol.errors import Failure, InfrastructureError, UnusableAgentError
 
@@ -60,13 +58,7 @@ class ToolAgent(Agent, Generic[Config]):
 
     def __init__(self, config: Config | None = None, **fields: Any) -> None:
         """Take a config, its fields as keywords, or both."""
-        if config is not None and not isinstance(config, self.config_cls):
-            raise TypeError(
-                f"{type(self).__name__} takes a {self.config_cls.__name__} or its fields as keywords, "
-                f"not a {type(config).__name__}"
-            )
-        kind = self.config_cls if config is None else type(config)
-        super().__init__(kind(**{**dict(config or ()), **fields}) if fields or config is None else config)
+        super().__init__(config_of(self, self.config_cls, config, fields))
 
     async def __call__(self, run: Run) -> None:
         try:
@@ -89,14 +81,7 @@ class ToolAgent(Agent, Generic[Config]):
 
     def _config_for(self, overrides: Mapping[str, Any] | None) -> Config:
         """Return the config with a row's `agent_config` on top. One that doesn't fit raises `ValueError`."""
-        if not overrides:
-            return self.config
-        for key in overrides.keys() & _NOT_FOR_ROWS:
-            raise ValueError(f"{key} is set on the agent, not in a row")
-        try:
-            return type(self.config).model_validate({**dict(self.config), **overrides})
-        except ValidationError as error:
-            raise ValueError(problem_in(error)) from None
+        return config_for_row(self.config, overrides, _NOT_FOR_ROWS)
 
     async def _play(self, run: Run) -> None:
         config, live = self._config_for(run.agent_config), live_state(run)

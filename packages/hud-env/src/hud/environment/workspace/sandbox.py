@@ -23,7 +23,7 @@ from hud.environment.workspace.standalone import standalone_argv
 from hud.protocol.errors import DaemonError
 from hud.protocol.network import PUBLIC, NetworkPhase, Refusal, Rule
 from hud.sandbox import bubblewrap
-from hud.sandbox.base import NotRunError, Process, Sandbox
+from hud.sandbox.base import Listener, NotRunError, Process, Sandbox
 from hud.sandbox.cgroups import Cgroup
 from hud.sandbox.host import HostSandbox, host_sandbox
 from hud.sandbox.local import INIT, PATH, LocalSandbox, Plan, UnsupportedHostError, local_sandbox
@@ -194,6 +194,11 @@ class WorkspaceSandbox(Sandbox):
 
     async def dial(self, address: int | str) -> socket.socket:
         return await (await self._current()).dial(address)
+
+    @asynccontextmanager
+    async def listen(self, port: int = 0) -> AsyncIterator[Listener]:
+        async with (await self._current()).listen(port) as listener:
+            yield listener
 
     async def settle(self, seconds: float = 5) -> bool:
         return await (await self._current()).settle(seconds)

@@ -1,4 +1,4 @@
-"""An SSH server for one sandbox and one key. It forwards no ports, agents or displays."""
+"""An SSH server for one sandbox and one key. It forwards only ports of the sandbox to the client."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -9,9 +9,12 @@ from typing import Literal
 import asyncssh
 
 from hud._async.tasks import cancel_and_join, uninterrupted
+from hud.environment.workspace.ssh_forward import Forward
 from hud.environment.workspace.ssh_session import Session
 from hud.protocol.capability import Capability
 from hud.sandbox.base import Sandbox
+
+_MOST_FORWARDS = 64
 
 
 @dataclass
@@ -95,6 +98,7 @@ class _Connection(asyncssh.SSHServer):
     def __init__(self, service: _Service) -> None:
         self._service = service
         self._is_prepared = False
+        self._forwards: set[asyncio.Task[None]] = set()
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
@@ -104,6 +108,8 @@ class _Connection(asyncssh.SSHServer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._service.connections.discard(self._connection)
+        for task in self._forwards:
+            task.cancel()
 
     def public_key_auth_supported(self) -> bool:
         return True
@@ -116,6 +122,15 @@ class _Connection(asyncssh.SSHServer):
             await service.on_login()
             self._is_prepared = True
         return True
+
+    async def server_requested(self, listen_host: str, listen_port: int) -> asyncssh.SSHListener | bool:
+        if listen_host not in ("127.0.0.1", "localhost") or len(self._forwards) >= _MOST_FORWARDS:
+            return False
+        forward = Forward(self._service.sandbox, self._connection, listen_host, listen_port)
+        for tasks in (self._service.sessions, self._forwards):
+            tasks.add(forward.task)
+            forward.task.add_done_callback(tasks.discard)
+        return await forward.is_listening() and forward
 
     def session_requested(self) -> Session:
         service = self._service

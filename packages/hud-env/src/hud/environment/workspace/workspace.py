@@ -32,6 +32,7 @@ from hud.environment.workspace.settings import (
 from hud.environment.workspace.ssh_server import serving_ssh
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError, KnownFaultError
+from hud.protocol.network import PUBLIC
 from hud.sandbox import bubblewrap
 from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, ProcessResult
 from hud.sandbox.cgroups import new_cgroup
@@ -352,6 +353,7 @@ class Workspace:
             )
             capability = await stack.enter_async_context(serving)
             capability.params["is_disposable"] = folders.is_disposable
+            capability.params["has_public_network"] = settings.network == PUBLIC
             stack.enter_context(reached_at(capability.url, sandbox))
             self._live = sandbox, capability, limits
             self._savable[settings.name] = SavableWorkspace(settings, folders, sandbox, began)

@@ -18,7 +18,7 @@ from hud._async.tasks import cancel_and_join, uninterrupted
 from hud._process import Program, supervised
 from hud._process.tree import send_signal
 from hud.protocol.errors import DaemonError
-from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, NotRunError, Process, Sandbox, terminal_size
+from hud.sandbox.base import CANNOT_RUN, NOT_FOUND, Listener, NotRunError, Process, Sandbox, terminal_size
 from hud.sandbox.local import PATH, Plan
 from hud.sandbox.portable.process import ChildProcess
 from hud.sandbox.usage import tree_of
@@ -112,6 +112,15 @@ class PortableSandbox(Sandbox):
             await asyncio.get_running_loop().sock_connect(line, f"\0{address}")
             closed_on_failure.pop_all()
             return line
+
+    @asynccontextmanager
+    async def listen(self, port: int = 0) -> AsyncIterator[Listener]:
+        async def accept() -> socket.socket:
+            return (await asyncio.get_running_loop().sock_accept(server))[0]
+
+        with socket.create_server(("127.0.0.1", port)) as server:
+            server.setblocking(False)
+            yield Listener(server.getsockname()[1], accept)
 
     async def settle(self, seconds: float = 5) -> bool:
         # Without /proc there is no cheap way to see whether they are busy.

@@ -1,7 +1,7 @@
 """The rewards by which the runs of a group are ranked for training."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from hud.agents.record import failed_after_agent
@@ -32,5 +32,10 @@ def ranked_groups(
             groups[run.slug, run.group_id][index] = reward
     if failed == "lowest":
         for key in failures.keys() & groups.keys():
-            groups[key] |= dict.fromkeys(failures[key], min(0.0, *groups[key].values()))
+            groups[key] |= dict.fromkeys(failures[key], lowest_of(groups[key].values()))
     return dict(groups)
+
+
+def lowest_of(rewards: Iterable[float]) -> float:
+    """Give what a run that failed after the agent counts with, beside these rewards of its group."""
+    return min(0.0, *rewards)

@@ -10,7 +10,9 @@ from hud.protocol.capability import Capability
 
 
 @asynccontextmanager
-async def serving_shell(container: AttachedContainer, path: str | None) -> AsyncIterator[Capability | None]:
+async def serving_shell(
+    container: AttachedContainer, path: str | None, *, has_public_network: bool
+) -> AsyncIterator[Capability | None]:
     """Serve the shell at `path` over SSH, or give None for an image that has none."""
     if not path:
         yield None
@@ -19,4 +21,5 @@ async def serving_shell(container: AttachedContainer, path: str | None) -> Async
         container, "shell", "agent", shell=(name := PurePosixPath(path).name)
     ) as capability:
         capability.params.update(shell=name, isolation="container", is_disposable=True)
+        capability.params["has_public_network"] = has_public_network
         yield capability

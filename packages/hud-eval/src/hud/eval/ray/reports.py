@@ -18,7 +18,7 @@ from hud._secrets import Secrets
 from hud.agents.outcome import Phase
 from hud.agents.record import Data, detail_of, outcome_of, restore_detail, restore_outcome
 from hud.agents.run import Run, live_state
-from hud.agents.trace import Step
+from hud.agents.trace import Step, append_step
 from hud.eval.store.steps import build_step, type_name
 from hud.eval.store.values import Encoder, decode
 
@@ -64,7 +64,11 @@ class RunMirror:
         del steps[report.length :]
         for index, value in report.steps.items():
             step = _load(value, classes)
-            steps[index : index + 1] = [step if isinstance(step, Step) else build_step(value[1], step)]
+            step = step if isinstance(step, Step) else build_step(value[1], step)
+            if index < len(steps):
+                steps[index] = step
+            else:
+                append_step(steps, step)
 
 
 class Reporter:

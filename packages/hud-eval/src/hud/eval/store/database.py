@@ -14,7 +14,7 @@ from hud.eval.store.lock import was_run_here
 from hud.eval.store.network import network_type
 
 FILE = "job.db"
-FORMAT = 1
+FORMAT = 2
 
 Row = tuple[object, ...]
 
@@ -23,7 +23,7 @@ _BUSY_SECONDS = 30
 _MOST_ROWS = 64
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 CREATE TABLE job (id TEXT NOT NULL, name TEXT NOT NULL, group_size INTEGER NOT NULL);
 CREATE TABLE batches (
     id INTEGER PRIMARY KEY, first_slot INTEGER NOT NULL, slots INTEGER NOT NULL, group_size INTEGER NOT NULL
@@ -70,6 +70,12 @@ def create_tables(db: sqlite3.Connection) -> None:
     # `executescript` would commit, and a job must come into being whole or not at all.
     for statement in _SCHEMA.split(";"):
         db.execute(statement)
+
+
+def require_latest_format(db: sqlite3.Connection) -> None:
+    """Have earlier releases refuse the job. Until it holds what they would misread, they can open it."""
+    if db.execute("PRAGMA user_version").fetchone() != (FORMAT,):
+        db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
 def insert(db: sqlite3.Connection, table: str, rows: list[Row], clause: str = "") -> None:

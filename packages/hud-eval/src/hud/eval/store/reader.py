@@ -16,7 +16,7 @@ from hud.eval.store.database import snapshot
 from hud.eval.store.errors import StoreError
 from hud.eval.store.lock import is_locked
 from hud.eval.store.settings import Settings, agent_label
-from hud.eval.store.steps import make_lazy, read_steps
+from hud.eval.store.steps import make_lazy, plain_steps, read_steps
 from hud.eval.store.values import decode
 
 Status: TypeAlias = Literal["running", "completed", "interrupted", "stopped"]
@@ -192,10 +192,7 @@ class Reader:
                 if error := getattr(run, name):  # An older release did not store all that it has.
                     record[name] = {"after_agent": error.after_agent} | record[name]
             if steps:
-                rows = self._db.execute(
-                    "SELECT step FROM steps WHERE attempt = ? ORDER BY number", (run.attempt_id,)
-                )
-                record["steps"] = [self._decode(text) for (text,) in rows]
+                record["steps"] = list(plain_steps(self._db, self._folder, run.attempt_id))
             return record
 
     def _select(self, where: str, *values: object) -> Iterator[StoredRun]:

@@ -5,7 +5,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,13 @@ from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
 from hud.eval.scheduling.scheduler import Recorder, Slot
 from hud.eval.store.batches import note_image
-from hud.eval.store.database import Row, insert, snapshot
+from hud.eval.store.database import Row, insert, require_latest_format, snapshot
 from hud.eval.store.images import note_made_image
+from hud.eval.store.prompts import Prompts
 from hud.eval.store.saved_files import store_pack
 from hud.eval.store.sources import SourceWatch
-from hud.eval.store.steps import build_step, make_lazy, read_steps, type_name
-from hud.eval.store.values import Encoder, decode, simplified
+from hud.eval.store.steps import make_lazy, read_steps, stored_step, type_name
+from hud.eval.store.values import Encoder, decode
 from hud.eval.store.writer import Writer
 from hud.sandbox.saving.pack import Pack
 
@@ -47,6 +48,7 @@ class _Entry:
     id: int | None = None
     steps: int = 0
     is_exact: bool = False
+    prompts: Prompts = field(default_factory=Prompts)
 
 
 class StoreRecorder(Recorder):
@@ -134,10 +136,12 @@ class StoreRecorder(Recorder):
                 entry.id = last_id = last_id + 1
             elif state != "running":  # An agent may have changed a step since it was recorded.
                 db.execute("DELETE FROM steps WHERE attempt = ?", (entry.id,))
-                entry.steps = 0
+                entry.steps, entry.prompts = 0, Prompts()
             encoder = Encoder(Secrets(_secrets_of(entry.attempt), self._secrets), self._writer.folder)
             attempts.append(self._attempt_row(entry, state, encoder))
             steps += self._step_rows(entry, state, encoder)
+        if any(entry.prompts.has_prefixes for entry in states):
+            require_latest_format(db)
         insert(db, "attempts", attempts, _UPDATE_IF_THERE)
         insert(db, "steps", steps)
 
@@ -158,16 +162,17 @@ class StoreRecorder(Recorder):
         run = entry.attempt.run
         entry.is_exact = state != "running"
         for step in run.trace.steps[entry.steps :]:
-            name, text = type_name(type(step)), encoder.encode(simplified(step))
-            entry.is_exact = entry.is_exact and self._reads_back(step, name, text, run.task_id)
             entry.steps += 1
+            name, text = type_name(type(step)), encoder.encode(entry.prompts.fields_of(step, entry.steps))
+            entry.is_exact = entry.is_exact and self._reads_back(step, name, text, entry)
             yield entry.id, entry.steps, name, text
 
-    def _reads_back(self, step: Step, name: str | None, text: str, task_id: str) -> bool:
+    def _reads_back(self, step: Step, name: str | None, text: str, entry: _Entry) -> bool:
+        task_id = entry.attempt.run.task_id
         with suppress(Exception):  # Comparing arrays raises.
             if name is None and not step.extra and (not step.task_call or step.task_call.name == task_id):
                 return "[redacted:" not in text  # The rest is typed, or has crossed the wire as JSON.
-            return step == build_step(name, decode(text, self._writer.folder))
+            return step == stored_step(name, decode(text, self._writer.folder), entry.steps, entry.prompts)
         return False
 
 

@@ -7,9 +7,12 @@ from typing import Any
 
 from pydantic import ConfigDict
 
+from hud.agents.steps import AgentStep
 from hud.agents.trace import Step, Trace
+from hud.eval.store.prompts import Prompts
 from hud.eval.store.values import decode
 
+_STEPS = "SELECT number, type, step FROM steps WHERE attempt = ? ORDER BY number"
 _AT_HAND = frozenset({"content", "status", "stop_reason", "trace_id", "is_error", "is_truncated"})
 
 
@@ -40,8 +43,30 @@ def build_step(name: str | None, fields: Any) -> Step:
 
 
 def read_steps(db: sqlite3.Connection, folder: Path, attempt: int) -> list[Step]:
-    rows = db.execute("SELECT type, step FROM steps WHERE attempt = ? ORDER BY number", (attempt,))
-    return [build_step(name, decode(text, folder)) for name, text in rows]
+    rows = db.execute(_STEPS, (attempt,))
+    prompts = Prompts()
+    return [stored_step(name, decode(text, folder), number, prompts) for number, name, text in rows]
+
+
+def stored_step(name: str | None, fields: Any, number: int, prompts: Prompts) -> Step:
+    """Do as `build_step` does, for a step whose prompt may begin as an earlier one's."""
+    prompt, step = prompts.take(fields, number), build_step(name, fields)
+    if prompt is not None:
+        if isinstance(step, AgentStep) and step.sample:
+            vars(step.sample)["prompt_token_ids"] = prompt
+        else:
+            fields["sample"]["prompt_token_ids"] = list(prompt)
+            return build_step(name, fields)
+    return step
+
+
+def plain_steps(db: sqlite3.Connection, folder: Path, attempt: int) -> Iterator[Any]:
+    """Yield an attempt's steps as plain data, but with a `SharedPrompt` for each long prompt."""
+    prompts = Prompts()
+    for number, _, text in db.execute(_STEPS, (attempt,)):
+        if (prompt := prompts.take(fields := decode(text, folder), number)) is not None:
+            fields["sample"]["prompt_token_ids"] = prompt
+        yield fields
 
 
 def make_lazy(trace: Trace, load: Callable[[], dict[str, Any]]) -> None:

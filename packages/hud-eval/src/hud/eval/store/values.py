@@ -16,6 +16,7 @@ from pydantic_core import from_json, to_jsonable_python
 
 from hud._advice import warn_once
 from hud._secrets import Secrets
+from hud.agents.shared_prompt import SharedPrompt
 from hud.eval.store.blobs import blob_path, write_blob
 
 _TAG = "$hud"
@@ -107,6 +108,8 @@ def simplified(value: Any) -> Any:
                 return value.model_dump(warnings=False)
             except Exception:
                 return dict(value)
+        if isinstance(value, SharedPrompt):
+            return list(value)
         if isinstance(value, Mapping):
             return dict(value)
         if is_dataclass(value) and not isinstance(value, type):

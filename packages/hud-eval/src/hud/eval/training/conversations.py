@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from hud.agents.loop.conversation import INTERRUPTED, as_follow_up
 from hud.agents.prompt import PromptMessage, TextContent
 from hud.agents.run import Run
-from hud.agents.steps import AgentStep, ToolCall, ToolResult, ToolStep
+from hud.agents.steps import FORKS_FROM, THREAD, AgentStep, ToolCall, ToolResult, ToolStep
 from hud.agents.trace import Step
 from hud.eval.training.steps import steps_of
 
@@ -17,19 +17,30 @@ from hud.eval.training.steps import steps_of
 def conversations_of(run: Run, started_by: Container[str] = ("user", "system")) -> list[list[Step]]:
     """Split a run's steps into its conversations, without the prompts that a wrapper replaced.
 
-    A `user` step starts one for a fresh turn, and a `system` step when a model agent is called anew.
+    A `user` step starts one for a fresh turn, and a `system` step when a model agent is called anew. A
+    harness's may take turns, and fork: a fork begins with the steps that it has in common with another.
     """
     parts: list[list[Step]] = [[]]
+    numbered: dict[int, list[Step]] = {}
     for step in steps_of(run):
         if step.source in started_by and step.extra.get("starts_conversation"):
             parts.append([])
         steps = parts[-1]
+        if "system" in started_by and isinstance(number := step.extra.get(THREAD), int):
+            if number not in numbered and (fork := step.extra.get(FORKS_FROM)):
+                parts.append(_up_to(fork, parts))
+            steps = numbered.setdefault(number, parts[-1])
         if step.source == "user" and step.extra.get("replaces_prompt"):
             prompts = [at for at, earlier in enumerate(steps) if earlier.source == "user"]
             if prompts:
                 del steps[prompts[-1]]
         steps.append(step)
     return parts
+
+
+def _up_to(step_id: int, parts: list[list[Step]]) -> list[Step]:
+    ends = ((steps, at) for steps in parts for at, it in enumerate(steps, 1) if it.step_id == step_id)
+    return next((steps[:at] for steps, at in ends), [])
 
 
 def spelled_out_conversations(run: Run) -> Iterator[list[Step]]:

@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 from hud._advice import warn_once
 from hud.agents.record import failed_after_agent, inherited_steps
 from hud.agents.run import Run
+from hud.agents.shared_prompt import SharedPrompt
 from hud.agents.steps import AgentStep, Sample
 from hud.agents.trace import Step
 from hud.eval.analysis.ranking import Failed
 from hud.eval.training.conversations import conversations_of
 from hud.eval.training.groups import listed, standings
 from hud.eval.training.steps import steps_of
+
+_Prompt = list[int] | SharedPrompt
+# A turn that goes on from an older sample than these begins its own.
+_MOST_OPEN = 64
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,9 @@ def token_samples(
 ) -> list[TokenSample]:
     """Return the token sequences to train on, from each run that has an advantage.
 
-    A run is one sample for as long as each turn's prompt extends the last turn's prompt and completion, and
-    a fresh `Turn` always begins another. Turns without token ids are left out, with a warning. The arguments
+    A turn joins the sample whose tokens its prompt begins with, and otherwise begins one, as a fresh `Turn`
+    always does. So a harness's retries, sub-agents and summaries each get their own.
+    Turns without token ids are left out, with a warning. The arguments
     and errors are those of `advantages`, so pass whole groups.
     """
     runs = listed(runs)
@@ -74,14 +80,7 @@ def token_samples(
     for run, standing in zip(runs, found, strict=True):
         if standing is None:
             continue
-        turns = turns_of(run)
-        if not all(turns) or (run.trace.content and not (turns or run.parent)):
-            warn_once("some turns have no token ids and can't be trained on; is return_token_ids set?")
-        sequences = [
-            sequence
-            for steps in conversations_of(run, started_by=["user"])
-            for sequence in _sequences(filter(None, _turns_in(_own(steps, run))))
-        ]
+        sequences = sequences_of(run)
         samples += [
             TokenSample(
                 job_id=run.job_id,
@@ -94,11 +93,25 @@ def token_samples(
                 after_agent=failed_after_agent(run),
                 part=part,
                 parts=len(sequences),
-                **vars(sequence),
+                token_ids=sequence.token_ids,
+                loss_mask=sequence.loss_mask,
+                logprobs=sequence.logprobs,
             )
             for part, sequence in enumerate(sequences)
         ]
     return samples
+
+
+def sequences_of(run: Run) -> "list[TokenSequence]":
+    """Join a run's own turns into as few sequences as what its model saw allows."""
+    turns = turns_of(run)
+    if not all(turns) or (run.trace.content and not (turns or run.parent)):
+        warn_once("some turns have no token ids and can't be trained on; is return_token_ids set?")
+    return [
+        sequence
+        for steps in conversations_of(run, started_by=["user"])
+        for sequence in _sequences(filter(None, _turns_in(_own(steps, run))))
+    ]
 
 
 def turns_of(run: Run) -> list[Sample | None]:
@@ -117,24 +130,30 @@ def _turns_in(steps: Iterable[Step]) -> list[Sample | None]:
 
 
 def _whole(sample: Sample | None) -> Sample | None:
-    if not (sample and sample.prompt_token_ids and sample.output_token_ids):
+    if not (sample and vars(sample)["prompt_token_ids"] and sample.output_token_ids):
         return None
     return sample if len(sample.output_logprobs) in (0, len(sample.output_token_ids)) else None
 
 
 @dataclass
-class _Sequence:
-    """The tokens of consecutive turns, each of which extends the one before."""
+class TokenSequence:
+    """The tokens of some turns, each of which extends the one before. `prompt` is that of the last."""
 
     token_ids: list[int] = field(default_factory=list)
     loss_mask: list[int] = field(default_factory=list)
     logprobs: list[float] | None = field(default_factory=list)
+    prompt: _Prompt | None = None
 
-    def leads_to(self, turn: Sample) -> bool:
-        return turn.prompt_token_ids[: len(self.token_ids)] == self.token_ids
+    def leads_to(self, prompt: _Prompt) -> bool:
+        size = len(self.token_ids)
+        known = prompt.kept if isinstance(prompt, SharedPrompt) and prompt.base is self.prompt else 0
+        # The end comes first, since that is where most differ.
+        return size <= len(prompt) and all(
+            _tail(prompt, start)[: size - start] == self.token_ids[start:] for start in (size - 1, known)
+        )
 
-    def add(self, turn: Sample) -> None:
-        read = turn.prompt_token_ids[len(self.token_ids) :]
+    def add(self, prompt: _Prompt, turn: Sample) -> None:
+        read, self.prompt = _tail(prompt, len(self.token_ids)), prompt
         self.token_ids += read + turn.output_token_ids
         self.loss_mask += [0] * len(read) + [1] * len(turn.output_token_ids)
         if (
@@ -147,12 +166,17 @@ class _Sequence:
             self.logprobs = None
 
 
-def _sequences(turns: Iterable[Sample]) -> Iterator[_Sequence]:
-    sequence = _Sequence()
+def _tail(prompt: _Prompt, start: int) -> list[int]:
+    return prompt.tail(start).tolist() if isinstance(prompt, SharedPrompt) else prompt[start:]
+
+
+def _sequences(turns: Iterable[Sample]) -> list[TokenSequence]:
+    sequences: list[TokenSequence] = []
+    recent: list[TokenSequence] = []
     for turn in turns:
-        if not sequence.leads_to(turn):
-            yield sequence
-            sequence = _Sequence()
-        sequence.add(turn)
-    if sequence.token_ids:
-        yield sequence
+        prompt = vars(turn)["prompt_token_ids"]
+        if not (sequence := next((it for it in recent if it.leads_to(prompt)), None)):
+            sequences.append(sequence := TokenSequence())
+        sequence.add(prompt, turn)
+        recent = [sequence, *(it for it in recent if it is not sequence)][:_MOST_OPEN]
+    return sequences

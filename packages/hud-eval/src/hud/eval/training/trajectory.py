@@ -39,7 +39,7 @@ class Trajectory:
     def __init__(self, run: Run, agent: Data) -> None:
         self.images: dict[str, bytes] = {}
         self._tools: list[Data] = []
-        self._inherited = inherited_steps(run)
+        self._given = set(range(1, inherited_steps(run) + 1))
         steps: list[Data] = []
         conversations = _held_conversations(run)
         for number, conversation in enumerate(conversations, 1):
@@ -82,10 +82,12 @@ class Trajectory:
                 self._note_tools(step.extra.get("tools"))
             if step.error:
                 steps.append(_step(step, "system", step.error, extra={"is_error": True}))
-            if step.source == "agent" and 0 < (step.step_id or 0) <= self._inherited:
-                for copied in steps[known:]:  # A branch's parent has paid for these, and is trained on them.
+            # A branch's parent has paid for these and is trained on them, or another conversation has.
+            if step.source == "agent" and step.step_id in self._given:
+                for copied in steps[known:]:
                     copied.pop("metrics", None)
                     copied["is_copied_context"] = True
+            self._given.add(step.step_id or 0)
         return steps
 
     def _messages(self, step: Step) -> Iterator[Data]:

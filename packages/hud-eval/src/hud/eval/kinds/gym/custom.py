@@ -20,6 +20,7 @@ from hud.graders.suite.clean_copy import twins_disk_mb
 from hud.protocol.capability import Capability
 from hud.protocol.errors import EnvironmentFailedError, KnownFaultError
 from hud.protocol.gym import STOP_PROCESSES, SUITE, Call, CustomGym, GymRow
+from hud.protocol.network import PUBLIC
 from hud.sandbox.wire import RefusedError
 
 
@@ -99,7 +100,10 @@ async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_Started]:
         if row.setup or own:
             controller = await stack.enter_async_context(running_controller(sandbox, gym, seconds))
             await controller.prepare(row.setup, own)
-        shell = await stack.enter_async_context(serving_shell(sandbox, await sandbox.shell()))
+        is_public = site.network.rule == PUBLIC
+        shell = await stack.enter_async_context(
+            serving_shell(sandbox, await sandbox.shell(), has_public_network=is_public)
+        )
         yield _Started(row, site, [*filter(None, [shell, screen]), *ports], [sandbox], controller, served)
 
 

@@ -32,6 +32,7 @@ from hud.eval.kinds.harbor.verifier import Verifier, with_script
 from hud.eval.kinds.saving import SavableContainer
 from hud.eval.kinds.serving import agents_turn, serving, unless_lost
 from hud.protocol.harbor import HARBOR_ENV, HARBOR_TEMPLATE, HarborRow
+from hud.protocol.network import PUBLIC
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 from hud.sandbox.folder import Change
@@ -71,7 +72,10 @@ async def serving_trial(task: Task, backends: Backends, saved: Image | None = No
         verifier = await stack.enter_async_context(aclosing(Verifier(folder, trust, rules, starter, scratch)))
         await verifier.prepare(containers, is_untouched=not saved)
         trial = _Trial(task, folder, trust, rules, containers, verifier, scratch, bool(saved))
-        shell = await stack.enter_async_context(serving_shell(containers.main, containers.shell))
+        is_public = all(rules.agents(step) == PUBLIC for step in folder.steps)
+        shell = await stack.enter_async_context(
+            serving_shell(containers.main, containers.shell, has_public_network=is_public)
+        )
         solution = await stack.enter_async_context(serving_solution(trial.solve))
         servers = folder.config.environment.mcp_servers
         tools = await stack.enter_async_context(serving_mcp(servers, containers, trust))

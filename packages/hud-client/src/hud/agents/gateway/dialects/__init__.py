@@ -1,0 +1,1 @@
+"""The three APIs by which a harness may ask for its model."""

@@ -1,0 +1,1 @@
+"""Agents that run a whole program in the sandbox."""
