@@ -14,6 +14,7 @@ from hud import LocalRuntime, SubprocessRuntime, Task, Taskset
 from hud.graders import exact_match, numeric_match
 from tests.capabilities.workspaces import require_bubblewrap
 from tests.graders.suites import pytest_in
+from tests.support.models import KEY, ChatServer
 from tests.support.programs import HUD, ROOT, hud, server_process, succeed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -72,6 +73,17 @@ def test_the_stream_and_the_verifier_run(tmp_path):
     )
     results = [hud("eval", "verified.py", it, "--json", cwd=tmp_path) for it in ("writer.py:write", "null")]
     assert [json.loads(result.stdout)["reward"] for result in results] == [1, 0]
+
+
+def test_the_harnesses_run(tmp_path):
+    require_bubblewrap()
+    save_samples("README.md", tmp_path)
+    save_samples("docs/harnesses.md", tmp_path)
+    (tmp_path / "env.py").write_text((tmp_path / "env.py").read_text() + "env.workspace()\n")
+    with ChatServer(lambda seen: str(sum(map(int, seen.prompt.split("+"))))) as server:
+        model = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
+        for agent in ("own.py:agent", "on_host.py:agent"):
+            assert "reward 1.000 over 3" in succeed(*HUD, "eval", "env.py", agent, cwd=tmp_path, env=model)
 
 
 def test_the_branches_run(tmp_path):
