@@ -22,6 +22,7 @@ SUITES = {
     "native": 3,
     "snapshots": 5,
     "models": 3,
+    "gateway": 5,
     "viewer": 5,
     "cluster": 7,
 }

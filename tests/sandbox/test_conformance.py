@@ -198,6 +198,16 @@ async def test_a_port_on_its_loopback_is_dialled(started):
         sandbox.check()
 
 
+async def test_a_port_on_its_loopback_leads_outside_until_its_block_ends(started):
+    async with started as sandbox:
+        async with sandbox.listen() as listener:
+            greet = bash(f"echo hello > /dev/tcp/127.0.0.1/{listener.port}")
+            assert (await sandbox.run(greet)).returncode == 0
+            with await listener.accept() as line:
+                assert await asyncio.get_running_loop().sock_recv(line, 99) == b"hello\n"
+        assert b"refused" in (await sandbox.run(greet)).stderr
+
+
 async def test_an_abstract_socket_is_dialled(started):
     name = uuid.uuid4().hex
     script = ECHO.replace('("127.0.0.1", 0)', f'"\\x00{name}", family=socket.AF_UNIX')

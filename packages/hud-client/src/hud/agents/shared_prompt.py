@@ -33,7 +33,8 @@ class SharedPrompt:
         """Make the prompt that follows a trace's latest. It raises as `array` does for what is no token."""
         whole, tips = array("i", tokens).tobytes(), list[tuple[SharedPrompt, bytes]]()
         if latest:
-            tips, latest.tips = latest.tips or [(latest, latest.tail(0).tobytes())], []
+            tips = latest.tips or [(latest, latest.tail(0).tobytes())]
+            latest.tips = []
         kept, base, size = max(
             ((_common_tokens(whole, data), tip, len(data)) for tip, data in tips),
             key=lambda it: it[0],

@@ -54,7 +54,8 @@ class Rollouts:
         if "group" in options:
             raise ValueError("the size of a group is the trainer's num_generations")
         check_count("batch_size", batch_size)
-        self._taskset, self._runtime, self._options = taskset, runtime, {"stop_early": False} | options
+        self._taskset, self._runtime = taskset, runtime
+        self._options: dict[str, Any] = {"stop_early": False, **options}
         self._server, self._context = PolicyServer(batch_size), context_tokens
         model = {"model": "policy", "base_url": self._server.url, "api_key": self._server.key}
         self._agent = agent(**model, completion_kwargs={"return_token_ids": True})
