@@ -187,7 +187,8 @@ def test_no_way_to_write_an_import_hides_it(source):
 
 
 def test_importing_every_module_starts_and_patches_nothing():
-    names = [name for name, _, _ in modules() if not name.endswith("__main__")]
+    # TRL is installed only for its own tests.
+    names = [name for name, _, _ in modules() if not (name.endswith("__main__") or ".trl" in name)]
     script = f"""
 import asyncio, builtins, importlib, logging, os, resource, signal, psutil
 def state():

@@ -15,7 +15,8 @@ HELD_OUT_THINGS = ["bag", "chair", "shoe", "lamp"]
 
 
 @env.template()
-async def recall(facts: dict[str, str], asked: str):
+async def recall(things: list[str], colours: list[str], asked: str):
+    facts = dict(zip(things, colours, strict=True))
     yield " ".join(f"The {thing} is {colour}." for thing, colour in facts.items())
     answer = yield Turn(f"What colour is the {asked}? Answer in one word.")
     words = re.findall(r"\w+", (answer or "").lower())
@@ -28,7 +29,7 @@ def rows(things: list[str], count: int, split: str):
     choose = random.Random(0)
     pairs = itertools.product(itertools.permutations(things, 2), itertools.permutations(COLOURS, 2))
     for names, colours in choose.sample(list(pairs), count):
-        row = recall(dict(zip(names, colours, strict=True)), choose.choice(names))
+        row = recall(list(names), list(colours), choose.choice(names))
         row.columns = {"split": split}
         yield row
 

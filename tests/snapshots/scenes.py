@@ -54,6 +54,21 @@ async def with_a_file_open():
         yield len(file.read()) * 0
 
 @env.template()
+async def timed():
+    times = {}
+    for name in ("touched", "untouched"):
+        (workspace.root / name).write_text("")
+        times[name] = (workspace.root / name).stat().st_mtime
+    yield "Touch one."
+    touched, untouched = ((workspace.root / name).stat().st_mtime - time for name, time in times.items())
+    yield touched > 0 and untouched == 0
+
+@env.template()
+async def committed():
+    yield "Commit."
+    yield (await workspace.run("git diff-index --quiet HEAD")).returncode == 0
+
+@env.template()
 async def two_turns():
     answer = yield "Write a score."
     first = score()

@@ -19,7 +19,9 @@ from hud.eval.training import token_samples
 from tests.capabilities.workspaces import isolated  # noqa: F401
 from tests.containers.engines import scope  # noqa: F401
 from tests.gyms.boxes import idle, typing
-from tests.native.machine import native  # noqa: F401
+from tests.harbor.tasks import Sample as HarborSample
+from tests.harbor.tasks import passes_if
+from tests.native.machine import native, task_of  # noqa: F401
 from tests.snapshots.scenes import CHANGE, KINDS, SHOW, env_file, gym_row, harbor_row, scene, shell  # noqa: F401
 
 pytestmark = pytest.mark.timeout(600)
@@ -247,6 +249,28 @@ async def test_a_seed_that_was_copied_for_the_parent_may_be_an_overlay_for_a_bra
     await explore(*Taskset.from_file(env_file), "echo 1 > score; rm many/deep/7")
     job = await taken[0].run(typing("test ! -e many/deep/7 || rm score"), group=4, max_concurrent=1)
     assert [run.reward for run in job.runs] == [1] * 4, job.runs
+
+
+COMMIT = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm all"
+
+
+@pytest.mark.parametrize(("template", "command"), [("timed", "touch touched"), ("committed", COMMIT)])
+async def test_a_grader_that_goes_by_times_or_by_gits_index_scores_a_branch_as_its_parent(
+    template, command, env_file, isolated, explore, taken
+):
+    parent = await explore(Task(env="files", id=template), command, SubprocessRuntime(env_file))
+    assert (parent.reward, (await taken[0].run(idle)).reward) == (1, 1)
+
+
+async def test_git_is_run_over_each_repository_that_a_native_branch_has_a_copy_of(
+    native, tmp_path, explore, taken
+):
+    git = (
+        "mkdir -p /srv/a/.git; touch /srv/a/.git/index; printf '#!/bin/sh\\necho $2 >> /tmp/done' > /bin/git"
+    )
+    row = task_of(HarborSample(test=passes_if("grep -qx /srv/a/ /tmp/done")), tmp_path)
+    parent = await explore(row, f"{git}; chmod +x /bin/git", native)
+    assert (parent.reward, (await taken[0].run(idle)).reward) == (0, 1)
 
 
 async def test_a_branch_is_refused_if_its_seed_differs(env_file, isolated, explore, taken):

@@ -1,11 +1,11 @@
 """Choosing an adapter by name."""
 
 import os
-import re
 from typing import Any
 
 from hud._names import import_name
 from hud.agents.base import Agent
+from hud.agents.model_names import provider_of
 
 ADAPTERS = {
     "claude": ("hud.agents.claude", "ClaudeAgent"),
@@ -18,22 +18,10 @@ ADAPTERS = {
     "command": ("hud.agents.harnesses.command", "CommandAgent"),
 }
 
-# A gateway's names, such as openai/gpt-5, are not these: they go to it as they are.
-_MODELS = {
-    "claude": re.compile(r"claude-|(\w+\.)?anthropic\.claude-"),
-    "gemini": re.compile(r"(models/)?gemini-"),
-    "openai": re.compile(r"(ft:)?(gpt-(?!oss)\d|o\d(-|:|$)|chatgpt-|codex-)"),
-}
-
 
 def adapter_for(model: str) -> str | None:
     """Return the adapter for a model's name or an adapter's own, or None if it is of no known provider."""
     return model if model in ADAPTERS else provider_of(model)
-
-
-def provider_of(model: str) -> str | None:
-    """Return `claude`, `gemini` or `openai` for a model of theirs."""
-    return next((adapter for adapter, names in _MODELS.items() if names.match(model)), None)
 
 
 def create_agent(model: str, **config: Any) -> Agent:

@@ -43,7 +43,8 @@ class SharedPrompt:
         shared = cls(base, kept, tokens[kept:]) if kept >= LEAST_TOKENS // 2 else cls(None, 0, tokens)
         # One that shares only its system prompt is of another conversation, which may go on.
         replaced = base if kept * _WIDTH > size * 0.9 else None
-        shared.tips = [(shared, whole), *(it for it in tips if it[0] is not replaced)][:_MOST_TIPS]
+        shared.tips.append((shared, whole))
+        shared.tips += [it for it in tips if it[0] is not replaced][: _MOST_TIPS - 1]
         return shared
 
     def tail(self, start: int) -> "array[int]":

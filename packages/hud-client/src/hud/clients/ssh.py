@@ -22,6 +22,9 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "DSA is deprecated")
     import asyncssh
 
+# For the modules that would otherwise import asyncssh first, and so show its warning.
+SSHError, NoForwardingError = asyncssh.Error, asyncssh.ChannelListenError
+
 _MAX_OUTPUT_BYTES = 1024 * 1024
 _MAX_FILE_BYTES = 256 * 1024 * 1024
 # Linux takes no longer argument.

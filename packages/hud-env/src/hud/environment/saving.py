@@ -5,14 +5,18 @@ noted for every task, and files are restored only over a setup that has written 
 """
 
 import stat
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 from hud._async.tasks import in_thread
 from hud.protocol.errors import ReplayError
 from hud.sandbox.saving.pack import Pack
+from hud.sandbox.saving.repositories import INDEX
+from hud.sandbox.saving.start import Start
 from hud.sandbox.saving.tree import Allowance, Contents, Entry, Tree
 
 ENDED = "a process that was running when its turn began has ended ({}), and would be back"
@@ -59,6 +63,10 @@ class Savable(ABC):
     async def unseen_change(self) -> str | None:
         """Say what has happened since the turn began that putting its files back would not repeat."""
 
+    @abstractmethod
+    async def refresh(self, part: str, repositories: Sequence[str]) -> None:
+        """Do as `refresh_indexes` does, for folders by their paths in one of its trees."""
+
     def is_as_made(self, part: str, entry: Entry) -> bool:
         """Whether an entry is of a folder that itself holds just what it was made with. This blocks."""
         return False
@@ -74,18 +82,21 @@ class TaskFiles:
     def __init__(self, sandboxes: Mapping[str, Savable], is_thorough: bool) -> None:
         self._sandboxes, self._allowance = dict(sandboxes), _ALL if is_thorough else _USUAL
         self._at_start: dict[str, dict[str, Any]] = {}
+        self._starts: dict[tuple[str, str], Start] = {}
         self._problem: str | None = None
         for sandbox in sandboxes.values():
             sandbox.tasks += 1
 
     async def note_start(self) -> None:
         """Note what has been written before a turn. A failure is told only if the files are saved."""
-        self._problem, self._at_start = self._obstacle(), {}
+        self._problem, self._at_start, self._starts = self._obstacle(), {}, {}
         for name, sandbox in () if self._problem else self._sandboxes.items():
             try:
                 if await sandbox.note_start():
                     trees = await _read(sandbox, Contents(), self._allowance)
                     self._at_start[name] = await _summary(sandbox, trees)
+                    for part, entries in trees.items():
+                        self._starts[name, part] = Start({it["path"]: it for it in entries}, time.time_ns())
             except OSError as error:
                 advice = "" if self._allowance is _ALL else "; keep_files=True lifts the limits on their size"
                 self._problem = (
@@ -104,7 +115,12 @@ class TaskFiles:
                     "live_state": await sandbox.live_state(),
                     "origins": await sandbox.origins(),
                     "at_start": self._at_start.get(name, {}),
-                    "trees": await _read(sandbox, pack, _ALL),
+                    "trees": (trees := await _read(sandbox, pack, _ALL)),
+                    "starts": {
+                        part: start.describe(entries, time.time_ns())
+                        for part, entries in trees.items()
+                        if (start := self._starts.get((name, part)))
+                    },
                 }
             except OSError as error:
                 raise ReplayError(f"the files of {sandbox.title} could not be saved: {error}") from None
@@ -122,7 +138,12 @@ class TaskFiles:
                     raise ReplayError(f"{sandbox.title} is not made from the same image, seed or variables")
                 _compare(saved[name]["at_start"], self._at_start.get(name, {}), sandbox.title)
                 for part, tree in (await sandbox.trees()).items():
-                    await tree.write(saved[name]["trees"][part], pack)
+                    entries, earlier = saved[name]["trees"][part], saved[name]["starts"].get(part)
+                    if earlier and (start := self._starts.get((name, part))):
+                        entries = await in_thread(partial(start.adapted, entries, earlier))
+                    await tree.write(entries, pack)
+                    indexes = (it["path"] for it in entries if f"/{it['path']}".endswith(f"/{INDEX}"))
+                    await sandbox.refresh(part, [it.removesuffix(INDEX) or "." for it in indexes])
             except OSError as error:
                 raise ReplayError(f"the files of {sandbox.title} could not be restored: {error}") from None
 

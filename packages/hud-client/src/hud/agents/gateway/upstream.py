@@ -17,12 +17,12 @@ from hud.agents.adapters.backoff import Backoff
 from hud.agents.adapters.chat_reply import ChatReplies
 from hud.agents.adapters.connections import Connections
 from hud.agents.adapters.token_ids import add_prompt_ids, check_has_ids
-from hud.agents.create import provider_of
 from hud.agents.gateway.dialects.base import Data, Dialect
 from hud.agents.gateway.dialects.chat import CHAT
 from hud.agents.gateway.dialects.messages import MESSAGES
 from hud.agents.gateway.dialects.responses import RESPONSES
 from hud.agents.loop.failures import TransientError, broken_connection, failure_of, failure_within
+from hud.agents.model_names import provider_of
 from hud.agents.steps import AgentStep
 from hud.agents.types import GatewayConfig
 from hud.protocol.errors import UnusableAgentError

@@ -12,11 +12,9 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
-import asyncssh
-
 from hud._async.tasks import in_thread, uninterrupted
 from hud.clients.errors import ConnectionLostError
-from hud.clients.ssh import SSHClient
+from hud.clients.ssh import SSHClient, SSHError
 
 # Each file or folder of the host's, with its name in the sandbox's folder.
 Contents: TypeAlias = Iterable[tuple[Path, str]]
@@ -69,7 +67,7 @@ class Bundle:
 
 async def _send(file: IO[bytes], shell: SSHClient, folder: str) -> None:
     with closing(await shell.create_process(f"tar -xof - -C {shlex.quote(folder)}")) as process:
-        with suppress(asyncssh.Error, OSError):  # Its exit says why it stopped reading.
+        with suppress(SSHError, OSError):  # Its exit says why it stopped reading.
             for offset in range(0, os.fstat(file.fileno()).st_size, _CHUNK_BYTES):
                 process.stdin.write(os.pread(file.fileno(), _CHUNK_BYTES, offset))
                 await process.stdin.drain()
@@ -83,6 +81,6 @@ async def _send(file: IO[bytes], shell: SSHClient, folder: str) -> None:
 
 async def _remove(shell: SSHClient, folder: str) -> None:
     """Graders, snapshots and kept files should see only the agent's work."""
-    with suppress(asyncssh.Error, ConnectionLostError, OSError, RuntimeError):
+    with suppress(SSHError, ConnectionLostError, OSError, RuntimeError):
         async with asyncio.timeout(_REMOVAL_SECONDS):
             await shell.run(f"rm -rf -- {shlex.quote(folder)}")

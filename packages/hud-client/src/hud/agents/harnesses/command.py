@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-import asyncssh
-
 from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
 from hud.agents.gateway.agent import BehindGateway
@@ -22,7 +20,7 @@ from hud.agents.run import Run, live_state
 from hud.agents.trace import Step
 from hud.agents.types import CommandConfig, HarnessConfig
 from hud.clients.errors import ConnectionLostError, TunnelError
-from hud.clients.ssh import SSHClient
+from hud.clients.ssh import NoForwardingError, SSHClient, SSHError
 from hud.protocol.address import endpoint_of, with_endpoint
 from hud.protocol.errors import InfrastructureError, UnusableAgentError
 
@@ -99,7 +97,7 @@ class Harness(BehindGateway[Config]):
                         servers = await _mcp_servers(run, shell, stack)
             except (ConnectionLostError, TunnelError):
                 raise
-            except (OSError, asyncssh.Error) as error:
+            except (OSError, SSHError) as error:
                 raise service.failure(f"the harness could not be set up: {error or repr(error)}") from error
             launch = self._launch(
                 config, Setting(prompt, folder, gateway := service.at(port), servers, service)
@@ -196,13 +194,13 @@ async def _open_shell(run: Run, config: HarnessConfig) -> SSHClient:
 async def _listen(opening: Any, stack: AsyncExitStack) -> int:
     try:
         listener = await opening
-    except asyncssh.ChannelListenError:
+    except NoForwardingError:
         raise OSError(
             "its shell forwards no ports; build the environment's image with this release"
         ) from None
 
     def close() -> None:
-        with suppress(OSError, asyncssh.Error):
+        with suppress(OSError, SSHError):
             listener.close()
 
     stack.callback(close)

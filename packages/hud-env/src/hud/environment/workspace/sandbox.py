@@ -72,6 +72,11 @@ class WorkspaceSandbox(Sandbox):
         return self._settings.guest_path if self._bubblewrap else str(self._folders.root)
 
     @property
+    def home(self) -> str:
+        """Its home folder, as commands see it."""
+        return f"/home/{self._settings.user}" if self._bubblewrap else str(self._folders.home)
+
+    @property
     def tmp(self) -> tuple[Path, Path]:
         """Its temporary folder, as the host sees it and as commands do."""
         return self._folders.tmp, Path("/tmp") if self._bubblewrap else self._folders.tmp
@@ -254,10 +259,7 @@ class WorkspaceSandbox(Sandbox):
     def _plan(self) -> Plan:
         settings, folders, user = self._settings, self._folders, self._settings.user
         variables = {"PATH": PATH, "LANG": "C.UTF-8", "SHELL": "/bin/bash", "USER": user, "LOGNAME": user}
-        if self._bubblewrap:
-            variables["HOME"] = f"/home/{user}"
-        else:
-            variables |= {"HOME": str(folders.home), "TMPDIR": str(folders.tmp)}
+        variables |= {"HOME": self.home} | ({} if self._bubblewrap else {"TMPDIR": str(folders.tmp)})
         variables |= settings.env
         cgroups = self.cgroup.entrances if self.cgroup else []
         return Plan(settings.title, self.cwd, variables, settings.identity, folders.lock, cgroups)

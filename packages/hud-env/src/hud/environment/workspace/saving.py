@@ -5,7 +5,7 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
 from hud.sandbox.saving.host_tree import HostTree
+from hud.sandbox.saving.repositories import refresh_indexes
 from hud.sandbox.saving.tree import Entry, Tree
 from hud.sandbox.usage import has_proc, read, tree_of
 
@@ -44,6 +45,10 @@ class SavableWorkspace(Savable):
 
     async def origins(self) -> list[str]:
         return [await in_thread(self._digest)]
+
+    async def refresh(self, part: str, repositories: Sequence[str]) -> None:
+        top = {".": self._sandbox.cwd, "~": self._sandbox.home, "/tmp": self._sandbox.tmp[1]}[part]
+        await refresh_indexes(self._sandbox, (f"{top}/{it}" for it in repositories))
 
     def is_as_made(self, part: str, entry: Entry) -> bool:
         # A seed's folder is among the changes of a plain copy, and may not be among those of an overlay.

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from hud.environment.saving import ENDED, IN_MEMORY, Savable
 from hud.eval.containers.attached import AttachedContainer, Status
 from hud.sandbox.saving.guest_tree import GuestTree
+from hud.sandbox.saving.repositories import refresh_indexes
 from hud.sandbox.saving.tree import Tree
 
 # Those with which an image keeps its container up.
@@ -52,6 +53,9 @@ class SavableContainer(Savable):
 
     async def trees(self) -> Mapping[str, Tree]:
         return {"/": GuestTree(self._sandbox, await self._sandbox.container.times())}
+
+    async def refresh(self, part: str, repositories: Sequence[str]) -> None:
+        await refresh_indexes(self._sandbox, repositories)
 
     def obstacle(self) -> str | None:
         return "has sidecars, whose state can't be saved" if self._has_sidecars else None

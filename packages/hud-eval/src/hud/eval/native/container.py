@@ -1,6 +1,7 @@
 """One native container, as its monitor tells of it. docs/internals/native.md describes the frames."""
 
 import asyncio
+import os
 import signal
 import socket
 import struct
@@ -9,8 +10,9 @@ import weakref
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
-from hud._async.tasks import uninterrupted
+from hud._async.tasks import in_thread, uninterrupted
 from hud._process import Tail
 from hud.eval.containers.errors import EngineError
 from hud.eval.containers.images.image import Image
@@ -57,6 +59,7 @@ class NativeContainer(Running):
         self._reply: asyncio.Future[bytes] = self._loop.create_future()
         self._exit: asyncio.Future[Exit] = self._loop.create_future()
         self._saved: tuple[SavedLayer, ...] | None = None
+        self._repositories = image.repositories
         self._turn = asyncio.Lock()
         self._loop.add_reader(line, self._read)
 
@@ -103,7 +106,9 @@ class NativeContainer(Running):
             layer = SavedLayer(engine, name, self._created, self._pins)
             weakref.finalize(layer, engine.remove_later, name)
             self._saved = (layer, *earlier)
-            return replace(self._image, saved=(*self._saved, *self._image.saved))
+            self._repositories |= await in_thread(lambda: _repositories_in(engine.folder / name))
+            saved = (*self._saved, *self._image.saved)
+            return replace(self._image, saved=saved, repositories=self._repositories)
 
     def check(self) -> None:
         """Raise if it has ended."""
@@ -161,6 +166,11 @@ class NativeContainer(Running):
             self._exit.set_result(end)
         if not self._reply.done():
             self._reply.set_result(str(end).encode())
+
+
+def _repositories_in(layer: Path) -> set[str]:
+    gits = (it for it, _, files in os.walk(layer) if it.endswith("/.git") and "index" in files)
+    return {it[len(str(layer)) :].removesuffix(".git") for it in gits}
 
 
 @asynccontextmanager

@@ -61,6 +61,9 @@ def command(
             raise BadInput("a job is graded again on this machine, so --runtime can't name Ray")
         provider = saved_provider(flag.runtime, env_file, settings, folder)
 
+        click.echo(
+            "The rows are those that the job stored, so a change of their arguments has no effect.", err=True
+        )
         job = Job(uuid.uuid4().hex, old.name, group=old.group)
         JobWork(job).store_in(True)
         run_and_report(

@@ -9,13 +9,15 @@ from typing import Any
 class Image:
     """An image that a backend has, with Docker's `config` for it.
 
-    Run it by `id`, which stays the same through a batch even if `name` is moved.
+    Run it by `id`, which stays the same through a batch even if `name` is moved. For a snapshot's,
+    `repositories` are the folders in which git's index has changed.
     """
 
     name: str
     id: str
     config: Mapping[str, Any] = field(repr=False, compare=False)
     architecture: str = field(default="", repr=False, compare=False)
+    repositories: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     @property
     def labels(self) -> Mapping[str, str]:

@@ -36,6 +36,7 @@ from hud.protocol.network import PUBLIC
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
 from hud.sandbox.folder import Change
+from hud.sandbox.saving.repositories import refresh_indexes
 
 _SOLUTION = PurePosixPath("solution")
 _NO_LIMIT_SECONDS = 10**9
@@ -167,7 +168,9 @@ class _Trial:
     async def _begin(self, step: Step) -> None:
         containers = self._containers
         self._step, containers.main.default_user = step, step.agent.user
-        if not (self._is_set_up and step is self._folder.steps[0]):
+        if self._is_set_up and step is self._folder.steps[0]:
+            await refresh_indexes(containers.main, sorted(containers.main.image.repositories))
+        else:
             await self._set_up(step)
         await containers.network.change(self._rules.agents(step), "agent")
         await containers.main.spare_running_processes()
