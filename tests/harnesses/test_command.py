@@ -3,6 +3,8 @@
 # ruff: noqa: F811
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -115,6 +117,30 @@ async def test_what_it_has_done_by_a_limit_is_graded(limit, reason, env_file, is
     with ChatServer([SCORING[0], Call("bash", {"command": "sleep 600"})]) as server:
         job = await Taskset.from_file(env_file).run(agent_of(server, **limit), keep_files=True)
     assert (job.reward, job.runs[0].trace.stop_reason, regraded(job).reward) == (1, reason, 1)
+
+
+async def test_a_limit_ends_the_harness_and_spares_the_server_that_its_model_left(isolated):
+    env = Environment("serving")
+    workspace = env.workspace()
+
+    @env.template()
+    async def serving():
+        yield "Go."
+        alive = "grep -q 'State:.[SR]' /proc/$(cat {})/status"
+        check = f"{alive.format('server')} && until ! {alive.format('harness')}; do sleep 0.1; done"
+        yield (await workspace.run(check)).returncode == 0
+
+    start = "echo $PPID > harness; nohup sleep 600 >/dev/null 2>&1 & echo $! > server"
+    with ChatServer([Call("bash", {"command": start}), "done"]) as server:
+        (run,) = (await serving().run(agent_of(server, max_steps=1), LocalRuntime(env))).runs
+    assert (run.reward, run.trace.stop_reason) == (1, "max_steps")
+
+
+def test_it_needs_no_package_of_the_model_agents():
+    absent = ["PIL", "numpy", "mcp", "openai", "anthropic", "google", "playwright"]
+    code = f"import sys; sys.modules |= dict.fromkeys({absent}); "
+    code += "from hud.agents import ClaudeCLIAgent, CodexCLIAgent, CommandAgent, MiniSweAgent"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 async def test_a_later_turn_is_told_what_came_before_unless_it_is_fresh(isolated):

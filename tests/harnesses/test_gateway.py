@@ -218,11 +218,35 @@ async def test_failures_that_pass_are_hidden_from_the_harness():
 
 
 @pytest.mark.parametrize("has_replied", [False, True])
-@pytest.mark.parametrize("failure", [Fail(429), Fail(500), Fail(401), Fail(404), CUT], ids=str)
+@pytest.mark.parametrize(
+    "failure", [Fail(429), Fail(500), Fail(400), Fail(422), Fail(401), Fail(404), CUT], ids=str
+)
 async def test_an_outage_is_ungraded_however_the_harness_reacts(failure, has_replied):
     with AnyChat([failure], first=["done"] * has_replied) as server:
         run = await play(agent_of(shrugs, server, max_retries=1))
     assert (run.reward, run.error.fault, run.error.after_agent) == (None, "infrastructure", False)
+
+
+async def test_a_harness_that_keeps_asking_a_server_that_refuses_everything_is_ended():
+    async def work(run, gateway):
+        while True:
+            await post(gateway)
+
+    with AnyChat([Fail(400)], first=["done"]) as server:
+        run = await play(agent_of(work, server))
+    assert (run.reward, run.error.after_agent) == (None, False)
+
+
+@pytest.mark.parametrize("code", [400, 500])
+async def test_an_error_in_the_middle_of_a_stream_is_ungraded_if_the_harness_goes_without(code):
+    events = [
+        {"choices": [{"index": 0, "delta": {"content": "d"}}]},
+        {"error": {"message": "no", "code": code}},
+    ]
+    text = "".join(f"data: {json.dumps(it)}\n\n" for it in events)
+    with AnyChat(first=[Raw(text.encode(), headers={"content-type": "text/event-stream"})]) as server:
+        run = await play(agent_of(shrugs, server))
+    assert (run.reward, run.error.fault) == (None, "infrastructure")
 
 
 async def test_a_stream_that_was_cut_is_mended_by_asking_again():
@@ -277,13 +301,14 @@ async def test_a_request_that_the_harness_made_invalid_is_no_outage(refusal):
     assert KEY not in replies[0].text + repr(run.trace.steps)
 
 
-async def test_a_request_that_alone_makes_the_server_fail_cannot_escape_its_grade():
+@pytest.mark.parametrize("failure", [Fail(500), Raw({"choices": []}), HANG], ids=["500", "empty", "endless"])
+async def test_a_request_that_alone_makes_the_server_fail_cannot_escape_its_grade(failure):
     async def work(run, gateway):
         await post(gateway)
         await post(gateway, HELLO | {"seed": 1})
 
-    with AnyChat(lambda seen: Fail(500) if "seed" in seen.body else "wrong") as server:
-        run = await play(agent_of(work, server, max_retries=1))
+    with AnyChat(lambda seen: failure if "seed" in seen.body else "wrong") as server:
+        run = await play(agent_of(work, server, max_retries=1, request_timeout_seconds=3))
     assert (run.reward, run.error.after_agent) == (None, True)
 
 
@@ -309,6 +334,10 @@ async def test_a_reply_limit_that_does_not_fit_is_lowered():
     with StreamingChat(first=[Fail(400, message=words)]) as server:
         run = await play(agent_of(answering(by_messages, False), server))
     assert (run.reward, [it.body["max_tokens"] for it in server.requests]) == (1, [99, 39])
+
+    with StreamingChat([Fail(400, message=words)]) as server:
+        run = await play(agent_of(answering(by_messages, False), server))
+    assert (run.reward, run.error.after_agent) == (None, False) and "longer reply" in run.error.message
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from hud.agents.blocks import encodable
 from hud.agents.loop.failures import TransientError
 from hud.agents.loop.tool_agent import parse_arguments
 from hud.agents.steps import AgentStep, ToolCall, Usage
-from hud.agents.tools.claude_native import member_arguments
 
 _STOP_REASONS = {
     "max_tokens": "length",
@@ -82,7 +81,7 @@ def _call(block: dict[str, Any]) -> ToolCall:
     if toolset := block.get("toolset_name"):
         name, arguments = (
             toolset,
-            member_arguments(name, arguments) if isinstance(arguments, dict) else arguments,
+            _member_arguments(name, arguments) if isinstance(arguments, dict) else arguments,
         )
     return ToolCall(id=block["id"], name=name, arguments=arguments)
 
@@ -95,3 +94,17 @@ def _usage(usage: dict[str, Any]) -> Usage:
         cached_tokens=read,
         cache_write_tokens=written,
     )
+
+
+def _member_arguments(member: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Turn a call of a toolset's member into the arguments of our one tool for that toolset."""
+    arguments = {"action": member, **given}
+    for theirs, ours in (("target", "coordinate"), ("from", "start_coordinate")):
+        match arguments.pop(theirs, None):
+            case {"ref": ref}:
+                arguments["ref"] = ref
+            case {"x": x, "y": y}:
+                arguments[ours] = [x, y]
+    if "modifiers" in arguments:
+        arguments["text"] = arguments.pop("modifiers")
+    return arguments

@@ -76,6 +76,7 @@ class BehindGateway(Agent, Generic[Config]):
             run.trace.stop_reason = str(service.halt.result())
         elif error is None or isinstance(error, InfrastructureError | ConnectionLostError | TunnelError):
             working.result()
+            run.trace.stop_reason = run.trace.stop_reason or service.last_stop_reason
         elif isinstance(service.refusal, RunEnded):
             if isinstance(service.refusal, ContextFull) and not service.has_acted:
                 warn_once(
@@ -86,8 +87,9 @@ class BehindGateway(Agent, Generic[Config]):
             raise error
         else:
             refusal = f" (its last request was refused: {service.refusal})" if service.refusal else ""
+            when = " in this turn" if service.has_acted else ""
             raise service.failure(
-                f"the agent failed before its model's first reply{refusal}: {Failure.of(error)}"
+                f"the agent failed before its model's first reply{when}{refusal}: {Failure.of(error)}"
             ) from error
 
 

@@ -95,12 +95,12 @@ class Call:
         """Tell the harness that its request is at fault, in a way that it won't take for an outage."""
         is_full = isinstance(error.failure, ContextFull)
         if self.exchange.has_begun:
-            body = self.dialect.error(error.text, is_full=is_full) | {"type": "error"}
+            body = self.dialect.error(error.words, is_full=is_full) | {"type": "error"}
             self.exchange.stream(f"event: error\ndata: {json.dumps(body)}\n\n".encode(), is_last=True)
         elif self.api is self.dialect is not CHAT and error.status == 400:  # Harnesses act on the words.
             self.exchange.answer(400, error.text.encode())
         else:
-            self.exchange.answer(400, self.dialect.error(error.text, is_full=is_full))
+            self.exchange.answer(400, self.dialect.error(error.words, is_full=is_full))
 
     async def _within_the_context(self, upstream: Upstream, api: Dialect) -> Reply:
         """If the prompt fits but its longest reply doesn't, ask for what fits."""
@@ -117,7 +117,13 @@ class Call:
             if not (full.room or api is CHAT):
                 raise
             body = {name: it for name, it in body.items() if name not in limits}
-            reply = await self._ask(upstream, body | dict.fromkeys(limits if full.room else (), full.room))
+            try:
+                reply = await self._ask(
+                    upstream, body | dict.fromkeys(limits if full.room else (), full.room)
+                )
+            except RefusedError as again:
+                # By its first words the prompt fits, whatever it says of the shorter reply.
+                raise error if full.room and isinstance(again.failure, ContextFull) else again from None
         upstream.server.answered[upstream.url, self.dialect.name] = api.name
         return reply
 

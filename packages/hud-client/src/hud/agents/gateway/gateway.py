@@ -7,6 +7,8 @@ from collections.abc import Coroutine, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import httpx2
+
 from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
 from hud.agents.adapters.adapter import complete
@@ -29,6 +31,7 @@ _COUNTING = "/v1/messages/count_tokens"
 _ROUTES = {f"/v1{it.path}": it for it in (CHAT, RESPONSES, MESSAGES)} | {_COUNTING: MESSAGES}
 _MOST_AT_ONCE = 64
 _MOST_REFUSALS_NOTED = 100
+_REFUSALS_BEFORE_DOUBT = 5
 _LAST_CALLS_SECONDS = 60
 _SHOWN_CHARACTERS = 2000
 
@@ -75,6 +78,13 @@ class _Abandoned(Exception):
     """The harness has part of an answer, or has stopped waiting, so only it can ask again."""
 
 
+def _may_be_of_the_request(error: RefusedError | TransientError, is_within_a_stream: bool) -> bool:
+    """Some servers answer 500 to what they can't parse, and a model can make a reply empty or endless."""
+    if isinstance(error, RefusedError):
+        return error.status == 500 and not getattr(error.failure, "is_overloaded", False)
+    return not (is_within_a_stream or isinstance(error.__cause__, httpx2.HTTPError))
+
+
 class Service:
     """The server behind a `Gateway`.
 
@@ -83,6 +93,7 @@ class Service:
         heard: It is set at the harness's first request.
         replies: How many the model has given.
         last_words: The text of the last that had any.
+        last_stop_reason: Why the last ended abnormally, if it did.
         refusal: Why the last request was refused, unless a reply has come since.
     """
 
@@ -90,7 +101,10 @@ class Service:
         self.run, self.upstream, self.has_public_network = run, upstream, has_public_network
         self.halt: asyncio.Future[str | InfrastructureError] = asyncio.get_running_loop().create_future()
         self.heard, self.replies, self.last_words = asyncio.Event(), 0, ""
+        self.last_stop_reason: str | None = None
         self.refusal: Exception | None = None
+        # The server's refusals since its last reply that gave no reason which it takes a model to cause.
+        self._doubts: list[tuple[Dialect, Exception]] = []
         self._key, self._http, self._threads = (
             f"hud-{secrets.token_hex(24)}",
             HttpServer(self._handle),
@@ -122,9 +136,8 @@ class Service:
             return
         self._connections.add(task := asyncio.create_task(self._http.serve(reader, writer)))
         task.add_done_callback(self._connections.discard)
-        task.add_done_callback(
-            lambda it: it.cancelled() or it.exception()
-        )  # A lost link shows in the harness.
+        # A lost link shows in the harness, so its error is dropped here.
+        task.add_done_callback(lambda it: it.cancelled() or it.exception())
 
     async def finish(self) -> None:
         """Once the harness has ended, raise `InfrastructureError` if the model's server has failed it."""
@@ -144,6 +157,8 @@ class Service:
             raise await self._outage(
                 owed, InfrastructureError(f"{owed.problem}, and the harness went without")
             )
+        if error := await self._refuses_everything():
+            raise error
 
     def unanswered(self) -> InfrastructureError | None:
         """Give the error for a harness whose time has run out after the server failed it, if it has."""
@@ -259,12 +274,11 @@ class Service:
                 return await call.attempt(self.upstream)
         except (RefusedError, TransientError) as error:
             failure = error.failure if isinstance(error, RefusedError) else error
-            if not isinstance(failure, TransientError):
+            if isinstance(failure, RunEnded | MalformedCallError) or not (
+                isinstance(failure, TransientError) or exchange.has_begun
+            ):
                 raise
-            # Some servers answer 500 to a request that they can't parse.
-            may_be_its_own = (
-                isinstance(error, RefusedError) and error.status == 500 and not failure.is_overloaded
-            )
+            may_be_its_own = _may_be_of_the_request(error, exchange.has_begun)
             cuts = (self._owed[key].cuts if key in self._owed else 0) + exchange.has_begun
             self._owed[key] = _Owed(call, str(failure), may_be_its_own, cuts)
             raise _Abandoned if exchange.has_begun or not exchange.is_open else failure from None
@@ -274,6 +288,9 @@ class Service:
         is_of_content = isinstance(failure, RunEnded | MalformedCallError) or getattr(
             failure, "after_agent", False
         )
+        if isinstance(failure, ContextFull) and failure.shorter_reply_may_fit and not self.has_acted:
+            self._stop(InfrastructureError(f"the harness asks for a longer reply than fits: {failure}"))
+            return
         # A refusal may quote the request, which could then pass for a bad key or an empty account.
         if not is_of_content and not (self.has_acted and await self._is_up(call.api)):
             assert isinstance(failure, InfrastructureError)
@@ -283,11 +300,23 @@ class Service:
         if isinstance(failure, ContextFull) and self._refusals < _MOST_REFUSALS_NOTED:
             self._threads.record(call.asked, None)
         self._note_refusal(failure)
+        if isinstance(failure, InfrastructureError):
+            self._doubts.append((call.api, failure))
+            if len(self._doubts) == _REFUSALS_BEFORE_DOUBT and (outage := await self._refuses_everything()):
+                self._stop(outage)
+                return
         call.refuse(error)
+
+    async def _refuses_everything(self) -> InfrastructureError | None:
+        for api, refusal in self._doubts[-1:]:
+            if not await self._is_up(api):
+                return InfrastructureError(f"{refusal}, and it refuses a plain greeting too")
+        return None
 
     def _count(self, call: Call, step: AgentStep) -> None:
         self._threads.record(call.asked, step)
-        self.replies, self.refusal = self.replies + 1, None
+        self.replies, self.refusal, self.last_stop_reason = self.replies + 1, None, step.stop_reason
+        self._doubts.clear()
         self.last_words = step.content if step.content and step.content.strip() else self.last_words
         if step.usage and step.usage.prompt_tokens is not None:
             self._tokens += step.usage.prompt_tokens + (step.usage.completion_tokens or 0)
@@ -311,16 +340,8 @@ class Service:
         return error
 
     async def _is_up(self, api: Dialect) -> bool:
-        body = api.greeting() | {api.limit_field: 16}
-        if api is CHAT and self.upstream.url.startswith("https://api.openai.com/"):
-            body["max_completion_tokens"] = body.pop(api.limit_field)
-        try:
-            with live_state(self.run).off_the_clock():
-                async with asyncio.timeout(_LAST_CALLS_SECONDS):
-                    await self.upstream.ask(api, body, {}, lambda *_: None)
-        except (RefusedError, TransientError, TimeoutError):
-            return False
-        return True
+        with live_state(self.run).off_the_clock():
+            return await self.upstream.is_up(api)
 
     def _forget_this_call(self) -> None:
         self._calls.pop(asyncio.current_task(), None)  # type: ignore[arg-type]

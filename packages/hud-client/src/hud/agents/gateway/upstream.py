@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -32,6 +32,7 @@ OnEvent = Callable[[Data | None, bytes], None]
 
 _PASSED_ON = ("anthropic-beta", "anthropic-version", "x-openai-internal-codex-responses-lite")
 _SHORTEST_SECRET = 8
+_GREETING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,13 @@ class RefusedError(Exception):
     def __init__(self, status: int, text: str, failure: Exception) -> None:
         super().__init__(str(failure))
         self.status, self.text, self.failure = status, text, failure
+
+    @property
+    def words(self) -> str:
+        """Its message, if it has the usual form, and otherwise all of it."""
+        with suppress(ValueError, LookupError, TypeError):
+            return str(json.loads(self.text)["error"]["message"])
+        return self.text
 
 
 @dataclass(frozen=True)
@@ -162,6 +170,18 @@ class Upstream:
             raise TransientError(
                 f"the model did not answer in {seconds:g} s (request_timeout_seconds)"
             ) from None
+
+    async def is_up(self, api: Dialect) -> bool:
+        """Say whether the server answers a short request that no model has had a say in."""
+        body = api.greeting() | {api.limit_field: 16}
+        if api is CHAT and self.url.startswith(_OPENAI.url):
+            body["max_completion_tokens"] = body.pop(api.limit_field)
+        try:
+            async with asyncio.timeout(_GREETING_SECONDS):
+                await self.ask(api, body, {}, lambda *_: None)
+        except (RefusedError, TransientError, TimeoutError):
+            return False
+        return True
 
     async def _ask(self, api: Dialect, body: Data, given: Mapping[str, str], on_event: OnEvent) -> Reply:
         headers = self._headers(api) | {it: given[it] for it in _PASSED_ON if it in given and api is not CHAT}

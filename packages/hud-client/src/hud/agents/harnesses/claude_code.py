@@ -15,6 +15,8 @@ _VARIABLES = {
     # It refuses to skip its permissions as root unless it is told so.
     "IS_SANDBOX": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    # It would kill such tasks when it exits, though the model may have left one as its work.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     # The gateway waits out an outage, and may then be silent for long.
     "API_TIMEOUT_MS": str(2**31 - 1),
 }

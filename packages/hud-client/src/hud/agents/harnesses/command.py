@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shlex
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
@@ -113,7 +114,7 @@ class Harness(BehindGateway[Config]):
 
     async def _run(self, shell: SSHClient, launch: Launch, env: dict[str, str], service: Service) -> None:
         run, data = service.run, launch.input.encode(errors="replace")
-        running = asyncio.create_task(shell.run(launch.command, input=data, env=env))
+        running = asyncio.create_task(shell.run(_in_its_own_session(launch.command), input=data, env=env))
         heard = asyncio.create_task(service.heard.wait())
         try:
             if self._ALWAYS_CALLS:
@@ -167,6 +168,11 @@ class CommandAgent(Harness[CommandConfig]):
 
 def _by_name(paths: list[Path]) -> Contents:
     return [(path.expanduser(), path.expanduser().absolute().name) for path in paths]
+
+
+def _in_its_own_session(command: str) -> str:
+    """A limit kills the line's session and descendants, and must spare a server that the model has left."""
+    return f'$(command -v setsid) "${{BASH:-sh}}" -c {shlex.quote(command)}; exit $?'
 
 
 def _prompt_of(run: Run) -> str:

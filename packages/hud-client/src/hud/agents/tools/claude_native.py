@@ -77,19 +77,5 @@ async def _browser_toolset(client: HudClient, name: str, config: ToolAgentConfig
     return [replace(opened.tool(), run=run, native=native)]
 
 
-def member_arguments(member: str, given: dict[str, Any]) -> dict[str, Any]:
-    """Turn a call of a toolset's member into the arguments of our one tool for that toolset."""
-    arguments = {"action": member, **given}
-    for theirs, ours in (("target", "coordinate"), ("from", "start_coordinate")):
-        match arguments.pop(theirs, None):
-            case {"ref": ref}:
-                arguments["ref"] = ref
-            case {"x": x, "y": y}:
-                arguments[ours] = [x, y]
-    if "modifiers" in arguments:
-        arguments["text"] = arguments.pop("modifiers")
-    return arguments
-
-
 def _acknowledged(output: Output) -> Output:
     return output if output.text or output.images else replace(output, text="Done.")
