@@ -219,7 +219,9 @@ async def test_failures_that_pass_are_hidden_from_the_harness():
 
 @pytest.mark.parametrize("has_replied", [False, True])
 @pytest.mark.parametrize(
-    "failure", [Fail(429), Fail(500), Fail(400), Fail(422), Fail(401), Fail(404), CUT], ids=str
+    "failure",
+    [Fail(429), Fail(500), Fail(400), Fail(422), Fail(401), Fail(404), CUT],
+    ids=lambda it: str(getattr(it, "status", "cut")),
 )
 async def test_an_outage_is_ungraded_however_the_harness_reacts(failure, has_replied):
     with AnyChat([failure], first=["done"] * has_replied) as server:
