@@ -157,8 +157,8 @@ class Service:
             raise await self._outage(
                 owed, InfrastructureError(f"{owed.problem}, and the harness went without")
             )
-        if error := await self._refuses_everything():
-            raise error
+        if outage := await self._refuses_everything():
+            raise outage
 
     def unanswered(self) -> InfrastructureError | None:
         """Give the error for a harness whose time has run out after the server failed it, if it has."""
