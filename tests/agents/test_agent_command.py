@@ -58,7 +58,7 @@ def test_a_missing_key_is_reported_before_anything_starts(guide):
 @pytest.mark.parametrize(
     ("spec", "config", "message"),
     [
-        ("cluade", {}, "AGENT is claude, openai, gemini, openai_compatible, null"),
+        ("cluade", {}, "AGENT is claude, openai, gemini, openai_compatible, claude-code"),
         ("claude", {"max_token": 1}, "did you mean 'max_tokens'"),
         ("claude", {"max_steps": "many"}, "max_steps: Input should be a valid integer"),
         ("openai", {"auto_respond": True}, "auto_respond needs the original"),

@@ -62,8 +62,8 @@ def test_a_job_of_format_1_opens(old_job):
 async def test_a_newer_or_damaged_job_is_refused_and_the_others_are_still_listed(old_job):
     damaged = Path(shutil.copytree(old_job, old_job.with_name("damaged")))
     (damaged / "job.db").write_bytes(b"not a database" * 100)
-    query(old_job, "PRAGMA user_version = 2")
-    with pytest.raises(StoreError, match="format 2, which is newer"):
+    query(old_job, "PRAGMA user_version = 99")
+    with pytest.raises(StoreError, match="format 99, which is newer"):
         Job.load(old_job)
     assert "upgrade hud-eval" in refusal(hud("resume", "old")) and "damaged" in refusal(
         hud("export", damaged)
