@@ -22,6 +22,9 @@ from hud.protocol.errors import Failure
 
 _BUILD_LINES_KEPT = 60
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# The classic builder says this when some other image is removed while it searches its cache.
+_LOST_CACHE = re.compile(r'unable to find image "sha256:')
+_RETRIES = 3
 # How an engine says that a registry lacks an image.
 IS_ABSENT = re.compile(r"not found|manifest unknown|does not exist|denied|unauthorized|invalid reference")
 
@@ -93,6 +96,13 @@ async def _build_classically(engine: Engine, build: Build, log: "_BuildLog") -> 
                 decode=True,
             )
 
+    for _ in range(_RETRIES):
+        try:
+            await engine.follow(events, log.note)
+            return tag
+        except EngineError as error:
+            if not _LOST_CACHE.match(str(error)):
+                raise
     await engine.follow(events, log.note)
     return tag
 
