@@ -88,12 +88,23 @@ async def test_its_key_and_files_have_gone_when_the_grader_runs(isolated):
 
 
 @pytest.mark.parametrize(
-    ("command", "said"), [("no-such-program", "not found"), ("python3 -c 'import absent'", "absent")]
+    ("command", "said"),
+    [
+        ("no-such-program", "not found"),
+        ("python3 -c 'import absent'", "absent"),
+        ("python3 absent.py | tail -1", "absent"),
+    ],
 )
 async def test_a_harness_that_cannot_start_is_an_error_and_not_a_0(command, said, isolated):
     with ChatServer() as server:
         run = await play(agent_of(server, command), in_a_workspace())
     assert (run.reward, run.error.after_agent) == (None, False) and said in run.error.message
+
+
+async def test_a_command_that_answers_without_its_model_is_graded_with_a_warning(isolated, caplog):
+    with ChatServer() as server:
+        run = await play(agent_of(server, "echo done"), in_a_workspace())
+    assert (run.reward, run.error) == (1, None) and "no reply from its model" in caplog.text
 
 
 async def test_a_harness_that_its_model_has_killed_is_graded(isolated):

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from contextlib import suppress
+import re
+from contextlib import closing, suppress
 
 import anthropic
 import httpx2
@@ -312,6 +313,50 @@ async def test_a_request_that_alone_makes_the_server_fail_cannot_escape_its_grad
     with AnyChat(lambda seen: failure if "seed" in seen.body else "wrong") as server:
         run = await play(agent_of(work, server, max_retries=1, request_timeout_seconds=3))
     assert (run.reward, run.error.after_agent) == (None, True)
+
+
+async def test_a_streamed_reply_that_never_ends_cannot_escape_its_grade():
+    async def serve(reader, writer):
+        with closing(writer), suppress(OSError):
+            head = await reader.readuntil(b"\r\n\r\n")
+            body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+            writer.write(b"HTTP/1.1 200 OK\r\nconnection: close\r\n")
+            if b"stream" in body:
+                event = {"choices": [{"index": 0, "delta": {"content": "and on"}}]}
+                writer.write(f"content-type: text/event-stream\r\n\r\ndata: {json.dumps(event)}\n\n".encode())
+                await reader.read()
+            else:
+                choice = {"message": {"content": "wrong"}, "finish_reason": "stop"}
+                writer.write(f"\r\n{json.dumps({'choices': [choice]})}".encode())
+
+    async def work(run, gateway):
+        await post(gateway)
+        await shrugs(run, gateway)
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        run = await play(GatewayAgent(work, model="qwen", base_url=url, request_timeout_seconds=2))
+    assert (run.reward, run.error.after_agent) == (None, True)
+
+
+@pytest.mark.parametrize("status", [400, 401, 404])
+async def test_a_refusal_that_passes_is_not_blamed_on_the_request(status):
+    with StreamingChat(
+        lambda seen: "done" if seen.results else SCRIPT[0], first=[SCRIPT[0], Fail(status)]
+    ) as server:
+        run = await play(agent_of(answering(by_chat, False), server))
+    assert (run.reward, run.error, len(turns(run))) == (1, None, 2)
+
+
+async def test_a_server_that_is_not_set_up_for_tools_leaves_the_run_ungraded():
+    async def work(run, gateway):
+        await post(gateway)
+        await by_chat(gateway, False)
+
+    refusal = Fail(400, message='"auto" tool choice requires --enable-auto-tool-choice')
+    with AnyChat(lambda seen: refusal if seen.tools else "A title") as server:
+        run = await play(agent_of(work, server))
+    assert run.reward is None and "tool-choice" in run.error.message
 
 
 async def test_a_full_context_is_told_in_the_harnesss_words_and_graded():

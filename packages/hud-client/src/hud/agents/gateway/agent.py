@@ -47,7 +47,7 @@ class BehindGateway(Agent, Generic[Config]):
             try:
                 await self._play(run, config, service)
             except asyncio.CancelledError:
-                if error := service.unanswered():  # The end of its time would have it graded.
+                if error := service.faults.unanswered():  # The end of its time would have it graded.
                     record_error(run, error, "agent", "infrastructure")
                 raise
             finally:
@@ -77,8 +77,11 @@ class BehindGateway(Agent, Generic[Config]):
         elif error is None or isinstance(error, InfrastructureError | ConnectionLostError | TunnelError):
             working.result()
             run.trace.stop_reason = run.trace.stop_reason or service.last_stop_reason
+            if not (service.replies or service.faults.has_acted):
+                why = f" (its last request was refused: {service.refusal})" if service.refusal else ""
+                warn_once(f"an agent ended well with no reply from its model, and is graded{why[:300]}")
         elif isinstance(service.refusal, RunEnded):
-            if isinstance(service.refusal, ContextFull) and not service.has_acted:
+            if isinstance(service.refusal, ContextFull) and not service.faults.has_acted:
                 warn_once(
                     "a harness's first request doesn't fit the model's context, so the model took no turn"
                 )
@@ -87,8 +90,8 @@ class BehindGateway(Agent, Generic[Config]):
             raise error
         else:
             refusal = f" (its last request was refused: {service.refusal})" if service.refusal else ""
-            when = " in this turn" if service.has_acted else ""
-            raise service.failure(
+            when = " in this turn" if service.faults.has_acted else ""
+            raise service.faults.failure(
                 f"the agent failed before its model's first reply{when}{refusal}: {Failure.of(error)}"
             ) from error
 

@@ -1,13 +1,11 @@
-"""One rollout's gateway: its routes, its limits, and whose fault each failure is."""
+"""One rollout's gateway: its routes, its limits and its retries."""
 
 import asyncio
 import hmac
 import secrets
-from collections.abc import Coroutine, Hashable
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any
-
-import httpx2
 
 from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
@@ -18,10 +16,11 @@ from hud.agents.gateway.dialects.base import Dialect
 from hud.agents.gateway.dialects.chat import CHAT
 from hud.agents.gateway.dialects.messages import MESSAGES
 from hud.agents.gateway.dialects.responses import RESPONSES
+from hud.agents.gateway.faults import Faults, is_models_doing
 from hud.agents.gateway.http import Exchange, HttpServer, Reader, Writer
 from hud.agents.gateway.threads import Threads
 from hud.agents.gateway.upstream import RefusedError, Reply, Upstream
-from hud.agents.loop.failures import ContextFull, MalformedCallError, RunEnded, TransientError
+from hud.agents.loop.failures import ContextFull, TransientError
 from hud.agents.run import Run, live_state
 from hud.agents.steps import AgentStep
 from hud.agents.trace import Step, timestamp
@@ -31,7 +30,6 @@ _COUNTING = "/v1/messages/count_tokens"
 _ROUTES = {f"/v1{it.path}": it for it in (CHAT, RESPONSES, MESSAGES)} | {_COUNTING: MESSAGES}
 _MOST_AT_ONCE = 64
 _MOST_REFUSALS_NOTED = 100
-_REFUSALS_BEFORE_DOUBT = 5
 _LAST_CALLS_SECONDS = 60
 _SHOWN_CHARACTERS = 2000
 
@@ -64,31 +62,15 @@ class Gateway:
         }
 
 
-@dataclass
-class _Owed:
-    """A request that the server has failed, and that the harness has had no answer to since."""
-
-    call: Call
-    problem: str
-    may_be_its_own: bool
-    cuts: int = 0
-
-
 class _Abandoned(Exception):
     """The harness has part of an answer, or has stopped waiting, so only it can ask again."""
-
-
-def _may_be_of_the_request(error: RefusedError | TransientError, is_within_a_stream: bool) -> bool:
-    """Some servers answer 500 to what they can't parse, and a model can make a reply empty or endless."""
-    if isinstance(error, RefusedError):
-        return error.status == 500 and not getattr(error.failure, "is_overloaded", False)
-    return not (is_within_a_stream or isinstance(error.__cause__, httpx2.HTTPError))
 
 
 class Service:
     """The server behind a `Gateway`.
 
     Attributes:
+        faults: The failures of the model's server.
         halt: A stop reason, or the error of an outage, once the harness must be ended.
         heard: It is set at the harness's first request.
         replies: How many the model has given.
@@ -103,8 +85,7 @@ class Service:
         self.heard, self.replies, self.last_words = asyncio.Event(), 0, ""
         self.last_stop_reason: str | None = None
         self.refusal: Exception | None = None
-        # The server's refusals since its last reply that gave no reason which it takes a model to cause.
-        self._doubts: list[tuple[Dialect, Exception]] = []
+        self.faults = Faults(run, upstream)
         self._key, self._http, self._threads = (
             f"hud-{secrets.token_hex(24)}",
             HttpServer(self._handle),
@@ -112,17 +93,11 @@ class Service:
         )
         self._connections: set[asyncio.Task[None]] = set()
         self._calls: dict[asyncio.Task[None], Call] = {}
-        self._owed: dict[Hashable, _Owed] = {}
         self._call_ids: set[str] = set()
         self._refusals, self._is_closed = 0, False
         self._tokens = (
             (usage.prompt_tokens or 0) + (usage.completion_tokens or 0) if (usage := run.usage) else 0
         )
-
-    @property
-    def has_acted(self) -> bool:
-        """Whether the model has had any say in what the sandbox holds or asks for."""
-        return bool(self.replies or live_state(self.run).turn > 1 or self.run.parent)
 
     def at(self, port: int) -> Gateway:
         """Describe it for a client whose connections to this port of the loopback come here."""
@@ -146,27 +121,12 @@ class Service:
             # A harness that gave up on a server that hangs must not be graded.
             await asyncio.wait(self._calls, timeout=_LAST_CALLS_SECONDS)
             for call in self._calls.values():
-                problem = (
-                    f"the model's server had not answered {_LAST_CALLS_SECONDS} s after the harness ended"
-                )
-                self._owed.setdefault(call.asked.key, _Owed(call, problem, may_be_its_own=True))
+                late = f"{_LAST_CALLS_SECONDS} s after the harness ended"
+                self.faults.give_up(call, f"the model's server had not answered {late}")
         await self.close()
         if self.halt.done() and isinstance(error := self.halt.result(), InfrastructureError):
             raise error
-        for owed in self._owed.values():
-            raise await self._outage(
-                owed, InfrastructureError(f"{owed.problem}, and the harness went without")
-            )
-        if outage := await self._refuses_everything():
-            raise outage
-
-    def unanswered(self) -> InfrastructureError | None:
-        """Give the error for a harness whose time has run out after the server failed it, if it has."""
-        for owed in self._owed.values():
-            error = InfrastructureError(f"{owed.problem}, and the harness's time ran out")
-            error.after_agent = owed.may_be_its_own and self.has_acted
-            return error
-        return None
+        await self.faults.check_settled()
 
     async def close(self) -> None:
         """Revoke the key, and end every call."""
@@ -218,7 +178,7 @@ class Service:
             self._calls.pop(task, None)
             work.close()
             if not task.cancelled() and (error := task.exception()):
-                self._stop(self.failure(f"the gateway failed: {Failure.of(error)}"))
+                self._stop(self.faults.failure(f"the gateway failed: {Failure.of(error)}"))
 
         self._calls[task := asyncio.create_task(work)] = call
         task.add_done_callback(ended)
@@ -230,93 +190,83 @@ class Service:
             self._take(exchange, dialect)
 
     async def _answer(self, call: Call) -> None:
-        upstream, key, started_at, failures = self.upstream, call.asked.key, timestamp(), list[str]()
+        started_at, failures = timestamp(), list[str]()
         try:
-            reply = await upstream.backoff.retry(
+            try:
+                reply = await self._reply_to(call, failures)
+            except _Abandoned:
+                call.exchange.cut()
+                await self.faults.check_cuts(call)
+            except RefusedError as error:
+                self._refuse(call, error)
+            else:
+                reply.step.started_at = started_at
+                self._deliver(call, reply, failures)
+        except InfrastructureError as outage:
+            self._threads.record(call.asked, None)
+            self._stop(outage)
+
+    async def _reply_to(self, call: Call, failures: list[str]) -> Reply:
+        """A request is at fault only if a server that works has refused it twice."""
+        try:
+            return await self._with_retries(call, failures)
+        except RefusedError as error:
+            if not isinstance(error.failure, InfrastructureError):
+                raise
+            await self.faults.check_server(call, error.failure)
+            failures.append(str(error))
+        return await self._with_retries(call, failures)
+
+    async def _with_retries(self, call: Call, failures: list[str]) -> Reply:
+        try:
+            return await self.upstream.backoff.retry(
                 lambda: self._attempt(call),
-                upstream.config.max_retries,
+                self.upstream.config.max_retries,
                 live_state(self.run).off_the_clock,
                 failures.append,
             )
-        except _Abandoned:
-            call.exchange.cut()
-            if (owed := self._owed.get(key)) and owed.cuts > upstream.config.max_retries:
-                self._stop(
-                    await self._outage(owed, InfrastructureError(f"{owed.problem} ({owed.cuts} times)"))
-                )
-        except RefusedError as error:
-            await self._refuse(call, error)
         except InfrastructureError as error:
-            self._threads.record(call.asked, None)
-            self._stop(await self._outage(self._owed[key], error))
-        else:
-            self._forget_this_call()
-            call.prepare(reply, self._call_ids)
-            complete(reply.step, upstream.config, upstream.url, failures)
-            reply.step.started_at = started_at
-            self._count(call, reply.step)
-            if call.exchange.is_open:
-                self._owed.pop(key, None)
-                for task in [
-                    task
-                    for task, it in self._calls.items()
-                    if it.asked.key == key and not it.exchange.is_open
-                ]:
-                    task.cancel()
-            call.deliver(reply)
+            await self.faults.outage(call, error)
+            raise
 
     async def _attempt(self, call: Call) -> Reply:
-        key, exchange = call.asked.key, call.exchange
-        if key in self._owed and not exchange.is_open:
+        exchange = call.exchange
+        if self.faults.is_owed(call) and not exchange.is_open:
             raise _Abandoned
         try:
             with live_state(self.run).asking_the_model():
                 return await call.attempt(self.upstream)
         except (RefusedError, TransientError) as error:
             failure = error.failure if isinstance(error, RefusedError) else error
-            if isinstance(failure, RunEnded | MalformedCallError) or not (
-                isinstance(failure, TransientError) or exchange.has_begun
-            ):
+            if is_models_doing(failure) or not (isinstance(failure, TransientError) or exchange.has_begun):
                 raise
-            may_be_its_own = _may_be_of_the_request(error, exchange.has_begun)
-            cuts = (self._owed[key].cuts if key in self._owed else 0) + exchange.has_begun
-            self._owed[key] = _Owed(call, str(failure), may_be_its_own, cuts)
+            self.faults.owe(call, error)
             raise _Abandoned if exchange.has_begun or not exchange.is_open else failure from None
 
-    async def _refuse(self, call: Call, error: RefusedError) -> None:
-        failure = error.failure
-        is_of_content = isinstance(failure, RunEnded | MalformedCallError) or getattr(
-            failure, "after_agent", False
-        )
-        if isinstance(failure, ContextFull) and failure.shorter_reply_may_fit and not self.has_acted:
-            self._stop(InfrastructureError(f"the harness asks for a longer reply than fits: {failure}"))
-            return
-        # A refusal may quote the request, which could then pass for a bad key or an empty account.
-        if not is_of_content and not (self.has_acted and await self._is_up(call.api)):
-            assert isinstance(failure, InfrastructureError)
-            self._stop(failure)
-            return
-        self._owed.pop(call.asked.key, None)
-        if isinstance(failure, ContextFull) and self._refusals < _MOST_REFUSALS_NOTED:
-            self._threads.record(call.asked, None)
-        self._note_refusal(failure)
-        if isinstance(failure, InfrastructureError):
-            self._doubts.append((call.api, failure))
-            if len(self._doubts) == _REFUSALS_BEFORE_DOUBT and (outage := await self._refuses_everything()):
-                self._stop(outage)
-                return
-        call.refuse(error)
+    def _deliver(self, call: Call, reply: Reply, failures: list[str]) -> None:
+        self._forget_this_call()
+        call.prepare(reply, self._call_ids)
+        complete(reply.step, self.upstream.config, self.upstream.url, failures)
+        self._count(call, reply.step)
+        if call.exchange.is_open:
+            self.faults.settle(call)
+            for task, other in self._calls.items():
+                if other.asked.key == call.asked.key and not other.exchange.is_open:
+                    task.cancel()
+        call.deliver(reply)
 
-    async def _refuses_everything(self) -> InfrastructureError | None:
-        for api, refusal in self._doubts[-1:]:
-            if not await self._is_up(api):
-                return InfrastructureError(f"{refusal}, and it refuses a plain greeting too")
-        return None
+    def _refuse(self, call: Call, error: RefusedError) -> None:
+        self.faults.check_refusal(error)
+        self.faults.settle(call)
+        if isinstance(error.failure, ContextFull) and self._refusals < _MOST_REFUSALS_NOTED:
+            self._threads.record(call.asked, None)
+        self._note_refusal(error.failure)
+        call.refuse(error)
 
     def _count(self, call: Call, step: AgentStep) -> None:
         self._threads.record(call.asked, step)
         self.replies, self.refusal, self.last_stop_reason = self.replies + 1, None, step.stop_reason
-        self._doubts.clear()
+        self.faults.has_acted = True
         self.last_words = step.content if step.content and step.content.strip() else self.last_words
         if step.usage and step.usage.prompt_tokens is not None:
             self._tokens += step.usage.prompt_tokens + (step.usage.completion_tokens or 0)
@@ -327,21 +277,6 @@ class Service:
         self.refusal, self._refusals = error, self._refusals + 1
         if self._refusals <= _MOST_REFUSALS_NOTED:
             self.run.record(Step(source="system", extra={"refused_call": cut(str(error), _SHOWN_CHARACTERS)}))
-
-    def failure(self, message: str) -> InfrastructureError:
-        """Give the error for a failure that leaves the run ungraded, and that the model may have caused."""
-        error = InfrastructureError(message)
-        error.after_agent = self.has_acted
-        return error
-
-    async def _outage(self, owed: _Owed, error: InfrastructureError) -> InfrastructureError:
-        """If the server fails only this request, the model may have found a way to escape its grade."""
-        error.after_agent = owed.may_be_its_own and self.has_acted and await self._is_up(owed.call.api)
-        return error
-
-    async def _is_up(self, api: Dialect) -> bool:
-        with live_state(self.run).off_the_clock():
-            return await self.upstream.is_up(api)
 
     def _forget_this_call(self) -> None:
         self._calls.pop(asyncio.current_task(), None)  # type: ignore[arg-type]

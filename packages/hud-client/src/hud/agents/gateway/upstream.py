@@ -76,6 +76,10 @@ class RefusedError(Exception):
         return self.text
 
 
+class TooSlowError(TransientError):
+    """A reply was not whole by `request_timeout_seconds`."""
+
+
 @dataclass(frozen=True)
 class Reply:
     """A whole reply. `raw` has its bytes, unless it came as a stream."""
@@ -167,7 +171,7 @@ class Upstream:
         except httpx2.HTTPError as error:
             raise broken_connection(error) from error
         except TimeoutError:
-            raise TransientError(
+            raise TooSlowError(
                 f"the model did not answer in {seconds:g} s (request_timeout_seconds)"
             ) from None
 

@@ -99,7 +99,9 @@ class Harness(BehindGateway[Config]):
             except (ConnectionLostError, TunnelError):
                 raise
             except (OSError, SSHError) as error:
-                raise service.failure(f"the harness could not be set up: {error or repr(error)}") from error
+                raise service.faults.failure(
+                    f"the harness could not be set up: {error or repr(error)}"
+                ) from error
             launch = self._launch(
                 config, Setting(prompt, folder, gateway := service.at(port), servers, service)
             )
@@ -123,14 +125,18 @@ class Harness(BehindGateway[Config]):
                     if not (
                         await asyncio.wait(either, timeout=_STARTING_SECONDS, return_when="FIRST_COMPLETED")
                     )[0]:
-                        raise service.failure(f"the harness made no call in its first {_STARTING_SECONDS} s")
+                        raise service.faults.failure(
+                            f"the harness made no call in its first {_STARTING_SECONDS} s"
+                        )
             result = await running
         finally:
             await cancel_and_join(running, heard)
         output, errors = str(result.stdout).rstrip("\r\n"), str(result.stderr).strip()[-_SHOWN_CHARACTERS:]
         run.record(Step(source="system", extra={"exit_code": result.returncode, "stderr": errors}))
         run.trace.content = output
-        if result.returncode != 0 or (self._ALWAYS_CALLS and not service.replies):
+        # In a pipeline, or before another command, a program that can't start leaves an exit code of 0.
+        has_only_complained = errors and not output
+        if result.returncode != 0 or (not service.replies and (self._ALWAYS_CALLS or has_only_complained)):
             said = "\n".join(filter(None, [errors, output[-_SHOWN_CHARACTERS:]]))
             if self._ALWAYS_CALLS:  # What it printed is its complaint, and no answer.
                 run.trace.content = None
