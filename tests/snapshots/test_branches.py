@@ -82,9 +82,14 @@ async def test_branches_have_the_parents_files_and_never_one_anothers(scene, tak
     }
 
 
-@pytest.mark.parametrize("scene", KINDS, indirect=True)
-async def test_later_snapshots_and_those_of_branches_have_what_was_there_then(scene, taken):
+@pytest.mark.parametrize(
+    ("scene", "megabytes"),
+    [*((it, 0) for it in KINDS[:-1]), ("native", 20), pytest.param("docker", 0, marks=pytest.mark.docker)],
+    indirect=["scene"],
+)
+async def test_later_snapshots_and_those_of_branches_have_what_was_there_then(scene, megabytes, taken):
     row, runtime = scene
+    first = f"{CHANGE} head -c {megabytes}M /dev/zero > /tmp/large"
     seen = []
 
     def changing(*commands):
@@ -104,7 +109,7 @@ async def test_later_snapshots_and_those_of_branches_have_what_was_there_then(sc
         "rm -r made other; touch made; mkdir other old; mv deep moved/a other",
         "rm made; mkdir made; chmod 700 other",
     ]
-    assert (await row.run(changing(CHANGE, *later), runtime)).runs[0].error is None
+    assert (await row.run(changing(first, *later), runtime)).runs[0].error is None
     assert (await taken[1].run(changing("rm -r moved gone; mkdir moved; echo 4 > deep/b"))).runs[
         0
     ].error is None
@@ -117,7 +122,7 @@ async def test_a_later_native_snapshot_copies_only_what_has_changed(native, tmp_
     name = f"big-{tmp_path.name}"
 
     async def agent(run):
-        for command in (f"head -c 5M /dev/urandom > {name}; sleep 0.05", "echo 1 > score"):
+        for command in (f"head -c 20M /dev/urandom > {name}; sleep 0.05", "echo 1 > score"):
             await shell(run, command)
             taken.append(await run.snapshot())
 
@@ -132,6 +137,14 @@ async def test_a_later_native_snapshot_copies_only_what_has_changed(native, tmp_
     gc.collect()
     while copies():
         await asyncio.sleep(0.02)
+
+
+async def test_a_native_branch_can_rename_its_parents_folders_and_has_its_hard_links(
+    native, tmp_path, explore, taken
+):
+    await explore(harbor_row(tmp_path), "mkdir made; echo 0 > made/a; ln made/a score", native)
+    job = await taken[0].run(typing("python3 -c \"import os; os.rename('made', 'new')\" && echo 1 > new/a"))
+    assert job.reward == 1
 
 
 async def test_tests_that_an_agent_plants_do_not_reach_its_branches(native, tmp_path, explore, taken):

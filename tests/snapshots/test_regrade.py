@@ -113,6 +113,13 @@ async def test_every_turn_is_repeated_with_its_own_files(env_file, isolated):
     ]
 
 
+async def test_turns_are_repeated_with_a_repository_at_the_workspaces_root(env_file, isolated):
+    agent = typing("git init -q; touch new; git add -A; echo 1 > score")
+    old = await Task(env="files", id="two_turns").run(agent, SubprocessRuntime(env_file), keep_files=True)
+    (run,) = regraded(old).runs
+    assert (old.reward, run.reward) == (1, 1), run.error
+
+
 async def test_a_harbor_tasks_steps_get_the_same_rewards_again(native, tmp_path):
     from hud.eval import OracleAgent
 

@@ -20,6 +20,8 @@ pub struct Plan<'a> {
     /// Its own, in the engine's.
     pub folder: &'a str,
     pub layers: &'a str,
+    /// The saved layer that its upper folder begins as a copy of, or nothing.
+    pub copied: &'a str,
     /// The first process of the sandbox whose network it shares, or 0.
     pub beside: u32,
     /// With any, it shares that one's files, processes and cgroups too.
@@ -46,6 +48,7 @@ impl<'a> Plan<'a> {
         Ok(Self {
             folder: fields.text()?,
             layers: fields.text()?,
+            copied: fields.text()?,
             beside: fields.number()?,
             private: fields.list()?,
             network: fields.list()?,

@@ -78,7 +78,11 @@ fn start(
     started: &mut Started,
 ) -> io::Result<PipeReader> {
     let folder = Path::new(plan.folder);
-    [folder, &folder.join("upper"), &folder.join("work")].iter().try_for_each(fs::create_dir)?;
+    [folder, &folder.join("work")].iter().try_for_each(fs::create_dir)?;
+    match plan.copied {
+        "" => fs::create_dir(folder.join("upper"))?,
+        layer => Layers::of(layer.into()).save(&folder.join("upper"), true)?,
+    }
     cgroups.iter().try_for_each(Cgroup::make)?;
     // A socket stays in the network in which it was made.
     let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));

@@ -179,7 +179,7 @@ async def _summary(sandbox: Savable, trees: Mapping[str, list[Entry]]) -> dict[s
 
 
 def _is_cache(path: str) -> bool:
-    return any(f"/{name}/" in f"{path}/" for name in _CACHES)
+    return any(f"/{name}/" in f"/{path}/" for name in _CACHES)
 
 
 def _compare(before: Mapping[str, Any], now: Mapping[str, Any], title: str) -> None:

@@ -121,6 +121,7 @@ class NativeBackend(Backend):
                 encode(
                     name,
                     _layers_of(image),
+                    next((it.name for it in image.saved if it.is_copied and not plan.private), ""),
                     first.pid if first else 0,
                     plan.private,
                     self._helper if is_public else [],
@@ -196,7 +197,10 @@ async def open_backend() -> AsyncIterator[NativeBackend]:
 
 def _layers_of(image: NativeImage) -> str:
     # The kernel refuses a layer that comes twice, and only its upper place counts.
-    names = [*(it.name for it in image.saved), *dict.fromkeys(f"l/{it}" for it in reversed(image.layers))]
+    names = [
+        *(it.name for it in image.saved_below),
+        *dict.fromkeys(f"l/{it}" for it in reversed(image.layers)),
+    ]
     if len(text := ":".join(names)) > _MOST_LAYER_BYTES:
         raise UnsupportedConfigError(
             f"{image.name} has {len(names)} layers with its snapshots, which is too many"

@@ -27,6 +27,8 @@ _READ_BYTES = 256 * 1024
 _END_SECONDS = 60
 # After so many, a layer is saved whole again, since an overlay can have only a few hundred.
 _MOST_SAVED_LAYERS = 16
+_MOST_COPIED_BYTES = 16 * 1024**2
+_MOST_COPIED_ENTRIES = 2000
 
 
 class NativeContainer(Running):
@@ -58,7 +60,7 @@ class NativeContainer(Running):
         self._tail, self._unread = Tail(), b""
         self._reply: asyncio.Future[bytes] = self._loop.create_future()
         self._exit: asyncio.Future[Exit] = self._loop.create_future()
-        self._saved: tuple[SavedLayer, ...] | None = None
+        self._saved: tuple[SavedLayer, ...] = ()
         self._repositories = image.repositories
         self._turn = asyncio.Lock()
         self._loop.add_reader(line, self._read)
@@ -95,7 +97,9 @@ class NativeContainer(Running):
     async def _commit(self) -> Image:
         async with self._turn:
             engine, name = self._engine, self._engine.new_name()
-            earlier = self._saved if self._saved and len(self._saved) < _MOST_SAVED_LAYERS else ()
+            earlier = self._saved
+            if len(earlier) >= _MOST_SAVED_LAYERS or any(it.is_copied for it in earlier):
+                earlier = ()
             self._reply = self._loop.create_future()
             self.check()
             await self._loop.sock_sendall(self._line, string(encode(name, not earlier)))
@@ -103,11 +107,12 @@ class NativeContainer(Running):
                 self.check()
                 raise OSError(problem.decode(errors="replace"))
             engine.is_held = True
-            layer = SavedLayer(engine, name, self._created, self._pins)
+            repositories, is_small = await in_thread(lambda: _survey(engine.folder / name))
+            layer = SavedLayer(engine, name, self._created, self._pins, is_copied=is_small and not earlier)
             weakref.finalize(layer, engine.remove_later, name)
             self._saved = (layer, *earlier)
-            self._repositories |= await in_thread(lambda: _repositories_in(engine.folder / name))
-            saved = (*self._saved, *self._image.saved)
+            self._repositories |= repositories
+            saved = (*self._saved, *self._image.saved_below)
             return replace(self._image, saved=saved, repositories=self._repositories)
 
     def check(self) -> None:
@@ -129,7 +134,7 @@ class NativeContainer(Running):
         finally:
             self._end(Exit(None, detail="it was removed"))
             self._line.close()
-            self._saved = None
+            self._saved = ()
             del self._pins
 
     def _read(self) -> None:
@@ -168,9 +173,16 @@ class NativeContainer(Running):
             self._reply.set_result(str(end).encode())
 
 
-def _repositories_in(layer: Path) -> set[str]:
-    gits = (it for it, _, files in os.walk(layer) if it.endswith("/.git") and "index" in files)
-    return {it[len(str(layer)) :].removesuffix(".git") for it in gits}
+def _survey(layer: Path) -> tuple[set[str], bool]:
+    """Give a layer's git repositories, and whether it is small enough to copy for each sandbox."""
+    repositories, entries, size = set[str](), 0, 0
+    for folder, folders, files in os.walk(layer):
+        if folder.endswith("/.git") and "index" in files:
+            repositories.add(folder[len(str(layer)) :].removesuffix(".git"))
+        if (entries := entries + len(folders) + len(files)) <= _MOST_COPIED_ENTRIES:
+            with suppress(PermissionError):  # The folder is of another of the sandbox's users.
+                size += sum(os.lstat(f"{folder}/{it}").st_blocks * 512 for it in files)
+    return repositories, entries <= _MOST_COPIED_ENTRIES and size <= _MOST_COPIED_BYTES
 
 
 @asynccontextmanager

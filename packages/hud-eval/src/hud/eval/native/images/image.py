@@ -24,13 +24,18 @@ class BadImageError(ImageNotFoundError):
 class SavedLayer:
     """What a sandbox had changed, in its engine's folder. It is removed when nothing refers to it.
 
-    `since` is when the first sandbox of its line was made, and `pins` keep the layers that it lies on.
+    Attributes:
+        since: When the first sandbox of its line was made.
+        pins: They keep the layers that it lies on.
+        is_copied: Whether a sandbox begins with a copy of it as its own changes. An overlay can't rename a
+            folder of a layer below, and it splits that layer's hard links, so a small one is copied.
     """
 
     engine: Engine
     name: str
     since: int
     pins: object
+    is_copied: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,11 @@ class NativeImage(Image):
     source: str | Build = field(default="", repr=False, compare=False)
     layers: tuple[str, ...] = field(default=(), repr=False, compare=False)
     saved: tuple[SavedLayer, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def saved_below(self) -> tuple[SavedLayer, ...]:
+        """Those of `saved` that a sandbox lies on. Only the first can be copied instead."""
+        return tuple(it for it in self.saved if not it.is_copied)
 
 
 @dataclass(frozen=True)
