@@ -64,6 +64,14 @@ async def timed():
     yield touched > 0 and untouched == 0
 
 @env.template()
+async def compiled():
+    (workspace.root / "calc.py").write_text("sum = 2 - 2")
+    check = "python3 -c 'import calc; assert calc.sum == 4'"
+    await workspace.run(check)
+    yield "Mend it."
+    yield (await workspace.run(check)).returncode == 0
+
+@env.template()
 async def committed():
     yield "Commit."
     yield (await workspace.run("git diff-index --quiet HEAD")).returncode == 0
@@ -89,11 +97,11 @@ rm gone; echo second >> edited; mv old moved; rm -r other; mkdir other; echo new
 mkdir -p made/empty; printf '\\0\\377' > 'made/odd \\xff name'; chmod 750 made; chmod 755 edited
 ln -s ../edited made/link; ln -s /nowhere dangling; ln other/d twin; mkfifo pipe; touch -d @1000000000 edited
 ln old_twin new_twin; python3 -c 'import socket as it; it.socket(it.AF_UNIX).bind("socket")'
-truncate -s 3M sparse; echo outside > /tmp/outside; echo home > ~/home
+truncate -s 3M sparse; head -c 3M /dev/zero > dense; echo outside > /tmp/outside; echo home > ~/home
 """
 SHOW = """
 find . /tmp/outside ~/home -type d -printf '%p %m\\n' -o -printf '%p %y %m %U %s %n %l\\n' | sort
-find . -type f | sort | xargs -d '\\n' md5sum; stat -c %Y edited
+find . -type f | sort | xargs -d '\\n' md5sum; stat -c %Y edited; du -m sparse dense
 """
 KINDS = ["workspace", "native", "native gym", pytest.param("docker", marks=pytest.mark.docker)]
 

@@ -267,7 +267,10 @@ async def test_a_seed_that_was_copied_for_the_parent_may_be_an_overlay_for_a_bra
 COMMIT = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm all"
 
 
-@pytest.mark.parametrize(("template", "command"), [("timed", "touch touched"), ("committed", COMMIT)])
+@pytest.mark.parametrize(
+    ("template", "command"),
+    [("timed", "touch touched"), ("committed", COMMIT), ("compiled", "sleep 1; sed -i s/-/+/ calc.py")],
+)
 async def test_a_grader_that_goes_by_times_or_by_gits_index_scores_a_branch_as_its_parent(
     template, command, env_file, isolated, explore, taken
 ):
@@ -284,6 +287,18 @@ async def test_git_is_run_over_each_repository_that_a_native_branch_has_a_copy_o
     row = task_of(HarborSample(test=passes_if("grep -qx /srv/a/ /tmp/done")), tmp_path)
     parent = await explore(row, f"{git}; chmod +x /bin/git", native)
     assert (parent.reward, (await taken[0].run(idle)).reward) == (0, 1)
+
+
+@pytest.mark.docker
+async def test_a_branch_has_its_own_name_among_the_hosts_that_its_parent_edited(
+    scope, tmp_path, explore, taken
+):
+    row = task_of(
+        HarborSample(test=passes_if("getent hosts myapp >/dev/null && grep -q $(hostname) /etc/hosts")),
+        tmp_path,
+    )
+    parent = await explore(row, "echo 127.0.0.1 myapp >> /etc/hosts")
+    assert (parent.reward, (await taken[0].run(idle)).reward) == (1, 1)
 
 
 async def test_a_branch_is_refused_if_its_seed_differs(env_file, isolated, explore, taken):

@@ -166,6 +166,7 @@ impl Reader<'_> {
             [path, &target].map(|it| string(it.as_os_str().as_bytes())).concat(),
             list(names.iter().map(|it| it.as_bytes())),
             list(attributes.iter().map(Vec::as_slice)),
+            u32::from(status.blocks() * 512 < size).to_be_bytes().into(),
             [status.nlink(), changed_at(status) as u64].map(u64::to_be_bytes).concat(),
         ];
         self.sink.write_all(&string(record.concat()))?;
@@ -205,6 +206,7 @@ struct Record {
     target: PathBuf,
     names: HashSet<OsString>,
     attributes: Vec<Vec<u8>>,
+    is_sparse: bool,
 }
 
 fn write_all(source: &mut impl Read, mounts: &Mounts) -> io::Result<()> {
@@ -239,6 +241,7 @@ impl Record {
             target: fields.name()?.into(),
             names: fields.list()?.into_iter().map(OsStr::to_owned).collect(),
             attributes: fields.list()?.into_iter().map(|it| it.to_owned().into_vec()).collect(),
+            is_sparse: fields.flag()?,
         })
     }
 
@@ -263,12 +266,12 @@ impl Record {
         // In place where that can be, since a program of the setup's may have it open.
         let reopen = || OpenOptions::new().write(true).truncate(true).open(path).ok();
         if let Some(file) = there.filter(|it| is_plain && it.nlink() == 1).and_then(|_| reopen()) {
-            return fill(&file, source, self.size);
+            return fill(&file, source, self);
         }
         remove_tree(path)?;
         match kind {
             FOLDER => fs::create_dir(path),
-            FILE if is_plain => fill(&File::create_new(path)?, source, self.size),
+            FILE if is_plain => fill(&File::create_new(path)?, source, self),
             FILE => fs::hard_link(&self.target, path),
             LINK => symlink(&self.target, path),
             _ => sys::make_node(path, self.mode),
@@ -296,13 +299,14 @@ impl Record {
     }
 }
 
-/// Long runs of zeros become holes, as they may have been.
-fn fill(mut file: &File, source: &mut impl Read, size: u64) -> io::Result<()> {
+/// In a file that had holes, long runs of zeros become those.
+fn fill(mut file: &File, source: &mut impl Read, record: &Record) -> io::Result<()> {
+    let size = record.size;
     let (mut left, mut buffer) = (size, vec![0; BUFFER_BYTES.min(size as usize)]);
     while left > 0 {
         let chunk = &mut buffer[..BUFFER_BYTES.min(left as usize)];
         source.read_exact(chunk)?;
-        if chunk.len() == BUFFER_BYTES && chunk.iter().all(|it| *it == 0) {
+        if record.is_sparse && chunk.iter().all(|it| *it == 0) {
             file.seek(SeekFrom::Current(chunk.len() as i64))?;
         } else {
             file.write_all(chunk)?;

@@ -4,6 +4,7 @@ A template may keep in Python what it has written to a file, such as a secret. S
 noted for every task, and files are restored only over a setup that has written the same.
 """
 
+import asyncio
 import stat
 import time
 from abc import ABC, abstractmethod
@@ -21,6 +22,7 @@ from hud.sandbox.saving.tree import Allowance, Contents, Entry, Tree
 
 ENDED = "a process that was running when its turn began has ended ({}), and would be back"
 IN_MEMORY = "files in /dev/shm"
+HOSTS = "/etc/hosts"
 
 _ALL = Allowance(1_000_000, 8 * 1024**3)
 # What every task can afford to have read, whether or not its files are ever saved.
@@ -66,6 +68,13 @@ class Savable(ABC):
     @abstractmethod
     async def refresh(self, part: str, repositories: Sequence[str]) -> None:
         """Do as `refresh_indexes` does, for folders by their paths in one of its trees."""
+
+    async def own_names(self) -> list[str]:
+        """Give its host name and addresses, if those differ from one such sandbox to the next."""
+        return []
+
+    async def replace_names(self, old: Sequence[str]) -> None:  # noqa: B027
+        """Put its `own_names` in the place of another's, among the files that have been restored."""
 
     def is_as_made(self, part: str, entry: Entry) -> bool:
         """Whether an entry is of a folder that itself holds just what it was made with. This blocks."""
@@ -114,6 +123,7 @@ class TaskFiles:
                 saved[name] = {
                     "live_state": await sandbox.live_state(),
                     "origins": await sandbox.origins(),
+                    "names": await sandbox.own_names(),
                     "at_start": self._at_start.get(name, {}),
                     "trees": (trees := await _read(sandbox, pack, _ALL)),
                     "starts": {
@@ -132,6 +142,7 @@ class TaskFiles:
         self._check()
         if (saved := pack.manifest["sandboxes"]).keys() != self._sandboxes.keys():
             raise ReplayError(f"it had the sandboxes {sorted(saved)}, and now has {sorted(self._sandboxes)}")
+        ready_at = 0
         for name, sandbox in self._sandboxes.items():
             try:
                 if set(await sandbox.origins()).isdisjoint(saved[name]["origins"]):
@@ -140,12 +151,16 @@ class TaskFiles:
                 for part, tree in (await sandbox.trees()).items():
                     entries, earlier = saved[name]["trees"][part], saved[name]["starts"].get(part)
                     if earlier and (start := self._starts.get((name, part))):
-                        entries = await in_thread(partial(start.adapted, entries, earlier))
+                        entries, latest = await in_thread(partial(start.adapted, entries, earlier))
+                        ready_at = max(ready_at, latest)
                     await tree.write(entries, pack)
+                    if any(it["path"] == HOSTS for it in entries):
+                        await sandbox.replace_names(saved[name].get("names", []))
                     indexes = (it["path"] for it in entries if f"/{it['path']}".endswith(f"/{INDEX}"))
                     await sandbox.refresh(part, [it.removesuffix(INDEX) or "." for it in indexes])
             except OSError as error:
                 raise ReplayError(f"the files of {sandbox.title} could not be restored: {error}") from None
+        await asyncio.sleep((ready_at - time.time_ns()) / 1e9)  # No file may be from the future.
 
     def _obstacle(self) -> str | None:
         for sandbox in self._sandboxes.values():

@@ -56,7 +56,9 @@ def _entries_in(records: IO[bytes], contents: Contents) -> Iterator[tuple[Entry,
         if attributes:
             pairs = zip(attributes[::2], attributes[1::2], strict=True)
             entry["attributes"] = {_text(name): value.hex() for name, value in pairs}
-        links, changed = struct.unpack(">QQ", fields.read())
+        is_sparse, links, changed = struct.unpack(">IQQ", fields.read())
+        if is_sparse:
+            entry["is_sparse"] = True
         yield entry, links, changed
 
 
@@ -83,7 +85,7 @@ def _encoded(entry: Entry, contents: Contents) -> Iterator[bytes]:
     attributes = entry.get("attributes", {})
     pairs = b"".join(encode(name) + string(bytes.fromhex(value)) for name, value in attributes.items())
     names = encode(entry["path"], entry.get("target", ""), entry.get("names", []), 2 * len(attributes))
-    yield string(head + names + pairs)
+    yield string(head + names + pairs + encode(entry.get("is_sparse", False)))
     if "digest" in entry:
         yield from contents.chunks(entry["digest"])
 

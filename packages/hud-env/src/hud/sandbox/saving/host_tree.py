@@ -65,6 +65,8 @@ class HostTree(Tree):
             else:
                 entry["digest"] = contents.add(chunks_of(found.content, status.st_size))
                 entry["size"] = status.st_size
+                if status.st_blocks * 512 < status.st_size:
+                    entry["is_sparse"] = True
             if attributes := _attributes_of(found.source):
                 entry["attributes"] = attributes
         if files.left_out or not (entries and "names" in entries[0]):
@@ -108,7 +110,12 @@ class HostTree(Tree):
             path.hardlink_to(self._top / entry["target"])
         elif "digest" in entry:
             with path.open("xb") as file:
-                file.writelines(contents.chunks(entry["digest"]))
+                for chunk in contents.chunks(entry["digest"]):
+                    if entry.get("is_sparse") and not chunk.strip(b"\0"):
+                        file.seek(len(chunk), os.SEEK_CUR)
+                    else:
+                        file.write(chunk)
+                file.truncate()
         elif stat.S_ISSOCK(entry["mode"]):
             os.mknod(path, stat.S_IFSOCK)
         else:

@@ -11,6 +11,9 @@ from typing import Any
 from hud.sandbox.saving.tree import Entry
 
 _STEP_NANOSECONDS = 1000
+_SECOND = 10**9
+# Each of these must be waited out.
+_MOST_NEW_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,16 @@ class Start:
             "untouched": [it["path"] for it in later if it == self.entries.get(it["path"])],
         }
 
-    def adapted(self, entries: Sequence[Entry], earlier: Mapping[str, Any]) -> list[Entry]:
-        """Leave out the files that only the setup wrote, and put the agent's times after this start."""
+    def adapted(self, entries: Sequence[Entry], earlier: Mapping[str, Any]) -> tuple[list[Entry], int]:
+        """Leave out the files that only the setup wrote, and put the agent's times after this start.
+
+        With the entries comes the latest of those times, which may be yet to come.
+        """
         own = {path: self.entries[path]["time"] for path in earlier["times"].keys() & self.entries.keys()}
         in_turn = sorted({it["time"] for it in entries if earlier["began"] <= it["time"] <= earlier["saved"]})
-        times = {it: self.time + rank * _STEP_NANOSECONDS for rank, it in enumerate(in_turn, 1)}
+        by_setup = (it for it in earlier["times"].values() if it <= earlier["began"])
+        times = self._moved(in_turn, max(by_setup, default=earlier["began"]))
+        latest = max(times.values(), default=self.time)
         times |= {earlier["times"][path]: time for path, time in sorted(own.items())}
         linked = {
             path
@@ -48,4 +56,14 @@ class Start:
             if path not in skipped or "names" in entry:
                 is_setups = path in own and time == earlier["times"][path]
                 adapted.append(entry | {"time": own[path] if is_setups else times.get(time, time)})
-        return adapted
+        return adapted, latest
+
+    def _moved(self, times: Sequence[int], previous: int) -> dict[int, int]:
+        """Keep their order, in whole seconds too, since those are all that Python's bytecode goes by."""
+        moved, now = {}, self.time
+        last_second = now // _SECOND + _MOST_NEW_SECONDS
+        for time in times:
+            is_next = time // _SECOND > previous // _SECOND and now // _SECOND < last_second
+            now = moved[time] = (now // _SECOND + 1) * _SECOND if is_next else now + _STEP_NANOSECONDS
+            previous = time
+        return moved

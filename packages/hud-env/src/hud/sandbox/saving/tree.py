@@ -18,6 +18,7 @@ class Entry(TypedDict):
         owner: Its user and group.
         time: When it was modified, in nanoseconds.
         digest: The SHA-256 of a file, which has a `size` too.
+        is_sparse: Whether a file has holes.
         target: Where a link leads, or the earlier path of a file that has several.
         names: All that a folder holds, changed or not. So whatever else it began with was deleted.
         attributes: Its extended attributes, with their values in hexadecimal.
@@ -29,6 +30,7 @@ class Entry(TypedDict):
     time: int
     digest: NotRequired[str]
     size: NotRequired[int]
+    is_sparse: NotRequired[bool]
     target: NotRequired[str]
     names: NotRequired[list[str]]
     attributes: NotRequired[dict[str, str]]

@@ -1,11 +1,12 @@
 """An attached container, as a sandbox whose files can be saved."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from hud.environment.saving import ENDED, IN_MEMORY, Savable
+from hud.environment.saving import ENDED, HOSTS, IN_MEMORY, Savable
 from hud.eval.containers.attached import AttachedContainer, Status
 from hud.sandbox.saving.guest_tree import GuestTree
 from hud.sandbox.saving.repositories import refresh_indexes
@@ -56,6 +57,16 @@ class SavableContainer(Savable):
 
     async def refresh(self, part: str, repositories: Sequence[str]) -> None:
         await refresh_indexes(self._sandbox, repositories)
+
+    async def own_names(self) -> list[str]:
+        return await self._sandbox.container.own_names()
+
+    async def replace_names(self, old: Sequence[str]) -> None:
+        new = dict(zip(old, await self.own_names(), strict=False))
+        if any(one != other for one, other in new.items()):
+            text = (await self._sandbox.run(["cat", HOSTS], user="0:0")).stdout.decode("latin-1")
+            text = re.sub(r"\S+", lambda word: new.get(word[0], word[0]), text)
+            await self._sandbox.run(["tee", HOSTS], input=text.encode("latin-1"), user="0:0")
 
     def obstacle(self) -> str | None:
         return "has sidecars, whose state can't be saved" if self._has_sidecars else None
