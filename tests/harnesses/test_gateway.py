@@ -304,7 +304,9 @@ async def test_a_request_that_the_harness_made_invalid_is_no_outage(refusal):
     assert KEY not in replies[0].text + repr(run.trace.steps)
 
 
-@pytest.mark.parametrize("failure", [Fail(500), Raw({"choices": []}), HANG], ids=["500", "empty", "endless"])
+@pytest.mark.parametrize(
+    "failure", [Fail(500), Fail(504), Raw({"choices": []}), HANG], ids=["500", "504", "empty", "endless"]
+)
 async def test_a_request_that_alone_makes_the_server_fail_cannot_escape_its_grade(failure):
     async def work(run, gateway):
         await post(gateway)
@@ -373,6 +375,27 @@ async def test_a_full_context_is_told_in_the_harnesss_words_and_graded():
         run = await play(agent_of(work, server))
     assert (run.reward, run.error, run.trace.stop_reason) == (0, None, "context_full")
     assert told[0].startswith("prompt is too long")
+
+
+async def test_a_harness_whose_first_request_does_not_fit_could_not_start():
+    with StreamingChat([CONTEXT_FULL]) as server:
+        run = await play(agent_of(answering(by_messages, True), server))
+    assert (run.reward, run.error.after_agent) == (None, False) and "doesn't fit" in run.error.message
+
+
+@pytest.mark.parametrize(("has_result", "answer"), [(False, "Adding."), (True, "done")])
+async def test_the_answer_at_a_limit_is_not_a_sub_agents(has_result, answer):
+    async def work(run, gateway):
+        said = (await post(gateway)).json()["choices"][0]["message"]
+        if has_result:  # As when a harness sums up its conversation, and starts another.
+            result = {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": "2"}
+            await post(gateway, {"messages": [*HELLO["messages"], said, result]})
+        while True:
+            await post(gateway, {"messages": [{"role": "system", "content": "Help."}, *HELLO["messages"]]})
+
+    with AnyChat(first=[SCRIPT[0], "A summary."]) as server:
+        run = await play(agent_of(work, server, max_steps=3))
+    assert (run.trace.stop_reason, run.trace.content) == ("max_steps", answer)
 
 
 async def test_a_reply_limit_that_does_not_fit_is_lowered():

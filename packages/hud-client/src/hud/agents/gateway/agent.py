@@ -80,13 +80,14 @@ class BehindGateway(Agent, Generic[Config]):
             if not (service.replies or service.faults.has_acted):
                 why = f" (its last request was refused: {service.refusal})" if service.refusal else ""
                 warn_once(f"an agent ended well with no reply from its model, and is graded{why[:300]}")
+        elif isinstance(service.refusal, ContextFull) and not service.faults.has_acted:
+            raise InfrastructureError(
+                f"the harness's first request doesn't fit: {service.refusal}"
+            ) from error
         elif isinstance(service.refusal, RunEnded):
-            if isinstance(service.refusal, ContextFull) and not service.faults.has_acted:
-                warn_once(
-                    "a harness's first request doesn't fit the model's context, so the model took no turn"
-                )
             run.trace.stop_reason = service.refusal.stop_reason
         elif service.replies:
+            run.trace.stop_reason = service.last_stop_reason
             raise error
         else:
             refusal = f" (its last request was refused: {service.refusal})" if service.refusal else ""

@@ -112,8 +112,8 @@ def is_models_doing(failure: Exception) -> bool:
 
 
 def _may_be_of_the_request(error: RefusedError | TransientError, is_within_a_stream: bool) -> bool:
-    """Some servers answer 500 to what they can't parse, and a model can make a reply empty or endless."""
+    """Some servers answer 5xx to what they can't parse, and a model can make a reply empty or endless."""
     if isinstance(error, RefusedError):
-        return error.status == 500 and not getattr(error.failure, "is_overloaded", False)
+        return error.status >= 500 and not getattr(error.failure, "is_overloaded", False)
     is_cut = is_within_a_stream or isinstance(error.__cause__, httpx2.HTTPError)
     return isinstance(error, TooSlowError) or not is_cut

@@ -74,7 +74,7 @@ class Service:
         halt: A stop reason, or the error of an outage, once the harness must be ended.
         heard: It is set at the harness's first request.
         replies: How many the model has given.
-        last_words: The text of the last that had any.
+        last_words: The text of the last that had any, and was not a sub-agent's.
         last_stop_reason: Why the last ended abnormally, if it did.
         refusal: Why the last request was refused, unless a reply has come since.
     """
@@ -267,7 +267,8 @@ class Service:
         self._threads.record(call.asked, step)
         self.replies, self.refusal, self.last_stop_reason = self.replies + 1, None, step.stop_reason
         self.faults.has_acted = True
-        self.last_words = step.content if step.content and step.content.strip() else self.last_words
+        if step.content and step.content.strip() and not call.asked.speaker.is_sub_agent:
+            self.last_words = step.content
         if step.usage and step.usage.prompt_tokens is not None:
             self._tokens += step.usage.prompt_tokens + (step.usage.completion_tokens or 0)
         elif self.upstream.config.max_total_tokens:

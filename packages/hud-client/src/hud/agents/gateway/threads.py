@@ -18,12 +18,26 @@ from hud.agents.trace import Step, timestamp
 _INLINE = re.compile(r"data:([\w/+.-]+);base64,")
 
 
+@dataclass(eq=False)
+class _Speaker:
+    """Whoever holds a conversation and its forks.
+
+    Attributes:
+        rules: A digest of its system prompt.
+        is_sub_agent: Whether it began, with other rules, while another was waiting for a tool.
+    """
+
+    rules: bytes
+    is_sub_agent: bool
+
+
 @dataclass(frozen=True)
 class _Point:
     """A recorded step, as a place that later calls may go on from."""
 
     thread: int
     step_id: int
+    speaker: "_Speaker"
     ended_at: str | None = None
 
 
@@ -42,6 +56,7 @@ class Asked:
     after: _Point | None
     steps: list[Step]
     mark: Hashable
+    speaker: _Speaker
 
 
 class Threads:
@@ -52,6 +67,7 @@ class Threads:
         self._replies: dict[Hashable, _Point] = {}
         self._requests: dict[Hashable, _Point] = {}
         self._ends: dict[int, int] = {}
+        self._waiting: _Speaker | None = None
         self._count = max(
             (it for step in run.trace.steps if isinstance(it := step.extra.get(THREAD), int)), default=0
         )
@@ -73,30 +89,36 @@ class Threads:
                     break
         steps = list(_steps_of(messages[max(start - 1, 0) :], after))
         if after is None:
+            digest = _digest([text_of(it.get("content")) for it in messages[:1] if it["role"] in SYSTEM])
+            speaker = _Speaker(digest, self._waiting is not None and self._waiting.rules != digest)
             tools = [it.get("function", it) for it in chat.get("tools") or ()]
             rules = steps.pop(0).messages if steps and steps[0].source == "system" else []
             steps.insert(
                 0, Step(source="system", messages=rules, extra={"tools": tools, "starts_conversation": True})
             )
+        elif (speaker := after.speaker) is self._waiting:
+            self._waiting = None
         key = after, _digest([(it["role"], text_of(it.get("content"))) for it in messages[start:]])
-        return Asked(key, after, steps, _mark(messages, len(messages)))
+        return Asked(key, after, steps, _mark(messages, len(messages)), speaker)
 
     def record(self, asked: Asked, reply: AgentStep | None) -> None:
         """Record what is new in a request, unless an earlier try has, and any reply."""
         if (point := self._requests.get(asked.key)) is None:
             point = asked.after
             for step in asked.steps:
-                point = self._add(step, point)
+                point = self._add(step, point, asked.speaker)
             assert point is not None
             self._requests[asked.key] = point
         if reply:
             point, said = (
-                self._add(reply, point),
+                self._add(reply, point, asked.speaker),
                 _said([it.id for it in reply.tool_calls], reply.content or ""),
             )
             self._replies |= dict.fromkeys([(asked.mark, said), said, asked.mark], point)
+            if reply.tool_calls and not asked.speaker.is_sub_agent:
+                self._waiting = asked.speaker
 
-    def _add(self, step: Step, after: _Point | None) -> _Point:
+    def _add(self, step: Step, after: _Point | None, speaker: _Speaker) -> _Point:
         if after and self._ends[after.thread] == after.step_id:
             thread = after.thread
         else:
@@ -105,7 +127,7 @@ class Threads:
         step.extra[THREAD] = thread
         self._run.record(step)
         self._ends[thread] = step.step_id or 0
-        return _Point(thread, self._ends[thread], step.ended_at)
+        return _Point(thread, self._ends[thread], speaker, step.ended_at)
 
 
 def _mark(messages: list[Data], position: int) -> Hashable:

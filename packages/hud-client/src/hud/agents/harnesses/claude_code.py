@@ -64,7 +64,9 @@ class ClaudeCLIAgent(Harness[ClaudeCLIConfig]):
         if not is_its_own_api:  # Only Anthropic's server can add a tool in the middle of a conversation.
             env["ENABLE_TOOL_SEARCH"] = "false"
         servers = ' --mcp-config="$HUD_MCP_SERVERS"' if setting.mcp_servers else ""
-        return Launch(f"exec {shlex.join([*argv, *config.args])}{servers}", setting.prompt, env)
+        # It would take a first word such as /init for a command of its own.
+        prompt = f"The task:\n{setting.prompt}" if setting.prompt.lstrip().startswith("/") else setting.prompt
+        return Launch(f"exec {shlex.join([*argv, *config.args])}{servers}", prompt, env)
 
 
 def _contents(config: ClaudeCLIConfig) -> Contents:
