@@ -146,7 +146,10 @@ class TaskFiles:
         for name, sandbox in self._sandboxes.items():
             try:
                 if set(await sandbox.origins()).isdisjoint(saved[name]["origins"]):
-                    raise ReplayError(f"{sandbox.title} is not made from the same image, seed or variables")
+                    raise ReplayError(
+                        f"{sandbox.title} is not made from the same image, seed or variables, "
+                        "or on the same kind of runtime"
+                    )
                 _compare(saved[name]["at_start"], self._at_start.get(name, {}), sandbox.title)
                 for part, tree in (await sandbox.trees()).items():
                     entries, earlier = saved[name]["trees"][part], saved[name]["starts"].get(part)
