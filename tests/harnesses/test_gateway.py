@@ -398,6 +398,33 @@ async def test_the_answer_at_a_limit_is_not_a_sub_agents(has_result, answer):
     assert (run.trace.stop_reason, run.trace.content) == ("max_steps", answer)
 
 
+@pytest.mark.parametrize(("goes_on_from_it", "answer"), [(False, "Adding."), (True, "In short")])
+async def test_the_answer_at_a_limit_is_not_a_summary(goes_on_from_it, answer):
+    async def work(run, gateway):
+        said = (await post(gateway)).json()["choices"][0]["message"]
+        result = {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": "2"}
+        messages = [*HELLO["messages"], said, result, {"role": "user", "content": "Sum it up."}]
+        messages.append((await post(gateway, {"messages": messages})).json()["choices"][0]["message"])
+        await post(
+            gateway, {"messages": [*messages * goes_on_from_it, {"role": "user", "content": "Go on."}]}
+        )
+
+    with AnyChat(first=[SCRIPT[0], "In short"]) as server:
+        run = await play(agent_of(work, server, max_steps=2))
+    assert (run.trace.stop_reason, run.trace.content) == ("max_steps", answer)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [Fail(402), Fail(403), Fail(429, message="Request too large for qwen on tokens per min")],
+    ids=lambda it: str(it.status),
+)
+async def test_a_limit_of_the_account_that_lets_a_greeting_through_leaves_the_run_ungraded(refusal):
+    with StreamingChat(lambda seen: refusal if seen.results else SCRIPT[0]) as server:
+        run = await play(agent_of(answering(by_chat, False), server))
+    assert (run.reward, run.error.fault, run.error.after_agent) == (None, "infrastructure", True)
+
+
 async def test_a_reply_limit_that_does_not_fit_is_lowered():
     words = "is too large: 99. This model's maximum context length is 60 tokens"
     words += " and your request has 20 input tokens"

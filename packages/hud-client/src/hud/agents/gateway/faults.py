@@ -98,11 +98,15 @@ class Faults:
         raise refusal
 
     def check_refusal(self, error: RefusedError) -> None:
-        """Raise `InfrastructureError` if a refusal that stands is for how the server or harness is set up."""
+        """Raise `InfrastructureError` if a refusal that stands is for the account or the setup."""
         failure = error.failure
         if isinstance(failure, ContextFull) and failure.shorter_reply_may_fit and not self.has_acted:
             raise InfrastructureError(f"the harness asks for a longer reply than fits: {failure}")
-        if not is_models_doing(failure) and find("bad_setup", error.text):
+        # A limit on credit or tokens may let a greeting through.
+        is_of_the_account = error.status in (401, 402, 403, 429) or (
+            error.status == 413 and find("too_large", error.text)
+        )
+        if not is_models_doing(failure) and (is_of_the_account or find("bad_setup", error.text)):
             raise self.failure(str(failure))
 
 

@@ -74,7 +74,6 @@ class Service:
         halt: A stop reason, or the error of an outage, once the harness must be ended.
         heard: It is set at the harness's first request.
         replies: How many the model has given.
-        last_words: The text of the last that had any, and was not a sub-agent's.
         last_stop_reason: Why the last ended abnormally, if it did.
         refusal: Why the last request was refused, unless a reply has come since.
     """
@@ -82,7 +81,7 @@ class Service:
     def __init__(self, run: Run, upstream: Upstream, has_public_network: bool) -> None:
         self.run, self.upstream, self.has_public_network = run, upstream, has_public_network
         self.halt: asyncio.Future[str | InfrastructureError] = asyncio.get_running_loop().create_future()
-        self.heard, self.replies, self.last_words = asyncio.Event(), 0, ""
+        self.heard, self.replies = asyncio.Event(), 0
         self.last_stop_reason: str | None = None
         self.refusal: Exception | None = None
         self.faults = Faults(run, upstream)
@@ -98,6 +97,11 @@ class Service:
         self._tokens = (
             (usage.prompt_tokens or 0) + (usage.completion_tokens or 0) if (usage := run.usage) else 0
         )
+
+    @property
+    def last_words(self) -> str:
+        """What the model last said of its task."""
+        return self._threads.last_words
 
     def at(self, port: int) -> Gateway:
         """Describe it for a client whose connections to this port of the loopback come here."""
@@ -267,8 +271,6 @@ class Service:
         self._threads.record(call.asked, step)
         self.replies, self.refusal, self.last_stop_reason = self.replies + 1, None, step.stop_reason
         self.faults.has_acted = True
-        if step.content and step.content.strip() and not call.asked.speaker.is_sub_agent:
-            self.last_words = step.content
         if step.usage and step.usage.prompt_tokens is not None:
             self._tokens += step.usage.prompt_tokens + (step.usage.completion_tokens or 0)
         elif self.upstream.config.max_total_tokens:

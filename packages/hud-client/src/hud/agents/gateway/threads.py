@@ -29,6 +29,7 @@ class _Speaker:
 
     rules: bytes
     is_sub_agent: bool
+    has_used_tools: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,16 @@ class Asked:
 
 
 class Threads:
-    """The conversations of one harness, which may take turns and fork."""
+    """The conversations of one harness, which may take turns and fork.
+
+    Attributes:
+        last_words: The text of the last reply that had any, and was neither a sub-agent's nor a summary.
+    """
 
     def __init__(self, run: Run) -> None:
+        self.last_words = ""
+        # A reply that was a summary unless the harness goes on from it, and the last words before it.
+        self._perhaps_summary: tuple[_Point, str] | None = None
         self._run = run
         self._replies: dict[Hashable, _Point] = {}
         self._requests: dict[Hashable, _Point] = {}
@@ -98,6 +106,9 @@ class Threads:
             )
         elif (speaker := after.speaker) is self._waiting:
             self._waiting = None
+        if self._perhaps_summary and not speaker.is_sub_agent:
+            (point, earlier), self._perhaps_summary = self._perhaps_summary, None
+            self.last_words = self.last_words if after is point else earlier
         key = after, _digest([(it["role"], text_of(it.get("content"))) for it in messages[start:]])
         return Asked(key, after, steps, _mark(messages, len(messages)), speaker)
 
@@ -115,8 +126,16 @@ class Threads:
                 _said([it.id for it in reply.tool_calls], reply.content or ""),
             )
             self._replies |= dict.fromkeys([(asked.mark, said), said, asked.mark], point)
-            if reply.tool_calls and not asked.speaker.is_sub_agent:
-                self._waiting = asked.speaker
+            if not asked.speaker.is_sub_agent:
+                self._note_words(asked, reply, point)
+
+    def _note_words(self, asked: Asked, reply: AgentStep, point: _Point) -> None:
+        if reply.tool_calls:
+            self._waiting, asked.speaker.has_used_tools = asked.speaker, True
+        elif asked.speaker.has_used_tools and asked.steps and asked.steps[-1].source == "user":
+            self._perhaps_summary = point, self.last_words
+        if reply.content and reply.content.strip():
+            self.last_words = reply.content
 
     def _add(self, step: Step, after: _Point | None, speaker: _Speaker) -> _Point:
         if after and self._ends[after.thread] == after.step_id:
