@@ -71,6 +71,14 @@ async def test_an_err_trap_runs_only_when_it_would_in_bash(options):
     assert (before, failed, after) == ("(no output)", "next", "trapped")
 
 
+async def test_a_new_shell_has_the_old_ones_stack_of_folders_and_raised_limits():
+    changes = "cd /usr; pushd /etc; pushd /tmp; ulimit -Ss 60000; ulimit -Sn 300; exit"
+    first, _, after = await outputs(
+        "ulimit -Sn", changes, "dirs; ulimit -Ss; ulimit -Sn; type -t hud_raise || :"
+    )
+    assert after.split("\n") == ["/tmp /etc /usr", "60000", first]
+
+
 STATE = (
     "cd /tmp; plain='it'\\''s\n\xe9'; export KEPT=1; unset LANG; declare -A map=([k]=v)"
     "; alias hi='echo hello'; umask 077; set -o pipefail; shopt -s extglob\n"

@@ -20,10 +20,20 @@ _OWN_VARIABLES = (
     "BASH|BASH_[!E]*|BASH_EXECUTION_STRING|BASHOPTS|BASHPID|DIRSTACK|EPOCH*SECONDS|EPOCHREALTIME|EUID|FUNCNAME"
     "|GROUPS|HISTCMD|HUD_TREE*|LINENO|PIPESTATUS|PPID|RANDOM|SECONDS|SHELLOPTS|SRANDOM|UID|_|hud_*"
 )
+# A limit that was lowered may be what ended the last shell.
+_RAISE = """hud_raise() {
+  local now=$(ulimit -S$1); [[ $now != unlimited && ($2 = unlimited || $2 -gt $now) ]] && ulimit -S$1 $2
+}"""
 # Functions may use extglob's patterns, so that is on while they are read.
 _BASH_STATE = rf"""\unset IFS
 \builtin echo 'for hud_name in $(compgen -e); do [[ $hud_name = HUD_TREE* ]] || unset "$hud_name"; done'
 \builtin printf 'unset hud_name; shopt -s extglob; cd -- %q\n' "$(\builtin pwd)"
+for (( hud_at = ${{#DIRSTACK[@]}} - 1; hud_at > 0; hud_at-- )); do
+  \builtin printf 'pushd -n -- %q\n' "${{DIRSTACK[hud_at]}}"
+done
+\builtin echo {shlex.quote(_RAISE)}
+for hud_name in s n c; do \builtin printf 'hud_raise %s ' $hud_name; \builtin ulimit -S$hud_name; done
+\builtin echo 'unset -f hud_raise'
 for hud_name in $(\builtin compgen -v); do
   case $hud_name in {_OWN_VARIABLES}) \continue;; esac
   hud_value=${{!hud_name-}}
