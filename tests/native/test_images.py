@@ -46,10 +46,15 @@ def digest(data):
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def oci_archive(path, *layers, compress=gzip.compress, claimed=None, architecture=None):
+def oci_archive(path, *layers, compress=gzip.compress, claimed=None, architecture=None, settings=None):
     rootfs = {"type": "layers", "diff_ids": list(map(digest, claimed or layers))}
     config = json.dumps(
-        {"architecture": architecture or own_architecture(), "os": "linux", "rootfs": rootfs}
+        {
+            "architecture": architecture or own_architecture(),
+            "os": "linux",
+            "rootfs": rootfs,
+            "config": settings,
+        }
     ).encode()
     stored = list(map(compress, layers))
     manifest = json.dumps(
@@ -82,6 +87,12 @@ async def test_layers_lie_on_one_another_with_their_deletions(compress, own_cach
     )
     name = oci_archive(tmp_path / "image.tar", first, layer(), second, layer(), compress=compress)
     assert await files_in(name, "/a") == {"kept": 1, "old/y": 2, "changed": 2, "twin": 2}
+
+
+async def test_it_has_the_folders_of_its_volumes_and_a_table_of_mounts(own_cache, tmp_path):
+    name = oci_archive(tmp_path / "image", layer(("a", b"a")), settings={"Volumes": {"/data/new": {}}})
+    assert await files_in(name, "/data/new") == {}
+    assert "mtab" in await files_in(name, "/etc")
 
 
 async def test_a_layer_cannot_write_outside_its_folder(own_cache, tmp_path):

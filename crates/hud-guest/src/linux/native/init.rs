@@ -33,6 +33,8 @@ pub struct Plan<'a> {
     unkept: Option<Unkept>,
     filter: &'a [u8],
     workdir: &'a Path,
+    /// Docker makes the folders of an image's volumes, if no layer has them.
+    volumes: Vec<&'a OsStr>,
     variables: Vec<&'a OsStr>,
     guests_plan: Fields<'a>,
 }
@@ -59,6 +61,7 @@ impl<'a> Plan<'a> {
             unkept: Unkept::read(&mut fields)?,
             filter: fields.bytes()?,
             workdir: fields.name()?.as_ref(),
+            volumes: fields.list()?,
             variables: fields.list()?,
             guests_plan: fields,
         })
@@ -94,6 +97,8 @@ impl<'a> Plan<'a> {
 
     /// Returns only if it fails.
     pub fn serve(self, doors: Doors) -> io::Result<()> {
+        // One that can't be made is under a folder of the kernel's, or is a file.
+        self.volumes.iter().for_each(|it| drop(fs::create_dir_all(it)));
         fs::create_dir_all(self.workdir)
             .and_then(|()| env::set_current_dir(self.workdir))
             .map_err(|error| io::Error::other(format!("{}: {error}", self.workdir.display())))?;

@@ -132,6 +132,7 @@ class NativeBackend(Backend):
                 + string(await self._filter(allows_sandboxes=bool(published))),
                 encode(
                     image.config.get("WorkingDir") or "/",
+                    list(image.config.get("Volumes") or ()),
                     [it for pair in plan.variables.items() for it in pair],
                 ),
                 plan.encoded(),

@@ -79,6 +79,9 @@ def own_layer() -> tuple[str, bytes]:
             file = tarfile.TarInfo(name)
             file.size = len(text)
             archive.addfile(file, io.BytesIO(text.encode()))
+        mounts = tarfile.TarInfo("etc/mtab")
+        mounts.type, mounts.linkname = tarfile.SYMTYPE, "/proc/mounts"
+        archive.addfile(mounts)
     return f"sha256:{hashlib.sha256(packed.getvalue()).hexdigest()}", packed.getvalue()
 
 
