@@ -10,6 +10,8 @@ QUICK := not (docker or browser or desktop or ray or long or slow)
 BUILDX := $(CURDIR)/.tools/buildx/bin/docker-buildx
 RUN := $(UV) run --no-sync
 WITH_TRL := UV_PROJECT_ENVIRONMENT=.tools/train $(UV) run --locked --quiet --group train
+fuzzing = cd crates/hud-transport && PATH="$(CURDIR)/.tools/fuzz/bin:$$PATH" cargo fuzz run --sanitizer none \
+	--debug-assertions $(1) -- -max_len=600 -max_total_time=$(FUZZ_SECONDS)
 on_python = UV_PROJECT_ENVIRONMENT=.tools/python$(1) $(UV) run --locked --quiet --python $(1) pytest -n 4
 
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
@@ -51,10 +53,10 @@ bench: install programs $(CURDIR)/.tools/bubblewrap/bin/bwrap ## Measure beside 
 	@scripts/debian-packages haproxy
 	$(RUN) python -m benchmarks $(SUITES)
 
-fuzz: toolchain ## Fuzz the connection grammar for ten minutes
+fuzz: toolchain ## Fuzz the connection grammar, and the first bytes of a port with TLS, for ten minutes each
 	test -x .tools/fuzz/bin/cargo-fuzz || cargo install --quiet --locked --root .tools/fuzz cargo-fuzz
-	cd crates/hud-transport && PATH="$(CURDIR)/.tools/fuzz/bin:$$PATH" cargo fuzz run --sanitizer none \
-		--debug-assertions grammar -- -dict=fuzz/grammar.dict -max_len=600 -max_total_time=$(FUZZ_SECONDS)
+	$(call fuzzing,grammar) -dict=fuzz/grammar.dict
+	$(call fuzzing,tls)
 
 lint: install ## Check formatting, lints and types
 	$(RUN) ruff check

@@ -12,6 +12,7 @@ from tests.support.programs import ROOT
 # With the rounds of each.
 SUITES = {
     "tunnels": 7,
+    "links": 5,
     "rollouts": 5,
     "workspaces": 5,
     "desktop": 5,

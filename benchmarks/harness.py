@@ -98,9 +98,9 @@ def started(*command: object, env: Mapping[str, str] | None = None, scale: int =
 
 
 @contextmanager
-def serving(python: str, daemon_port: int | None = None) -> Iterator[tuple[Program, int]]:
+def serving(python: str, daemon_port: int | None = None, *options: object) -> Iterator[tuple[Program, int]]:
     env = {"DAEMON_PORT": str(daemon_port)} if daemon_port else {}
-    with started(python, "-m", "hud.environment.server", PROGRAMS / "env.py", env=env) as server:
+    with started(python, "-m", "hud.environment.server", PROGRAMS / "env.py", *options, env=env) as server:
         yield server, int(server.read_number("HUD_SERVE_PORT="))
 
 

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.harness import PROGRAMS, Program, Samples, interleave, pythons, serving, settle, started
+from tests.support.certificates import Certified
 from tests.support.programs import ROOT
 
 SECONDS = 1.0
@@ -22,6 +23,7 @@ IDLE_STEPS = (50, 500, 5000)
 _HAPROXY = """
 global
     maxconn 1000
+    ssl-default-bind-ciphersuites TLS_AES_128_GCM_SHA256
 defaults
     mode tcp
     option splice-request
@@ -30,8 +32,8 @@ defaults
     timeout client 1h
     timeout server 1h
 listen hop
-    bind 127.0.0.1:{port}
-    server next 127.0.0.1:{target}
+    bind 127.0.0.1:{port} {inward}
+    server next 127.0.0.1:{target} {outward}
 """
 
 
@@ -142,25 +144,32 @@ def _stalled_reader() -> dict[str, float]:
 
 
 @contextmanager
-def _sdk(python: str, target: int) -> Iterator[Route]:
+def _sdk(python: str, target: int, tls: Certified | None = None) -> Iterator[Route]:
+    options = ["--tls-cert", tls.cert, "--tls-key", tls.key] if tls else []
+    scheme, ca = ("tls", [tls.cert]) if tls else ("tcp", [])
     with (
-        serving(python, target) as (server, port),
-        started(python, PROGRAMS / "host.py", "forward", f"tcp://127.0.0.1:{port}") as forwarder,
+        serving(python, target, *options) as (server, port),
+        started(python, PROGRAMS / "host.py", "forward", f"{scheme}://127.0.0.1:{port}", *ca) as forwarder,
     ):
         yield Route(int(forwarder.read_number()), [forwarder, server])
 
 
 @contextmanager
-def _haproxy(target: int) -> Iterator[Route]:
+def _haproxy(target: int, tls: Certified | None = None) -> Iterator[Route]:
     program = shutil.which("haproxy") or shutil.which("/usr/sbin/haproxy")
     if program is None:
         raise SystemExit("HAProxy is needed as a peer: apt-get install haproxy")
     with ExitStack() as stack:
         folder, hops = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
-        for name in ("server", "client"):
+        sides = {"server": {"inward": "", "outward": ""}, "client": {"inward": "", "outward": ""}}
+        if tls:
+            (both := folder / "both.pem").write_text(tls.cert.read_text() + tls.key.read_text())
+            sides["server"]["inward"] = f"ssl crt {both}"
+            sides["client"]["outward"] = f"ssl verify required ca-file {tls.cert}"
+        for name, side in sides.items():
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
-            (folder / name).write_text(_HAPROXY.format(port=port, target=target))
+            (folder / name).write_text(_HAPROXY.format(port=port, target=target, **side))
             hops.append(stack.enter_context(started(program, "-db", "-f", folder / name)))
             _wait_for(target := port)
         yield Route(port, hops)

@@ -15,4 +15,6 @@ class Frames(socketserver.StreamRequestHandler):
 
 
 if __name__ == "__main__":
-    socketserver.ThreadingTCPServer(("127.0.0.1", int(os.environ["DAEMON_PORT"])), Frames).serve_forever()
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", int(os.environ["DAEMON_PORT"])), Frames)
+    print(server.server_address[1], flush=True)
+    server.serve_forever()

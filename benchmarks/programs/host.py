@@ -27,9 +27,9 @@ async def pause(news: object) -> str:
     return await asyncio.to_thread(sys.stdin.readline)
 
 
-async def forward(url: str) -> None:
+async def forward(url: str, *ca: str) -> None:
     """Print the forwarder's port. Each line of input has a template hold the server's interpreter."""
-    async with connect(Runtime(url)) as client:
+    async with connect(Runtime(url, {"ca": ca[0]} if ca else {})) as client:
         while await pause(urlsplit(client.binding("daemon").url).port):
             await client.start_task("hold_interpreter", {"seconds": 3})
 

@@ -6,7 +6,10 @@ import os
 import pickle
 import socket
 import sys
+from contextlib import closing
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from hud import DockerRuntime, Runtime, RuntimeConfig, Taskset, connect
@@ -19,6 +22,7 @@ from hud.eval.docker.containers.container import Container
 from hud.eval.providers.docker import DockerBindMount
 from tests.containers.engines import Gateway, box_image, row
 from tests.support.engine import base_image
+from tests.support.images import env_image
 from tests.support.programs import run as run_program
 from tests.support.sums import adder, idle
 
@@ -51,6 +55,19 @@ async def test_a_container_is_confined_and_its_port_is_private(scope):
             look = "cat /proc/1/comm; grep NoNewPrivs /proc/self/status"
             started = await client.start_task("shell", {"command": look})
     assert started["prompt"].split() == ["docker-init", "NoNewPrivs:", "1"]
+
+
+async def test_a_tunnel_goes_round_dockers_proxy(scope):
+    source = "from hud import Environment\nfrom hud.environment import Capability\n"
+    source += "env = Environment('box', capabilities=[Capability('own', 'raw/1', 'tcp://127.0.0.1:8765')])"
+    async with DockerRuntime(env_image(source))(row("add", a=1)) as place, connect(place) as client:
+        reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(client.binding("own").url).port)
+        with closing(writer):
+            writer.write(b"{}\n")
+            assert b"needs a token" in await reader.readline()
+            peers = {it.raddr for it in psutil.Process().net_connections()}
+        (network,) = scope.inspect()[0]["NetworkSettings"]["Networks"].values()
+    assert (network["IPAddress"], 8765) in peers
 
 
 @pytest.mark.parametrize("run_args", [[], ["--user", "1000", "--read-only", "--tmpfs", "/tmp"]])

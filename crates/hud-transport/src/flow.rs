@@ -2,14 +2,14 @@
 //!
 //! An idle flow holds no buffer and no pipe. Small messages are copied through a buffer that the
 //! whole thread shares, and bulk is spliced. Nothing more is read until what was read has been
-//! written, so a slow reader slows the writer.
+//! written, so a slow reader slows the writer. With TLS all is copied, and sizes are the plain text's.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
@@ -18,6 +18,7 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 
 use crate::meter::Gauge;
 use crate::pipe::{Loan, Pool};
+use crate::tls::Session;
 
 /// A read of this size or more marks a bulk transfer.
 pub(crate) const BULK_BYTES: usize = 16 * 1024;
@@ -25,6 +26,15 @@ const BUFFER_BYTES: usize = 256 * 1024;
 
 thread_local! {
     static BUFFER: RefCell<Box<[MaybeUninit<u8>]>> = RefCell::new(Box::new_uninit_slice(BUFFER_BYTES));
+    static TRANSLATED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// What a flow does to its bytes. The two of a tunnel share one session.
+#[derive(Clone, Copy)]
+pub(crate) enum Passage<'a> {
+    Plain(Option<&'a Arc<Pool>>),
+    Opening(&'a Mutex<Box<Session>>),
+    Sealing(&'a Mutex<Box<Session>>),
 }
 
 /// Which of a flow's two sockets failed.
@@ -52,19 +62,22 @@ impl Flow {
         &mut self,
         from: &mut ReadHalf<'_>,
         to: &mut WriteHalf<'_>,
-        pipes: Option<&Arc<Pool>>,
+        passage: Passage<'_>,
         gauge: &Gauge,
     ) -> Result<usize, Broken> {
         gauge.set_held(true);
         self.flush(to).await.map_err(|_| Broken::Sink)?;
         gauge.set_held(false);
-        let spliced = match pipes {
-            Some(pipes) if self.is_bulk => self.splice(from.as_ref(), pipes).await?,
-            _ => None,
-        };
-        let size = match spliced {
-            Some(size) => size,
-            None => self.copy(from, to).await?,
+        let size = match passage {
+            Passage::Plain(Some(pipes)) if self.is_bulk => {
+                match self.splice(from.as_ref(), pipes).await? {
+                    Some(size) => size,
+                    None => self.copy(from, to).await?,
+                }
+            }
+            Passage::Plain(_) => self.copy(from, to).await?,
+            Passage::Opening(session) => self.open(from, to, session).await?,
+            Passage::Sealing(session) => self.seal(from, to, session).await?,
         };
         gauge.add(size);
         self.is_bulk = size >= BULK_BYTES;
@@ -110,14 +123,74 @@ impl Flow {
     async fn copy(&mut self, from: &mut ReadHalf<'_>, to: &WriteHalf<'_>) -> Result<usize, Broken> {
         let most = if self.is_bulk { BUFFER_BYTES } else { BULK_BYTES };
         let mut outcome = Ok(());
-        let send = |bytes: &[u8]| match to.try_write(bytes) {
-            Ok(sent) => self.unsent = bytes[sent..].to_vec(),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => self.unsent = bytes.to_vec(),
-            Err(_) => outcome = Err(Broken::Sink),
-        };
+        let send = |bytes: &[u8]| outcome = self.send(bytes, to);
         let size = read_at_most(from, most, send).await.map_err(|_| Broken::Source)?;
         outcome.map(|()| size)
     }
+
+    async fn open(
+        &mut self,
+        from: &mut ReadHalf<'_>,
+        to: &WriteHalf<'_>,
+        session: &Mutex<Box<Session>>,
+    ) -> Result<usize, Broken> {
+        while !lock(session).has_ended() {
+            match self.translate(from, to, |wire, plain| lock(session).open(wire, plain)).await? {
+                (0, _) => return Err(Broken::Source),
+                (_, 0) => {}
+                (_, size) => return Ok(size),
+            }
+        }
+        Ok(0)
+    }
+
+    async fn seal(
+        &mut self,
+        from: &mut ReadHalf<'_>,
+        to: &mut WriteHalf<'_>,
+        session: &Mutex<Box<Session>>,
+    ) -> Result<usize, Broken> {
+        let seal = |plain: &[u8], wire: &mut Vec<u8>| lock(session).seal(plain, wire);
+        let (size, _) = self.translate(from, to, seal).await?;
+        if size == 0 {
+            lock(session).close(&mut self.unsent).map_err(|_| Broken::Sink)?;
+            self.flush(to).await.map_err(|_| Broken::Sink)?;
+        }
+        Ok(size)
+    }
+
+    /// Reads once, and sends what `change` makes of that. Gives the sizes of both.
+    async fn translate(
+        &mut self,
+        from: &mut ReadHalf<'_>,
+        to: &WriteHalf<'_>,
+        change: impl Fn(&[u8], &mut Vec<u8>) -> io::Result<()>,
+    ) -> Result<(usize, usize), Broken> {
+        let mut outcome = Ok(0);
+        let send = |bytes: &[u8]| {
+            outcome = TRANSLATED.with_borrow_mut(|changed| {
+                changed.clear();
+                change(bytes, changed).map_err(|_| Broken::Source)?;
+                self.send(changed, to).map(|()| changed.len())
+            });
+        };
+        let size = read_at_most(from, BUFFER_BYTES, send).await.map_err(|_| Broken::Source)?;
+        Ok((size, outcome?))
+    }
+
+    /// Writes what the socket takes at once, and keeps the rest.
+    fn send(&mut self, bytes: &[u8], to: &WriteHalf<'_>) -> Result<(), Broken> {
+        let sent = match to.try_write(bytes) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            written => written.map_err(|_| Broken::Sink)?,
+        };
+        self.unsent = bytes[sent..].to_vec();
+        Ok(())
+    }
+}
+
+fn lock(session: &Mutex<Box<Session>>) -> MutexGuard<'_, Box<Session>> {
+    session.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Waits for bytes, shows them to `consume`, and gives their count. Zero is the stream's end.

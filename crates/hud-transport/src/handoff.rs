@@ -2,20 +2,19 @@
 
 use std::io::{self, Read, Write};
 use std::mem;
-use std::net::TcpStream;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
 use tokio::sync::OwnedSemaphorePermit;
 
 pub struct ControlConnection {
-    /// In non-blocking mode.
-    pub socket: TcpStream,
+    /// In non-blocking mode. With TLS it is a Unix socket, to which the plain text is relayed.
+    pub socket: OwnedFd,
     /// What has been read from it, starting with the first frame.
     pub unread: Vec<u8>,
-    /// Its place under the connection limit, to be dropped when it closes.
-    pub permit: OwnedSemaphorePermit,
+    /// Its place under the connection limit, to be dropped when it closes. A relay keeps its own.
+    pub permit: Option<OwnedSemaphorePermit>,
 }
 
 pub(crate) struct Handoff {

@@ -3,7 +3,7 @@
 //! A [`Listener`] serves an environment's port. It reads each connection's first frame
 //! ([`grammar`]), answers pings, relays tunnels, and queues control connections for Python.
 //! A [`Forwarder`] is the client's end of a tunnel, and [`Relays`] carry a proxy's bytes. All share
-//! the threads of `runtime`.
+//! the threads of `runtime`. A port may have [`tls`].
 
 mod accept;
 mod busy_poll;
@@ -14,6 +14,7 @@ pub mod grammar;
 mod guest;
 mod handoff;
 pub mod json;
+mod link;
 mod listener;
 mod meter;
 #[cfg_attr(not(target_os = "linux"), path = "no_pipe.rs")]
@@ -28,8 +29,9 @@ mod route;
 mod runtime;
 #[cfg(feature = "python")]
 mod stamp;
+pub mod tls;
 
-pub use forwarder::Forwarder;
+pub use forwarder::{Forwarder, TLS_FAILURE};
 pub use handoff::ControlConnection;
 pub use listener::{Limits, Listener};
 pub use meter::Counts;

@@ -1,14 +1,14 @@
 //! An environment's port.
 
 use std::collections::HashMap;
-use std::io;
 use std::net::SocketAddr;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
+use std::{io, mem};
 
 use serde_json::{Map, Value, json};
-use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
@@ -17,9 +17,11 @@ use crate::accept::{self, Service};
 use crate::flow::read_with;
 use crate::grammar::{Decision, MAX_FRAME_BYTES, Opening, Rules};
 use crate::handoff::{ControlConnection, Handoff};
+use crate::link::Link;
 use crate::meter::{Counts, Entry, Meters};
 use crate::relay::{RelayMode, relay};
 use crate::reply::{FAILED, Refusal, RequestId};
+use crate::tls::{HANDSHAKE, Identity};
 use crate::{Endpoint, Route, process};
 
 /// A first frame this small is never charged to `max_pending_bytes`, so that strangers
@@ -29,6 +31,9 @@ const FREE_BYTES: usize = 4096;
 const LINGER: Duration = Duration::from_secs(2);
 const MAX_LINGERING: usize = 256;
 const OUT_OF_DESCRIPTORS: &str = "the server has reached its limit on open files (ulimit -n)";
+const NEEDS_TLS: &str =
+    "this port needs TLS, as in tls://HOST:PORT; a token that came with this was not encrypted";
+const LACKS_TLS: &str = "this port has no TLS";
 
 #[derive(Debug, Clone)]
 #[cfg_attr(feature = "python", derive(pyo3::FromPyObject))]
@@ -52,12 +57,13 @@ impl Listener {
     pub fn bind(
         (host, port): &Endpoint,
         token: Option<String>,
+        identity: Option<Identity>,
         limits: Limits,
         mode: RelayMode,
     ) -> io::Result<Self> {
         let socket = accept::bind(host, *port)?;
         let address = socket.local_addr()?;
-        let port = Arc::new(Port::new(token, limits, mode)?);
+        let port = Arc::new(Port::new(token, identity, limits, mode)?);
         let served = port.clone();
         let _service = Service::start(
             socket,
@@ -89,6 +95,7 @@ impl Listener {
 
 struct Port {
     rules: Rules,
+    identity: Option<Identity>,
     limits: Limits,
     capabilities: RwLock<HashMap<String, Route>>,
     connections: Arc<Semaphore>,
@@ -99,18 +106,21 @@ struct Port {
     meters: Meters,
 }
 
-/// A tunnel that has been opened.
+/// A connection that is to be relayed: a tunnel, or a control connection with TLS.
 struct Opened<'a> {
-    client: TcpStream,
-    /// What came behind the first frame.
-    early: Vec<u8>,
-    daemon: TcpStream,
+    client: Link,
+    behind: TcpStream,
     entry: Entry<'a>,
     _permit: OwnedSemaphorePermit,
 }
 
 impl Port {
-    fn new(token: Option<String>, limits: Limits, mode: RelayMode) -> io::Result<Self> {
+    fn new(
+        token: Option<String>,
+        identity: Option<Identity>,
+        limits: Limits,
+        mode: RelayMode,
+    ) -> io::Result<Self> {
         let permits = |count: usize| Semaphore::new(count.min(Semaphore::MAX_PERMITS));
         Ok(Self {
             rules: Rules {
@@ -124,6 +134,7 @@ impl Port {
             lingering: permits(MAX_LINGERING),
             handoff: Handoff::new()?,
             meters: Meters::default(),
+            identity,
             mode,
             limits,
         })
@@ -131,38 +142,51 @@ impl Port {
 
     async fn serve(self: Arc<Self>, stream: TcpStream) {
         // Boxed, so that a long-lived tunnel does not carry the memory of its opening.
-        if let Ok(Some(it)) = Box::pin(self.admit(stream)).await {
+        if let Ok(Some(it)) = Box::pin(self.admit(stream.into())).await {
             let meter = it.entry.meter.clone();
-            relay((it.client, it.early), (it.daemon, Vec::new()), self.mode, meter).await;
+            relay(it.client, it.behind, self.mode, meter).await;
         }
     }
 
-    /// Deals with a new connection, unless it is a tunnel.
-    async fn admit(&self, mut client: TcpStream) -> io::Result<Option<Opened<'_>>> {
+    /// Deals with a new connection, unless it is to be relayed.
+    async fn admit(&self, mut client: Link) -> io::Result<Option<Opened<'_>>> {
         let Ok(permit) = self.connections.clone().try_acquire_owned() else {
             let limit = self.limits.max_connections;
             let message = format!("too many connections: the limit is {limit} (max_connections)");
             let reply = RequestId::Unknown.error(&Refusal::new(FAILED, message));
+            if let Ok(_lingering) = self.lingering.try_acquire() {
+                timeout(LINGER, self.secure(&mut client)).await??;
+            }
             return self.part(client, &reply).await.map(|()| None);
         };
         let (decision, unread) = self.open_in_time(&mut client).await?;
         let last_words = match decision {
+            Decision::Control if client.tls.is_some() => {
+                let (behind, socket) = socket_pair()?;
+                self.handoff.push(ControlConnection { socket, unread, permit: None });
+                return Ok(Some(Opened {
+                    client,
+                    behind,
+                    entry: self.meters.add(None),
+                    _permit: permit,
+                }));
+            }
             Decision::Control => {
-                let socket = client.into_std()?;
-                self.handoff.push(ControlConnection { socket, unread, permit });
+                let socket = client.socket.into_std()?.into();
+                self.handoff.push(ControlConnection { socket, unread, permit: Some(permit) });
                 return Ok(None);
             }
             Decision::Tunnel { id, capability, tunnel_id } => {
                 let entry = self.meters.add(tunnel_id);
                 match self.dial(&capability).await {
-                    Ok(daemon) => {
+                    Ok(behind) => {
                         let reply = id.result(&json!({"capability": capability}));
                         let [inward, outward] = &entry.meter.gauges;
                         inward.add(unread.len());
                         outward.add(reply.len());
                         client.write_all(&reply).await?;
-                        let early = unread;
-                        return Ok(Some(Opened { client, early, daemon, entry, _permit: permit }));
+                        client.unread = unread;
+                        return Ok(Some(Opened { client, behind, entry, _permit: permit }));
                     }
                     Err(refusal) => id.error(&refusal),
                 }
@@ -187,17 +211,31 @@ impl Port {
         tunnel_ids.into_iter().filter_map(with_counts).collect()
     }
 
-    async fn open_in_time(&self, client: &mut TcpStream) -> io::Result<(Decision, Vec<u8>)> {
+    async fn open_in_time(&self, client: &mut Link) -> io::Result<(Decision, Vec<u8>)> {
         let seconds = self.limits.first_frame_timeout;
         let patience = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         timeout(patience, self.open(client)).await.unwrap_or_else(|_| {
-            Ok(over_limit(format!("no first frame within {seconds} s (first_frame_timeout)")))
+            Ok(refused(format!("no first frame within {seconds} s (first_frame_timeout)")))
         })
     }
 
+    /// Shakes hands if this port has TLS. False if the client has begun with something else.
+    async fn secure(&self, client: &mut Link) -> io::Result<bool> {
+        let Some(identity) = &self.identity else { return Ok(true) };
+        let mut first = [0];
+        client.socket.peek(&mut first).await?;
+        if first == [HANDSHAKE] {
+            client.shake_hands(identity.session()?).await?;
+        }
+        Ok(client.tls.is_some())
+    }
+
     /// Reads until the grammar has decided what the connection is.
-    async fn open(&self, client: &mut TcpStream) -> io::Result<(Decision, Vec<u8>)> {
-        let mut opening = Opening::default();
+    async fn open(&self, client: &mut Link) -> io::Result<(Decision, Vec<u8>)> {
+        if !self.secure(client).await? {
+            return Ok(refused(NEEDS_TLS.into()));
+        }
+        let (mut opening, mut is_first_read) = (Opening::default(), true);
         let mut _charge = None;
         loop {
             match opening.decide(&self.rules) {
@@ -213,12 +251,16 @@ impl Port {
             _charge = self.pending_bytes.try_acquire_many(held as u32).ok();
             if _charge.is_none() {
                 let limit = self.limits.max_pending_bytes;
-                return Ok(over_limit(format!(
+                return Ok(refused(format!(
                     "unfinished first frames hold over {limit} bytes (max_pending_bytes)"
                 )));
             }
-            if read_with(client, |bytes| opening.feed(bytes)).await? == 0 {
+            if client.read_with(|bytes| opening.feed(bytes)).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            // A client of TLS would wait in vain for an answer, since its greeting ends no line.
+            if mem::take(&mut is_first_read) && opening.unread().starts_with(&[HANDSHAKE, 3]) {
+                return Ok(refused(LACKS_TLS.into()));
             }
         }
     }
@@ -245,19 +287,27 @@ impl Port {
 
     /// Replies and closes. What the client still sends is read and dropped for a while,
     /// because closing over unread bytes sends a reset, which can overtake the reply.
-    async fn part(&self, mut client: TcpStream, last_words: &[u8]) -> io::Result<()> {
+    async fn part(&self, mut client: Link, last_words: &[u8]) -> io::Result<()> {
         let lingering = self.lingering.try_acquire();
         timeout(LINGER, async {
             client.write_all(last_words).await?;
             client.shutdown().await?;
-            while lingering.is_ok() && read_with(&mut client, |_| ()).await? > 0 {}
+            while lingering.is_ok() && read_with(&mut client.socket, |_| ()).await? > 0 {}
             Ok(())
         })
         .await?
     }
 }
 
-fn over_limit(message: String) -> (Decision, Vec<u8>) {
+/// One end for the relay, which makes the same calls on a Unix socket, and one for Python.
+fn socket_pair() -> io::Result<(TcpStream, OwnedFd)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    theirs.set_nonblocking(true)?;
+    Ok((TcpStream::from_std(OwnedFd::from(ours).into())?, theirs.into()))
+}
+
+fn refused(message: String) -> (Decision, Vec<u8>) {
     let refusal = Refusal::new(FAILED, message);
     (Decision::Refuse { id: RequestId::Unknown, refusal }, Vec::new())
 }

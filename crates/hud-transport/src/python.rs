@@ -12,7 +12,7 @@ use pyo3::types::PyBytes;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::runtime::Lease;
-use crate::{Counts, Endpoint, Limits, RelayMode, Route};
+use crate::{Counts, Endpoint, Limits, RelayMode, Route, tls};
 
 fn relay_mode(splice: bool) -> RelayMode {
     if splice { RelayMode::Splice } else { RelayMode::Copy }
@@ -24,6 +24,10 @@ fn os_error(doing: &str, error: &io::Error) -> PyErr {
         Some(errno) => PyOSError::new_err((errno, format!("{doing}: {error}"))),
         None => PyOSError::new_err(format!("{doing}: {error}")),
     }
+}
+
+fn value_error(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
 }
 
 /// Closing may wait for the transport's thread, so other Python threads are let run.
@@ -65,6 +69,32 @@ impl From<Target> for Route {
     }
 }
 
+#[pyclass(frozen)]
+struct Identity(tls::Identity);
+
+#[pymethods]
+impl Identity {
+    #[new]
+    fn new(certificates: &[u8], key: &[u8]) -> PyResult<Self> {
+        tls::Identity::new(certificates, key).map(Self).map_err(value_error)
+    }
+}
+
+#[pyclass(frozen)]
+struct Trust(tls::Trust);
+
+#[pymethods]
+impl Trust {
+    #[new]
+    fn new(
+        host: &str,
+        authorities: Option<&[u8]>,
+        fingerprint: Option<[u8; 32]>,
+    ) -> PyResult<Self> {
+        tls::Trust::new(host, authorities, fingerprint).map(Self).map_err(value_error)
+    }
+}
+
 #[pyclass]
 struct Listener {
     #[pyo3(get)]
@@ -81,12 +111,13 @@ impl Listener {
         py: Python<'_>,
         address: Endpoint,
         token: Option<String>,
+        identity: Option<&Identity>,
         limits: Limits,
         splice: bool,
     ) -> PyResult<Self> {
-        let (host, port) = &address;
+        let ((host, port), identity) = (&address, identity.map(|it| it.0.clone()));
         let listener = py
-            .detach(|| crate::Listener::bind(&address, token, limits, relay_mode(splice)))
+            .detach(|| crate::Listener::bind(&address, token, identity, limits, relay_mode(splice)))
             .map_err(|error| os_error(&format!("cannot listen on {host}:{port}"), &error))?;
         Ok(Self {
             address: (listener.address().ip().to_string(), listener.address().port()),
@@ -105,9 +136,7 @@ impl Listener {
     fn take_connections<'py>(&self, py: Python<'py>) -> Vec<(RawFd, Bound<'py, PyBytes>, Permit)> {
         let waiting = self.open.iter().flat_map(crate::Listener::take_connections);
         waiting
-            .map(|it| {
-                (it.socket.into_raw_fd(), PyBytes::new(py, &it.unread), Permit(Some(it.permit)))
-            })
+            .map(|it| (it.socket.into_raw_fd(), PyBytes::new(py, &it.unread), Permit(it.permit)))
             .collect()
     }
 
@@ -138,12 +167,15 @@ impl Forwarder {
     #[new]
     fn new(
         server: Endpoint,
-        capability: &str,
+        trust: Option<&Trust>,
+        capability: Option<&str>,
         token: Option<&str>,
         splice: bool,
     ) -> PyResult<Self> {
-        let forwarder = crate::Forwarder::open(server, capability, token, relay_mode(splice))
-            .map_err(|error| os_error(&format!("cannot forward {capability:?}"), &error))?;
+        let (trust, what) = (trust.map(|it| it.0.clone()), capability.unwrap_or("TLS"));
+        let forwarder =
+            crate::Forwarder::open(server, trust, capability, token, relay_mode(splice))
+                .map_err(|error| os_error(&format!("cannot forward {what:?}"), &error))?;
         Ok(Self { port: forwarder.port(), open: Some(forwarder) })
     }
 
@@ -198,7 +230,7 @@ fn nests_deeper_than(text: &[u8], limit: usize) -> bool {
 
 #[pyfunction]
 fn erase_variable(name: String) -> PyResult<()> {
-    let name = CString::new(name).map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let name = CString::new(name).map_err(value_error)?;
     // SAFETY: Python changes the environment only under the GIL, which this call holds.
     unsafe { crate::erase_variable(&name) };
     Ok(())
@@ -229,6 +261,9 @@ fn stamp_folder(py: Python<'_>, folder: PathBuf) -> PyResult<(u64, i128, u64, u6
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("MAX_FRAME_BYTES", crate::grammar::MAX_FRAME_BYTES)?;
+    module.add("TLS_FAILURE", crate::TLS_FAILURE)?;
+    module.add_class::<Identity>()?;
+    module.add_class::<Trust>()?;
     module.add_class::<Listener>()?;
     module.add_class::<Transport>()?;
     module.add_class::<Permit>()?;

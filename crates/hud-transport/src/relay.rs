@@ -7,7 +7,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use socket2::SockRef;
@@ -16,10 +16,12 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::task::{JoinSet, yield_now};
 
 use crate::busy_poll;
-use crate::flow::{BULK_BYTES, Broken, Flow};
+use crate::flow::{BULK_BYTES, Broken, Flow, Passage};
+use crate::link::Link;
 use crate::meter::{Gauge, Meter};
 use crate::pipe::Pool;
 use crate::runtime::bulk_worker;
+use crate::tls::Session;
 
 /// So many bytes in large reads, with no small one between, send a tunnel to a bulk thread.
 const BYTES_TO_LEAVE: usize = 256 * 1024;
@@ -48,18 +50,14 @@ fn shared_pipes() -> Arc<Pool> {
     pipes
 }
 
-/// Relays until both directions end. Each socket comes with the bytes already read from it.
-/// The left one leads to the tunnel's other end.
-pub(crate) async fn relay(
-    left: (TcpStream, Vec<u8>),
-    right: (TcpStream, Vec<u8>),
-    mode: RelayMode,
-    meter: Arc<Meter>,
-) {
+/// Relays until both directions end. The left one leads to the tunnel's other end.
+pub(crate) async fn relay(left: Link, right: TcpStream, mode: RelayMode, meter: Arc<Meter>) {
+    let direction = |early| Direction { flow: Flow::new(early), end: None };
     let mut tunnel = Tunnel {
         meter,
-        sockets: [left.0, right.0],
-        flows: [left.1, right.1].map(|early| Direction { flow: Flow::new(early), end: None }),
+        sockets: [left.socket, right],
+        flows: [left.unread, Vec::new()].map(direction),
+        tls: left.tls.map(Mutex::new),
     };
     while tunnel.relay(Lane::Main, None).await == Stop::ChangeLane {
         match Box::pin(tunnel.visit_bulk_lane(mode)).await {
@@ -91,6 +89,8 @@ struct Tunnel<Socket = TcpStream> {
     sockets: [Socket; 2],
     flows: [Direction; 2],
     meter: Arc<Meter>,
+    /// That of the left socket.
+    tls: Option<Mutex<Box<Session>>>,
 }
 
 impl Tunnel {
@@ -112,10 +112,14 @@ impl Tunnel {
             }
             let ((from_left, to_left), (from_right, to_right)) = (left.split(), right.split());
             let Meter { gauges: [inward, outward], cut } = &*self.meter;
+            let (from_afar, to_afar) = match &self.tls {
+                Some(session) => (Passage::Opening(session), Passage::Sealing(session)),
+                None => (Passage::Plain(pipes), Passage::Plain(pipes)),
+            };
             let stop = tokio::select! {
                 biased;
-                stop = rightward.pump(from_left, to_right, pipes, &traffic, inward) => stop,
-                stop = leftward.pump(from_right, to_left, pipes, &traffic, outward) => stop,
+                stop = rightward.pump(from_left, to_right, from_afar, &traffic, inward) => stop,
+                stop = leftward.pump(from_right, to_left, to_afar, &traffic, outward) => stop,
                 () = cut.notified() => {
                     rightward.end = Some(Err(Broken::Source));
                     Stop::Ended
@@ -150,8 +154,8 @@ impl Tunnel {
 impl<Socket> Tunnel<Socket> {
     /// A socket is registered with one thread's reactor at a time.
     fn convert<Other>(self, convert: fn(Socket) -> io::Result<Other>) -> io::Result<Tunnel<Other>> {
-        let Self { sockets: [left, right], flows, meter } = self;
-        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows, meter })
+        let Self { sockets: [left, right], flows, meter, tls } = self;
+        Ok(Tunnel { sockets: [convert(left)?, convert(right)?], flows, meter, tls })
     }
 }
 
@@ -160,7 +164,7 @@ impl Direction {
         &mut self,
         mut from: ReadHalf<'_>,
         mut to: WriteHalf<'_>,
-        pipes: Option<&Arc<Pool>>,
+        passage: Passage<'_>,
         traffic: &Traffic,
         gauge: &Gauge,
     ) -> Stop {
@@ -169,7 +173,7 @@ impl Direction {
         }
         let mut burst = 0;
         loop {
-            match self.flow.step(&mut from, &mut to, pipes, gauge).await {
+            match self.flow.step(&mut from, &mut to, passage, gauge).await {
                 Ok(size @ 1..) if traffic.is_in_wrong_lane(size) => return Stop::ChangeLane,
                 Ok(1..BULK_BYTES) if traffic.lane == Lane::Main => busy_poll::note_message(),
                 Ok(size @ 1..) => burst += size,

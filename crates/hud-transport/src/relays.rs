@@ -24,8 +24,8 @@ impl Relays {
     /// Each is a connected stream socket that doesn't block. A Unix socket takes the same calls.
     pub fn add(&mut self, one: OwnedFd, other: OwnedFd) -> io::Result<()> {
         let _context = self.lease.handle().enter();
-        let side = |it: OwnedFd| TcpStream::from_std(it.into()).map(|it| (it, Vec::new()));
-        self.running.spawn(relay(side(one)?, side(other)?, self.mode, Default::default()));
+        let side = |it: OwnedFd| TcpStream::from_std(it.into());
+        self.running.spawn(relay(side(one)?.into(), side(other)?, self.mode, Default::default()));
         Ok(())
     }
 

@@ -5,12 +5,20 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
+use hud_transport::tls::{Identity, Trust};
 use hud_transport::{Forwarder, Limits, Listener, RelayMode};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use socket2::SockRef;
 
-const MODES: [RelayMode; 2] = [RelayMode::Splice, RelayMode::Copy];
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Mode {
+    Splice,
+    Copy,
+    Tls,
+}
+
+const MODES: [Mode; 3] = [Mode::Splice, Mode::Copy, Mode::Tls];
 
 struct Tunnel {
     daemon: TcpListener,
@@ -19,7 +27,13 @@ struct Tunnel {
 }
 
 impl Tunnel {
-    fn new(mode: RelayMode) -> Self {
+    fn new(mode: Mode) -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        let identity = Identity::new(certificate.as_bytes(), key.as_bytes()).unwrap();
+        let trust = Trust::new("127.0.0.1", Some(certificate.as_bytes()), None).unwrap();
+        let (identity, trust) = (mode == Mode::Tls).then_some((identity, trust)).unzip();
+        let mode = if mode == Mode::Copy { RelayMode::Copy } else { RelayMode::Splice };
         let local = |port| ("127.0.0.1".to_string(), port);
         let limits = Limits {
             first_frame_timeout: 10.0,
@@ -28,11 +42,12 @@ impl Tunnel {
             max_pending_bytes: 1 << 20,
         };
         let daemon = TcpListener::bind("127.0.0.1:0").unwrap();
-        let listener = Listener::bind(&local(0), Some("t".into()), limits, mode).unwrap();
+        let listener = Listener::bind(&local(0), Some("t".into()), identity, limits, mode).unwrap();
         listener
             .set_capabilities([("d".into(), local(daemon.local_addr().unwrap().port()))].into());
         let forwarder =
-            Forwarder::open(local(listener.address().port()), "d", Some("t"), mode).unwrap();
+            Forwarder::open(local(listener.address().port()), trust, Some("d"), Some("t"), mode)
+                .unwrap();
         Self { daemon, forwarder, _listener: listener }
     }
 
@@ -143,7 +158,7 @@ fn bytes_stuck_in_a_broken_tunnel_reach_no_other() {
 
 #[test]
 fn more_bulk_streams_than_pipes_all_arrive() {
-    let tunnel = Tunnel::new(RelayMode::Splice);
+    let tunnel = Tunnel::new(Mode::Splice);
     let ends: Vec<_> = (0..32).map(|_| tunnel.connect()).collect();
     let bytes = noise(32 << 20, 5);
     let sent: Vec<_> = thread::scope(|threads| {
@@ -179,7 +194,7 @@ fn a_reset_arrives_as_a_reset_after_the_last_words() {
 
 #[test]
 fn closing_ends_the_port_and_its_tunnels() {
-    let tunnel = Tunnel::new(RelayMode::Splice);
+    let tunnel = Tunnel::new(Mode::Splice);
     let (mut client, mut daemon) = tunnel.connect();
     drop(tunnel);
     assert_eq!(client.read(&mut [0]).unwrap_or(0), 0);
@@ -188,7 +203,7 @@ fn closing_ends_the_port_and_its_tunnels() {
 
 #[test]
 fn the_forwarder_keeps_the_reason_for_a_refusal() {
-    let Tunnel { daemon, forwarder, _listener } = Tunnel::new(RelayMode::Splice);
+    let Tunnel { daemon, forwarder, _listener } = Tunnel::new(Mode::Splice);
     drop(daemon);
     let refused =
         TcpStream::connect(("127.0.0.1", forwarder.port())).and_then(|mut it| it.read(&mut [0]));

@@ -20,8 +20,10 @@ class Runtime:
     """The address of a served environment. It is also a provider, which yields itself for every row.
 
     Args:
-        url: Where the environment listens, as in `tcp://127.0.0.1:8765`.
-        params: How to connect. `params["token"]` is the server's token, if it has one.
+        url: Where the environment listens, as in `tcp://127.0.0.1:8765` or `tls://example.com:8765`.
+        params: How to connect. `token` is the server's token, if it has one. With TLS, `ca` is a file of
+            the certificates that may sign the server's, and `fingerprint` is the SHA-256 of that one. With
+            neither, it must be signed by one of the system's.
         config: The configuration that the environment was started with. Its limits apply to each run.
     """
 
@@ -53,8 +55,12 @@ class NetworkKeeper(Protocol):
 
 @dataclass(frozen=True)
 class SupervisedRuntime(Runtime):
-    """An environment that this process started and watches, so a client can ask it more than an address."""
+    """An environment that this process started and watches, so a client can ask it more than an address.
 
+    `shortcut` is a faster way to the same port, which only tunnels take.
+    """
+
+    shortcut: tuple[str, int] | None = field(default=None, kw_only=True, repr=False, compare=False)
     network: NetworkKeeper | None = field(default=None, kw_only=True, repr=False, compare=False)
 
     async def confirm(self) -> None:

@@ -7,6 +7,7 @@ from hud.protocol.relayed import Route
 from hud.transport.limits import Limits
 
 MAX_FRAME_BYTES: int
+TLS_FAILURE: str
 
 class Transport:
     """A hold on the transport's thread, which keeps it running between one listener and the next."""
@@ -18,21 +19,45 @@ class Permit:
 
     def release(self) -> None: ...
 
+class Identity:
+    """A server's certificates and key, from PEM. Bad ones raise `ValueError`."""
+
+    def __init__(self, certificates: bytes, key: bytes) -> None: ...
+
+class Trust:
+    """What a client asks of a server's certificate: a signer, from PEM, or its SHA-256, or both."""
+
+    def __init__(self, host: str, authorities: bytes | None, fingerprint: bytes | None) -> None: ...
+
 class Listener:
     """A server's port. It relays tunnels itself, and makes `bell` readable when control connections wait."""
 
     address: tuple[str, int]
     bell: int
-    def __init__(self, address: tuple[str, int], token: str | None, limits: Limits, splice: bool) -> None: ...
+    def __init__(
+        self,
+        address: tuple[str, int],
+        token: str | None,
+        identity: Identity | None,
+        limits: Limits,
+        splice: bool,
+    ) -> None: ...
     def set_capabilities(self, table: Mapping[str, Route | tuple[str, int]]) -> None: ...
     def take_connections(self) -> list[tuple[int, bytes, Permit]]: ...
     def close(self) -> None: ...
 
 class Forwarder:
-    """A loopback port on the client, whose every connection is tunnelled to one capability."""
+    """A loopback port on the client, whose every connection is tunnelled to a capability or the server."""
 
     port: int
-    def __init__(self, server: tuple[str, int], capability: str, token: str | None, splice: bool) -> None: ...
+    def __init__(
+        self,
+        server: tuple[str, int],
+        trust: Trust | None,
+        capability: str | None,
+        token: str | None,
+        splice: bool,
+    ) -> None: ...
     def take_failure(self) -> str | None: ...
     def counts(self) -> dict[str, dict[str, int]]: ...
     def cut(self, tunnel_id: str) -> bool: ...

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from hud._advice import warn_once
-from hud.clients.errors import ConnectionLostError
-from hud.protocol.address import endpoint_of
+from hud.clients.errors import ConnectionLostError, TLSError
+from hud.clients.server_port import ServerPort
 from hud.protocol.errors import INVALID_REQUEST, UNAUTHORIZED, HudProtocolError
 from hud.protocol.manifest import FINISH, RESUME, Manifest
 from hud.protocol.runtime import Runtime, SupervisedRuntime
 from hud.transport.frames import FrameTooLargeError, encode
-from hud.transport.stream import FrameStream, dial
+from hud.transport.stream import FrameStream
 
 Result = dict[str, Any]
 
@@ -35,11 +35,14 @@ class _Request:
 
 
 class Channel:
-    """The client's end of a control connection. `lost` gets the reason once it is beyond reconnecting."""
+    """The client's end of a control connection. `lost` gets the reason once it is beyond reconnecting.
+
+    Its owner closes `port`.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self.endpoint = endpoint_of(runtime.url)
+        self.port = ServerPort(runtime)
         self.token: str | None = runtime.params.get("token")
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.may_have_task = False
@@ -67,6 +70,8 @@ class Channel:
                 while True:
                     try:
                         return await self._greet()
+                    except TLSError:
+                        raise
                     except OSError as error:
                         problem = str(error) or type(error).__name__
                     if reason := self.runtime.exit_reason():
@@ -204,12 +209,12 @@ class Channel:
             connection = runtime.connect_in_process() if isinstance(runtime, SupervisedRuntime) else None
             if connection is None:
                 async with asyncio.timeout(_DIAL_SECONDS):
-                    connection = await dial(*self.endpoint)
+                    connection = await self.port.dial()
             self._stream = FrameStream(connection)
             self._stream.send(self.first_frame("hello", **params))
             line = await self._stream.receive()
             if line is None:
-                raise ConnectionResetError("the connection closed before hello was answered")
+                raise self.port.closed_early("the connection closed before hello was answered")
             _, reply = _parse(line)
             if isinstance(reply, Exception):
                 raise reply

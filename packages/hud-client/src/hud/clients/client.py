@@ -38,17 +38,22 @@ async def connect(runtime: Runtime, ready_timeout: float = 240.0) -> AsyncIterat
         The client.
 
     Raises:
-        ConnectionLostError: The environment's process ended before it answered.
+        ConnectionLostError: The environment's process ended before it answered, or its TLS has failed.
         HudProtocolError: The server refused, as it does for a wrong token.
         TimeoutError: It was not ready in time.
         TypeError: `runtime` is not a `Runtime`.
+        ValueError: Its address, `ca` or `fingerprint` is mistaken.
     """
     if not isinstance(runtime, Runtime):
         raise TypeError(
             f"connect() takes a Runtime, such as Runtime('tcp://127.0.0.1:8765'), not {runtime!r}"
         )
     channel = Channel(runtime)
-    await channel.open(ready_timeout)
+    try:
+        await channel.open(ready_timeout)
+    except BaseException:
+        channel.port.close()
+        raise
     client = HudClient(channel)
     try:
         yield client
@@ -196,7 +201,10 @@ class HudClient:
                 self._channel.notify("bye")
             self._channel.give_up("this client is closed")
             self._tunnels.close()
-            await cancel_and_join(*workers)
+            try:
+                await cancel_and_join(*workers)
+            finally:
+                await self._channel.port.finish()
 
     async def _close_capability_clients(self) -> None:
         while self._opened:

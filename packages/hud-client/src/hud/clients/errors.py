@@ -5,6 +5,10 @@ class ConnectionLostError(ConnectionError):
     """The environment is gone, and reconnecting did not help."""
 
 
+class TLSError(ConnectionLostError):
+    """The server has not proved who it is, so nothing was sent to it."""
+
+
 class TunnelError(ConnectionError):
     """A tunnel to a capability could not be opened."""
 

@@ -15,7 +15,7 @@ from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import HudProtocolError
 from hud.protocol.manifest import PING
 from hud.protocol.runtime import Runtime
-from hud.transport.stream import FrameStream, dial
+from hud.transport.stream import FrameStream
 
 _INTERVAL_SECONDS = 3
 _INTERVALS_WHILE_IDLE = 3
@@ -52,17 +52,18 @@ async def wait_out_outage(channel: Channel) -> None:
 
 async def is_alive(runtime: Runtime) -> bool:
     """Whether a server that has been listening still answers."""
-    ping = asyncio.create_task(_ping(Channel(runtime)))
+    ping = asyncio.create_task(_ping(channel := Channel(runtime)))
     try:
         return await done_within(ping, _REPLY_SECONDS * _MISSED_PINGS) and ping.result()
     finally:
+        channel.port.close()
         await cancel_and_join(ping)
 
 
 async def send_ping(channel: Channel, **params: Any) -> bytes | None:
     """Ping on a new connection, and return the reply's frame, if there is one."""
     try:
-        stream = FrameStream(await dial(*channel.endpoint))
+        stream = FrameStream(await channel.port.dial())
         try:
             stream.send(channel.first_frame("ping", **params))
             return await stream.receive()

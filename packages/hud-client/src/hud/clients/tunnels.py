@@ -15,7 +15,6 @@ from hud.protocol.capability import Capability
 from hud.protocol.errors import HudProtocolError
 from hud.protocol.manifest import COUNTS
 from hud.transport._native import Forwarder
-from hud.transport.limits import may_splice
 from hud.transport.stream import dial
 
 _MAX_REPLY_BYTES = 65_536
@@ -56,9 +55,7 @@ class Tunnels:
         """Return the capability at a loopback port, for programs that want an address."""
         name = capability.name
         if name not in self._forwarders:
-            self._forwarders[name] = Forwarder(
-                self._channel.endpoint, name, self._channel.token, may_splice()
-            )
+            self._forwarders[name] = self._channel.port.forwarder(name, self._channel.token)
         return replace(
             capability, url=with_endpoint(capability.url, "127.0.0.1", self._forwarders[name].port)
         )
@@ -137,7 +134,7 @@ class Tunnels:
         """Open a tunnel as `dial` does, but don't hold a failure against the run."""
         loop, tunnel_id = asyncio.get_running_loop(), secrets.token_hex(8)
         frame = self._channel.first_frame("tunnel.open", capability=name, tunnel_id=tunnel_id)
-        tunnel = await dial(*self._channel.endpoint)
+        tunnel = await self._channel.port.dial_for_tunnel()
         try:
             await loop.sock_sendall(tunnel, frame)
             if is_watched:
@@ -147,7 +144,7 @@ class Tunnels:
             # A byte at a time, because what follows the reply is the daemon's.
             while not line.endswith(b"\n") and len(line) < _MAX_REPLY_BYTES:
                 if not (byte := await loop.sock_recv(tunnel, 1)):
-                    raise ConnectionResetError("the server closed without a reply")
+                    raise self._channel.port.closed_early("the server closed without a reply")
                 line += byte
             if error := json.loads(line).get("error"):
                 raise HudProtocolError.from_wire(error)

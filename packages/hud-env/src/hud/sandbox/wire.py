@@ -39,10 +39,19 @@ def string(data: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class GuestAddress:
-    """The route to a guest's TCP port, and the token that the guest asks for."""
+    """The route to a guest's TCP port, and the token that the guest asks for.
+
+    `shortcut` is a faster way to the route's first host and port.
+    """
 
     way: Route = field(repr=False)
     token: str = field(repr=False)
+    shortcut: tuple[str, int] | None = None
+
+    def tunnel_to(self, port: int) -> Route:
+        """The fastest route to a port of the sandbox's."""
+        host, first_port, requests = self.route("dial", port)
+        return (*(self.shortcut or (host, first_port)), requests)
 
     def route(self, *request: Field) -> Route:
         """The route that ends with this request to the guest."""

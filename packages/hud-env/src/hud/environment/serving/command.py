@@ -9,7 +9,7 @@ import click
 from hud._command_errors import BadInput
 from hud.environment.loading.environments import load_environment
 from hud.environment.loading.errors import loading
-from hud.environment.serving.server import serve
+from hud.environment.serving.server import identity_in, serve
 from hud.environment.serving.token import process_token
 from hud.transport.limits import Limits
 
@@ -24,9 +24,18 @@ from hud.transport.limits import Limits
 @click.option(
     "--arg", "arguments", multiple=True, metavar="KEY=VALUE", help="For a function named as PATH:NAME."
 )
+@click.option("--tls-cert", metavar="FILE", help="A certificate in PEM. The port then takes only TLS.")
+@click.option("--tls-key", metavar="FILE", help="Its key.")
 @click.option("--verbose", "-v", is_flag=True, help="Show debug logs.")
 def command(
-    path: str, name: str | None, host: str, port: int, arguments: tuple[str, ...], verbose: bool
+    path: str,
+    name: str | None,
+    host: str,
+    port: int,
+    arguments: tuple[str, ...],
+    tls_cert: str | None,
+    tls_key: str | None,
+    verbose: bool,
 ) -> None:
     """Serve an environment on one TCP port.
 
@@ -46,12 +55,13 @@ def command(
         raise BadInput(f"--arg takes KEY=VALUE, not {malformed[0]!r}")
     try:
         limits = Limits.from_environment()
+        identity_in(tls_cert, tls_key)
     except ValueError as error:
         raise BadInput(str(error)) from None
     with loading(path):
         env = load_environment(path, name=name, args=dict(argument.split("=", 1) for argument in arguments))
     try:
-        asyncio.run(serve(env, host, port, token=token, limits=limits))
+        asyncio.run(serve(env, host, port, token=token, limits=limits, tls_cert=tls_cert, tls_key=tls_key))
     except KeyboardInterrupt:
         sys.exit(130)
     except OSError as error:

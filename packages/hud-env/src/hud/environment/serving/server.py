@@ -3,12 +3,14 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Self, TypeAlias
 
 from hud._async.signals import handling
 from hud._async.tasks import cancel_and_join, join
@@ -18,11 +20,13 @@ from hud.environment.serving.connection import Connection
 from hud.environment.serving.session import Sessions
 from hud.environment.serving.token import process_token
 from hud.protocol.relayed import route_to
-from hud.transport._native import Listener, Permit
+from hud.transport._native import Identity, Listener, Permit
 from hud.transport.limits import Limits, may_splice
 from hud.transport.stream import FrameStream
 
 logger = logging.getLogger("hud.environment")
+
+_File: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,15 @@ class Server:
     `sockets[0].getsockname()` gives its address.
     """
 
-    def __init__(self, env: Environment, host: str, port: int, token: str | None, limits: Limits) -> None:
+    def __init__(
+        self,
+        env: Environment,
+        host: str,
+        port: int,
+        token: str | None,
+        limits: Limits,
+        identity: Identity | None = None,
+    ) -> None:
         self._env = env
         self._limits = limits
         self._sessions = Sessions(env, limits)
@@ -50,7 +62,7 @@ class Server:
         self._loop = asyncio.get_running_loop()
         self._closing = asyncio.Event()
         self._clean_up: asyncio.Task[None] | None = None
-        self._listener = Listener((host or "0.0.0.0", port), token, limits, may_splice())
+        self._listener = Listener((host or "0.0.0.0", port), token, identity, limits, may_splice())
         self.sockets = (_BoundSocket(self._listener.address),)
         self._publish_capabilities()
         internals_of(env).capability_watchers.append(self._publish_capabilities)
@@ -128,6 +140,8 @@ async def bind(
     *,
     token: str | None = None,
     limits: Limits | None = None,
+    tls_cert: _File | None = None,
+    tls_key: _File | None = None,
 ) -> Server:
     """Start serving an environment, without running its hooks or starting its daemons.
 
@@ -137,15 +151,20 @@ async def bind(
         port: The port to listen on. 0 picks a free one.
         token: The token that every connection must carry, by default `HUD_TOKEN`.
         limits: The server's limits, by default those of `Limits.from_environment()`.
+        tls_cert: A PEM file of the server's certificate and any that sign it. The port then takes only TLS.
+        tls_key: A PEM file of its key.
 
     Returns:
         The server, which the caller must close.
 
     Raises:
         OSError: It can't listen on that address.
+        ValueError: The certificate or the key can't be used.
     """
     token = token or process_token()
-    server = Server(env, host, port, token, limits or Limits.from_environment())
+    server = Server(
+        env, host, port, token, limits or Limits.from_environment(), identity_in(tls_cert, tls_key)
+    )
     bound_host, bound_port = server.sockets[0].getsockname()
     if token is None and not ipaddress.ip_address(bound_host).is_loopback:
         logger.warning(
@@ -164,13 +183,17 @@ async def serving(
     *,
     token: str | None = None,
     limits: Limits | None = None,
+    tls_cert: _File | None = None,
+    tls_key: _File | None = None,
 ) -> AsyncIterator[Server]:
     """Start the environment, yield its server as `bind` makes it, and then stop both."""
     # Read first, so that no daemon that a hook starts inherits it.
     token = token or process_token()
     await env.start()
     try:
-        async with await bind(env, host, port, token=token, limits=limits) as server:
+        async with await bind(
+            env, host, port, token=token, limits=limits, tls_cert=tls_cert, tls_key=tls_key
+        ) as server:
             yield server
     finally:
         await env.stop()
@@ -183,6 +206,8 @@ async def serve(
     *,
     token: str | None = None,
     limits: Limits | None = None,
+    tls_cert: _File | None = None,
+    tls_key: _File | None = None,
 ) -> None:
     """Start an environment, print `HUD_SERVE_PORT=<n>`, and serve until SIGTERM or a cancellation.
 
@@ -190,9 +215,23 @@ async def serve(
     raises is raised.
     """
     with until_terminated():
-        async with serving(env, host, port, token=token, limits=limits) as server:
+        async with serving(
+            env, host, port, token=token, limits=limits, tls_cert=tls_cert, tls_key=tls_key
+        ) as server:
             print(f"HUD_SERVE_PORT={server.sockets[0].getsockname()[1]}", flush=True)
             await server.serve_forever()
+
+
+def identity_in(certificate: _File | None, key: _File | None) -> Identity | None:
+    """Read a server's certificate and key, if it has them. Raise `ValueError` if they can't be used."""
+    if certificate is None and key is None:
+        return None
+    if certificate is None or key is None:
+        raise ValueError("TLS needs both a certificate and its key")
+    try:
+        return Identity(Path(certificate).read_bytes(), Path(key).read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(f"TLS can't use {certificate} and {key}: {error}") from None
 
 
 @contextmanager

@@ -159,7 +159,7 @@ class AttachedContainer(GuestSandbox):
 
     def publish(self, capability: Capability) -> Capability:
         """Give an `Environment` the route to a daemon in the container, whose bytes never reach Python."""
-        return RelayedCapability.of(capability, self.guest.route("dial", endpoint_of(capability.url)[1]))
+        return RelayedCapability.of(capability, self.guest.tunnel_to(endpoint_of(capability.url)[1]))
 
     async def status(self) -> Status:
         """Ask the guest for the container's ports and processes."""

@@ -20,6 +20,7 @@ from hud.eval.cli.inputs.network import NetworkFlag, network_options, set_networ
 from hud.eval.cli.inputs.provider import choose_provider
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.rows import load_rows, rename_option, shuffle_options, shuffle_seed, trust_options
+from hud.eval.cli.inputs.running_server import is_server
 from hud.eval.cli.render.findings import Findings
 from hud.eval.cli.render.page import count
 from hud.eval.cli.render.terminal import reserved_stdout, run_until_interrupted, show_logs
@@ -136,9 +137,7 @@ def command(
             max_reward,
             solutions,
             group or _REPEATS,
-            Cheater(runtime.startswith("tcp://"), runtime.startswith(("docker://", "native://")))
-            if cheats
-            else None,
+            Cheater(is_server(runtime), runtime.startswith(("docker://", "native://"))) if cheats else None,
             is_inline=runtime == "inline",
         )
         found: dict[str, Finding] = {}

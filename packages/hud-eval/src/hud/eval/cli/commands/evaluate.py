@@ -70,7 +70,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
     "--runtime",
     default="local",
     help="local (a process per rollout), inline, docker://IMAGE, native[://IMAGE], tcp://HOST:PORT, "
-    "ray[://HOST:PORT][+RUNTIME], or a provider that you have installed.",
+    "tls://HOST:PORT, ray[://HOST:PORT][+RUNTIME], or a provider that you have installed.",
 )
 @secret_option
 @click.option(

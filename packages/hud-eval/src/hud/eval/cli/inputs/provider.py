@@ -12,7 +12,7 @@ from hud.environment.loading.errors import loading
 from hud.environment.loading.sources import existing_path, import_source
 from hud.environment.template import template_of
 from hud.eval.cli.inputs.image_names import runtime_for
-from hud.eval.cli.inputs.running_server import NoAnswer, server_at, signatures_at
+from hud.eval.cli.inputs.running_server import NoAnswer, is_server, server_at, signatures_at
 from hud.eval.cli.inputs.runtime_flag import scheme_of
 from hud.eval.common.signatures import find_signatures
 from hud.eval.kinds.rows import kind_of, names_containers, names_its_environment, verifies_elsewhere
@@ -35,17 +35,25 @@ SERVING_A_FILE: dict[str, Callable[[str], BaseProvider]] = {
     "local": SubprocessRuntime,
     "inline": LocalRuntime,
 }
-_BUILT_IN = (*SERVING_A_FILE, "docker", "native", "tcp", "ray")
+_BUILT_IN = (*SERVING_A_FILE, "docker", "native", "tcp", "tls", "ray")
 
 
 def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows) -> Router:
     """Make the provider that `runtime` names, and check every row against what will run it."""
     runtime = runtime_for(source, runtime)
     is_built_in = runtime in SERVING_A_FILE or scheme_of(runtime) in ("docker", "native")
-    is_built_in |= runtime.startswith("tcp://")
+    is_built_in |= is_server(runtime)
     if not is_built_in and scheme_of(runtime) not in (installed := installed_names()):
         known = ", ".join(
-            ["local", "inline", "docker://IMAGE", "native[://IMAGE]", "tcp://HOST:PORT", *installed]
+            [
+                "local",
+                "inline",
+                "docker://IMAGE",
+                "native[://IMAGE]",
+                "tcp://HOST:PORT",
+                "tls://HOST:PORT",
+                *installed,
+            ]
         )
         raise BadInput(f"--runtime is {known} or ray, not {runtime!r}")
     _check_each(rows, check_row)
@@ -63,18 +71,19 @@ def choose_provider(runtime: str, source: str, env_file: str | None, rows: Rows)
             return Router()
         served, environments = find_environments(source, env_file, rows)
         return Router(_on_this_machine(runtime, served, environments, rows), is_fallback=True)
-    is_server = scheme_of(runtime) == "tcp"
     if env_file:
-        other = "a server that is already running" if is_server else "an image, which holds its own"
+        other = "a server that is already running" if is_server(runtime) else "an image, which holds its own"
         raise BadInput(f"--env names a file to serve, but --runtime names {other}")
     return Router(
-        _on_server(server_at(runtime), rows) if is_server else _in_docker(runtime, rows, _needs_serving)
+        _on_server(server_at(runtime), rows)
+        if is_server(runtime)
+        else _in_docker(runtime, rows, _needs_serving)
     )
 
 
 def check_listed(runtime: str, source: str, env_file: str | None, rows: Rows) -> None:
     """Check rows against the server or the file that would serve them, if any. No image is fetched."""
-    if scheme_of(runtime) == "tcp":
+    if is_server(runtime):
         _on_server(server_at(runtime), rows)
     elif runtime in SERVING_A_FILE and _environment_file(source, env_file, rows):
         steps = (step for task in rows.tasks for step in _steps(task))

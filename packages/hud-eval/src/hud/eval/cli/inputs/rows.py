@@ -10,7 +10,7 @@ import click
 from hud._command_errors import BadInput
 from hud.environment.loading.errors import loading
 from hud.eval.cli.inputs.image_names import image_in
-from hud.eval.cli.inputs.running_server import server_at, signatures_at
+from hud.eval.cli.inputs.running_server import is_server, server_at, signatures_at
 from hud.eval.common.signatures import Signature
 from hud.eval.task_files import Rows, read_rows
 from hud.eval.task_files.headings import Renames
@@ -124,7 +124,7 @@ def read_source(
         return images.rows_of_image(image)
 
     def served(table: Path, named: set[str | None]) -> list[Signature] | None:
-        if runtime.startswith("tcp://") and not Path(source).expanduser().is_dir():
+        if is_server(runtime) and not Path(source).expanduser().is_dir():
             return signatures_at(server_at(runtime))
         if image_in(runtime) or any(named):
             from hud.eval.cli.inputs import images

@@ -7,6 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from hud._command_errors import BadInput
 from hud.clients.client import HudClient, connect
+from hud.clients.errors import TLSError
+from hud.clients.server_port import trust_in
 from hud.eval.common.signatures import Signature
 from hud.protocol.address import endpoint_of
 from hud.protocol.errors import UNAUTHORIZED, HudProtocolError
@@ -14,22 +16,30 @@ from hud.protocol.runtime import Runtime
 
 # Enough for a server that was started a moment ago, and short enough to report a mistyped port.
 _READY_SECONDS = 10
+_FOR_TLS = {"ca": "HUD_TLS_CA", "fingerprint": "HUD_TLS_FINGERPRINT"}
 
 
 class NoAnswer(BadInput):
     """Nothing answers at the address, or not yet."""
 
 
+def is_server(runtime: str) -> bool:
+    """Whether a value of `--runtime` is the address of a running server."""
+    return runtime.startswith(("tcp://", "tls://"))
+
+
 def server_at(url: str) -> Runtime:
-    if "://" in url and not url.startswith("tcp://"):
+    if "://" in url and not is_server(url):
         advice = "; an image goes in --source or --runtime" if url.startswith("docker://") else ""
-        raise BadInput(f"a server's address is tcp://HOST:PORT, not {url!r}{advice}")
+        raise BadInput(f"a server's address is tcp://HOST:PORT or tls://HOST:PORT, not {url!r}{advice}")
+    variables = {"token": "HUD_TOKEN"} | (_FOR_TLS if url.startswith("tls://") else {})
+    params = {param: value for param, name in variables.items() if (value := os.environ.get(name))}
     try:
         endpoint_of(url)
+        trust_in(server := Runtime(url if "://" in url else f"tcp://{url}", params))
     except ValueError as error:
         raise BadInput(str(error)) from None
-    url = url if "://" in url else f"tcp://{url}"
-    return Runtime(url, {"token": token} if (token := os.environ.get("HUD_TOKEN")) else {})
+    return server
 
 
 @asynccontextmanager
@@ -39,6 +49,8 @@ async def connected(server: Runtime) -> AsyncIterator[HudClient]:
             client = await stack.enter_async_context(connect(server, _READY_SECONDS))
         except TimeoutError as error:
             raise NoAnswer(f"{error}; is `hud serve` running there?") from None
+        except TLSError as error:
+            raise BadInput(f"{error}; see {' and '.join(_FOR_TLS.values())}") from None
         except HudProtocolError as error:
             advice = "; set HUD_TOKEN to the server's token" if error.code == UNAUTHORIZED else ""
             raise BadInput(f"{server.url} refused the connection: {error.message}{advice}") from None

@@ -38,7 +38,11 @@ def saved_provider(runtime: str, env_file: str | None, settings: Settings, folde
             return Router()
         if len(sources) != 1:
             raise BadInput("this job names no one file to serve; give it with --env")
-    if env_file is None and len(sources) == 1 and scheme_of(runtime) not in ("tcp", "docker", "native"):
+    if (
+        env_file is None
+        and len(sources) == 1
+        and scheme_of(runtime) not in ("tcp", "tls", "docker", "native")
+    ):
         if not (source := locate(sources[0], folder)).exists():
             raise BadInput(f"the environment is no longer at {source}; say where it is with --env")
         env_file = str(source)

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import signal
+import socket
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
@@ -37,6 +38,7 @@ class Container(Running):
         self._tail = Tail()
         self._watch: Call[Exit] | None = None
         self._is_removed = False
+        self._own_address: str | None = None
 
     async def start(self, on_output: Callable[[bytes], None] | None = None) -> None:
         """`on_output` is called in another thread."""
@@ -62,6 +64,13 @@ class Container(Running):
         """A port of this machine's loopback that leads to `port`, which is one of its `ports`."""
         async with await self._route_to(port) as local_port:
             yield local_port
+
+    def shortcut_to(self, port: int) -> tuple[str, int] | None:
+        """The way round Docker's proxy to a port that has been reached, if this machine has one.
+
+        It is only for tunnels. When the container ends, its address goes silent and is soon another's.
+        """
+        return (self._own_address, port) if self._own_address else None
 
     def output(self) -> str:
         return self._tail.text()
@@ -111,7 +120,11 @@ class Container(Running):
         return self.engine.ssh.forward(bound) if self.engine.ssh else nullcontext(bound)
 
     async def _published(self, port: int) -> int | None:
-        bindings = ((await self.inspect())["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp") or ()
+        settings = (await self.inspect())["NetworkSettings"]
+        if await self.engine.shares_our_network():
+            networks = (settings.get("Networks") or {}).values()
+            self._own_address = next((it["IPAddress"] for it in networks if _is_next_door(it)), None)
+        bindings = (settings["Ports"] or {}).get(f"{port}/tcp") or ()
         numbers = (int(it["HostPort"] or 0) for it in bindings if it["HostIp"] == "127.0.0.1")
         return next(filter(None, numbers), None)
 
@@ -159,6 +172,16 @@ class Container(Running):
                 raise
             return error.status == 404
         return True
+
+
+def _is_next_door(network: Mapping[str, Any]) -> bool:
+    """Whether this process would reach a container from its network's gateway, as Docker's proxy does."""
+    if not network.get("IPAddress"):
+        return False
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((network["IPAddress"], 9))  # This only looks up the route, and sends nothing.
+        return bool(probe.getsockname()[0] == network.get("Gateway"))
+    return False
 
 
 @asynccontextmanager

@@ -75,8 +75,10 @@ async def served(
             raise
         await until_it_serves(container, announced, image, port, local_port, startup_timeout)
         async with stopping(container):
-            url = f"tcp://127.0.0.1:{local_port}"
-            yield Served(url, {"token": token}, runtime_config, container=container, network=network)
+            url, shortcut = f"tcp://127.0.0.1:{local_port}", (through or container).shortcut_to(port)
+            yield Served(
+                url, {"token": token}, runtime_config, container=container, network=network, shortcut=shortcut
+            )
 
 
 @contextmanager

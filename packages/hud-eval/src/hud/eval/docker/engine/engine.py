@@ -3,6 +3,7 @@
 import logging
 import secrets
 import shutil
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
@@ -49,6 +50,15 @@ class Engine(Connection):
     async def info(self) -> dict[str, Any]:
         """Give what the engine says of itself and its machine."""
         return await self.once(Engine.info, lambda: self.call(self.api.info))
+
+    async def shares_our_network(self) -> bool:
+        """Whether its bridges are this machine's, unlike a rootless engine's or a virtual machine's."""
+        if not self.is_local:
+            return False
+        info = await self.info()
+        return info.get("Name") == socket.gethostname() and "name=rootless" not in (
+            info.get("SecurityOptions") or ()
+        )
 
     def new_name(self) -> str:
         return f"hud-{self.labels[OWNER][:6]}-{secrets.token_hex(5)}"

@@ -99,10 +99,13 @@ async def attached(
             await extras.prepare(container)
         await container.start()
         if beside:
-            way = beside.guest.route("dial", port)
+            way, shortcut = beside.guest.route("dial", port), beside.guest.shortcut
         else:
             way = "127.0.0.1", await _reach(container, stack), []
-        sandbox = AttachedContainer(container, image, GuestAddress(way, plan.token), variables, limits)
+            shortcut = container.shortcut_to(_PORT)
+        sandbox = AttachedContainer(
+            container, image, GuestAddress(way, plan.token, shortcut), variables, limits
+        )
         sandbox.withholds_net_admin = is_fenced or bool(network)
         await _greet(sandbox)
         if network and not extras.is_internal:
