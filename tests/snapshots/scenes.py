@@ -48,6 +48,12 @@ async def with_a_process():
     yield 0
 
 @env.template()
+async def with_a_file_in_memory():
+    await workspace.run("echo 1 > /dev/shm/lock")
+    yield "Remove it."
+    yield 0
+
+@env.template()
 async def with_a_file_open():
     with open(workspace.root / "score", "w+") as file:
         yield "Write a score."
@@ -97,11 +103,12 @@ rm gone; echo second >> edited; mv old moved; rm -r other; mkdir other; echo new
 mkdir -p made/empty; printf '\\0\\377' > 'made/odd \\xff name'; chmod 750 made; chmod 755 edited
 ln -s ../edited made/link; ln -s /nowhere dangling; ln other/d twin; mkfifo pipe; touch -d @1000000000 edited
 ln old_twin new_twin; python3 -c 'import socket as it; it.socket(it.AF_UNIX).bind("socket")'
-truncate -s 3M sparse; head -c 3M /dev/zero > dense; echo outside > /tmp/outside; echo home > ~/home
+truncate -s 3M sparse; head -c 3M /dev/zero > dense; fallocate -l 3M kept
+echo outside > /tmp/outside; echo home > ~/home
 """
 SHOW = """
 find . /tmp/outside ~/home -type d -printf '%p %m\\n' -o -printf '%p %y %m %U %s %n %l\\n' | sort
-find . -type f | sort | xargs -d '\\n' md5sum; stat -c %Y edited; du -m sparse dense
+find . -type f | sort | xargs -d '\\n' md5sum; stat -c %Y edited; du -m sparse dense kept
 """
 KINDS = ["workspace", "native", "native gym", pytest.param("docker", marks=pytest.mark.docker)]
 

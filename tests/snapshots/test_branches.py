@@ -278,6 +278,11 @@ async def test_a_grader_that_goes_by_times_or_by_gits_index_scores_a_branch_as_i
     assert (parent.reward, (await taken[0].run(idle)).reward) == (1, 1)
 
 
+async def test_a_snapshot_leaves_its_parents_times_of_access(native, tmp_path, explore, taken):
+    row = task_of(HarborSample(test=passes_if("test $(stat -c %X /old) = 5")), tmp_path)
+    assert (await explore(row, "echo 1 > /old; touch -d @5 /old", native)).reward == 1
+
+
 async def test_git_is_run_over_each_repository_that_a_native_branch_has_a_copy_of(
     native, tmp_path, explore, taken
 ):

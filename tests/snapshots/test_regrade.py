@@ -162,6 +162,7 @@ async def unavailable_model(run):
             typing("kill $(cat pid); while [ -e /proc/$(cat pid) ]; do :; done"),
             "has ended (sleep)",
         ),
+        ("with_a_file_in_memory", typing("rm /dev/shm/lock"), "would be back"),
         ("with_a_file_open", typing("echo 1 > score"), "has kept score open"),
         ("plain", typing("echo 0123456789abcdef > key"), "'key' holds a secret"),
         ("plain", FakeAgent(["It is 0123456789abcdef."]), "its answer was not stored"),

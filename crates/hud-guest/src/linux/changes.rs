@@ -8,9 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{
-    FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink,
-};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use super::limits::changed_at;
@@ -146,8 +144,7 @@ impl Reader<'_> {
         {
             target = first.clone();
         } else if status.is_file() {
-            let flags = sys::O_NONBLOCK | sys::O_NOFOLLOW;
-            file = Some(OpenOptions::new().read(true).custom_flags(flags).open(path)?);
+            file = Some(sys::open_unnoticed(path, sys::O_NONBLOCK)?);
             self.linked
                 .extend((status.nlink() > 1).then(|| ((status.dev(), status.ino()), path.into())));
         } else if status.file_type().is_block_device() || status.file_type().is_char_device() {

@@ -5,10 +5,10 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use crate::linux::changes::modified_at;
@@ -92,7 +92,7 @@ impl Copy {
         if depth > MOST_DEPTH {
             return Err(io::Error::other(format!("it has folders over {MOST_DEPTH} deep")));
         }
-        let opened = open(from, sys::O_DIRECTORY)?;
+        let opened = sys::open_unnoticed(from, sys::O_DIRECTORY)?;
         let inside = PathBuf::from(format!("/proc/self/fd/{}/", opened.as_raw_fd()));
         let is_opaque = sys::attributes(&inside)?.iter().any(|it| it.0 == OPAQUE && it.1 == b"y");
         let earlier = before.and_then(|it| it.folder.as_ref());
@@ -126,15 +126,15 @@ impl Copy {
         } else if let Some(first) = self.linked.get(&status.ino()).filter(|_| status.nlink() > 1) {
             return fs::hard_link(first, to);
         } else {
-            copy_bytes(&open(from, sys::O_NONBLOCK)?, &File::create_new(to)?, status.size())?;
+            copy_bytes(
+                &sys::open_unnoticed(from, sys::O_NONBLOCK)?,
+                &File::create_new(to)?,
+                status,
+            )?;
             self.linked.extend((status.nlink() > 1).then(|| (status.ino(), to.into())));
         }
         finish(from, to, status)
     }
-}
-
-fn open(path: &Path, flags: i32) -> io::Result<File> {
-    OpenOptions::new().read(true).custom_flags(flags | sys::O_NOFOLLOW).open(path)
 }
 
 fn has_gone(error: &io::Error) -> bool {
@@ -142,14 +142,17 @@ fn has_gone(error: &io::Error) -> bool {
         || error.raw_os_error() == Some(sys::ELOOP)
 }
 
-/// Holes stay holes.
-fn copy_bytes(mut source: &File, mut sink: &File, size: u64) -> io::Result<()> {
-    let mut offset = 0;
+/// Holes stay holes, and room that was set aside, which reads as a hole, stays so.
+fn copy_bytes(mut source: &File, mut sink: &File, status: &Metadata) -> io::Result<()> {
+    let (mut offset, mut copied, size) = (0, 0, status.size());
     while let Some((start, end)) = sys::next_data(source, offset).filter(|it| it.0 < size) {
         source.seek(SeekFrom::Start(start))?;
         sink.seek(SeekFrom::Start(start))?;
-        io::copy(&mut source.take(end.min(size) - start), &mut sink)?;
+        copied += io::copy(&mut source.take(end.min(size) - start), &mut sink)?;
         offset = end;
+    }
+    if copied < size && status.blocks() * 512 >= size {
+        sys::allocate(sink, size);
     }
     sink.set_len(size)
 }

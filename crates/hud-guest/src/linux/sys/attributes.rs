@@ -1,10 +1,11 @@
 //! What a file has besides its bytes. None of these follows a link at the end of a path.
 
 use std::ffi::{CString, OsStr, c_char, c_int, c_long};
-use std::fs::{File, Metadata};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::privileges::syscall;
@@ -13,6 +14,7 @@ use super::{c_path, checked};
 pub const O_NOFOLLOW: i32 = if cfg!(target_arch = "x86_64") { 0o400_000 } else { 0o100_000 };
 pub const O_DIRECTORY: i32 = if cfg!(target_arch = "x86_64") { 0o200_000 } else { 0o40_000 };
 
+const O_NOATIME: i32 = 0o1_000_000;
 const AT_FDCWD: c_int = -100;
 const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
 const AT_STATX_FORCE_SYNC: c_int = 0x2000;
@@ -27,6 +29,7 @@ const NANOSECONDS: i64 = 1_000_000_000;
 pub type Attributes = Vec<(Vec<u8>, Vec<u8>)>;
 
 unsafe extern "C" {
+    safe fn fallocate(descriptor: c_int, mode: c_int, offset: i64, size: i64) -> c_int;
     safe fn lseek(descriptor: c_int, offset: i64, whence: c_int) -> i64;
     fn clock_gettime(clock: c_int, time: *mut [i64; 2]) -> c_int;
     fn lgetxattr(path: *const c_char, name: *const c_char, value: *mut u8, size: usize) -> isize;
@@ -105,6 +108,18 @@ pub fn set_attribute(path: &Path, name: &[u8], value: Option<&[u8]>) -> io::Resu
         }
     })
     .map(drop)
+}
+
+/// Opens a file to read, and leaves its time of access alone if this process may.
+pub fn open_unnoticed(path: &Path, flags: i32) -> io::Result<File> {
+    let open =
+        |more| OpenOptions::new().read(true).custom_flags(flags | O_NOFOLLOW | more).open(path);
+    open(O_NOATIME).or_else(|_| open(0))
+}
+
+/// Gives a file room on the disk, where its file system can.
+pub fn allocate(file: &File, size: u64) {
+    fallocate(file.as_raw_fd(), 0, 0, size as i64);
 }
 
 /// The start and end of the next part of a file that is no hole.

@@ -22,6 +22,7 @@ from hud.sandbox.saving.tree import Allowance, Contents, Entry, Tree
 
 ENDED = "a process that was running when its turn began has ended ({}), and would be back"
 IN_MEMORY = "files in /dev/shm"
+EMPTIED = "the files that were in /dev/shm when its turn began have gone, and would be back"
 HOSTS = "/etc/hosts"
 
 _ALL = Allowance(1_000_000, 8 * 1024**3)

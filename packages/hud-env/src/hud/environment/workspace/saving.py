@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hud._async.tasks import in_thread
-from hud.environment.saving import ENDED, IN_MEMORY, Savable
+from hud.environment.saving import EMPTIED, ENDED, IN_MEMORY, Savable
 from hud.environment.workspace.folders import Folders
 from hud.environment.workspace.sandbox import WorkspaceSandbox
 from hud.environment.workspace.settings import Settings
@@ -32,6 +32,7 @@ class SavableWorkspace(Savable):
         self._settings, self._folders, self._sandbox, self._began = settings, folders, sandbox, began
         self._setups: dict[int, str] = {}
         self._turn_began = began
+        self._had_files_in_memory = False
 
     async def trees(self) -> Mapping[str, Tree]:
         folders = self._folders
@@ -59,9 +60,12 @@ class SavableWorkspace(Savable):
     async def note_start(self) -> bool:
         self._setups = {pid: _name_of(pid) for pid in await self._sandbox.process_ids()}
         self._turn_began = time.time_ns()
+        self._had_files_in_memory = self._sandbox.tmpfs_bytes() > 0
         return True
 
     async def unseen_change(self) -> str | None:
+        if self._had_files_in_memory and not self._sandbox.tmpfs_bytes():
+            return EMPTIED
         running = await self._sandbox.process_ids()
         for pid in self._setups.keys() - running:
             return ENDED.format(self._setups[pid])

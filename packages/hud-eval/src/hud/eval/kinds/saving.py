@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-from hud.environment.saving import ENDED, HOSTS, IN_MEMORY, Savable
+from hud.environment.saving import EMPTIED, ENDED, HOSTS, IN_MEMORY, Savable
 from hud.eval.containers.attached import AttachedContainer, Status
 from hud.sandbox.saving.guest_tree import GuestTree
 from hud.sandbox.saving.repositories import refresh_indexes
@@ -50,6 +50,7 @@ class SavableContainer(Savable):
         self._sandbox, self._is_still, self._has_controller = sandbox, is_still, has_controller
         self._has_sidecars, self._recipe = has_sidecars, recipe
         self._idlers, self._setups = Counter[str](), Counter[str]()
+        self._had_files_in_memory = False
         self.was_alone = is_still
 
     async def trees(self) -> Mapping[str, Tree]:
@@ -78,6 +79,7 @@ class SavableContainer(Savable):
         if self._is_still:
             return False
         status = await self._sandbox.status()
+        self._had_files_in_memory = not await self._sandbox.peek("/dev/shm")
         running = self._setups = Counter(status.processes)
         self.was_alone, self._idlers = status.is_alone, Counter()
         if self._has_controller:
@@ -87,6 +89,8 @@ class SavableContainer(Savable):
         return self._has_controller or self._busy(status) is not None
 
     async def unseen_change(self) -> str | None:
+        if self._had_files_in_memory and await self._sandbox.peek("/dev/shm"):
+            return EMPTIED
         ended = self._setups and self._setups - Counter((await self._sandbox.status()).processes)
         return ENDED.format(min(ended)) if ended else None
 
