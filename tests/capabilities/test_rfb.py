@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hud.capabilities import RFBClient
+from hud import Runtime, connect
+from hud.capabilities import Capability, RFBClient
 from tests.capabilities.desktops import (
     TK_PYTHON,
     descendants,
@@ -25,6 +26,7 @@ from tests.capabilities.desktops import (
     xterm,
 )
 from tests.support.programs import NO_TELEMETRY, original_python, require_program
+from tests.support.slow_link import slow_link
 from tests.support.waiting import eventually
 
 SHIFT, LOCK, CONTROL, ALT, BUTTON_1 = 1, 2, 4, 8, 256
@@ -97,6 +99,36 @@ async def test_screenshots_match_the_x_server_as_it_changes(compress):
         await it.screen.drag((200, 8), (700, 400))
         seen.append(await assert_same_as_x(it))
         assert len({image.tobytes() for image in seen}) == 4
+
+
+@pytest.mark.parametrize("round_trip", [0, 0.04])
+async def test_the_first_screenshot_over_a_slow_link_on_the_loopback_is_compressed_and_exact(round_trip):
+    async with served((1280, 800)) as it:
+        await it.desktop.launch(*xterm())
+        async with (
+            slow_link(urlsplit(it.runtime.url).port, round_trip=round_trip) as link,
+            connect(Runtime(link.url)) as far,
+        ):
+            frame = await (await far.open("screen")).frame()
+        assert np.array_equal(frame, await x_image(it.desktop))
+    assert link.bytes_down < 200_000
+
+
+async def test_text_for_another_xvnc_arrives_whole_or_is_refused():
+    require_tk()
+    async with served() as it:
+        entry = await it.desktop.launch(TK_PYTHON, "-c", SLOW_ENTRY.replace("500_000", "5"))
+        ours = it.client.binding("screen")
+        async with RFBClient.connect(
+            Capability.rfb(url=ours.url, password=ours.params["password"])
+        ) as screen:
+            with pytest.raises(ValueError, match="nothing was typed"):
+                await screen.type("Съешь же ещё этих мягких французских булок, да выпей чаю\n")
+            await screen.type("Съешь же ещё этих мягких\n")
+            with pytest.raises(ValueError, match="nothing was typed"):
+                await screen.type("булок")
+        await eventually(lambda: entry.output.strip())
+    assert entry.output.strip() == "Съешь же ещё этих мягких"
 
 
 async def test_it_follows_resizes():

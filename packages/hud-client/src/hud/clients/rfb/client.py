@@ -97,7 +97,12 @@ class RFBClient:
         return type(self)(self.capability, self._screen, (width, height))
 
     def configure(
-        self, *, quiet: float | None = None, patience: float | None = None, compress: bool | None = None
+        self,
+        *,
+        quiet: float | None = None,
+        patience: float | None = None,
+        compress: bool | None = None,
+        has_all_keys: bool | None = None,
     ) -> None:
         """Change the settings given, for every view of this screen.
 
@@ -105,7 +110,10 @@ class RFBClient:
             quiet: After an action, the next call waits until the screen has changed and then held still for
                 this many seconds.
             patience: The most seconds that it waits for that.
-            compress: Whether to spend CPU time to save bandwidth, losslessly.
+            compress: Whether to spend CPU time to save bandwidth, losslessly. By default, that follows the
+                link's measured speed.
+            has_all_keys: Whether a server other than `env.desktop()` can type any number of different
+                characters.
 
         Raises:
             ValueError: `quiet` or `patience` is not a number of at least 0.
@@ -117,6 +125,7 @@ class RFBClient:
         screen.quiet = screen.quiet if quiet is None else quiet
         screen.patience = screen.patience if patience is None else patience
         screen.compress = screen.compress if compress is None else compress
+        screen.has_all_keys = screen.has_all_keys if has_all_keys is None else has_all_keys
 
     async def frame(self) -> NDArray[np.uint8]:
         """Return the screen as a new RGB array, of shape (height, width, 3)."""
@@ -217,7 +226,11 @@ class RFBClient:
                 screen.act(pointer_event(*screen.pointer) + keys.up(held))
 
     async def type(self, text: str) -> None:
-        """Type any Unicode text. A newline presses Enter, and a tab Tab."""
+        """Type any Unicode text. A newline presses Enter, and a tab Tab.
+
+        Raises:
+            ValueError: The server may have no keys for some of it. Nothing was typed.
+        """
         chords = [[keysym] for keysym in keys.keysyms_of_text(text)]
         async with self._screen.action():
             await self._screen.strike(chords)
@@ -259,6 +272,11 @@ class RFBClient:
             raise ValueError(f"({x}, {y}) is outside the screen, which is {self.width}x{self.height}")
         width, height = self._screen.link.size
         return int(float(x) * width / self.width), int(float(y) * height / self.height)
+
+
+def screen_of(client: RFBClient) -> Screen:
+    """The client's screen, for the SDK's own use."""
+    return client._screen  # noqa: SLF001
 
 
 def _mask(button: str) -> int:

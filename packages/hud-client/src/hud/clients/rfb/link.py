@@ -1,7 +1,6 @@
 """One connection to a VNC server, and the framebuffer that it keeps up to date on request."""
 
 import asyncio
-import ipaddress
 import socket
 import time
 from collections.abc import Callable
@@ -12,8 +11,9 @@ from hud._async.tasks import cancel_and_join
 from hud.clients.rfb import messages
 from hud.clients.rfb.decoder import Decoder
 from hud.clients.rfb.framebuffer import Framebuffer
-from hud.clients.rfb.messages import Bell, Event, Paint, Reply, RFBError, Update
+from hud.clients.rfb.messages import PIXEL, Bell, Event, Paint, Reply, RFBError, Update
 from hud.clients.rfb.pictures import Pictures
+from hud.clients.rfb.speed import Speed
 
 T = TypeVar("T")
 
@@ -36,7 +36,10 @@ class Link:
         self.bells = 0
         self.least_round_trip = float("inf")
         self._failure: RFBError | None = None
-        self._is_remote = False
+        self._speed = Speed()
+        self._bytes_read = 0
+        self._replied_at: float | None = None
+        self._last_rows = 0  # How often the screen's last row has been painted.
         self._socket = connection
         self._decoder = Decoder(password)
         self._framebuffer = Framebuffer()
@@ -80,10 +83,9 @@ class Link:
         A request for changes goes unanswered while there are none. So it is followed by a probe: a request
         for one pixel, changed or not. Requests are handled in order.
         """
-        compress = self._is_remote if compress is None else compress
-        if compress != self._is_compressed:
-            self._is_compressed = compress
-            self.send(messages.set_encodings(compress=compress))
+        if compress is None:
+            await self._speed.measure(self.least_round_trip, self._fetch_raw)
+        self._ask_for(compress=not self._speed.is_fast if compress is None else compress)
         while not await self._fetch():
             pass
 
@@ -100,6 +102,19 @@ class Link:
             finally:
                 timer.cancel()
 
+    def _ask_for(self, *, compress: bool) -> None:
+        if compress != self._is_compressed:
+            self._is_compressed = compress
+            self.send(messages.set_encodings(compress=compress))
+
+    async def _fetch_raw(self, count: int) -> None:
+        """Have about `count` bytes of the screen sent, from the bottom, where they answer no probe."""
+        (width, height), last_rows = (size := self.size), self._last_rows
+        rows = max(1, min(count // (width * PIXEL.itemsize), height // 2))
+        self._ask_for(compress=False)
+        self.send(messages.request_update(0, height - rows, width, rows, incremental=False))
+        await self.until(lambda: self.size != size or self._last_rows > last_rows)
+
     async def _fetch(self) -> bool:
         """Request an update and wait for it. Return False if a resize meanwhile has voided the request."""
         size = self.size
@@ -109,16 +124,20 @@ class Link:
         if self._is_whole:
             request += messages.request_update(self._probe, 0, 1, 1, incremental=False)
         self.send(request)
-        asked_at = time.monotonic()
+        asked_at, bytes_read = time.monotonic(), self._bytes_read
         await self.until(lambda: self.size != size or (self._is_whole and self._is_probe_answered))
-        self.least_round_trip = min(self.least_round_trip, time.monotonic() - asked_at)
+        self.least_round_trip = min(self.least_round_trip, seconds := time.monotonic() - asked_at)
+        self._speed.note(self._bytes_read - bytes_read, seconds)
         return self.size == size
 
     async def _read(self) -> None:
         loop = asyncio.get_running_loop()
         try:
-            self._is_remote = not ipaddress.ip_address(self._socket.getpeername()[0]).is_loopback
             while data := await loop.sock_recv(self._socket, _READ_BYTES):
+                self._bytes_read += len(data)
+                if self._replied_at:
+                    self.least_round_trip = min(self.least_round_trip, time.monotonic() - self._replied_at)
+                    self._replied_at = None
                 for event in await loop.run_in_executor(self._thread, self._digest, data):
                     self._note(event)
                 self._news.set()
@@ -150,6 +169,7 @@ class Link:
         match event:
             case Reply(data):
                 self.send(data)
+                self._replied_at = time.monotonic()
             case Bell():
                 self.bells += 1
             case Update(changes):
@@ -157,6 +177,9 @@ class Link:
                 if screen.version != self.version:
                     self.version, self.changed_at = screen.version, time.monotonic()
                 self.size, self._is_whole = screen.size, screen.is_whole
+                self._last_rows += any(
+                    isinstance(it, Paint) and it.y + it.pixels.shape[0] == self.size[1] for it in changes
+                )
                 self._is_probe_answered |= any(
                     isinstance(change, Paint)
                     and change.y == 0

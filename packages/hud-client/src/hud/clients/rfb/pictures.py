@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from hud.clients.rfb.framebuffer import Framebuffer
-from hud.clients.rfb.messages import PIXEL
+from hud.clients.rfb.messages import PIXEL, Pixels
 from hud.clients.rfb.png import PngEncoder
 
 Size: TypeAlias = tuple[int, int]
@@ -31,6 +31,9 @@ class Pictures:
 
     def array(self, bounds: Size | None) -> NDArray[np.uint8]:
         return np.array(self._image(bounds))
+
+    def copy(self) -> Pixels:
+        return self._framebuffer.pixels.copy()
 
     def file(self, bounds: Size | None, mime_type: str, quality: int) -> bytes:
         screen = self._framebuffer

@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
+from hud._advice import warn_once
 from hud.clients.rfb import keys
 from hud.clients.rfb.link import Link
-from hud.clients.rfb.messages import RFBError, pointer_event
+from hud.clients.rfb.messages import Pixels, RFBError, pointer_event
 from hud.clients.rfb.pictures import Pictures
 from hud.protocol.capability import Capability
 from hud.protocol.vnc import ANSWERS_DRAGS, FREE_SPARE_KEYS, SPARE_KEYS
@@ -27,12 +28,17 @@ CLICK_GAP_SECONDS = 0.03
 _NEAR_SECONDS = 0.05
 _FRAME_SECONDS = 0.02
 _HOVER_SECONDS = 0.1
+# What an Xvnc has room for, beyond a US keyboard. It never frees them, and drops the rest in silence.
+_OTHERS_SPARE_KEYS = 16
+_NEW_KEY_SECONDS = 0.1
 
 
 class Screen:
     """The state that all views of one desktop share: its connection, its pointer and its last action."""
 
     def __init__(self, capability: Capability, dial: Callable[[], Awaitable[socket.socket]]) -> None:
+        self.on_input: Callable[[bytes], None] | None = None
+        self.has_all_keys = bool(capability.params.get("has_all_keys"))
         self.quiet = 0.05
         self.patience = 0.5
         self.compress: bool | None = None
@@ -47,6 +53,8 @@ class Screen:
         self._may_focus_move = False
         # None until we have freed them, since another client may have used some.
         self._spare_keys_used: set[int] | None = None
+        self._others_keys_used: set[int] = set()
+        self._refreshed_at = 0.0
 
     @property
     def link(self) -> Link:
@@ -75,6 +83,18 @@ class Screen:
 
     async def refresh(self) -> None:
         await self.link.refresh(self.compress)
+        self._refreshed_at = time.monotonic()
+
+    async def glance(self, seen: object, max_age: float) -> tuple[object, Pixels | None]:
+        """Give the screen's version, and its pixels if that is not `seen`, without holding up a call.
+
+        The server is asked only if the client is idle, and has not asked for `max_age` seconds.
+        """
+        if not self._turn.locked() and time.monotonic() >= self._refreshed_at + max_age:
+            async with self._turn:
+                await self.refresh()
+        version = self.link, self.link.version
+        return version, None if version == seen else await self.link.compute(self.link.pictures.copy)
 
     async def look(self, take: Callable[[Pictures], T]) -> T:
         async with self._turn:
@@ -100,6 +120,8 @@ class Screen:
         """Send input, which the next look will wait to see."""
         self._acted_at, self._version_before_action = time.monotonic(), self.link.version
         self.link.send(events)
+        if self.on_input:
+            self.on_input(events)
 
     def point_at(self, point: tuple[int, int], buttons: int = 0) -> None:
         """Move the pointer, with these buttons down."""
@@ -132,15 +154,41 @@ class Screen:
     async def strike(self, chords: Sequence[Sequence[int]]) -> None:
         """Press and release each chord, at the desktop's pace where it needs spare keys."""
         room = self._capability.params.get(SPARE_KEYS)
+        if not (room or self.has_all_keys):
+            self._check_others_room(chords)
         for count, chord in enumerate(chords, 1):
-            if room and (needed := set(filter(None, map(keys.spare_key, chord)))):
+            needed = set(filter(None, map(keys.spare_key, chord)))
+            if room and needed:
                 await self._strike_spare_keys(keys.stroke(*chord), needed, room)
+            elif not (self.has_all_keys or needed <= self._others_keys_used):
+                await self._strike_others_new_keys(keys.stroke(*chord), needed)
             elif keys.switches_windows(chord):
                 await self._switch_windows(chord)
             else:
                 self.act(keys.stroke(*chord))
             if count % _STROKES_AT_ONCE == 0:
                 await self.refresh()
+
+    def _check_others_room(self, chords: Sequence[Sequence[int]]) -> None:
+        needed = {it for chord in chords for it in map(keys.spare_key, chord) if it} | self._others_keys_used
+        if len(needed) > _OTHERS_SPARE_KEYS:
+            warn_once(
+                f"the screen {self._capability.name!r} was refused text that its VNC server might drop. Use "
+                "env.desktop(), or give its capability the param has_all_keys if it can type any character"
+            )
+            raise ValueError(
+                f"nothing was typed: this VNC server has keys for only {_OTHERS_SPARE_KEYS} different "
+                f"characters beyond a US keyboard's, and with this text there would be {len(needed)}"
+            )
+
+    async def _strike_others_new_keys(self, stroke: bytes, needed: set[int]) -> None:
+        """Programs miss a change of the keymap while they read another, such as the first key brings."""
+        first = [] if self._others_keys_used else [keys.stroke(keys.SHIFT)]
+        self._others_keys_used |= needed
+        for events in (*first, stroke):
+            self.act(events)
+            await self.refresh()
+            await asyncio.sleep(_NEW_KEY_SECONDS)
 
     async def _switch_windows(self, chord: Sequence[int]) -> None:
         """Hold the modifiers until the switch shows. A switcher that opens after their release stays open."""
