@@ -8,7 +8,7 @@ import pytest
 
 from hud import LocalRuntime, Taskset
 from tests.capabilities.browsers import chromium
-from tests.capabilities.desktops import require_desktop, require_tk
+from tests.capabilities.desktops import require_desktop, require_gnumeric, require_tk
 from tests.capabilities.workspaces import require_bubblewrap
 from tests.support.engine import base_image
 from tests.support.programs import ROOT, hud
@@ -61,6 +61,7 @@ EXAMPLES = [
     *(example(it, "--limit=2", needs=require_bubblewrap) for it in ("coding", "verifier", "library")),
     example("form", "--limit=1", needs=chromium, marks=pytest.mark.browser),
     example("desktop", "--limit=1", needs=require_tk_desktop, marks=pytest.mark.desktop),
+    example("spreadsheet", "--limit=1", needs=require_gnumeric, marks=pytest.mark.desktop),
     in_docker("container", "--limit=1", "--runtime=docker://."),
     in_docker("ledger", "tasks.jsonl", "--limit=1"),
     in_docker("shop", "tasks.py", "--limit=1"),

@@ -26,7 +26,8 @@ jobs:
         # The runner has a browser and Docker already.
         run: |
           sudo scripts/debian-packages bubblewrap debian-archive-keyring docker-registry fonts-dejavu-core openbox \
-            openssh-server python3-tk tigervnc-standalone-server x11-apps x11-xserver-utils xterm
+            openssh-server python3-tk tigervnc-standalone-server x11-apps x11-xserver-utils xterm \
+            at-spi2-core dbus-daemon gir1.2-atspi-2.0 gir1.2-gtk-3.0 gnumeric python3-gi xclip
           sudo scripts/base-image
       - run: make test-full
       - run: make test-pythons

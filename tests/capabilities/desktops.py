@@ -48,6 +48,11 @@ def require_tk():
         unavailable("Tk is not installed: apt-get install python3-tk")
 
 
+def require_gnumeric():
+    require_desktop()
+    require_program("gnumeric", install="apt-get install gnumeric")
+
+
 def descendants(name=""):
     found = []
     for child in psutil.Process().children(recursive=True):

@@ -158,6 +158,8 @@ class ToolAgentConfig(ModelConfig):
         max_steps: The most turns that the model gets for each prompt, or -1 for no limit.
         max_total_tokens: The run stops once its turns have used this many prompt and completion tokens.
         stop_on: The kinds of faulty turn that end the run. Otherwise the model is told, and goes on.
+        capabilities: The only ones for which the model gets tools, by name or by family of protocols, as in
+            `["screen"]`. By default it gets all.
         native_tools: Whether to use the provider's own tools, where the model has them.
         tool_timeout_seconds: The limit for one call of a tool, or None for none.
         max_tool_result_chars: A longer result is cut to its start and its end.
@@ -175,6 +177,7 @@ class ToolAgentConfig(ModelConfig):
 
     system_prompt: str | None = None
     stop_on: list[Literal["length", "malformed_tool_call"]] = Field(default_factory=list)
+    capabilities: list[str] | None = None
     native_tools: bool = True
     tool_timeout_seconds: _Seconds | None = 600
     max_tool_result_chars: int = Field(default=30_000, ge=100)
@@ -182,6 +185,11 @@ class ToolAgentConfig(ModelConfig):
     screenshot_size: tuple[PositiveInt, PositiveInt] = (1280, 800)
     screenshot_encoding: ScreenshotEncoding = Field(default_factory=ScreenshotEncoding)
     model_client: Any = None
+
+    @field_validator("capabilities", mode="before")
+    @classmethod
+    def _split_names(cls, given: Any) -> Any:
+        return [it.strip() for it in given.split(",") if it.strip()] if isinstance(given, str) else given
 
 
 class OpenAIChatConfig(ToolAgentConfig):

@@ -15,7 +15,7 @@ from hud.agents.tools.tool import Output, Tool, ToolError, failed
 from hud.agents.types import ToolAgentConfig
 from hud.clients.client import HudClient, used_capabilities
 from hud.clients.importing import imported
-from hud.protocol.errors import suggest
+from hud.protocol.errors import InfrastructureError, suggest
 
 Maker: TypeAlias = Callable[[HudClient, str, ToolAgentConfig], Awaitable[list[Tool]]]
 # By family of protocols: what makes a provider's own tools for a capability of that name.
@@ -41,12 +41,14 @@ class Toolbox:
 
     @classmethod
     async def open(cls, client: HudClient, config: ToolAgentConfig, native: NativeTools) -> Self:
-        """Make the tools for each capability in the manifest.
+        """Make the tools for each capability in the manifest that the config allows.
 
         A provider's own tool has a fixed name, so it serves only the one capability of its kind.
         """
         used_before = set(used := used_capabilities(client))
         families = {it.name: it.protocol.partition("/")[0] for it in client.manifest.bindings}
+        if config.capabilities is not None:
+            families = _only(config.capabilities, families)
         counts, made = Counter(families.values()), list[tuple[str, Tool]]()
         for name, family in families.items():
             if family not in _MAKERS and family != "hud-solution":  # That one is the oracle's.
@@ -115,6 +117,18 @@ def legal_name(name: str) -> str:
     """Change a tool's name into one that every provider accepts."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return (name if re.match(r"[A-Za-z_]", name) else f"_{name}")[:_MAX_NAME]
+
+
+def _only(wanted: list[str], families: dict[str, str]) -> dict[str, str]:
+    """A model that lacks a capability by mistake would fail, and be graded for that."""
+    for name in wanted:
+        if name not in families and name not in families.values():
+            raise InfrastructureError(
+                f"the environment has no capability {name!r} for the agent; {suggest(name, families)}"
+            )
+    return {
+        name: it for name, it in families.items() if name in wanted or (it in wanted and it not in families)
+    }
 
 
 def _one_of_several(capability: str, tool: Tool) -> Tool:

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hud._process import temp_dir
+from hud.environment.desktop.accessibility import Accessibility
 from hud.environment.desktop.application import Application
+from hud.environment.desktop.clipboard import read_clipboard, set_clipboard
+from hud.environment.desktop.element import Element
 from hud.environment.desktop.options import DesktopOptions
 from hud.environment.desktop.relay import relaying_display
 from hud.environment.desktop.session import DesktopSession, running_desktop
@@ -36,6 +39,7 @@ class Desktop:
         env: More variables for the programs launched on it.
         cursor: Whether to draw the pointer into screenshots.
         workspace: A workspace, declared earlier, in whose sandbox the programs are launched.
+        accessibility: Whether its programs describe themselves, for `accessibility_tree`.
 
     Raises:
         ValueError: The size is out of range.
@@ -50,6 +54,7 @@ class Desktop:
         env: Mapping[str, str] | None = None,
         cursor: bool = False,
         workspace: "Workspace | None" = None,
+        accessibility: bool = False,
     ) -> None:
         is_pair = isinstance(size, tuple | list) and len(size) == 2
         if not is_pair or not all(isinstance(side, int) and side in _SIDES for side in size):
@@ -67,6 +72,8 @@ class Desktop:
         self.name = name
         self._env = _variables(env)
         self._cursor = cursor
+        self._wants_accessibility = accessibility
+        self._accessibility: Accessibility | None = None
         self._pace: Mapping[str, float] = {}
         self._session: DesktopSession | None = None
 
@@ -93,6 +100,7 @@ class Desktop:
         env: Mapping[str, str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
         timeout: float = 60,
+        maximize: bool = False,
     ) -> Application:
         """Start a program, and wait for a new window. It runs until it is closed or the desktop ends.
 
@@ -102,12 +110,16 @@ class Desktop:
             env: More variables for this program.
             cwd: The folder to start in, if not `home`. With a workspace, it is taken as `Workspace.run` does.
             timeout: The seconds to wait for the window.
+            maximize: Whether to have that window fill the screen.
 
         Raises:
             DaemonError: It could not be started, or ended or ran out of time before it showed the window.
+            ValueError: It is to maximise a window, and not to wait for one.
         """
         if not command or not all(isinstance(word, str | os.PathLike) for word in command):
             raise TypeError("launch() takes a program and its arguments, as in launch('xterm', '-e', 'top')")
+        if maximize and window is False:
+            raise ValueError("maximize=True needs a window to wait for")
         session, words = self._live, [os.fspath(word) for word in command]
         name = f"{words[0]} on desktop {self.name!r}"
         title = None if window is False else "" if window is True else window
@@ -119,7 +131,44 @@ class Desktop:
         else:
             variables = self.env | _variables(env)
             folder = str(Path(cwd or session.home).absolute())
-        return await session.launch(name, words, variables, folder, title, timeout)
+        if self._accessibility:
+            await self._accessibility.start()
+            variables = self._accessibility.variables | variables
+        return await session.launch(name, words, variables, folder, title, timeout, maximize=maximize)
+
+    async def clipboard(self) -> str:
+        """The clipboard's text. It is empty if there is none, as when the program that set it has ended.
+
+        Raises:
+            DaemonError: xclip is not installed.
+            TimeoutError: The program that set it doesn't answer.
+        """
+        return await read_clipboard(self._live)
+
+    async def set_clipboard(self, text: str) -> None:
+        """Put text on the clipboard, or raise `DaemonError` if xclip is not installed."""
+        if not isinstance(text, str):
+            raise TypeError(f"the clipboard takes text, not {type(text).__name__}")
+        await set_clipboard(self._live, text)
+
+    async def accessibility_tree(self) -> Element:
+        """What the programs show now, as they tell a screen reader. Each child of the root is a program.
+
+        Raises:
+            RuntimeError: The desktop lacks `accessibility=True`, or the tree can't be read.
+            TimeoutError: Reading it took too long.
+        """
+        session = self._live
+        if self._accessibility is None:
+            raise RuntimeError(
+                f"desktop {self.name!r} has no accessibility tree; declare it with accessibility=True"
+            )
+        await session.settle(1)
+        return await self._accessibility.tree()
+
+    async def read_desktop(self) -> str:
+        """List what the desktop's programs show, with each element's centre in the full screen's pixels."""
+        return str(await self.accessibility_tree()) or "(No program describes itself.)"
 
     async def windows(self) -> list[str]:
         """The titles of the visible windows, oldest first."""
@@ -164,6 +213,13 @@ class Desktop:
                 authority = inside / f".Xauthority-{port}"
                 await write_files(programs, {authority: Path(screen["XAUTHORITY"]).read_bytes()})
                 self._in_workspace = {"DISPLAY": screen["DISPLAY"], "XAUTHORITY": str(authority)}
+            if self._wants_accessibility:
+                bus = (programs.tmp[1] if programs else folder) / f".accessibility-{port}"
+                self._accessibility = Accessibility(
+                    programs or sandbox, bus, self._in_workspace or self._session.env
+                )
+                stack.push_async_callback(self._accessibility.close)
+                await self._accessibility.start()
             yield self._session.capability
 
     def check(self) -> None:

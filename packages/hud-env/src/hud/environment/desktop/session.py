@@ -67,6 +67,8 @@ class DesktopSession:
         cwd: str,
         title: str | None,
         timeout: float,
+        *,
+        maximize: bool = False,
     ) -> Application:
         """Start a program, and unless `title` is None wait for a new window that has it in its title."""
         async with self._launching:
@@ -77,11 +79,16 @@ class DesktopSession:
             try:
                 program = await held.value()
                 if title is not None:
-                    await self.await_window(program, title, known, timeout)
+                    await self.await_window(program, title, known, timeout, maximize=maximize)
             except BaseException:
                 await held.close()
                 raise
         return Application(program, held)
+
+    async def keep(self, name: str, command: Sequence[str]) -> Program:
+        """Start a program beside the server, where it runs until it exits or the desktop ends."""
+        self._launched.append(held := ManagedContext(self.sandbox.supervised(name, command, env=self.env)))
+        return await held.value()
 
     async def close_launched(self) -> None:
         """End every program that was launched, the newest first."""
@@ -97,20 +104,25 @@ class DesktopSession:
             self.check()
             raise
 
-    async def await_window(self, program: Program, title: str, known: dict[int, str], timeout: float) -> None:
+    async def await_window(
+        self, program: Program, title: str, known: dict[int, str], timeout: float, *, maximize: bool = False
+    ) -> None:
         """Wait until a window that is not `known` has `title` in its title, and has been drawn."""
 
-        async def is_shown() -> bool | None:
-            windows = await self.windows()
-            return any(title in windows[window] for window in windows.keys() - known) or None
+        async def shown() -> int | None:
+            return next(
+                (it for it, its in (await self.windows()).items() if it not in known and title in its), None
+            )
 
         try:
-            await program.until(is_shown, timeout)
+            window = await program.until(shown, timeout)
         except DaemonError as error:
             self.check()
             wanted = f"a window with {title!r} in its title" if title else "a window"
             titles = list((await self.windows()).values())
             raise DaemonError(f"while waiting for {wanted} (there are {titles}): {error}") from None
+        if maximize:
+            await self._xvnc.display.maximize(window)
         # A window is shown before its program has drawn in it.
         await self.settle(1)
 

@@ -15,6 +15,7 @@ _ERROR, _REPLY, _KEY_PRESS, _MAPPING_NOTIFY, _GENERIC_EVENT = 0, 1, 2, 34, 35
 _GET_WINDOW_ATTRIBUTES, _INTERN_ATOM, _GET_PROPERTY, _GET_INPUT_FOCUS = 3, 16, 20, 43
 _CHANGE_KEYBOARD_MAPPING, _GET_KEYBOARD_MAPPING, _BELL = 100, 101, 104
 _CHANGE_PROPERTY, _APPEND, _CUT_BUFFER7, _STRING = 18, 2, 16, 31
+_SEND_EVENT, _CLIENT_MESSAGE, _TO_WINDOW_MANAGER = 25, 33, 0x180000
 _GRAB_KEY, _UNGRAB_KEY, _ALLOW_EVENTS = 33, 34, 35
 _VIEWABLE, _REPLAY_KEYBOARD, _ANY_MODIFIER = 2, 5, 0x8000
 _QUERY_EXTENSION, _XI_SELECT_EVENTS, _XI_QUERY_VERSION, _XI_MASTER_DEVICES = 98, 46, 47, 1
@@ -97,6 +98,14 @@ class Display:
                 titles[window] = title or (await self._property(window, "WM_NAME")).decode("latin-1")
         return titles
 
+    async def maximize(self, window: int) -> None:
+        """Ask the window manager to have a window fill the screen."""
+        names = "_NET_WM_STATE", "_NET_WM_STATE_MAXIMIZED_VERT", "_NET_WM_STATE_MAXIMIZED_HORZ"
+        state, *both = [await self._atom(name) for name in names]
+        add = struct.pack("<BB2xI4sI4s4s8x", _CLIENT_MESSAGE, 32, window, state, 1, *both)
+        self._tell(_SEND_EVENT, struct.pack("<II", self._root, _TO_WINDOW_MANAGER) + add)
+        await self.sync()
+
     async def keymap(self) -> dict[int, set[int]]:
         """The keysyms on each key."""
         reply = await self._ask(_GET_KEYBOARD_MAPPING, bytes([self._keycodes[0], len(self._keycodes)]))
@@ -136,11 +145,15 @@ class Display:
         """Ring the bell, which every VNC client hears."""
         self._tell(_BELL, detail=100)
 
+    async def _atom(self, name: str) -> bytes:
+        reply = await self._ask(_INTERN_ATOM, struct.pack("<H2x", len(name)) + name.encode())
+        assert reply is not None
+        return reply[8:12]
+
     async def _property(self, window: int, name: str) -> bytes:
         """Empty if the property is missing, or the window has gone."""
-        atom = await self._ask(_INTERN_ATOM, struct.pack("<H2x", len(name)) + name.encode())
-        assert atom is not None
-        reply = await self._ask(_GET_PROPERTY, struct.pack("<I4sIII", window, atom[8:12], 0, 0, 16_384))
+        request = struct.pack("<I4sIII", window, await self._atom(name), 0, 0, 16_384)
+        reply = await self._ask(_GET_PROPERTY, request)
         if reply is None:
             return b""
         return reply[32 : 32 + int.from_bytes(reply[16:20], "little") * reply[1] // 8]
