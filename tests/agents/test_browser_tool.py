@@ -80,6 +80,78 @@ async def test_reading_and_filling_in_a_page(page):
     assert "\nMenu\n" in text
 
 
+async def test_a_row_of_a_long_table_is_found_with_its_link_and_the_page_is_read_in_parts(page):
+    html = """<table><thead><tr><th>Name<th>Link</thead><tbody></table><script>
+        for (let n = 1; n <= 600; n++) document.querySelector("tbody").insertRow().innerHTML =
+            `<td>Order ${n} is here</td><td><a href="/orders/${n}">Open</a></td>`</script>"""
+    script = [
+        browser("navigate", url=page(html)),
+        browser("find", text="order 300"),
+        on("Open", "scroll_to"),
+        *(browser("read_page", part=number) for number in range(1, 6)),
+    ]
+    async with served() as place:
+        first, found, scrolled, *parts = results(await act(FakeAgent(script), place))
+    assert '"/orders/1"' in first and '"/orders/300"' not in first and "This is part 1 of" in first
+    assert re.findall(r'link "Open" href="(.*?)"', found) == ["/orders/300"]
+    assert '"/orders/300"' in scrolled
+    assert re.findall(r'"/orders/(\d+)"', "".join(parts)) == [str(it) for it in range(1, 601)]
+    assert parts[-1].startswith("There is no part 5")
+
+
+async def test_what_takes_clicks_has_a_reference_even_without_text(page):
+    html = """<style>div { width: 20px; height: 20px }</style><script>hit = []</script>
+        <div id=close onclick="hit.push(id)"></div><div></div><a href=#x><div id=inner></div>Link</a>
+        <div id=star aria-hidden=true style="cursor: pointer"><div></div></div>
+        <script>document.onclick = event => event.target.closest("#star") && hit.push("star")</script>"""
+    script = [browser("navigate", url=page(html)), on("close", "left_click"), on("star", "left_click")]
+    async with served() as place:
+        first, *_ = results(await act(FakeAgent(script), place))
+        assert await place.browser.evaluate("hit") == ["close", "star"]
+    assert first.count("clickable") == 2
+
+
+async def test_a_prompt_waits_for_the_models_answer(page):
+    html = """<script>said = []</script><button onclick="said.push(prompt('Name?', 'Ann'))">Ask</button>"""
+    script = [browser("navigate", url=page(html)), on("Ask", "left_click"), browser("read_page")]
+    script += [browser("type", text="Zoë"), on("Ask", "left_click"), browser("key", text="Escape")]
+    script += [on("Ask", "left_click"), browser("key", text="Enter")]
+    async with served() as place:
+        _, asked, refused, answered, *_ = results(await act(FakeAgent(script), place))
+        assert await place.browser.evaluate("said") == ["Zoë", None, "Ann"]
+    assert asked.startswith("A dialog asks 'Name?', and offers 'Ann'.") and refused.startswith(
+        "Nothing was done"
+    )
+    assert 'button "Ask"' in answered
+
+
+async def test_a_download_is_reported_and_only_allowed_files_are_uploaded(page, tmp_path):
+    (shown := tmp_path / "shown").mkdir()
+    (shown / "cv.txt").write_text("my cv")
+    (tmp_path / "secret").write_text("no")
+    html = """<script>got = []
+        onchange = async ({target: {files: [it]}}) => got.push([it.name, await it.text()])
+        </script><a download=report.txt href="data:text/plain,figures">Get</a>
+        <input type=file aria-label=Plain>
+        <input type=file id=behind hidden><button onclick=behind.click()>Attach</button>"""
+    script = [
+        browser("navigate", url=page(html)),
+        on("Get", "left_click"),
+        on("Plain", "file_upload", paths=[str(shown / "cv.txt")]),
+        on("Attach", "file_upload", paths=["report.txt"]),
+        on("Attach", "left_click"),
+        browser("file_upload", paths=["new.csv"], value="a,b"),
+        *(on("Plain", "file_upload", paths=[it]) for it in (f"{shown}/../secret", "absent", str(shown))),
+    ]
+    async with served(readable=[shown], isolate=False) as place:
+        _, download, _, _, chooser, _, *refusals = results(await act(FakeAgent(script, max_steps=20), place))
+        got = await place.browser.evaluate("got")
+    assert download.startswith("A download has ended, with 7 bytes: 'report.txt'")
+    assert chooser.startswith("The page asks for a file")
+    assert got == [["cv.txt", "my cv"], ["report.txt", "figures"], ["new.csv", "a,b"]]
+    assert [it[:16] for it in refusals] == ["There is no file"] * 3
+
+
 async def test_points_are_scaled_from_the_screenshot_to_the_page(page):
     html = """<body style="height: 9000px"><script>
         seen = []; onmouseup = event => seen.push([event.clientX, event.clientY, event.button])</script>"""

@@ -4,19 +4,22 @@ import asyncio
 import base64
 import io
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Literal, TypeAlias
 
 from PIL import Image
 from pydantic import Field
 
+from hud._async.tasks import cancel_and_join
 from hud.agents.blocks import image_of
 from hud.agents.prompt import ImageContent
 from hud.agents.tools.computer import CLICKS, DIRECTIONS, Coordinate, Direction
+from hud.agents.tools.long_pages import Line, matches_in, part_of
 from hud.agents.tools.outline import Outline
 from hud.agents.tools.page_input import PageInput
-from hud.agents.tools.tabs import Tabs
+from hud.agents.tools.tabs import ASKS_FOR_FILE, Tabs
 from hud.agents.tools.tool import Arguments, Output, Tool, ToolError, failed, parse, required, tool
+from hud.agents.tools.uploads import Uploads
 from hud.agents.types import ToolAgentConfig
 from hud.clients.cdp import CDPError
 from hud.clients.client import HudClient
@@ -28,6 +31,7 @@ ActionName: TypeAlias = Literal[
     "navigate",
     "read_page",
     "get_page_text",
+    "find",
     "screenshot",
     "left_click",
     "right_click",
@@ -37,6 +41,7 @@ ActionName: TypeAlias = Literal[
     "hover",
     "left_click_drag",
     "form_input",
+    "file_upload",
     "type",
     "key",
     "scroll",
@@ -53,6 +58,9 @@ View: TypeAlias = Literal["read_page", "screenshot"] | None
 
 _NOTCH_PIXELS = 100
 _COMMAND_SECONDS = 60
+_LOOKS = ("read_page", "get_page_text", "find", "screenshot")
+# The share of a result that is left for its notes and its list of tabs.
+_HEADROOM = 0.1
 _OPEN_MENU = (
     "Nothing was clicked: a menu is open, and its list takes no clicks. To choose an option, type its label "
     "or press the arrow keys, and then press Enter. Escape closes the menu."
@@ -64,7 +72,7 @@ _IS_LOCAL = re.compile(r"localhost\b|\d+\.\d+\.\d+\.\d+|\[|[\w-]+(:\d+)?(/|$)")
 class Action(Arguments):
     """Use a web browser. Begin with `read_page`, which lists the page's elements with references such as
     ref_3. Click an element by its `ref`, and fill in a field, checkbox or menu with `form_input`. Each action
-    shows the page afterwards.
+    shows the page afterwards. Search a long page with `find`.
     """
 
     action: ActionName
@@ -72,9 +80,16 @@ class Action(Arguments):
     ref: str | None = Field(None, description="The element to act on, or to read the inside of.")
     coordinate: Coordinate | None = Field(None, description="[x, y] in a screenshot, in place of ref.")
     start_coordinate: Coordinate | None = Field(None, description="left_click_drag: [x, y] to drag from.")
-    value: str | bool | None = Field(None, description="form_input: text, an option, or true or false.")
+    value: str | bool | None = Field(
+        None,
+        description="form_input: text, an option, or true or false. file_upload: the text of a new file.",
+    )
+    paths: list[str] | None = Field(
+        None, min_length=1, description="file_upload: the files, or a name for the new one."
+    )
     text: str | None = Field(
-        None, description="What to type; for `key`, keys such as Enter or ctrl+a; for a click, keys to hold."
+        None,
+        description="What to type or find; for `key`, such as Enter or ctrl+a; for a click, keys to hold.",
     )
     scroll_direction: Direction | None = None
     scroll_amount: int = Field(3, ge=0, le=100, description="In notches of the wheel.")
@@ -82,6 +97,9 @@ class Action(Arguments):
     duration: float = Field(1, ge=0, le=300, description="wait: seconds.")
     filter: Literal["all", "interactive"] = Field("all", description="read_page: which elements.")
     depth: int | None = Field(None, ge=1, description="read_page: how many levels.")
+    part: int | None = Field(
+        None, ge=1, description="read_page and get_page_text: which part of a long page."
+    )
     tab_id: str | None = Field(None, description="The tab, if not the active one.")
 
 
@@ -92,18 +110,24 @@ class Browser:
     the ids of those that the action `opened`.
     """
 
-    def __init__(self, tabs: Tabs, config: ToolAgentConfig, view: View, grid: int | None) -> None:
+    def __init__(
+        self, tabs: Tabs, config: ToolAgentConfig, view: View, grid: int | None, files: list[str]
+    ) -> None:
         self._tabs, self._config, self._view, self._grid = tabs, config, view, grid
         self._outline = Outline(tabs)
         self._input = PageInput(tabs)
+        self._uploads = Uploads(tabs, files)
 
     @classmethod
     async def open(
         cls, client: HudClient, name: str, config: ToolAgentConfig, view: View, grid: int | None = None
     ) -> "Browser":
-        tabs = Tabs(client, name, min(config.tool_timeout_seconds or _COMMAND_SECONDS, _COMMAND_SECONDS))
+        seconds = min(config.tool_timeout_seconds or _COMMAND_SECONDS, _COMMAND_SECONDS)
+        # No screenshot can be taken while a dialog is open.
+        tabs = Tabs(client, name, seconds, leaves_questions=view != "screenshot")
         await tabs.connect()
-        return cls(tabs, config, view, grid)
+        files = next(it.params.get("files", []) for it in client.manifest.bindings if it.name == name)
+        return cls(tabs, config, view, grid, files)
 
     def tool(self, **fields: Any) -> Tool:
         return tool("browser", Action, self.act, sequence="browser", close=self.close, **fields)
@@ -118,7 +142,7 @@ class Browser:
             try:
                 await tabs.connect()
                 async with tabs.watching():
-                    return await self._act(given)
+                    return await self._act_until_asked(given)
             except (ConnectionLostError, TunnelError):
                 raise
             except (ConnectionError, CDPError) as error:
@@ -139,11 +163,40 @@ class Browser:
                 await tabs.send("Page.stopLoading")
             return failed("The page did not respond in time, and was stopped.")
 
+    async def _act_until_asked(self, given: Action) -> Output:
+        """A `prompt()` stops the page, and so the action that led to it."""
+        tabs, is_answer = self._tabs, self._tabs.question.done()
+        if is_answer:
+            await self._answer(given)
+        acting = asyncio.create_task(self._after_answer() if is_answer else self._act(given))
+        either: list[asyncio.Future[Any]] = [acting, tabs.question]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await cancel_and_join(acting)
+        if not tabs.question.done():
+            return acting.result()
+        text = "\n".join([*tabs.notes, _asking(tabs.question.result())])
+        return Output(text, data={"tabs": await tabs.inventory(), "opened": []})
+
+    async def _answer(self, given: Action) -> None:
+        question, key = self._tabs.question.result(), (given.text or "").strip().lower()
+        if given.action == "type":
+            await self._tabs.answer(required(given.text, "text", "type").removesuffix("\n"))
+        elif given.action == "key" and key in ("enter", "return", "escape", "esc"):
+            await self._tabs.answer(None if key.startswith("esc") else question.get("defaultPrompt", ""))
+        else:
+            raise ToolError(f"Nothing was done. {_asking(question)}")
+
+    async def _after_answer(self) -> Output:
+        await self._tabs.settle()
+        return await self._finish(Output())
+
     async def _act(self, given: Action) -> Output:
         tabs = self._tabs
         if given.tab_id and given.action != "close_tab":
             await tabs.switch(given.tab_id)
-        if given.action in ("read_page", "get_page_text", "screenshot"):
+        if given.action in _LOOKS:
             return await self._finish(await self._look(given))
         if given.action not in ("wait", "list_tabs"):
             await tabs.bring_forward()
@@ -152,7 +205,7 @@ class Browser:
             path.append(
                 await self._on_page(required(given.start_coordinate, "start_coordinate", given.action))
             )
-        if given.ref and given.action != "form_input":
+        if given.ref and given.action not in ("form_input", "file_upload"):
             path.append(await self._input.centre(await self._outline.node(given.ref)))
         elif given.coordinate:
             if given.action in CLICKS and await self._input.has_open_menu():
@@ -161,8 +214,10 @@ class Browser:
         width, height = await self._viewport() if path or given.action == "scroll" else (1, 1)
         if given.action == "scroll" and not path:
             path.append((width / 2, height / 2))
-        await self._perform(given, path)
-        await tabs.settle()
+        may_choose = given.action in (*CLICKS, "key", "file_upload") and self._view != "screenshot"
+        async with tabs.catching_choosers() if may_choose else nullcontext():
+            await self._perform(given, path)
+            await tabs.settle()
         return await self._finish(Output(points=[[x / width, y / height] for x, y in path]))
 
     async def _perform(self, given: Action, path: list[Point]) -> None:
@@ -181,6 +236,8 @@ class Browser:
             case "form_input":
                 value = required(given.text if given.value is None else given.value, "value", action)
                 await page.set_value(await self._outline.node(required(given.ref, "ref", action)), str(value))
+            case "file_upload":
+                await self._upload(given)
             case "type":
                 text = required(given.text, "text", action)
                 if path:
@@ -205,6 +262,16 @@ class Browser:
                 await tabs.close(required(given.tab_id, "tab_id", action))
             case _ if action in CLICKS:
                 await page.click(path[0], *CLICKS[action], given.text)
+
+    async def _upload(self, given: Action) -> None:
+        tabs, paths = self._tabs, required(given.paths, "paths", given.action)
+        if given.ref:
+            tabs.chooser = node = await self._outline.node(given.ref)
+            if not await self._uploads.is_input(node):
+                await self._input.click(await self._input.centre(node), "left", 1, None)
+                await tabs.settle()
+                tabs.notes[:] = [it for it in tabs.notes if it != ASKS_FOR_FILE]
+        await self._uploads.give(tabs.chooser, paths, None if given.value is None else str(given.value))
 
     async def _navigate(self, url: str) -> None:
         if url == "reload":
@@ -231,12 +298,19 @@ class Browser:
     async def _look(self, given: Action) -> Output:
         if given.action == "screenshot":
             return Output(images=[await self._screenshot()])
+        if given.action == "find":
+            return Output(matches_in(await self._outline.read(), required(given.text, "text", "find")))
+        room = int(self._config.max_tool_result_chars * (1 - _HEADROOM))
         if given.action == "get_page_text":
-            return Output(
-                str(await self._tabs.evaluate("document.body?.innerText") or "(The page is empty.)")
-            )
-        controls_only = given.filter == "interactive"
-        return Output(await self._outline.read(given.ref, controls_only=controls_only, depth=given.depth))
+            text = str(await self._tabs.evaluate("document.body?.innerText") or "")
+            if self._view is None:  # A provider's own tool has no `part`.
+                return Output(text or "(The page is empty.)")
+            lines = list(map(Line, text.split("\n")))
+        else:
+            controls_only = given.filter == "interactive"
+            lines = await self._outline.read(given.ref, controls_only=controls_only, depth=given.depth)
+        advice = "Ask for another `part`, or use `find`." if self._view else "Scroll to read another."
+        return Output(part_of(lines, given.part, room, advice))
 
     async def _finish(self, output: Output) -> Output:
         tabs = await self._tabs.inventory()
@@ -290,6 +364,14 @@ class Browser:
         if not (0 <= x < width and 0 <= y < height):
             raise ToolError(f"({x:g}, {y:g}) is outside the page, which is {width}x{height}.")
         return x * viewport[0] / width, y * viewport[1] / height
+
+
+def _asking(question: dict[str, Any]) -> str:
+    offer = f", and offers {it!r:.200}" if (it := question.get("defaultPrompt")) else ""
+    return (
+        f"A dialog asks {question['message']!r:.500}{offer}. Answer it with `type`, or press Enter to accept "
+        "it as it is, or Escape to cancel."
+    )
 
 
 async def browser_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:

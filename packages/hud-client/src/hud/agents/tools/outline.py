@@ -3,7 +3,10 @@
 import json
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
+from hud.agents.tools.long_pages import Line
+from hud.agents.tools.page_layout import Layout
 from hud.agents.tools.tabs import Tabs
 from hud.agents.tools.tool import ToolError
 from hud.clients.cdp import CDPError
@@ -17,7 +20,8 @@ _CONTROLS = {
 _WRAPPERS = {"generic", "none", "paragraph", "LabelText", "MenuListPopup", "RootWebArea", "rowgroup"}
 _NOISE = {"InlineTextBox", "LineBreak", "ListMarker"}
 _STATES = ("checked", "selected", "pressed", "expanded", "disabled", "required", "focused")
-_MAX_INDENT = 20
+_MAX_URL = 300
+_MAX_HINT = 60
 
 
 class Outline:
@@ -37,9 +41,10 @@ class Outline:
 
     async def read(
         self, within: str | None = None, *, controls_only: bool = False, depth: int | None = None
-    ) -> str:
-        document, lines = await self._document(), []
-        nodes = await self._tree()
+    ) -> list[Line]:
+        document, lines, layout = await self._document(), [], await Layout.of(self._tabs)
+        nodes, unlisted = await self._tree(), dict(layout.clickable)
+        site = "{}://{}/".format(*urlsplit(_states(next(iter(nodes.values()))).get("url") or ""))
         start = await self.node(within) if within else None
         root = (
             next((it for it in nodes.values() if it.get("backendDOMNodeId") == start), None)
@@ -54,24 +59,42 @@ class Outline:
             if role in _NOISE or (depth is not None and level >= depth):
                 continue
             is_control = role in _CONTROLS or (_states(node).get("focusable") and role != "RootWebArea")
+            element = node.get("backendDOMNodeId", 0)
+            hints = None if node.get("ignored") else unlisted.pop(element, None)
+            if hints is not None and role in _WRAPPERS:
+                role, is_control = "clickable" + ("" if name else _hinted(hints)), True
+            is_control = is_control or hints is not None
             is_repeated = role == "StaticText" and name in label
             is_empty = role == "RootWebArea" or (role in _WRAPPERS and not name and not is_control)
             if not (node.get("ignored") or is_repeated or is_empty or (controls_only and not is_control)):
-                lines.append("  " * min(level, _MAX_INDENT) + self._line(document, node, role, name))
+                lines.append(
+                    Line(self._line(document, node, role, name, site), level, element in layout.in_view)
+                )
                 level, label = level + 1, f"{name}\n{_value(node, 'value')}"
             children = [nodes[it] for it in node.get("childIds", ()) if it in nodes]
             if role == "Iframe" and (inner := await self._frame(node)):
                 nodes, children = inner, [next(iter(inner.values()))]
             stack += [(nodes, child, level, label) for child in reversed(children)]
-        return "\n".join(lines) or "(The page is empty.)"
+        if not (within or depth):  # Such as an icon that is hidden from screen readers.
+            for element, hints in unlisted.items():
+                text = self._line(
+                    document, {"backendDOMNodeId": element}, "clickable" + _hinted(hints), "", site
+                )
+                lines.append(Line(text))
+        return lines
 
-    def _line(self, document: str, node: _Node, role: str, name: str) -> str:
+    def _line(self, document: str, node: _Node, role: str, name: str, site: str) -> str:
         words = ["text" if role == "StaticText" else role]
         if name:
             words.append(json.dumps(name, ensure_ascii=False))
         if value := _value(node, "value"):
             words.append(f"value={json.dumps(value, ensure_ascii=False)}")
         states = _states(node)
+        if role == "link" and (url := states.get("url")):
+            url = "/" + url.removeprefix(site) if url.startswith(site) else url
+            words.append(
+                f"href={json.dumps(url[:_MAX_URL] + '…' * (len(url) > _MAX_URL), ensure_ascii=False)}"
+            )
         words += [state for state in _STATES if states.get(state) not in (None, False, "false")]
         if "backendDOMNodeId" in node:
             key = document, node["backendDOMNodeId"]
@@ -96,6 +119,12 @@ class Outline:
             element = await self._tabs.send("DOM.describeNode", backendNodeId=node["backendDOMNodeId"])
             return await self._tree(frameId=element["node"]["frameId"])
         return None
+
+
+def _hinted(attributes: dict[str, str]) -> str:
+    return "".join(
+        f" {key}={json.dumps(it[:_MAX_HINT], ensure_ascii=False)}" for key, it in attributes.items() if it
+    )
 
 
 def _value(node: _Node, field: str) -> str:

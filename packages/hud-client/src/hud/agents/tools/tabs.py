@@ -14,6 +14,8 @@ from hud.clients.cdp_endpoint import debugger_of
 from hud.clients.cdp_events import Events
 from hud.clients.client import HudClient, tunnels_of
 
+ASKS_FOR_FILE = "The page asks for a file. Give it one with file_upload."
+
 # One step leads to the next after a gap: a click to its request, a response to its navigation.
 _QUIET_SECONDS = 0.15
 _POLL_SECONDS = 0.03
@@ -22,6 +24,9 @@ _REQUEST_SECONDS = 3
 _MAX_DIALOGS = 5
 _EVENTS = (
     "Page.javascriptDialogOpening",
+    "Page.fileChooserOpened",
+    "Page.downloadWillBegin",
+    "Page.downloadProgress",
     "Page.frameRequestedNavigation",
     "Page.frameStartedLoading",
     "Page.frameStoppedLoading",
@@ -36,10 +41,21 @@ class Tabs:
     """The tabs of one run's browser.
 
     A tab's id is a small number, in the order in which it was first seen.
+
+    Attributes:
+        question: What a `prompt()` in the active tab has asked, while it waits for the model. Unless
+            `leaves_questions`, it is accepted as other dialogs are.
+        chooser: The input for which the page last asked for a file.
     """
 
-    def __init__(self, client: HudClient, name: str, timeout: float | None) -> None:
+    def __init__(
+        self, client: HudClient, name: str, timeout: float | None, *, leaves_questions: bool
+    ) -> None:
         self.active = ""
+        self.question: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self.chooser: int | None = None
+        self._leaves_questions = leaves_questions
+        self._downloads: dict[str, str] = {}
         self.notes: list[str] = []
         self._client, self._name, self._timeout = client, name, timeout
         self._cdp: CDPClient | None = None
@@ -140,11 +156,27 @@ class Tabs:
                 if self.active not in self._sessions:
                     await self._activate(self.active)
                 with suppress(CDPError):  # One may have opened since the last action.
-                    await self.send("Page.handleJavaScriptDialog", accept=True)
-                    self.notes.append("A dialog was accepted.")
+                    if not self.question.done():
+                        await self.send("Page.handleJavaScriptDialog", accept=True)
+                        self.notes.append("A dialog was accepted.")
                 yield
             finally:
                 await cancel_and_join(watcher, popup_watcher)
+
+    @asynccontextmanager
+    async def catching_choosers(self) -> AsyncIterator[None]:
+        """Keep the page from opening the system's dialog for files, which only a screen could show."""
+        assert self._cdp is not None
+        method, session = "Page.setInterceptFileChooserDialog", self._sessions[self.active]
+        await self.send(method, enabled=True)
+        yield
+        with suppress(CDPError, ConnectionError):  # The tab has closed.
+            await self._cdp.send(method, {"enabled": False}, session_id=session, timeout=self._timeout)
+
+    async def answer(self, text: str | None) -> None:
+        """Answer the `question`, or cancel it with None."""
+        self.question = asyncio.get_running_loop().create_future()
+        await self.send("Page.handleJavaScriptDialog", accept=text is not None, promptText=text or "")
 
     async def settle(self) -> None:
         """Wait, for a bounded time, until the page has stopped loading."""
@@ -166,6 +198,26 @@ class Tabs:
         """Whether a tab that this action opened has yet to get its address."""
         return any(self.is_new(tab["tab_id"]) and not tab["url"] for tab in await self.inventory())
 
+    def _is_question(self, dialog: dict[str, Any]) -> bool:
+        is_active = dialog.get("sessionId") == self._sessions.get(self.active)
+        return (
+            self._leaves_questions
+            and is_active
+            and dialog["params"]["type"] == "prompt"
+            and not self.question.done()
+        )
+
+    def _note_download(self, end: dict[str, Any]) -> None:
+        self._pending.pop(end["guid"], None)
+        if name := self._downloads.pop(end["guid"], None):
+            how = (
+                f"has ended, with {end['receivedBytes']:.0f} bytes"
+                if end["state"] == "completed"
+                else "has failed"
+            )
+            self.notes[:] = [it for it in self.notes if it != f"A download has begun: {name!r:.200}"]
+            self.notes.append(f"A download {how}: {name!r:.200}")
+
     def _note_dialogs(self, dialogs: list[dict[str, Any]]) -> None:
         for fields in dialogs[: max(0, _MAX_DIALOGS - len(self.notes))]:
             self.notes.append(f"A dialog was accepted: {fields['type']}({fields['message']!r:.500})")
@@ -181,6 +233,17 @@ class Tabs:
                 fields, now = event["params"], time.monotonic()
                 self._last_event = now
                 match event["method"]:
+                    case "Page.javascriptDialogOpening" if self._is_question(event):
+                        self.question.set_result(fields)
+                    case "Page.fileChooserOpened":
+                        self.chooser = fields.get("backendNodeId")
+                        self.notes.append(ASKS_FOR_FILE)
+                    case "Page.downloadWillBegin":
+                        self._downloads[fields["guid"]] = name = fields["suggestedFilename"]
+                        self._pending[fields["guid"]] = now + _REQUEST_SECONDS
+                        self.notes.append(f"A download has begun: {name!r:.200}")
+                    case "Page.downloadProgress" if fields["state"] != "inProgress":
+                        self._note_download(fields)
                     case "Page.javascriptDialogOpening":
                         self._note_dialogs([fields])
                         answer = acceptance(fields)

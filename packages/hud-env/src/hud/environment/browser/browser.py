@@ -1,5 +1,6 @@
 """The daemon behind `env.browser()`."""
 
+import json
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,6 +16,7 @@ from hud.environment.browser.devtools import PageError
 from hud.environment.browser.folder import BrowserFolder
 from hud.environment.browser.session import SCREEN_VARIABLES, BrowserOptions, BrowserSession, running_browser
 from hud.environment.browser.settling import SCREEN_PACE
+from hud.environment.browser.storage import Source, load_state, read_state, saved_state
 from hud.environment.browser.switches import check_args
 from hud.environment.browser.tab import DEFAULT_TIMEOUT, Tab
 from hud.environment.desktop import Desktop
@@ -46,6 +48,7 @@ class Browser:
         readable: The only files and folders of this machine that it may open.
         isolate: Whether to hide the rest of this machine from it, where bubblewrap works.
         require_isolation: Whether it is an error, and not a warning, if that can't be done.
+        storage_state: Saved logins to start with, as `load_storage_state` takes them.
 
     Raises:
         ValueError, TypeError: An option is malformed, or contradicts another.
@@ -64,6 +67,7 @@ class Browser:
         readable: Iterable[str | os.PathLike[str]] = (),
         isolate: bool = True,
         require_isolation: bool = False,
+        storage_state: Source | None = None,
     ) -> None:
         if url is not None and not (isinstance(url, str) and urlsplit(url).scheme):
             raise ValueError(f"url needs a scheme, as in http://127.0.0.1:8000, unlike {url!r}")
@@ -83,6 +87,7 @@ class Browser:
         self._readable = [Path(os.path.normpath(Path(path).absolute())) for path in readable]
         self._isolate = isolate
         self._require_isolation = require_isolation
+        self._storage_state = None if storage_state is None else read_state(storage_state)
         self._desktop: Desktop | None = None
         self._running: BrowserSession | None = None
 
@@ -103,6 +108,26 @@ class Browser:
     async def evaluate(self, expression: str, *, timeout: float | None = DEFAULT_TIMEOUT) -> Any:
         """Run JavaScript in the oldest tab. The arguments, value and errors are those of `Tab.evaluate`."""
         return await (await self._live.chromium.graded_tab()).evaluate(expression, timeout=timeout)
+
+    async def load_storage_state(self, state: Source) -> None:
+        """Add saved logins to the browser's: cookies, and each site's local storage.
+
+        Args:
+            state: A file in the form of Playwright's `storage_state`, or its content as a dict.
+
+        Raises:
+            ValueError: It can't be read, or has IndexedDB.
+            PageError: The browser refuses a part of it.
+        """
+        await load_state(self._live.chromium.devtools, read_state(state))
+
+    async def storage_state(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+        """Give the browser's logins in that form. With `path`, also write them to a private file there."""
+        state = await saved_state(self._live.chromium.devtools)
+        if path is not None:
+            Path(path).touch(mode=0o600)
+            Path(path).write_text(json.dumps(state, indent=2))
+        return state
 
     async def settle(self, timeout: float = 5) -> bool:
         """Wait for the navigations, requests and downloads in progress. This is done before each grading.
@@ -149,13 +174,16 @@ class Browser:
             session = await stack.enter_async_context(running_browser(sandbox, folder, options, screen))
             self._running = session
             stack.callback(setattr, self, "_running", None)
+            if self._storage_state:
+                await load_state(session.chromium.devtools, self._storage_state)
             if self._url:
                 try:
                     await self.goto(self._url)
                 except (PageError, TimeoutError) as error:
                     name = session.program.name
                     raise DaemonError(f"{name} could not open its start page: {error}") from error
-            yield replace(session.capability, params={"isolation": "bwrap" if is_isolated else "none"})
+            params = {**session.capability.params, "isolation": "bwrap" if is_isolated else "none"}
+            yield replace(session.capability, params=params)
 
     @property
     def _live(self) -> BrowserSession:

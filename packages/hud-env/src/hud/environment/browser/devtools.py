@@ -69,7 +69,8 @@ class DevTools:
     """Follows a browser's tabs, and runs commands in them.
 
     `death` makes the error which says that the browser did something fatal. Each of `handlers` gets the
-    parameters of the event that it is named for, and may `tell` but not `call`.
+    parameters of one event in one session, or in none, and may `tell` but not `call`. `origins` are those of
+    the pages that have been shown.
     """
 
     def __init__(
@@ -82,7 +83,8 @@ class DevTools:
     ) -> None:
         self.activity = activity
         self.has_window = has_window
-        self.handlers: dict[str, Callable[[dict[str, Any]], Awaitable[None]]] = {}
+        self.origins: set[str] = set()
+        self.handlers: dict[tuple[str, str], Callable[[dict[str, Any]], Awaitable[None]]] = {}
         self._sessions: dict[str, Session] = {}
         self._connection = connection
         self._death = death
@@ -114,6 +116,20 @@ class DevTools:
             filter=[{"type": "page"}],
         )
         while not self.tabs:
+            self.check()
+            await asyncio.sleep(0.01)
+
+    async def until_tab(self, target_id: str) -> Session:
+        """Wait for the session of a tab that has just been made."""
+        while not (session := next((it for it in self.tabs if it.target_id == target_id), None)):
+            self.check()
+            await asyncio.sleep(0.01)
+        return session
+
+    async def close_tab(self, target_id: str) -> None:
+        """Close a tab, and wait until it has gone."""
+        await self.call("Target.closeTarget", targetId=target_id)
+        while any(it.target_id == target_id for it in self.tabs):
             self.check()
             await asyncio.sleep(0.01)
 
@@ -201,7 +217,7 @@ class DevTools:
     async def _follow(self, message: Message, _size: int) -> None:
         event, params, session_id = message["method"], message["params"], message.get("sessionId", "")
         self.activity.follow(event, params, session_id)
-        if handler := self.handlers.get(event):
+        if handler := self.handlers.get((event, session_id)):
             await handler(params)
         if event == "Target.attachedToTarget" and params["targetInfo"]["targetId"] not in self._previews:
             new = Session(params["sessionId"], params["targetInfo"]["targetId"], params["targetInfo"]["type"])
@@ -213,6 +229,8 @@ class DevTools:
                 self._connection.fail(closed.id, _NO_REPLY)
         elif session := self._sessions.get(session_id):
             match event:
+                case "Page.frameNavigated" if params["frame"].get("securityOrigin", "").startswith("http"):
+                    self.origins.add(params["frame"]["securityOrigin"])
                 case "Page.javascriptDialogOpening":
                     session.dialog = params["type"]
                     if session.callers:

@@ -132,7 +132,10 @@ async def running_browser(
             # It doesn't listen yet, or is on its way out and about to say why.
             with suppress(OSError, WebSocketException):
                 chromium = await stack.enter_async_context(connecting)
-                return BrowserSession(folder, program, chromium, Capability(options.name, "cdp/1.3", url, {}))
+                params = {"files": list(map(str, [*options.readable, folder.downloads]))}
+                return BrowserSession(
+                    folder, program, chromium, Capability(options.name, "cdp/1.3", url, params)
+                )
             return None
 
         session = await program.until(attach, options.timeout)

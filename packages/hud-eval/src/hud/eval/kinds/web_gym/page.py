@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from hud.environment.browser.chromium import Chromium
 from hud.environment.browser.devtools import PageError
+from hud.environment.browser.storage import State, load_state
 from hud.environment.browser.tab import Tab
 
 # A page needs an origin for its cookies and storage. A data: URL has none, and would hold the page's text.
@@ -27,9 +28,13 @@ class Page:
     async def show(self, html: str) -> None:
         """Go to `CONTENT_URL`, and from now on answer the browser's requests for it with `html`."""
         self._content = html
-        self._devtools.handlers["Fetch.requestPaused"] = self._serve_content
+        self._devtools.handlers["Fetch.requestPaused", ""] = self._serve_content
         await self._devtools.call("Fetch.enable", patterns=[{"urlPattern": f"{CONTENT_URL}*"}])
         await (await self.tab()).goto(CONTENT_URL)
+
+    async def load(self, state: State) -> None:
+        """Add saved logins to the browser's."""
+        await load_state(self._devtools, state)
 
     async def cookie_names(self) -> set[str]:
         """The names of every site's cookies, HttpOnly ones too."""

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from hud._advice import warn_once
 from hud.environment.browser.devtools import PageError
+from hud.environment.browser.storage import read_state
 from hud.eval.kinds.web_gym.page import Page
 from hud.graders import contains_all
 
@@ -88,6 +89,18 @@ class LoadHtmlContent(Step):
 
     async def run(self, page: Page, answer: object) -> None:
         await page.show(self._html)
+
+
+class LoadStorageState(Step):
+    """Adds saved logins. It takes no path, since a row must not be able to read the host's files."""
+
+    def __init__(self, state: object) -> None:
+        if not isinstance(state, Mapping):
+            raise ValueError("expected the content of Playwright's storage_state, with cookies and origins")
+        self._state = read_state(state)
+
+    async def run(self, page: Page, answer: object) -> None:
+        await page.load(self._state)
 
 
 class PageContains(Step):
@@ -217,6 +230,7 @@ class JavaScriptScore(JavaScript):
 SETUPS: Mapping[str, type[Step]] = {
     "goto": Goto,
     "load_html_content": LoadHtmlContent,
+    "load_storage_state": LoadStorageState,
     "javascript": JavaScript,
 }
 EVALUATIONS: Mapping[str, type[Step]] = {
