@@ -57,7 +57,8 @@ def require_tk_desktop():
 
 
 EXAMPLES = [
-    *(example(it, "--limit=2") for it in ("vault", "game", "pools", "learner", "conversation", "grpo")),
+    *(example(it, "--limit=2") for it in ("vault", "game", "pools", "learner", "conversation")),
+    example("grpo", "env.py", "--limit=2"),
     *(example(it, "--limit=2", needs=require_bubblewrap) for it in ("coding", "verifier", "library")),
     example("form", "--limit=1", needs=chromium, marks=pytest.mark.browser),
     example("desktop", "--limit=1", needs=require_tk_desktop, marks=pytest.mark.desktop),

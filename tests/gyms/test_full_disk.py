@@ -58,7 +58,7 @@ async def container(root):
     (root / "guest").write_bytes(guest_program(succeed("uname", "-m").strip()))
     (root / "guest").chmod(0o755)
     (root / "plan").write_bytes(
-        encode("token", port, False, False, False, False, "", [], 0, False, [], False)
+        encode(port, False, False, "token", False, False, "", [], 0, False, [], False)
     )
     command = [require_bubblewrap(), "--bind", root, "/", "--proc", "/proc", "--dev", "/dev"]
     command += [it for name in ("/bin", "/lib", "/lib64") for it in ("--ro-bind-try", name, name)]

@@ -2,19 +2,20 @@
 
 # ruff: noqa: F811
 
+import gc
 import json
 import shutil
 
 import pytest
 
-from hud import Job, SubprocessRuntime, Task, Taskset
+from hud import Job, NativeRuntime, SubprocessRuntime, Task, Taskset
 from hud.agents.fake import FakeAgent, call
 from hud.protocol.errors import InfrastructureError
 from hud.types import CustomGym
 from tests.capabilities.workspaces import isolated  # noqa: F401
 from tests.containers.engines import scope  # noqa: F401
 from tests.gyms.boxes import idle, typing
-from tests.harbor.tasks import SAMPLES
+from tests.harbor.tasks import SAMPLES, Sample, passes_if
 from tests.native.machine import native, task_of  # noqa: F401
 from tests.snapshots.scenes import CHANGE, SHOW, env_file, harbor_row, shell  # noqa: F401
 from tests.support.engine import base_image
@@ -27,6 +28,19 @@ def regraded(job, *options):
     result = hud("regrade", job.path, "--json", *options)
     assert result.returncode in (0, 1) and result.stdout, result.stderr
     return Job.load(json.loads(result.stdout)["path"])
+
+
+async def test_a_branch_and_a_regrade_have_the_rules_of_the_first_provider(native, tmp_path):
+    async def agent(run):
+        taken.append(await run.snapshot())
+
+    row, taken = task_of(Sample(test=passes_if("! grep -q eth0 /proc/net/dev")), tmp_path), []
+    old = await row.run(agent, NativeRuntime(runtime_config={"network": "none"}), keep_files=True)
+    assert (old.reward, (await taken[0].run(idle)).reward, regraded(old).reward) == (1, 1, 1)
+    taken.clear()
+    gc.collect()
+    old = await row.run(idle, NativeRuntime(env_vars={"MODE": "a"}), keep_files=True)
+    assert "was given env_vars" in hud("regrade", old.path).stderr
 
 
 def replace_in(file, old, new):

@@ -17,7 +17,7 @@ from hud.agents.base import AgentFunction
 from hud.eval.kinds.rows import KINDS, kind_of
 from hud.protocol.errors import suggest
 from hud.protocol.runtime import Provider, Runtime
-from hud.protocol.runtime_config import RuntimeResources
+from hud.protocol.runtime_config import RuntimeConfig, RuntimeResources
 from hud.protocol.task import Task
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # The attributes of a provider that a job records, unless it describes itself.
 _DESCRIBED = ("source", "env", "url", "image", "image_id", "config", "runtime_config")
+# They may hold secrets, so a job says only that there were some.
+_NOT_DESCRIBED = ("env_vars", "run_args", "bind_mounts")
 _PLAIN_METHODS = ("check_row", "open_batch", "describe", "source_files", "secret_values", "default_resources")
 
 
@@ -95,6 +97,8 @@ class BaseProvider(ABC):
 
 class ContainerProvider(BaseProvider):
     """A provider that starts the containers of gyms and Harbor's tasks itself."""
+
+    runtime_config: RuntimeConfig | None = None
 
     @abstractmethod
     def _backend(self, host: str | None) -> "AbstractAsyncContextManager[Backend]":
@@ -211,7 +215,8 @@ async def _entered(provider: object) -> AsyncIterator[None]:
 def _described(provider: object) -> dict[str, Any]:
     given = getattr(provider, "__dict__", {})
     facts = {key: without_secrets(given[key]) for key in _DESCRIBED if given.get(key) is not None}
-    return {"name": name_of(provider), **facts}
+    unrecorded = [key for key in _NOT_DESCRIBED if given.get(key)]
+    return {"name": name_of(provider), **facts, **({"unrecorded": unrecorded} if unrecorded else {})}
 
 
 def _source_of(provider: object) -> list[Path]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from hud._advice import warn_once
 from hud._secrets import secrets_in_container
 from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.common.once import RefCounted
@@ -28,8 +29,9 @@ __all__ = ["NativeRuntime"]
 class NativeRuntime(ContainerProvider):
     """A provider that runs each rollout in a fresh sandbox of an image, on Linux and with no Docker daemon.
 
-    It takes gyms, Harbor's tasks, and rows whose environment an image serves. The arguments are for the
-    last. Entering it checks the machine and gets its image, so a batch that can't run fails at once.
+    It takes gyms, Harbor's tasks, and rows whose environment an image serves. `runtime_config` is for
+    all, and the other arguments for the last. Entering it checks the machine and gets its image, so a batch
+    that can't run fails at once.
 
     Args:
         image: An image's name, or the path of an OCI archive, a build context or its Dockerfile: a `Path`,
@@ -97,6 +99,10 @@ class NativeRuntime(ContainerProvider):
     async def __call__(self, task: Task) -> AsyncIterator[Runtime]:
         self.check_row(task)
         if (kind := kind_of(task)).is_self_contained:
+            if self.env_vars:
+                warn_once(
+                    "NativeRuntime's env_vars are for a served image, and no gym or Harbor task gets them"
+                )
             async with kind.open(self._with_defaults(task), self._backend) as runtime:
                 yield runtime
             return

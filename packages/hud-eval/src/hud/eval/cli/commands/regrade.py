@@ -9,7 +9,7 @@ from hud._command_errors import BadInput
 from hud.eval.cli.commands.stored_job import run_and_report
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.runtime_flag import RuntimeFlag
-from hud.eval.cli.inputs.saved_provider import saved_provider, saved_runtime
+from hud.eval.cli.inputs.saved_provider import lost_options, saved_provider, saved_runtime
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.job import Job, JobWork
@@ -56,6 +56,8 @@ def command(
             raise BadInput(f"this job is a regrade, and has no files of its own; run: hud regrade {first}")
         if not settings.get("keep_files"):
             raise BadInput("this job did not keep its rollouts' files; run it again with --keep-files")
+        if lost := lost_options(settings):
+            raise BadInput(f"{lost}, so it can't be graded as it was")
         flag = RuntimeFlag.parse(runtime or saved_runtime(settings), ())
         if runtime and flag.is_on_ray:
             raise BadInput("a job is graded again on this machine, so --runtime can't name Ray")

@@ -14,7 +14,7 @@ from hud.eval.cli.commands.stored_job import budget_options, finish, remember_co
 from hud.eval.cli.inputs.agents import load_agent, parse_config
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.inputs.runtime_flag import RuntimeFlag, secret_option
-from hud.eval.cli.inputs.saved_provider import saved_provider, saved_runtime
+from hud.eval.cli.inputs.saved_provider import lost_options, saved_provider, saved_runtime
 from hud.eval.cli.render.progress import Progress
 from hud.eval.cli.render.terminal import plain_errors, reserved_stdout, show_logs
 from hud.eval.common.digests import source_digests
@@ -93,6 +93,8 @@ def command(
                 "this job was started from Python, so name its agent with --agent FILE.py:NAME, "
                 "or call Job.load(…).resume(agent, runtime)"
             )
+        if (lost := lost_options(settings)) and not (runtime or force):
+            raise BadInput(f"{lost}; call Job.load(…).resume(agent, runtime), or pass --force to do without")
         runtime = runtime or saved_runtime(settings)
         named_before = saved.get("secrets", ()) if RuntimeFlag.parse(runtime, ()).is_on_ray else ()
         flag = RuntimeFlag.parse(runtime, (*named_before, *secrets))

@@ -5,10 +5,12 @@ from pathlib import Path
 from hud._command_errors import BadInput
 from hud.eval.cli.inputs.provider import SERVING_A_FILE, choose_provider
 from hud.eval.cli.inputs.runtime_flag import scheme_of
+from hud.eval.providers.base import ContainerProvider
 from hud.eval.providers.router import Router, RowProvider
 from hud.eval.store.settings import Settings
 from hud.eval.store.sources import locate
 from hud.eval.task_files import Rows
+from hud.protocol.runtime_config import RuntimeConfig
 
 # What a job whose rows all name their own environments calls its provider. Release 0.1.0 wrote the second.
 _OF_ROWS = (RowProvider.__name__, "named_place")
@@ -46,4 +48,15 @@ def saved_provider(runtime: str, env_file: str | None, settings: Settings, folde
         if not (source := locate(sources[0], folder)).exists():
             raise BadInput(f"the environment is no longer at {source}; say where it is with --env")
         env_file = str(source)
-    return choose_provider(runtime, env_file or "", env_file, Rows())
+    router = choose_provider(runtime, env_file or "", env_file, Rows())
+    config, provider = placement.get("runtime_config"), router.provider
+    if isinstance(config, dict) and isinstance(provider, ContainerProvider):
+        rules = {name: config.get(name) for name in ("resources", "limits", "network", "grading_network")}
+        provider.runtime_config = RuntimeConfig.model_validate(rules)
+    return router
+
+
+def lost_options(settings: Settings) -> str | None:
+    """Say which options of the job's provider the command line can't give it again, if there are any."""
+    names = " and ".join(settings["placement"].get("unrecorded", ()))
+    return f"this job's provider was given {names} in Python, which a job doesn't store" if names else None

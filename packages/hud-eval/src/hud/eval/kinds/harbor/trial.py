@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -96,7 +95,8 @@ async def serving_trial(task: Task, backends: Backends, saved: Image | None = No
                 containers.main.argv or servers or verifier.has_images_tests
             )
             if is_plain and savable.tasks == 1 and (image := await containers.main.container.commit()):
-                return partial(serving_trial, backends=backends, saved=image), covered
+                # With this row, which has its provider's limits and rules laid under its own.
+                return lambda _: serving_trial(task, backends, image), covered
             return None
 
         yield await stack.enter_async_context(serving(env, [containers.main], network, trial.kept.take, save))
