@@ -63,14 +63,33 @@ pub(crate) async fn dial((host, port): &Endpoint) -> io::Result<TcpStream> {
 fn tune(stream: &TcpStream, peer: SocketAddr) {
     let socket = SockRef::from(stream);
     let _ = socket.set_tcp_nodelay(true);
-    if peer.ip().is_loopback() {
-        // There is no congestion to control, and BBR would pace the stream with a timer.
-        #[cfg(target_os = "linux")]
+    // On the loopback or a container's bridge there is no congestion to control, and BBR would pace
+    // the stream with a timer.
+    #[cfg(target_os = "linux")]
+    if peer.ip().is_loopback() || is_near_with_bbr(&socket) {
         let _ = socket.set_tcp_congestion(b"reno");
-    } else {
+    }
+    if !peer.ip().is_loopback() {
         let probes = TcpKeepalive::new().with_time(Duration::from_secs(60));
         let _ = socket.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(15)));
     }
+}
+
+/// Whether the handshake took less than crossing a network does.
+#[cfg(target_os = "linux")]
+fn is_near_with_bbr(socket: &Socket) -> bool {
+    use std::os::fd::AsRawFd;
+    const NEAR_MICROSECONDS: u32 = 200;
+    let mut size = size_of::<libc::tcp_info>() as libc::socklen_t;
+    // SAFETY: all zeros are a valid `tcp_info`, and the call is given its size.
+    let round_trip = unsafe {
+        let mut info: libc::tcp_info = mem::zeroed();
+        let value = (&raw mut info).cast();
+        libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, value, &mut size);
+        info.tcpi_rtt
+    };
+    (1..NEAR_MICROSECONDS).contains(&round_trip)
+        && socket.tcp_congestion().is_ok_and(|it| it.starts_with(b"bbr"))
 }
 
 /// A port that is being served. Dropping it closes the port at once, and its connections promptly.

@@ -221,6 +221,7 @@ impl Port {
             }
             self.strangers.fetch_add(1, Relaxed);
             let _ = stream.set_nodelay(true);
+            sys::use_reno(&stream);
             let (port, line) = (self.clone(), Arc::new(Line::from(OwnedFd::from(stream))));
             let attended = line.clone();
             if let Err(error) = thread::Builder::new().spawn(move || port.attend(&attended)) {

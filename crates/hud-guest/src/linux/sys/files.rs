@@ -66,6 +66,7 @@ struct Message {
 }
 
 unsafe extern "C" {
+    fn setsockopt(socket: c_int, level: c_int, name: c_int, value: *const u8, size: u32) -> c_int;
     safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
     fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
@@ -228,6 +229,14 @@ pub fn diagnostic_socket() -> io::Result<File> {
 pub fn filtering_socket() -> io::Result<File> {
     // SAFETY: the call gives a new descriptor.
     unsafe { opened(socket(AF_NETLINK, SOCK_RAW_CLOEXEC, NETLINK_NETFILTER)) }
+}
+
+/// For a peer on this machine, to which BBR would pace the stream with a timer.
+pub fn use_reno(socket: &impl AsRawFd) {
+    const TCP: c_int = 6;
+    const CONGESTION: c_int = 13;
+    // SAFETY: the call reads those four bytes.
+    unsafe { setsockopt(socket.as_raw_fd(), TCP, CONGESTION, b"reno".as_ptr(), 4) };
 }
 
 pub fn set_times(path: &Path, accessed: u32, modified: u32) -> io::Result<()> {
