@@ -83,7 +83,7 @@ install: toolchain $(UV)
 programs:
 	@scripts/debian-packages bubblewrap buildah chromium fonts-dejavu-core git openbox openssh-client openssl passt \
 		python3-tk slirp4netns uidmap tigervnc-standalone-server x11-apps x11-xserver-utils xterm \
-		at-spi2-core dbus-daemon gir1.2-atspi-2.0 gir1.2-gtk-3.0 gnumeric python3-gi xclip
+		at-spi2-core dbus-daemon gir1.2-atspi-2.0 gir1.2-gtk-3.0 gnumeric python3-gi xclip chromium-headless-shell
 	@# Installing these starts servers, which is not for a test run to do on someone's own machine.
 	@[ "$$CI" != true ] || scripts/debian-packages docker-registry openssh-server
 	@! docker version >/dev/null 2>&1 || scripts/base-image || true

@@ -181,6 +181,20 @@ async def test_file_urls_are_blocked_and_isolation_hides_files_altogether(write,
             await web.browser.goto(hidden.as_uri())
 
 
+async def test_the_headless_shell_saves_downloads_and_opens_only_readable_files(tmp_path):
+    shell = require_program("chromium-headless-shell", install="apt-get install chromium-headless-shell")
+    (tmp_path / "shown").mkdir()
+    (tmp_path / "shown/a b.html").write_text("<a download=got.txt href='data:text/plain,x'>Get</a>")
+    (tmp_path / "hidden.txt").write_text("no")
+    async with served(executable=shell, readable=[tmp_path / "shown"], isolate=False) as web:
+        await web.browser.goto((tmp_path / "shown/a b.html").as_uri())
+        await web.browser.evaluate("document.links[0].click()")
+        assert await web.browser.settle(30) and (web.browser.downloads / "got.txt").read_text() == "x"
+        for url in (f"file://{tmp_path}/shown/..%2Fhidden.txt", f"view-source:file://{tmp_path}/hidden.txt"):
+            with pytest.raises(PageError):
+                await web.browser.goto(url)
+
+
 async def test_a_missing_chromium_is_an_error_with_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     env, _, task = browser_env(**{"executable": "chromium"} if sys.platform == "darwin" else {})

@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hud._process import find_program, temp_dir
+from hud.environment.browser import headless_shell
 from hud.environment.browser.confinement import confined, find_bubblewrap
 from hud.environment.browser.devtools import PageError
 from hud.environment.browser.folder import BrowserFolder
@@ -218,12 +219,14 @@ class Browser:
             readable += filter(Path.exists, map(Path, display))
         bwrap = await find_bubblewrap(required=self._require_isolation) if self._isolate else None
         command = confined(bwrap, executable.resolve(), folder.path, readable) if bwrap else [str(executable)]
+        is_shell = headless_shell.is_headless_shell(str(executable))
         options = BrowserOptions(
             self.name,
             command,
             self._size,
             self._headless,
-            args=self._args,
+            args=[*headless_shell.SWITCHES * is_shell, *self._args],
+            is_shell=is_shell,
             env=variables,
             readable=self._readable,
             downloads=folder.downloads,

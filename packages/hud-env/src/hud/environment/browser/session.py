@@ -11,6 +11,7 @@ from websockets.exceptions import WebSocketException
 
 from hud._cdp import Debugger
 from hud._process import Program
+from hud.environment.browser import headless_shell
 from hud.environment.browser.chromium import Chromium, connected
 from hud.environment.browser.folder import BrowserFolder
 from hud.environment.browser.switches import switches
@@ -37,6 +38,7 @@ class BrowserOptions:
         size: The width and height of a page, or of the window if there is one.
         headless: Whether it has no window.
         args: More switches.
+        is_shell: Whether it is Chromium's headless shell.
         env: More variables.
         readable: The only files and folders that it may open.
         port: Its debugging port. With 0, it picks a free one.
@@ -51,6 +53,7 @@ class BrowserOptions:
     size: tuple[int, int]
     headless: bool
     args: Sequence[str] = ()
+    is_shell: bool = False
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     readable: Sequence[Path] = ()
     port: int = 0
@@ -139,6 +142,8 @@ async def running_browser(
             return None
 
         session = await program.until(attach, options.timeout)
+        if options.is_shell:
+            await headless_shell.set_up(session.chromium.devtools, folder.downloads, options.readable)
         if options.headless:
             await session.chromium.resize_page(*options.size)
         if desktop:
