@@ -25,6 +25,7 @@ _BY_ID = {
         "sandbox/test_screens.py",
         "viewer/test_live.py",
         "viewer/test_pages.py",
+        "viewer/test_video.py",
     ],
     "desktop": [
         "agents/test_computer_tool.py",
@@ -36,6 +37,7 @@ _BY_ID = {
         "capabilities/test_screen_guides.py",
         "sandbox/test_screens.py",
         "viewer/test_live.py",
+        "viewer/test_video.py",
     ],
     "ray": [
         "hosted/test_client.py",

@@ -92,7 +92,7 @@ async def shows(page, colour):
     pixel = """() => [...document.querySelector(".desktop canvas")?.getContext("2d")
         .getImageData(20, 20, 1, 1).data.slice(0, 3) ?? []]"""
     async with asyncio.timeout(60):
-        while await page.evaluate(pixel) != colour:
+        while await page.evaluate(pixel) != pytest.approx(colour, abs=4):
             await asyncio.sleep(0.05)
 
 

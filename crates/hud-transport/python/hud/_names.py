@@ -36,6 +36,8 @@ _EXTRAS = {
     "eval.ray": "hud-eval[ray]",
     "graders.judge": "hud-env[judge]",
     "graders.math": "hud-env[math]",
+    "eval.watching.video": "hud-eval[video]",
+    "eval.watching.page_camera": "hud-client[cdp]",
     "eval.viewer": "hud-eval[viewer]",
 }
 

@@ -38,12 +38,16 @@ class Debugger:
         """The path of the browser's own target, from which every tab can be attached."""
         return _path_of(await self._ask("GET", "/json/version", dict))
 
-    async def page_path(self) -> str:
-        """The path of the page in front, or of a new one if there is none."""
+    async def front_path(self) -> str | None:
+        """The path of the page in front, if there is one."""
         for target in await self._ask("GET", "/json", list):
             if target.get("type") == "page" and "webSocketDebuggerUrl" in target:
                 return _path_of(target)
-        return _path_of(await self._ask("PUT", "/json/new?about:blank", dict))
+        return None
+
+    async def page_path(self) -> str:
+        """The path of the page in front, or of a new one if there is none."""
+        return await self.front_path() or _path_of(await self._ask("PUT", "/json/new?about:blank", dict))
 
     async def ping(self) -> None:
         """Raise `OSError` unless a browser answers."""

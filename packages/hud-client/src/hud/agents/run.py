@@ -40,6 +40,8 @@ class LiveState:
         self.inherited: object = None
         self.take_snapshot: Callable[[], Awaitable[object]] | None = None
         self.keep_files: Callable[[Any], Awaitable[None]] | None = None
+        # It adds bytes to a file of this run's videos, in any thread.
+        self.write_video: Callable[[str, bytes], None] | None = None
 
     @cached_property
     def between_steps(self) -> asyncio.Lock:

@@ -1,7 +1,7 @@
 """A client of one page, over the Chrome DevTools Protocol."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -61,6 +61,7 @@ class CDPClient:
         # What keeps the page of each session from answering. None is this client's own session.
         self._obstacles: dict[str | None, str] = {}
         self._end: ConnectionError | None = None
+        self._on_input: Mapping[str, Callable[[str, Any], None]] = {}
         self._tenure: anyio.CancelScope | None = None
         self._reader = asyncio.create_task(self._read())
         self._reader.add_done_callback(self._release)
@@ -104,6 +105,8 @@ class CDPClient:
         """
         if not isinstance(method, str) or not isinstance(params, Mapping | None):
             raise TypeError("send() takes a name and a dict, as in send('Page.navigate', {'url': …})")
+        if note := self._on_input.get(self.capability.name):
+            note(method, params or {})
         try:
             async with (
                 asyncio.timeout(timeout),
@@ -250,6 +253,7 @@ class _Connecting(Connecting[CDPClient]):
             raise ConnectionLostError(
                 f"the browser {self._capability.name!r} did not answer within {_CONNECT_SECONDS} s"
             ) from None
+        client._on_input = self._tunnels.on_input if self._tunnels else {}  # noqa: SLF001
         try:
             await client._enable()  # noqa: SLF001
         except BaseException:

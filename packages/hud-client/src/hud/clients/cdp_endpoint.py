@@ -1,5 +1,7 @@
 """Choosing the page of a browser capability, and attaching to it."""
 
+import socket
+from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import quote, urlsplit
 
@@ -13,12 +15,16 @@ from hud.protocol.address import endpoint_of, with_endpoint
 from hud.protocol.capability import Capability
 
 
-def debugger_of(capability: Capability, tunnels: Tunnels | None) -> Debugger:
-    """The capability's debugging port, through the tunnels if there are any."""
+def debugger_of(
+    capability: Capability,
+    tunnels: Tunnels | None,
+    dial: Callable[[], Awaitable[socket.socket]] | None = None,
+) -> Debugger:
+    """The capability's debugging port, through the tunnels if there are any. `dial` replaces their own."""
     host, port = endpoint_of(capability.url)
     if tunnels and urlsplit(capability.url).scheme not in ("https", "wss"):
         host = "127.0.0.1"  # Chromium refuses a Host that is a name, such as that of its container.
-    dial = partial(tunnels.dial, capability) if tunnels else None
+    dial = dial or (partial(tunnels.dial, capability) if tunnels else None)
     return Debugger(with_endpoint(capability.url, host, port), dial)
 
 

@@ -239,6 +239,17 @@ def used_capabilities(client: HudClient) -> set[str]:
     return client._used  # noqa: SLF001
 
 
+async def open_unused(client: HudClient, name: str) -> Any:
+    """Open a capability for the SDK's own use. Neither that nor a failure of it counts as the agent's."""
+    was_used = name in used_capabilities(client)
+    try:
+        return await client.open(name)
+    finally:
+        tunnels_of(client).forget_failure(name)
+        if not was_used:
+            used_capabilities(client).discard(name)
+
+
 def ask_to_keep_files(client: HudClient) -> None:
     """Have the client's tasks started so that their files can be saved after any turn."""
     if FILES in client.manifest.features:

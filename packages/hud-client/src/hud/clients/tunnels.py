@@ -4,8 +4,10 @@ import asyncio
 import json
 import secrets
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from hud.clients.channel import Channel
 from hud.clients.errors import ConnectionLostError, TunnelError
@@ -42,9 +44,13 @@ class _Dialled:
 
 
 class Tunnels:
-    """One session's tunnels, the latest failure to open each, and the first that stalled."""
+    """One session's tunnels, the latest failure to open each, and the first that stalled.
+
+    Each of `on_input` hears of the commands that our client of that browser sends.
+    """
 
     def __init__(self, channel: Channel) -> None:
+        self.on_input: dict[str, Callable[[str, Any], None]] = {}
         self._channel = channel
         self._forwarders: dict[str, Forwarder] = {}
         self._dial_failures: dict[str, TunnelError] = {}
@@ -67,12 +73,16 @@ class Tunnels:
         except (OSError, ValueError, HudProtocolError) as error:
             reason = error.message if isinstance(error, HudProtocolError) else str(error)
             raise self.note_failure(capability, reason) from error
-        self._dial_failures.pop(capability.name, None)
+        self.forget_failure(capability.name)
         return tunnel
 
     def note_failure(self, capability: Capability, reason: str) -> TunnelError:
         failure = self._dial_failures[capability.name] = TunnelError(capability.name, reason)
         return failure
+
+    def forget_failure(self, name: str) -> None:
+        """Don't hold it against the run that this capability could not be opened."""
+        self._dial_failures.pop(name, None)
 
     def take_failure(self) -> TunnelError | None:
         """Return why some capability's latest tunnel could not be opened, and forget all such failures."""

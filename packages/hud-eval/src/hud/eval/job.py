@@ -279,4 +279,5 @@ def _as_saved(base: Scheduler, saved: Settings, max_concurrent: int | None, retr
         max_concurrent=max_concurrent or saved["max_concurrent"],
         retries=saved["retries"] if retries is None else retries,
         keep_files=saved.get("keep_files", False),
+        video=saved.get("video", False),
     )

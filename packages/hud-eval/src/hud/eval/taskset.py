@@ -39,6 +39,7 @@ class _StreamOptions(TypedDict, total=False):
     token_budget: int | None
     stop_early: bool
     keep_files: bool
+    video: bool
 
 
 class Taskset:
@@ -169,6 +170,7 @@ class Taskset:
         stop_early: bool = True,
         on_run: Callable[[Run], None] | None = None,
         keep_files: bool = False,
+        video: bool = False,
     ) -> Job:
         """Run an agent on every row. A rollout that fails is not raised: it is a run with an `error`.
 
@@ -189,6 +191,7 @@ class Taskset:
             stop_early: Whether to leave the rest unrun when every rollout fails in the same way.
             on_run: Is called with each run, once it has ended and is saved.
             keep_files: Whether to store each rollout's files, for `hud regrade`. The job is then stored.
+            video: Whether to record each rollout's desktop or page. The job is then stored.
 
         Returns:
             The job.
@@ -219,8 +222,9 @@ class Taskset:
             limit,
             keep_files,
             self._replays,
+            video,
         )
-        work.store_in(_store_for(store, keep_files))
+        work.store_in(_store_for(store, scheduler))
         await work.add(tasks, group, scheduler, on_run)
         return job
 
@@ -261,6 +265,7 @@ class Taskset:
         token_budget: int | None = None,
         stop_early: bool = True,
         keep_files: bool = False,
+        video: bool = False,
     ) -> Stream[Any]:
         """Run an agent on rows, and yield each run as it ends. The options not listed are those of `run`.
 
@@ -284,16 +289,26 @@ class Taskset:
         timeouts = Timeouts(rollout_timeout, setup_timeout, grade_timeout)
         limit = Budget(budget, token_budget)
         scheduler = Scheduler(
-            agent, router, job.id, max_concurrent, timeouts, retries, stop_early, limit, keep_files
+            agent,
+            router,
+            job.id,
+            max_concurrent,
+            timeouts,
+            retries,
+            stop_early,
+            limit,
+            keep_files,
+            video=video,
         )
-        JobWork(job).store_in(_store_for(store, keep_files))
+        JobWork(job).store_in(_store_for(store, scheduler))
         return Stream(job, self if rows is None else rows, list(self), scheduler, ahead, by_group)
 
 
-def _store_for(store: S, keep_files: bool) -> S | bool:
-    if keep_files and store is False:
-        raise ValueError("keep_files stores files in the job's folder, so store= can't be False")
-    return True if keep_files and store is None else store
+def _store_for(store: S, plan: Scheduler) -> S | bool:
+    option = "keep_files" if plan.keep_files else "video" if plan.video else None
+    if option and store is False:
+        raise ValueError(f"{option} stores files in the job's folder, so store= can't be False")
+    return True if option and store is None else store
 
 
 def _as_set(slugs: Iterable[str]) -> set[str]:

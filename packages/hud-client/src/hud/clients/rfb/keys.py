@@ -97,6 +97,11 @@ def keysyms_of_chord(keys: Sequence[str]) -> list[int]:
     return [_named(name.lower() if len(names) > 1 and name.isascii() else name) for name in names]
 
 
+def name_of(keysym: int) -> str | None:
+    """Return the name of a key that types no character, if it has one."""
+    return _NAMES_BY_KEYSYM[keysym].split()[0] if keysym > 0xFF and keysym in _NAMES_BY_KEYSYM else None
+
+
 def spare_key(keysym: int) -> int | None:
     """Return the first keysym of the spare key that this one needs, or None if X's US keyboard has it.
 

@@ -14,7 +14,7 @@ from hud.agents.run import Run, live_state
 from hud.eval.common.timeouts import Timeouts
 from hud.eval.providers.executor import Executor
 from hud.eval.ray.errors import WorkerLostError
-from hud.eval.ray.messages import Cancel, Files, Play, Update
+from hud.eval.ray.messages import Cancel, Files, Play, Update, Video
 from hud.eval.ray.pickling import Pickled
 from hud.eval.ray.reports import RunMirror
 from hud.eval.ray.worker_handle import WorkerHandle
@@ -70,6 +70,7 @@ class RayExecutor(Executor):
                     run.job_id,
                     run.group_id,
                     bool(keep),
+                    bool(live_state(run).write_video),
                 )
             )
             await self._decided.wait()
@@ -117,13 +118,18 @@ class RayExecutor(Executor):
             self._packs.append(Pack())
         self._packs[-1].file.write(data)
 
-    def _hear(self, event: Update | Files | WorkerLostError) -> None:
+    def _hear(self, event: Update | Files | Video | WorkerLostError) -> None:
         assert self._mirror is not None
         if self._ended.is_set():
             return
         if isinstance(event, Files):
             with suppress(OSError):
                 self._take_files(event.data)
+            return
+        if isinstance(event, Video):
+            with suppress(OSError):
+                if write := live_state(self._mirror.run).write_video:
+                    write(event.name, event.data)
             return
         if isinstance(event, Update):
             self._mirror.apply(event.report)

@@ -38,6 +38,7 @@ class Play:
     job_id: str | None
     group_id: str | None
     keeps_files: bool
+    records_video: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,15 @@ class Files:
 
 
 @dataclass(frozen=True, slots=True)
+class Video:
+    """The event that a file of a rollout's videos has grown."""
+
+    rollout: int
+    name: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Log:
     """The event that the SDK has logged something on a worker."""
 
@@ -81,4 +91,4 @@ class Log:
 
 
 WorkerCommand: TypeAlias = Play | Cancel | Forget
-WorkerEvent: TypeAlias = Update | Files | Log
+WorkerEvent: TypeAlias = Update | Files | Video | Log

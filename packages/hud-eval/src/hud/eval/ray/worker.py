@@ -41,6 +41,7 @@ from hud.eval.ray.messages import (
     Play,
     RowProviders,
     Update,
+    Video,
     WorkerCommand,
     WorkerEvent,
 )
@@ -221,6 +222,10 @@ class Worker:
         attempt.run.trace.trace_id = command.trace_id
         if command.keeps_files:
             live_state(attempt.run).keep_files = partial(self._send_files, command.rollout)
+        if command.records_video:
+            live_state(attempt.run).write_video = lambda *part: self._events.put(
+                Video(command.rollout, *part)
+            )
         reporter = Reporter(attempt.run, agent.classes, self._copies.root)
         self._running[command.rollout] = _Rollout(attempt, reporter, agent.secrets)
         if failure:

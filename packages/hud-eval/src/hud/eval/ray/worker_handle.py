@@ -16,7 +16,7 @@ from hud.eval.common.errors import HostError
 from hud.eval.common.once import Once
 from hud.eval.ray.cluster import Cluster
 from hud.eval.ray.errors import UnsendableError, WorkerLostError
-from hud.eval.ray.messages import Files, Forget, Log, Opening, Play, Update, WorkerCommand, WorkerEvent
+from hud.eval.ray.messages import Files, Forget, Log, Opening, Play, Update, Video, WorkerCommand, WorkerEvent
 from hud.eval.ray.needs import Needs
 from hud.eval.ray.pickling import Pickled
 from hud.protocol.errors import Failure
@@ -38,7 +38,7 @@ class WorkerHandle:
         self.node_id: str | None = None
         self.host = "a node"
         self.is_open = False
-        self.listeners: dict[int, Callable[[Update | Files | WorkerLostError], None]] = {}
+        self.listeners: dict[int, Callable[[Update | Files | Video | WorkerLostError], None]] = {}
         self._cluster = cluster
         self._actor = actor
         self._has_begun = False

@@ -101,6 +101,7 @@ class Attempt:
             self._record(error)
         finally:
             live_state(run).client = live_state(run).keep_files = self.replay = None
+            live_state(run).write_video = None
             keep_usage(run, run.usage)
             self._attach_output()
         if not self.is_decided:

@@ -1,7 +1,7 @@
 """Running a rollout in this process: connect, start the task, let the agent work, grade, and verify."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, nullcontext
 
 from hud._advice import warn_once
 from hud.agents.base import AgentFunction
@@ -64,11 +64,13 @@ class LocalExecutor(Executor):
                 with in_phase(run, "setup"), _setup_limit(timeouts):
                     await session.start()
                 verification = Verification(task) if task.verifier else None
+                filming = self._filming(run)
                 with Turns(agent, run, session, agent_timeout(agent, task), self._replay) as turns:
                     is_over = False
                     while not is_over:
                         with in_phase(run, "agent"):
-                            await turns.take()
+                            async with filming():
+                                await turns.take()
                         if has_failed(run):
                             raise Abandoned(run.error)
                         camera.note_turn()
@@ -84,11 +86,21 @@ class LocalExecutor(Executor):
             self._blame_a_loss(run)
             raise
         finally:
-            live.take_snapshot = live.inherited = live.keep_files = None
+            live.take_snapshot = live.inherited = live.keep_files = live.write_video = None
 
     async def finish(self) -> None:
         if self._session:
             await self._session.finish()
+
+    def _filming(self, run: Run) -> Callable[[], AbstractAsyncContextManager[None]]:
+        """Give what each of the agent's turns is to be within."""
+        if not (write := live_state(run).write_video):
+            return nullcontext
+        from hud.eval.watching.video import Recording
+
+        recording = Recording(run.client, write)
+        self._stack.push_async_callback(recording.close)
+        return recording.turn
 
     def _blame_a_loss(self, run: Run) -> None:
         """A daemon that could not be reached is not at fault if its whole environment was lost."""

@@ -2,6 +2,8 @@
 
 A request is one line of JSON, and so is its answer. The job opens the tunnel, logs in, and hands over the
 descriptor. So no token or password leaves this process, and no pixel passes through it.
+
+A browser's connection would give full control of it. So the job takes its pictures, and sends each as a line.
 """
 
 import asyncio
@@ -14,7 +16,7 @@ import socket
 import stat
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,6 +26,8 @@ from hud.agents.run import live_state
 from hud.agents.trace import Step
 from hud.clients.client import tunnels_of
 from hud.eval.rollouts.attempt import Attempt
+from hud.eval.watching.screens import desktops_of, pages_of
+from hud.protocol.capability import Capability
 
 logger = logging.getLogger("hud.eval")
 
@@ -32,6 +36,8 @@ Running: TypeAlias = Callable[[], Iterable[Attempt]]
 MOST_BYTES = 128 * 1024
 OPEN_SECONDS = 15
 _POLL_SECONDS = 0.05
+# After each picture of a page, the browser is left alone for so many times as long as that took.
+_REST = 3
 
 
 def socket_paths(folder: Path, job_id: str, execution: int) -> Iterator[Path]:
@@ -113,11 +119,15 @@ async def _serve(viewer: socket.socket, running: Running) -> None:
         attempt = next((it for it in running() if it.run.trace_id == request["trace_id"]), None)
         if attempt is None or attempt.is_decided:
             raise LookupError("this rollout is over")
-        if request.get("desktop") is None:
-            _answer(
-                viewer,
-                {"phase": attempt.phase, "desktops": list(_desktops(attempt)), "hosted": attempt.is_remote},
-            )
+        client = live_state(attempt.run).client
+        pages = {it.name: it for it in pages_of(client)} if client else {}
+        if "page" in request:
+            if request["page"] not in pages:
+                raise LookupError(f"this rollout has no browser {request['page']!r}")
+            await _show(viewer, attempt, pages[request["page"]])
+        elif request.get("desktop") is None:
+            screens = {"desktops": list(_desktops(attempt)), "pages": list(pages)}
+            _answer(viewer, {"phase": attempt.phase, **screens, "hosted": attempt.is_remote})
         else:
             await _lend(viewer, attempt, request["desktop"], request.get("take_over") is True)
     except Exception as error:
@@ -145,8 +155,22 @@ def _answer(viewer: socket.socket, answer: object, *descriptors: int) -> None:
 def _desktops(attempt: Attempt) -> dict[str, str | None]:
     """The name and password of each of the rollout's desktops."""
     client = live_state(attempt.run).client
-    bindings = client.manifest.bindings if client else ()
-    return {it.name: it.params.get("password") for it in bindings if it.protocol.partition("/")[0] == "rfb"}
+    return {it.name: it.params.get("password") for it in desktops_of(client)} if client else {}
+
+
+async def _show(viewer: socket.socket, attempt: Attempt, browser: Capability) -> None:
+    with importing_for("a live page"):
+        from hud.eval.watching.page_camera import PageCamera
+
+    loop, client, last = asyncio.get_running_loop(), attempt.run.client, None
+    async with aclosing(PageCamera(browser, tunnels_of(client))) as camera:
+        _answer(viewer, {})
+        while live_state(attempt.run).client is client and not attempt.is_decided and _is_open(viewer):
+            began = loop.time()
+            if (shot := await camera.shoot()) and shot != last:
+                last = shot
+                await loop.sock_sendall(viewer, base64.b64encode(shot.file) + b"\n")
+            await asyncio.sleep(min(max(_POLL_SECONDS, _REST * (loop.time() - began)), 1))
 
 
 async def _lend(viewer: socket.socket, attempt: Attempt, name: str, takes_over: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
+from hud._names import importing_for
 from hud.agents.base import AgentFunction
 from hud.agents.outcome import RunError
 from hud.agents.run import Run
@@ -109,6 +110,7 @@ class Scheduler:
     budget: Budget
     keep_files: bool = False
     replays: Replays | None = None
+    video: bool = False
 
     @property
     def group_id(self) -> str | None:
@@ -119,6 +121,9 @@ class Scheduler:
         check_count("max_concurrent", self.max_concurrent)
         check_count("retries", self.retries, least=0)
         check_agent(self.agent)
+        if self.video:
+            with importing_for("recording a video"):
+                import hud.eval.watching.video  # noqa: F401
 
     async def run(self, queue: SlotQueue[Slot], on_end: OnEnd, recorder: Recorder) -> str | None:
         """Start each slot when there is room for it, and give the reason if some were never started.

@@ -168,9 +168,7 @@ async def execute(
     queue = queue or SlotQueue(
         execution.slots, may_stop=execution.scheduler.stop_early, has_worked=has_worked
     )
-    recorder = StoreRecorder(
-        writer, execution.id, execution.secrets, execution.sources, execution.scheduler.keep_files
-    )
+    recorder = StoreRecorder(writer, execution.id, execution.secrets, execution.sources, execution.scheduler)
     writer.polls.append(recorder.write_progress)
     reason = None
     try:

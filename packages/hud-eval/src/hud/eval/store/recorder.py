@@ -19,7 +19,7 @@ from hud.agents.trace import Step, Trace, timestamp
 from hud.eval.kinds.rows import secrets_in_row
 from hud.eval.providers.router import Router
 from hud.eval.rollouts.attempt import Attempt
-from hud.eval.scheduling.scheduler import Recorder, Slot
+from hud.eval.scheduling.scheduler import Recorder, Scheduler, Slot
 from hud.eval.store.batches import note_image
 from hud.eval.store.database import Row, insert, require_latest_format, snapshot
 from hud.eval.store.images import note_made_image
@@ -28,6 +28,7 @@ from hud.eval.store.saved_files import store_pack
 from hud.eval.store.sources import SourceWatch
 from hud.eval.store.steps import make_lazy, read_steps, stored_step, type_name
 from hud.eval.store.values import Encoder, decode
+from hud.eval.store.videos import add_to_video
 from hud.eval.store.writer import Writer
 from hud.sandbox.saving.pack import Pack
 
@@ -55,9 +56,9 @@ class StoreRecorder(Recorder):
     """The recorder of a stored job."""
 
     def __init__(
-        self, writer: Writer, execution: int, secrets: Secrets, sources: SourceWatch, keeps_files: bool
+        self, writer: Writer, execution: int, secrets: Secrets, sources: SourceWatch, plan: Scheduler
     ) -> None:
-        self._keeps_files = keeps_files
+        self._keeps_files, self._records_video = plan.keep_files, plan.video
         self._sources = sources
         self._writer = writer
         self._execution = execution
@@ -84,6 +85,9 @@ class StoreRecorder(Recorder):
         attempt.on_graded = partial(self._save, entry, "final")
         if self._keeps_files:
             live_state(attempt.run).keep_files = partial(self._keep_files, attempt)
+        if self._records_video:
+            write = partial(add_to_video, self._writer.folder, str(attempt.run.trace_id))
+            live_state(attempt.run).write_video = write
 
     async def _keep_files(self, attempt: Attempt, pack: Pack) -> None:
         secrets = Secrets(_secrets_of(attempt), self._secrets)

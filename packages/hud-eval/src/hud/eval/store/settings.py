@@ -50,6 +50,7 @@ def describe(
         "base_urls": _base_urls(),
         "command": command,
         **({"keep_files": True} if scheduler.keep_files else {}),
+        **({"video": True} if scheduler.video else {}),
         **({"replays": replays.record} if replays else {}),
     }
 

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from hud.eval.store.environments import environment_changes
 from hud.eval.store.errors import NoJobError, StoreError
 from hud.eval.store.reader import Reader
+from hud.eval.store.videos import find_video
 from hud.eval.viewer import grid, rollout
 from hud.eval.viewer.blobs import find_blob, media_type, start_of
 from hud.eval.viewer.comparing import Pairing, pair, with_other_arguments
@@ -72,6 +73,7 @@ class Api:
             Route(one, self.rollout),
             Route(f"{one}/steps", self.steps),
             Route(f"{one}/neighbours", self.neighbours),
+            Route(f"{one}/videos/{{number:int}}", self.video),
             Route(f"{one}/family", self.family),
         ]
 
@@ -158,6 +160,15 @@ class Api:
         return FileResponse(
             path, media_type=kind, headers={"Cache-Control": "private, max-age=86400, immutable"}
         )
+
+    def video(self, request: Request) -> Response:
+        with (job := self._find(request)).now() as now:
+            trace_id = rollout.trace_id_of(now.db, attempt_in(request.path_params))
+        try:
+            path = find_video(job.folder, trace_id, f"{request.path_params['number']}.mp4")
+        except (OSError, ValueError):
+            raise HTTPException(404, "this rollout has no such video") from None
+        return FileResponse(path, media_type="video/mp4")
 
     def _find(self, request: Request, name: str = "job") -> ViewedJob:
         return self._library.use(self._library.find(request.path_params[name]))

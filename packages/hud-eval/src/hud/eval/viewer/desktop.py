@@ -1,12 +1,12 @@
-"""A running rollout's desktop: borrowed from its job, and relayed to the page over a WebSocket."""
+"""A running rollout's desktop or browser: borrowed from its job, and relayed to the page over a WebSocket."""
 
 import asyncio
 import base64
 import json
 import os
 import socket
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,38 +40,44 @@ class Desktops:
 
     def routes(self) -> list[BaseRoute]:
         one = "/api/jobs/{job}/rollouts/{attempt:int}"
-        return [Route(f"{one}/live", self.describe), WebSocketRoute(f"{one}/desktop", self.relay)]
+        streams = [WebSocketRoute(f"{one}/desktop", self.relay), WebSocketRoute(f"{one}/page", self.show)]
+        return [Route(f"{one}/live", self.describe), *streams]
 
     async def describe(self, request: Request) -> Response:
         try:
             with ExitStack() as stack:
                 return answer((await self._ask(request.path_params, {}, stack))[0])
         except UnreachableError as error:
-            return answer({"desktops": [], "problem": str(error)})
+            return answer({"desktops": [], "pages": [], "problem": str(error)})
 
     async def relay(self, page: WebSocket) -> None:
         """Relay a desktop to the page. Input passes only if the job has recorded a takeover."""
         takes_over = page.query_params.get("take_over") == "1"
         wish = {"desktop": page.query_params.get("name", ""), "take_over": takes_over}
-        await page.accept()
-        reason = ""
-        try:
-            with ExitStack() as stack:
-                reply, (tunnel,) = await self._ask(page.path_params, wish, stack)
-                early = await _shake_hands(page)
-                await page.send_bytes(base64.b64decode(reply["greeting"]))
-                await _relay(page, tunnel, InputFilter(takes_over), early)
-        except (UnreachableError, StoreError, ValueError) as error:
-            reason = str(error).encode("ascii", "replace").decode()[:_LONGEST_REASON]
-        except (WebSocketDisconnect, OSError):
-            pass
-        with suppress(RuntimeError, WebSocketDisconnect):  # The page may have closed first.
-            await page.close(reason=reason)
+        async with _streaming(page) as stack:
+            reply, (tunnel,), _ = await self._ask(page.path_params, wish, stack)
+            early = await _shake_hands(page)
+            await page.send_bytes(base64.b64decode(reply["greeting"]))
+            await _relay(page, tunnel, InputFilter(takes_over), early)
+
+    async def show(self, page: WebSocket) -> None:
+        """Send the page each new picture of a browser, as a JPEG."""
+
+        async def send(job: socket.socket) -> None:
+            rest = b""
+            while data := await asyncio.get_running_loop().sock_recv(job, _READ_BYTES):
+                *lines, rest = (rest + data).split(b"\n")
+                for line in lines[-1:]:
+                    await page.send_bytes(base64.b64decode(line))
+
+        async with _streaming(page) as stack:
+            *_, job = await self._ask(page.path_params, {"page": page.query_params.get("name", "")}, stack)
+            await _until_either(send(job), _receive(page))
 
     async def _ask(
         self, names: dict[str, Any], wish: dict[str, object], stack: ExitStack
-    ) -> tuple[Any, list[socket.socket]]:
-        """Ask the running job for a reply and any tunnel, which stays open while `stack` does."""
+    ) -> tuple[Any, list[socket.socket], socket.socket]:
+        """Ask the running job for a reply and any tunnel. That and its socket close with `stack`."""
         trace_id, paths = await anyio.to_thread.run_sync(self._locate, names["job"], attempt_in(names))
         line, tunnels = b"", []
         try:
@@ -80,7 +86,8 @@ class Desktops:
                 job.sendall(json.dumps({"trace_id": trace_id, **wish}).encode() + b"\n")
                 while not line.endswith(b"\n"):
                     await anyio.wait_readable(job)
-                    data, descriptors, _, _ = socket.recv_fds(job, MOST_BYTES, 1)
+                    size = job.recv(MOST_BYTES, socket.MSG_PEEK).find(b"\n") + 1  # Pictures may follow it.
+                    data, descriptors, _, _ = socket.recv_fds(job, size or MOST_BYTES, 1)
                     tunnels += [stack.enter_context(socket.socket(fileno=it)) for it in descriptors]
                     if not data:
                         raise UnreachableError("this rollout is over")
@@ -93,7 +100,7 @@ class Desktops:
             raise UnreachableError(f"the connection to the job was lost: {error}") from None
         if problem := (reply := json.loads(line)).get("error"):
             raise UnreachableError(problem)
-        return reply, tunnels
+        return reply, tunnels, job
 
     def _locate(self, key: str, attempt: int) -> tuple[str, list[Path]]:
         with (job := self._library.find(key)).now() as now:
@@ -101,6 +108,22 @@ class Desktops:
             if not (now.is_running and (found := now.db.execute(query, (attempt,)).fetchone())):
                 raise UnreachableError("this rollout is over")
             return parse(found[1])["trace_id"], list(socket_paths(job.folder, now.overview.id, found[0]))
+
+
+@asynccontextmanager
+async def _streaming(page: WebSocket) -> AsyncIterator[ExitStack]:
+    """Accept the page's socket, and close it after the block, with the reason for any failure."""
+    await page.accept()
+    reason = ""
+    try:
+        with ExitStack() as stack:
+            yield stack
+    except (UnreachableError, StoreError, ValueError) as error:
+        reason = str(error).encode("ascii", "replace").decode()[:_LONGEST_REASON]
+    except (WebSocketDisconnect, OSError):
+        pass
+    with suppress(RuntimeError, WebSocketDisconnect):  # The page may have closed first.
+        await page.close(reason=reason)
 
 
 def _connect(paths: Iterable[Path], stack: ExitStack) -> socket.socket:
@@ -145,7 +168,11 @@ async def _relay(page: WebSocket, tunnel: socket.socket, allowed: InputFilter, e
         while True:
             await loop.sock_sendall(tunnel, allowed.feed(await _receive(page)))
 
-    ways = [asyncio.create_task(show()), asyncio.create_task(pass_on())]
+    await _until_either(show(), pass_on())
+
+
+async def _until_either(*both: Coroutine[Any, Any, object]) -> None:
+    ways = list(map(asyncio.create_task, both))
     try:
         await asyncio.wait(ways, return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -6,6 +6,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
+from hud.eval.store.videos import videos_of
 from hud.eval.viewer import grid
 from hud.eval.viewer.blobs import DamagedBlobError, find_blob, media_type, start_of
 from hud.eval.viewer.job import Moment
@@ -45,6 +46,7 @@ def record_of(now: Moment, attempt: int) -> dict[str, Any]:
         "started_at": started_at,
         "ended_at": ended_at,
         "steps": db.execute("SELECT count(*) FROM steps WHERE attempt = ?", (attempt,)).fetchone()[0],
+        "videos": videos_of(folder, trace_id_of(db, attempt)),
         "siblings": [grid.cell(shown[it], now.is_running) if it in shown else None for it in slots],
         "other_tries": [
             grid.cell(it, now.is_running) for it in around if it.slot == slot and it.id != attempt

@@ -96,6 +96,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 @click.option("--timeout", type=_SECONDS, metavar="S", help="For a whole rollout, which is then ungraded.")
 @budget_options
 @click.option("--keep-files", is_flag=True, help="Store each rollout's files, for `hud regrade`.")
+@click.option("--video", is_flag=True, help="Record each rollout's desktop or page, for `hud view`.")
 @click.option("--keep-going", is_flag=True, help="Don't stop when every rollout fails in the same way.")
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
 @click.option("--verbose", "-v", count=True, help="Show what the environments print.")
@@ -129,6 +130,7 @@ def command(
     budget: float | None,
     token_budget: int | None,
     keep_files: bool,
+    video: bool,
     keep_going: bool,
     as_json: bool,
     verbose: int,
@@ -204,6 +206,7 @@ def command(
                 stop_early=not keep_going,
                 on_run=on_run,
                 keep_files=keep_files,
+                video=video,
             ),
             Progress(len(taskset) * group, sys.stderr if as_json else stdout),
             stdout,

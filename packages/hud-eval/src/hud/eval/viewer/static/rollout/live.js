@@ -1,6 +1,7 @@
 // What can be watched of a running rollout, or why nothing can.
 import { get, moduleLost } from "../core/api.js";
 import { drawing, h, panel } from "../core/dom.js";
+import { browserPanel } from "./browser.js";
 import { sentence } from "../parts/notice.js";
 
 export function livePanel(path, signal) {
@@ -27,12 +28,14 @@ export function livePanel(path, signal) {
     // noVNC is large, and most rollouts have no desktop.
     const { desktopPanel } = answer.desktops.length ? await import("./desktop.js").catch(moduleLost) : {};
     if (isOver) return;
-    keepOnly(answer.desktops);
-    for (const name of answer.desktops) {
-      if (!desktops.has(name)) screens.append(desktops.set(name, desktopPanel(path, name)).get(name).node);
+    const names = [...answer.desktops, ...(answer.pages ?? [])];
+    keepOnly(names);
+    for (const name of names) {
+      const make = answer.desktops.includes(name) ? desktopPanel : browserPanel;
+      if (!desktops.has(name)) screens.append(desktops.set(name, make(path, name)).get(name).node);
       desktops.get(name).follow(answer.phase);
     }
-    drawNote(answer.desktops.length ? null : explanation(answer));
+    drawNote(names.length ? null : explanation(answer));
   };
   signal.addEventListener("abort", end);
   return {
@@ -53,5 +56,5 @@ function explanation({ problem, hosted, phase }) {
   if (problem) return sentence(problem);
   if (hosted) return "This rollout runs on a remote worker, so its desktop can’t be watched from here.";
   if (["placement", "connect"].includes(phase)) return "Its environment is starting.";
-  return `It is in its ${phase} phase. Its environment has no desktop to watch.`;
+  return `It is in its ${phase} phase. Its environment has no desktop or browser to watch.`;
 }

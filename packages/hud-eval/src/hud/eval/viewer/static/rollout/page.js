@@ -11,6 +11,7 @@ import { livePanel } from "./live.js";
 import { answerPanel, errorPanels, gradePanel } from "./outcome.js";
 import { screensPanel } from "./screens.js";
 import { transcript } from "./transcript.js";
+import { videoPanels } from "./video.js";
 
 // The first view needs only a screenful, however long the trace.
 const [FIRST_STEPS, LATER_STEPS] = [20, 100];
@@ -28,11 +29,13 @@ export async function show(route, signal) {
     if (!steps.select(number, scrolls)) return;
     wanted = null;
     screens.showFor(number, frame);
+    videos.showFor(number);
     history.replaceState(null, "", linkWith({ page: filters.page, step: number }));
   };
   const pick = (number, src) => select(number, { scrolls: false, frame: screens.find(number, src) });
   const steps = transcript(key, pick, () => run.parent?.steps ?? 0);
   const screens = screensPanel(key, (number, frame) => select(number, { frame }));
+  const videos = videoPanels(path, select);
   const live = livePanel(path, signal);
   const [top, errors, outcome, details] = [h("div"), h("div.stack"), h("div.stack"), h("div.stack")];
   // Above the steps alone, so that no remark moves a live desktop from under the pointer.
@@ -56,11 +59,13 @@ export async function show(route, signal) {
     draw.errors(key, run.error, run.teardown_error);
     draw.outcome(run.state === "running" ? null : own);
     draw.details(key, own);
+    if (run.state !== "running") videos.show(run.videos);
     steps.setTotal(run.steps, run.state === "running");
   };
   const add = (news) => {
     screens.add(news, steps.count(), run.state === "running");
     steps.add(news);
+    videos.add(news);
     if (wanted) select(wanted);
   };
   let [isFirstRound, familyAsOf] = [true, null];
@@ -101,6 +106,7 @@ export async function show(route, signal) {
     { "aria-label": "Outcome" },
     live.node,
     errors,
+    videos.node,
     screens.node,
     outcome,
     family,

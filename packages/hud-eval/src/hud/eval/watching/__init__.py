@@ -1,0 +1,1 @@
+"""Seeing what a rollout shows: live, and as a video."""
