@@ -16,6 +16,8 @@ SUITES = {
     "rollouts": 5,
     "workspaces": 5,
     "desktop": 5,
+    "video": 7,
+    "browsers": 5,
     "jobs": 5,
     "containers": 3,
     "gyms": 3,

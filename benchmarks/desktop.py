@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -20,6 +21,7 @@ from PIL import Image
 from benchmarks.harness import PROGRAMS, Samples
 from hud import Runtime, connect
 from tests.support.programs import NO_TELEMETRY, original_python, server_process
+from tests.support.slow_link import slow_link
 
 Ask = Callable[[str], Awaitable[dict[str, float]]]
 
@@ -27,12 +29,17 @@ OUR_ENV = """
 from hud import Environment
 
 env = Environment()
-desktops = [env.desktop((1920, 1080), f"screen{{number}}") for number in range({sessions})]
+desktops = [env.desktop({size}, f"screen{{number}}") for number in range({sessions})]
 
 @env.initialize
 async def show():
     for desktop in desktops:
         await desktop.launch("/usr/bin/python3", *{scene!r}, window="Button")
+
+@env.template()
+async def look():
+    yield "Look."
+    yield 1
 """
 ORIGINAL_ENV = """
 import json, os
@@ -51,7 +58,7 @@ async def _measure(rounds: int) -> Samples:
     samples: Samples = defaultdict(lambda: defaultdict(list))
 
     async def results(name: str, sessions: int, rate: int) -> AsyncIterator[tuple[str, dict[str, float]]]:
-        async with _contestants(sessions, rate) as contestants:
+        async with contestants_on(sessions, rate) as contestants:
             for number in range(rounds):
                 for who in sorted(contestants, reverse=number % 2 == 1):
                     yield who, await contestants[who](name)
@@ -67,15 +74,25 @@ async def _measure(rounds: int) -> Samples:
 
 
 @asynccontextmanager
-async def _contestants(sessions: int, rate: int) -> AsyncIterator[dict[str, Ask]]:
+async def scene_server(sessions: int, rate: int, size: tuple[int, int] = (1920, 1080)) -> AsyncIterator[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        _photograph().save(photograph := Path(folder, "photograph.ppm"))
+        scene = [str(PROGRAMS / "desktop_scene.py"), str(rate), str(photograph)]
+        (source := Path(folder, "ours.py")).write_text(
+            OUR_ENV.format(sessions=sessions, scene=scene, size=size)
+        )
+        async with server_process(source) as server:
+            yield server
+
+
+@asynccontextmanager
+async def contestants_on(sessions: int, rate: int, *, is_far: bool = False) -> AsyncIterator[dict[str, Ask]]:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        _photograph().save(folder / "photograph.ppm")
-        scene = [str(PROGRAMS / "desktop_scene.py"), str(rate), str(folder / "photograph.ppm")]
-        (folder / "ours.py").write_text(OUR_ENV.format(sessions=sessions, scene=scene))
         (folder / "original.py").write_text(ORIGINAL_ENV)
-
-        ours = await stack.enter_async_context(server_process(folder / "ours.py"))
+        ours = await stack.enter_async_context(
+            scene_server(sessions, rate, (1280, 800) if is_far else (1920, 1080))
+        )
         async with connect(Runtime(ours.url)) as client:
             screens = [
                 {"name": screen.name, "url": screen.url, "password": screen.params["password"]}
@@ -86,6 +103,8 @@ async def _contestants(sessions: int, rate: int) -> AsyncIterator[dict[str, Ask]
         original = await stack.enter_async_context(
             server_process(folder / "original.py", python=python, env=variables)
         )
+        for server in (ours, original) if is_far else ():
+            server.url = (await stack.enter_async_context(slow_link(server.port))).url
         yield {
             "ours": await stack.enter_async_context(_agent(sys.executable, ours.url, sessions)),
             "original": await stack.enter_async_context(_agent(str(python), original.url, sessions)),

@@ -1,18 +1,36 @@
 """Tunnels over real links: into a container, with TLS, and through a slow relay."""
 
+import asyncio
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.containers import _throughput, _tunnel
+from benchmarks.desktop import contestants_on
 from benchmarks.harness import PROGRAMS, Samples, interleave, started
 from benchmarks.tunnels import _bulk, _drive, _haproxy, _load, _sdk, _trips
 from tests.support.certificates import certified
 
 
 def measure(rounds: int) -> Samples:
-    return _with_tls(rounds) | _into_a_container(rounds)
+    return _with_tls(rounds) | _into_a_container(rounds) | asyncio.run(_far_away(min(rounds, 3)))
+
+
+async def _far_away(rounds: int) -> Samples:
+    samples: Samples = defaultdict(lambda: defaultdict(list))
+    async with contestants_on(sessions=1, rate=0, is_far=True) as contestants:
+        for number in range(rounds):
+            for who in sorted(contestants, reverse=number % 2 == 1):
+                for name, metric in [
+                    ("first_screenshot", "first screenshot"),
+                    ("clicks", "click to screenshot"),
+                ]:
+                    samples[f"10 Mbit/s: {metric} (ms)"][who].append(
+                        1000 * (await contestants[who](name))["seconds"]
+                    )
+    return samples
 
 
 def _with_tls(rounds: int) -> Samples:

@@ -42,13 +42,14 @@ async def screenshots(screens: list[Any]) -> dict[str, float]:
 
 async def clicks(screens: list[Any]) -> dict[str, float]:
     (screen,) = screens
+    button = BUTTON[0] * screen.width // 1920, BUTTON[1] * screen.height // 1080
 
     async def look() -> tuple[float, object]:
         png, _ = await screen.screenshot_png()
-        return time.perf_counter(), Image.open(io.BytesIO(png)).getpixel(BUTTON)
+        return time.perf_counter(), Image.open(io.BytesIO(png)).getpixel(button)
 
     # The pointer rests beside the pixel that is watched.
-    screen.conn.mouse.move(BUTTON[0] + 100, BUTTON[1])
+    screen.conn.mouse.move(button[0] + 100, button[1])
     _, before = await look()
     delays = []
     for _ in range(CLICKS):
@@ -63,6 +64,13 @@ async def clicks(screens: list[Any]) -> dict[str, float]:
     return {"seconds": statistics.median(delays)}
 
 
+async def first_screenshot(screens: list[Any]) -> dict[str, float]:
+    async with connect(Runtime(sys.argv[1])) as client:
+        began = time.perf_counter()
+        await (await client.open("screen0")).screenshot_png()
+        return {"seconds": time.perf_counter() - began}
+
+
 async def main(url: str, sessions: int) -> None:
     async with AsyncExitStack() as stack:
         screens = []
@@ -72,7 +80,7 @@ async def main(url: str, sessions: int) -> None:
             await screens[-1].screenshot_png()
         print("{}", flush=True)
         while name := (await asyncio.to_thread(sys.stdin.readline)).strip():
-            print(json.dumps(await {"screenshots": screenshots, "clicks": clicks}[name](screens)), flush=True)
+            print(json.dumps(await globals()[name](screens)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the desktop benchmark looks at: a document, a photograph, a table and a button, in 1080p.
+"""What the desktop benchmark looks at: a document, a photograph, a table and a button.
 
 Run by Debian's Python, for its Tk. The argument is how often a second the document scrolls; 0 is never.
 """
@@ -11,34 +11,36 @@ from pathlib import Path
 from tkinter import ttk
 
 
-def window(root: tk.Tk, title: str, geometry: str) -> tk.Toplevel:
+def window(root: tk.Tk, title: str, *box: int) -> tk.Toplevel:
+    """Its width, height, left and top are as on a screen of 1080p."""
+    scales = [root.winfo_screenwidth() / 1920, root.winfo_screenheight() / 1080] * 2
     top = tk.Toplevel(root)
     top.title(title)
-    top.geometry(geometry)
+    top.geometry("{}x{}+{}+{}".format(*(round(it * by) for it, by in zip(box, scales, strict=True))))
     return top
 
 
 def main(rate: float, photograph: str) -> None:
     root = tk.Tk()
     root.title("Wallpaper")
-    root.geometry("1920x1080+0+0")
+    root.geometry(f"{root.winfo_screenwidth()}x{root.winfo_screenheight()}+0+0")
     root.configure(background="#35506b")
     root.update()
 
     image = tk.PhotoImage(file=photograph)
-    tk.Label(window(root, "Photograph", "800x500+1090+20"), image=image).pack()
+    tk.Label(window(root, "Photograph", 800, 500, 1090, 20), image=image).pack()
 
-    table = ttk.Treeview(window(root, "Files", "800x330+1090+570"), columns=("size", "folder"))
+    table = ttk.Treeview(window(root, "Files", 800, 330, 1090, 570), columns=("size", "folder"))
     table.pack(fill="both", expand=True)
     for path in sorted(Path(pydoc.__file__).parent.glob("*.py"))[:30]:
         table.insert("", "end", text=path.name, values=(path.stat().st_size, path.parent))
 
-    document = tk.Text(window(root, "Document", "1040x1000+20+20"), font=("DejaVu Sans", 11), wrap="word")
+    document = tk.Text(window(root, "Document", 1040, 1000, 20, 20), font=("DejaVu Sans", 11), wrap="word")
     document.pack(fill="both", expand=True)
     document.insert("end", pydoc.render_doc("tkinter.ttk", renderer=pydoc.plaintext))  # type: ignore[attr-defined]
     root.update()
 
-    button = window(root, "Button", "300x80+1090+950")
+    button = window(root, "Button", 300, 80, 1090, 950)
     colours = itertools.cycle(["#ff0000", "#0000ff"])
     button.configure(background=next(colours))
     button.bind("<ButtonRelease>", lambda _: button.configure(background=next(colours)))
