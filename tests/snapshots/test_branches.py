@@ -278,6 +278,16 @@ async def test_a_grader_that_goes_by_times_or_by_gits_index_scores_a_branch_as_i
     assert (parent.reward, (await taken[0].run(idle)).reward) == (1, 1)
 
 
+@pytest.mark.parametrize(("megabytes", "first"), [(14, "true"), (35, "true"), (35, "rm /a")])
+async def test_inherited_files_count_towards_a_branchs_disk(
+    megabytes, first, native, tmp_path, explore, taken
+):
+    row = task_of(HarborSample(toml=f"storage_mb = {megabytes * 3 // 2}"), tmp_path)
+    await explore(row, f"head -c {megabytes}M /dev/urandom > /a", native)
+    (run,) = (await taken[0].run(typing(f"{first}; head -c {megabytes}M /dev/urandom > /b"))).runs
+    assert (run.error and run.error.type) == ("GymLimitError" if first == "true" else None)
+
+
 async def test_a_snapshot_leaves_its_parents_times_of_access(native, tmp_path, explore, taken):
     row = task_of(HarborSample(test=passes_if("test $(stat -c %X /old) = 5")), tmp_path)
     assert (await explore(row, "echo 1 > /old; touch -d @5 /old", native)).reward == 1

@@ -18,7 +18,7 @@ use std::{env, hint, io, thread};
 
 use super::firewall::Firewall;
 use super::launch::Launch;
-use super::limits::Limits;
+use super::limits::{Inherited, Limits};
 use super::namespaces::Inside;
 use super::ports::Listeners;
 use super::processes::{Children, Members};
@@ -83,6 +83,7 @@ pub struct Surroundings {
     /// A socket outside, and the port that its connections go to.
     pub published: Option<(TcpListener, u16)>,
     pub unkept: Option<Unkept>,
+    pub inherited: Option<Inherited>,
     pub fence_failure: Option<String>,
 }
 
@@ -111,20 +112,31 @@ pub fn start(program: &str, plan_file: &str) -> io::Result<ExitCode> {
         [sys::CAP_SYS_PTRACE, sys::CAP_SYS_ADMIN].into_iter().try_for_each(sys::give_up)?;
     }
     let variables = env::vars_os().collect();
-    serve(plan, Surroundings { listener, variables, published: None, unkept: None, fence_failure })
-        .map(|()| ExitCode::SUCCESS)
+    serve(
+        plan,
+        Surroundings {
+            listener,
+            variables,
+            published: None,
+            unkept: None,
+            inherited: None,
+            fence_failure,
+        },
+    )
+    .map(|()| ExitCode::SUCCESS)
 }
 
 /// Serves the container from its working folder. It returns only if it fails.
 pub fn serve(plan: Plan, surroundings: Surroundings) -> io::Result<()> {
     let Plan { token, is_init, keeps_home, argv, .. } = plan;
-    let Surroundings { listener, variables, published, unkept, fence_failure } = surroundings;
+    let Surroundings { listener, variables, published, unkept, inherited, fence_failure } =
+        surroundings;
     let (is_private, workdir) = (!plan.private_folders.is_empty(), env::current_dir()?);
     // A private guest is told whom to run each command as. The agent may have changed the accounts.
     let user =
         User::find(if is_private { "0:0" } else { plan.user }, keeps_home)?.marked(is_private);
     let (limits, listeners) =
-        (Limits::new(plan.storage_mb, plan.has_quota, unkept), Listeners::default());
+        (Limits::new(plan.storage_mb, plan.has_quota, unkept, inherited), Listeners::default());
     let firewall = plan.firewall.map(|mut it| own_firewall(&mut it, &listeners)).transpose()?;
     // Or a server that logs to /dev/stdout could not open it.
     user.give(io::stdout());

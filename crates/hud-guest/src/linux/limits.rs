@@ -29,9 +29,18 @@ pub struct Limits {
     began: i64,
     /// Only a file that has changed since then is emptied.
     agent_began: AtomicI64,
+    is_branch: bool,
     disk: Mutex<Disk>,
     passed_disk: AtomicU64,
     met_full_disk: AtomicU64,
+}
+
+/// The files that a branch has from its parent, which count as its own.
+pub struct Inherited {
+    /// When the first sandbox of its line began, in nanoseconds.
+    pub since: i64,
+    /// They take no more than this.
+    pub megabytes: u32,
 }
 
 struct Disk {
@@ -44,24 +53,33 @@ struct Disk {
 }
 
 impl Limits {
-    pub fn new(allowance_mb: u32, has_quota: bool, unkept: Option<Unkept>) -> Self {
+    pub fn new(
+        allowance_mb: u32,
+        has_quota: bool,
+        unkept: Option<Unkept>,
+        inherited: Option<Inherited>,
+    ) -> Self {
         // A disk that is full already fills at the first look.
         let free = sys::free_space().unwrap_or(0).max(MB);
-        let rests_until = Instant::now();
+        let (rests_until, since) = (Instant::now(), inherited.as_ref().map(|it| it.since));
+        let used = inherited.map_or(0, |it| u64::from(it.megabytes) * MB);
         Self {
             allowance: u64::from(allowance_mb) * MB,
             has_quota,
             unkept,
-            began: now(),
-            agent_began: i64::MAX.into(),
-            disk: Mutex::new(Disk { free_at_first: free, free, used: 0, fallen: 0, rests_until }),
+            began: since.unwrap_or_else(now),
+            agent_began: since.unwrap_or(i64::MAX).into(),
+            is_branch: since.is_some(),
+            disk: Mutex::new(Disk { free_at_first: free, free, used, fallen: 0, rests_until }),
             passed_disk: 0.into(),
             met_full_disk: 0.into(),
         }
     }
 
     pub fn note_agents_start(&self) {
-        self.agent_began.store(now(), Relaxed);
+        if !self.is_branch {
+            self.agent_began.store(now(), Relaxed);
+        }
     }
 
     pub fn watch(&self, stop_agent: &dyn Fn()) -> ! {

@@ -10,6 +10,7 @@ use super::confine::confine;
 use super::network::Helper;
 use super::root;
 use crate::linux::container::{self, Surroundings};
+use crate::linux::limits::Inherited;
 use crate::linux::unkept::Unkept;
 use crate::linux::wire::Fields;
 use crate::linux::{private, sys};
@@ -31,6 +32,7 @@ pub struct Plan<'a> {
     /// Its port that the host reaches without the guest's token, or 0.
     pub published: u16,
     unkept: Option<Unkept>,
+    inherited: Option<Inherited>,
     filter: &'a [u8],
     workdir: &'a Path,
     /// Docker makes the folders of an image's volumes, if no layer has them.
@@ -59,6 +61,11 @@ impl<'a> Plan<'a> {
                 .collect::<Result<_, _>>()?,
             published: fields.number()? as u16,
             unkept: Unkept::read(&mut fields)?,
+            inherited: Some(Inherited {
+                since: fields.wide_number()? as i64,
+                megabytes: fields.number()?,
+            })
+            .filter(|it| it.since > 0),
             filter: fields.bytes()?,
             workdir: fields.name()?.as_ref(),
             volumes: fields.list()?,
@@ -111,6 +118,7 @@ impl<'a> Plan<'a> {
                 .collect(),
             published: doors.published.map(|it| (it, self.published)),
             unkept: self.unkept,
+            inherited: self.inherited,
             fence_failure: None,
         };
         container::serve(container::Plan::read(self.guests_plan)?, surroundings)

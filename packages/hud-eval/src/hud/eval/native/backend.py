@@ -129,6 +129,8 @@ class NativeBackend(Backend):
                 cgroups
                 + encode(published)
                 + unkept
+                + (image.saved[0].since if image.saved else 0).to_bytes(8)
+                + encode(sum(it.size for it in image.saved) // 2**20 + 1)
                 + string(await self._filter(allows_sandboxes=bool(published))),
                 encode(
                     image.config.get("WorkingDir") or "/",

@@ -107,8 +107,11 @@ class NativeContainer(Running):
                 self.check()
                 raise OSError(problem.decode(errors="replace"))
             engine.is_held = True
-            repositories, is_small = await in_thread(lambda: _survey(engine.folder / name))
-            layer = SavedLayer(engine, name, self._created, self._pins, is_copied=is_small and not earlier)
+            repositories, entries, size = await in_thread(lambda: _survey(engine.folder / name))
+            is_small = entries <= _MOST_COPIED_ENTRIES and size <= _MOST_COPIED_BYTES
+            layer = SavedLayer(
+                engine, name, self._created, size, self._pins, is_copied=is_small and not earlier
+            )
             weakref.finalize(layer, engine.remove_later, name)
             self._saved = (layer, *earlier)
             self._repositories |= repositories
@@ -173,16 +176,16 @@ class NativeContainer(Running):
             self._reply.set_result(str(end).encode())
 
 
-def _survey(layer: Path) -> tuple[set[str], bool]:
-    """Give a layer's git repositories, and whether it is small enough to copy for each sandbox."""
+def _survey(layer: Path) -> tuple[set[str], int, int]:
+    """Give a layer's git repositories, its number of entries, and their bytes."""
     repositories, entries, size = set[str](), 0, 0
     for folder, folders, files in os.walk(layer):
         if folder.endswith("/.git") and "index" in files:
             repositories.add(folder[len(str(layer)) :].removesuffix(".git"))
-        if (entries := entries + len(folders) + len(files)) <= _MOST_COPIED_ENTRIES:
-            with suppress(PermissionError):  # The folder is of another of the sandbox's users.
-                size += sum(os.lstat(f"{folder}/{it}").st_blocks * 512 for it in files)
-    return repositories, entries <= _MOST_COPIED_ENTRIES and size <= _MOST_COPIED_BYTES
+        entries += len(folders) + len(files)
+        with suppress(PermissionError):  # The folder is of another of the sandbox's users.
+            size += sum(os.lstat(f"{folder}/{it}").st_blocks * 512 for it in files)
+    return repositories, entries, size
 
 
 @asynccontextmanager

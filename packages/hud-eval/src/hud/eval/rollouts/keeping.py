@@ -20,7 +20,8 @@ async def keep_turn(run: Run, session: TaskSession) -> None:
     saved["answer_digest"] = digest_of(moment.answer)
     try:
         if live.incident:
-            raise ReplayError(f"its agent broke its sandbox: {live.incident}")
+            incident = getattr(live.incident, "message", live.incident)
+            raise ReplayError(f"its agent passed a limit, or broke its sandbox: {incident}")
         with deadlines_paused():
             if pack := await save_files(run, session):
                 _check_still(pack)

@@ -26,6 +26,7 @@ class SavedLayer:
 
     Attributes:
         since: When the first sandbox of its line was made.
+        size: The bytes that it takes, as far as this user can see them.
         pins: They keep the layers that it lies on.
         is_copied: Whether a sandbox begins with a copy of it as its own changes. An overlay can't rename a
             folder of a layer below, and it splits that layer's hard links, so a small one is copied.
@@ -34,6 +35,7 @@ class SavedLayer:
     engine: Engine
     name: str
     since: int
+    size: int
     pins: object
     is_copied: bool
 
