@@ -102,13 +102,27 @@ async def test_a_row_of_a_long_table_is_found_with_its_link_and_the_page_is_read
 async def test_what_takes_clicks_has_a_reference_even_without_text(page):
     html = """<style>div { width: 20px; height: 20px }</style><script>hit = []</script>
         <div id=close onclick="hit.push(id)"></div><div></div><a href=#x><div id=inner></div>Link</a>
-        <div id=star aria-hidden=true style="cursor: pointer"><div></div></div>
+        <div id=star aria-hidden=true style="cursor: pointer"><div></div></div><h1>Last</h1>
         <script>document.onclick = event => event.target.closest("#star") && hit.push("star")</script>"""
     script = [browser("navigate", url=page(html)), on("close", "left_click"), on("star", "left_click")]
     async with served() as place:
         first, *_ = results(await act(FakeAgent(script), place))
         assert await place.browser.evaluate("hit") == ["close", "star"]
-    assert first.count("clickable") == 2
+    assert first.count("clickable") == 2 and first.index('"star"') < first.index('"Last"')
+
+
+async def test_a_click_by_reference_reaches_its_element_or_says_that_it_may_not(page):
+    html = """<style>p, p + *, nav b { height: 60px; margin: 0; display: block } nav b { display: none }
+        nav:hover b { display: block }</style><script>hit = []</script><nav>Menu<b>More</b></nav>
+        <p onclick="hit.push(id)" id=save></p><p onclick="hit.push(id)" id=delete></p>
+        <center id=card onclick="hit.push(event.target.id)"><button id=inner>In</button></center>
+        <button>Under</button><i style="position: absolute; left: 0; width: 99px; height: 99px"></i>"""
+    script = [browser("navigate", url=page(html)), on("Menu", "hover"), on("save", "left_click")]
+    script += [on("card", "left_click"), on("Under", "left_click")]
+    async with served() as place:
+        *_, card, covered = results(await act(FakeAgent(script), place))
+        assert await place.browser.evaluate("hit") == ["save", "card"]
+    assert covered.startswith("Something else is") and card.startswith("Tab 1")
 
 
 async def test_a_prompt_waits_for_the_models_answer(page):
@@ -133,20 +147,26 @@ async def test_a_download_is_reported_and_only_allowed_files_are_uploaded(page, 
         onchange = async ({target: {files: [it]}}) => got.push([it.name, await it.text()])
         </script><a download=report.txt href="data:text/plain,figures">Get</a>
         <input type=file aria-label=Plain>
-        <input type=file id=behind hidden><button onclick=behind.click()>Attach</button>"""
+        <input type=file id=behind hidden>
+        <button onclick='setTimeout(() => behind.click(), 400)'>Attach</button>
+        <label for=behind role=button>Now</label>"""
     script = [
         browser("navigate", url=page(html)),
         on("Get", "left_click"),
+        on("Get", "left_click"),
         on("Plain", "file_upload", paths=[str(shown / "cv.txt")]),
         on("Attach", "file_upload", paths=["report.txt"]),
-        on("Attach", "left_click"),
+        on("Now", "left_click"),
         browser("file_upload", paths=["new.csv"], value="a,b"),
         *(on("Plain", "file_upload", paths=[it]) for it in (f"{shown}/../secret", "absent", str(shown))),
     ]
     async with served(readable=[shown], isolate=False) as place:
-        _, download, _, _, chooser, _, *refusals = results(await act(FakeAgent(script, max_steps=20), place))
+        _, download, again, _, _, chooser, _, *refusals = results(
+            await act(FakeAgent(script, max_steps=20), place)
+        )
         got = await place.browser.evaluate("got")
     assert download.startswith("A download has ended, with 7 bytes: 'report.txt'")
+    assert again.startswith("A download has ended, with 7 bytes: 'report (1).txt'")
     assert chooser.startswith("The page asks for a file")
     assert got == [["cv.txt", "my cv"], ["report.txt", "figures"], ["new.csv", "a,b"]]
     assert [it[:16] for it in refusals] == ["There is no file"] * 3

@@ -58,6 +58,8 @@ View: TypeAlias = Literal["read_page", "screenshot"] | None
 
 _NOTCH_PIXELS = 100
 _COMMAND_SECONDS = 60
+_CHOOSER_SECONDS = 3
+_POLL_SECONDS = 0.03
 _LOOKS = ("read_page", "get_page_text", "find", "screenshot")
 # The share of a result that is left for its notes and its list of tabs.
 _HEADROOM = 0.1
@@ -206,7 +208,8 @@ class Browser:
                 await self._on_page(required(given.start_coordinate, "start_coordinate", given.action))
             )
         if given.ref and given.action not in ("form_input", "file_upload"):
-            path.append(await self._input.centre(await self._outline.node(given.ref)))
+            node, is_aimed = await self._outline.node(given.ref), given.action in (*CLICKS, "hover", "type")
+            path.append(await (self._aim(node) if is_aimed else self._input.centre(node)))
         elif given.coordinate:
             if given.action in CLICKS and await self._input.has_open_menu():
                 raise ToolError(_OPEN_MENU)
@@ -263,13 +266,19 @@ class Browser:
             case _ if action in CLICKS:
                 await page.click(path[0], *CLICKS[action], given.text)
 
+    async def _aim(self, node: int) -> Point:
+        return await self._input.aim(node, is_control=node in self._outline.controls)
+
     async def _upload(self, given: Action) -> None:
         tabs, paths = self._tabs, required(given.paths, "paths", given.action)
         if given.ref:
             tabs.chooser = node = await self._outline.node(given.ref)
             if not await self._uploads.is_input(node):
-                await self._input.click(await self._input.centre(node), "left", 1, None)
-                await tabs.settle()
+                await self._input.click(await self._aim(node), "left", 1, None)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_CHOOSER_SECONDS):
+                        while tabs.chooser == node:
+                            await asyncio.sleep(_POLL_SECONDS)
                 tabs.notes[:] = [it for it in tabs.notes if it != ASKS_FOR_FILE]
         await self._uploads.give(tabs.chooser, paths, None if given.value is None else str(given.value))
 
@@ -319,6 +328,11 @@ class Browser:
             await self._tabs.switch(tabs[-1]["tab_id"])
             tabs = await self._tabs.inventory()
         await self._tabs.bring_forward()
+        while self._tabs.downloaded:
+            name, size = self._tabs.downloaded.pop(0)
+            with suppress(CDPError):  # The page is on its way to another.
+                name = await self._uploads.saved_name(name)
+            self._tabs.notes.append(f"A download has ended, with {size} bytes: {name!r:.200}")
         if self._view and not (output.text or output.images):
             try:
                 view = await self._look(parse(Action, {"action": self._view}))
@@ -369,8 +383,8 @@ class Browser:
 def _asking(question: dict[str, Any]) -> str:
     offer = f", and offers {it!r:.200}" if (it := question.get("defaultPrompt")) else ""
     return (
-        f"A dialog asks {question['message']!r:.500}{offer}. Answer it with `type`, or press Enter to accept "
-        "it as it is, or Escape to cancel."
+        f"A dialog asks {question['message']!r:.500}{offer}. `type` sends an answer, with no Enter. Or press "
+        "Enter to accept it as it is, or Escape to cancel."
     )
 
 

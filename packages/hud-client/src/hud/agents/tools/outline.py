@@ -1,6 +1,8 @@
 """A page as text: its accessibility tree, with a reference for each element that can be acted on."""
 
 import json
+from bisect import bisect
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,12 +27,16 @@ _MAX_HINT = 60
 
 
 class Outline:
-    """A reader of pages as text. It never reuses a reference, so a stale one can't hit the wrong element."""
+    """A reader of pages as text. It never reuses a reference, so a stale one can't hit the wrong element.
+
+    `controls` has the browser's ids of the elements that it has shown as taking clicks.
+    """
 
     def __init__(self, tabs: Tabs) -> None:
         self._tabs = tabs
         self._refs: dict[tuple[str, int], str] = {}
         self._nodes: dict[str, tuple[str, int]] = {}
+        self.controls: set[int] = set()
 
     async def node(self, ref: str) -> int:
         """Return the browser's id for the element with this reference, or raise `ToolError`."""
@@ -42,8 +48,8 @@ class Outline:
     async def read(
         self, within: str | None = None, *, controls_only: bool = False, depth: int | None = None
     ) -> list[Line]:
-        document, lines, layout = await self._document(), [], await Layout.of(self._tabs)
-        nodes, unlisted = await self._tree(), dict(layout.clickable)
+        document, lines, layout = await self._document(), list[Line](), await Layout.of(self._tabs)
+        nodes, unlisted, places = await self._tree(), dict(layout.clickable), []
         site = "{}://{}/".format(*urlsplit(_states(next(iter(nodes.values()))).get("url") or ""))
         start = await self.node(within) if within else None
         root = (
@@ -64,9 +70,11 @@ class Outline:
             if hints is not None and role in _WRAPPERS:
                 role, is_control = "clickable" + ("" if name else _hinted(hints)), True
             is_control = is_control or hints is not None
+            self.controls.update([element] * bool(is_control))
             is_repeated = role == "StaticText" and name in label
             is_empty = role == "RootWebArea" or (role in _WRAPPERS and not name and not is_control)
             if not (node.get("ignored") or is_repeated or is_empty or (controls_only and not is_control)):
+                places.append((layout.order.get(element, (-1, 0)), len(lines)))
                 lines.append(
                     Line(self._line(document, node, role, name, site), level, element in layout.in_view)
                 )
@@ -75,13 +83,17 @@ class Outline:
             if role == "Iframe" and (inner := await self._frame(node)):
                 nodes, children = inner, [next(iter(inner.values()))]
             stack += [(nodes, child, level, label) for child in reversed(children)]
-        if not (within or depth):  # Such as an icon that is hidden from screen readers.
-            for element, hints in unlisted.items():
-                text = self._line(
-                    document, {"backendDOMNodeId": element}, "clickable" + _hinted(hints), "", site
-                )
-                lines.append(Line(text))
-        return lines
+        if within or depth or not unlisted:
+            return lines
+        # The tree lacks some, such as icons. Each goes after the line that comes before it in the page.
+        places.sort()
+        following = defaultdict[int, list[Line]](list)
+        for element, hints in unlisted.items():
+            before = bisect(places, (layout.order[element], 0))
+            at = places[before - 1][1] if before else -1
+            text = self._line(document, {"backendDOMNodeId": element}, "clickable" + _hinted(hints), "", site)
+            following[at].append(Line(text, lines[at].level if before else 0, element in layout.in_view))
+        return following[-1] + [it for at, line in enumerate(lines) for it in (line, *following[at])]
 
     def _line(self, document: str, node: _Node, role: str, name: str, site: str) -> str:
         words = ["text" if role == "StaticText" else role]

@@ -71,6 +71,25 @@ _SET_VALUE = """function (value) {
   }
   for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, {bubbles: true}));
 }"""
+_MOST_AIMS = 4
+# How far from an element's centre a click would reach it, or null if none would.
+_AIM = """function (isControl) {
+  if (this.nodeType !== 1) return [0, 0];
+  const [box] = this.getClientRects(), area = ({width, height}) => width * height;
+  if (!box) return [0, 0];
+  const reaches = ([dx, dy]) => {
+    const [x, y] = [box.left + box.width / 2 + dx, box.top + box.height / 2 + dy];
+    const hit = this.getRootNode().elementFromPoint(x, y);
+    if (hit && hit.closest("label")?.control === this) return true;
+    if (!this.contains(hit)) return false;
+    const inner = hit.closest("a[href], button, input, select, textarea, [role=button], [onclick]");
+    const isOther = isControl && inner && inner !== this && this.contains(inner);
+    return !isOther || area(inner.getBoundingClientRect()) > area(box) / 2;
+  };
+  const steps = [0, -0.25, 0.25, -0.45, 0.45];
+  return steps.flatMap(y => steps.map(x => [x * box.width, y * box.height])).find(reaches) ?? null;
+}"""
+_COVERED = "Something else is at the element's place, and may have taken the click."
 # The browser draws such a list outside the page, where no mouse event of ours reaches.
 _HAS_OPEN_MENU = """(() => {
   let field = document.activeElement;
@@ -96,6 +115,25 @@ class PageInput:
         if not quads:
             raise ToolError("The element is not visible. To choose an option of a menu, use form_input.")
         return sum(quads[0][0::2]) / 4, sum(quads[0][1::2]) / 4
+
+    async def aim(self, node: int, *, is_control: bool) -> Point:
+        """Move the pointer onto an element, and follow it if that shifts the page, as leaving a menu does."""
+        point: Point | None = None
+        for _ in range(_MOST_AIMS):
+            (x, y), offset = await self.centre(node), (await self.call(node, _AIM, is_control)).get("value")
+            last, point = point, (x + offset[0], y + offset[1]) if offset else (x, y)
+            if point == last:
+                break
+            await self.move(point)
+        if offset is None:
+            self._tabs.notes.append(_COVERED)
+        assert point is not None
+        return point
+
+    async def call(self, node: int, function: str, *arguments: object) -> dict[str, Any]:
+        """Run a function with an element as its `this`, and give CDP's description of the result."""
+        element = (await self._tabs.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
+        return await self._tabs.call(element, function, *arguments)
 
     async def has_open_menu(self) -> bool:
         """Whether the list of a `<select>` is open."""
@@ -144,14 +182,8 @@ class PageInput:
     async def set_value(self, node: int, value: str) -> None:
         if await self.has_open_menu():  # Or its list would put the old value back as it closes.
             await self.press("Escape")
-        element = (await self._tabs.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
-        reply = await self._tabs.send(
-            "Runtime.callFunctionOn",
-            objectId=element,
-            functionDeclaration=_SET_VALUE,
-            arguments=[{"value": value}],
-        )
-        if problem := reply["result"].get("value") or reply["result"].get("description"):
+        result = await self.call(node, _SET_VALUE, value)
+        if problem := result.get("value") or result.get("description"):
             raise ToolError(problem)
 
     async def _mouse(self, kind: str, point: Point, **fields: Any) -> None:

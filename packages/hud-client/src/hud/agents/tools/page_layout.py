@@ -17,17 +17,20 @@ class Layout:
     Attributes:
         in_view: Those of the top document that begin inside the window.
         clickable: Those that handle clicks or show a hand, each with a few of its attributes.
+        order: Each one's document, and its place in that.
     """
 
     in_view: set[int] = field(default_factory=set)
     clickable: dict[int, dict[str, str]] = field(default_factory=dict)
+    order: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     @classmethod
     async def of(cls, tabs: Tabs) -> Self:
         layout, window = cls(), (await tabs.send("Page.getLayoutMetrics"))["layoutViewport"]
         snapshot = await tabs.send("DOMSnapshot.captureSnapshot", computedStyles=["cursor"])
         top, height = window["pageY"], window["clientHeight"]
-        for document in snapshot["documents"]:
+        for number, document in enumerate(snapshot["documents"]):
+            layout.order |= {it: (number, at) for at, it in enumerate(document["nodes"]["backendNodeId"])}
             layout._add_clickable(document, snapshot["strings"], window["clientWidth"] * height / 2)
         for document in snapshot["documents"][:1]:
             ids, boxes = document["nodes"]["backendNodeId"], document["layout"]

@@ -46,6 +46,7 @@ class Tabs:
         question: What a `prompt()` in the active tab has asked, while it waits for the model. Unless
             `leaves_questions`, it is accepted as other dialogs are.
         chooser: The input for which the page last asked for a file.
+        downloaded: The suggested name and the size of each download that has ended, and is yet to be told of.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Tabs:
         self.active = ""
         self.question: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
         self.chooser: int | None = None
+        self.downloaded: list[tuple[str, int]] = []
         self._leaves_questions = leaves_questions
         self._downloads: dict[str, str] = {}
         self.notes: list[str] = []
@@ -93,6 +95,18 @@ class Tabs:
     async def evaluate(self, expression: str) -> Any:
         reply = await self.send("Runtime.evaluate", expression=expression, returnByValue=True)
         return reply["result"].get("value")
+
+    async def call(self, target: str, function: str, *arguments: object) -> dict[str, Any]:
+        """Run a function with one of the page's objects as its `this`, and describe the result."""
+        reply = await self.send(
+            "Runtime.callFunctionOn",
+            objectId=target,
+            functionDeclaration=function,
+            arguments=[{"value": it} for it in arguments],
+            awaitPromise=True,
+            returnByValue=True,
+        )
+        return dict(reply["result"])
 
     async def inventory(self) -> list[dict[str, Any]]:
         """List the tabs. If the active one has gone, the newest becomes active."""
@@ -210,13 +224,11 @@ class Tabs:
     def _note_download(self, end: dict[str, Any]) -> None:
         self._pending.pop(end["guid"], None)
         if name := self._downloads.pop(end["guid"], None):
-            how = (
-                f"has ended, with {end['receivedBytes']:.0f} bytes"
-                if end["state"] == "completed"
-                else "has failed"
-            )
             self.notes[:] = [it for it in self.notes if it != f"A download has begun: {name!r:.200}"]
-            self.notes.append(f"A download {how}: {name!r:.200}")
+            if end["state"] == "completed":
+                self.downloaded.append((name, int(end["receivedBytes"])))
+            else:
+                self.notes.append(f"A download has failed: {name!r:.200}")
 
     def _note_dialogs(self, dialogs: list[dict[str, Any]]) -> None:
         for fields in dialogs[: max(0, _MAX_DIALOGS - len(self.notes))]:

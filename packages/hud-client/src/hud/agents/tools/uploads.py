@@ -1,6 +1,8 @@
 """Giving files to a page's file input."""
 
+import itertools
 import posixpath
+import re
 from collections.abc import Sequence
 
 from hud.agents.tools.tabs import Tabs
@@ -22,7 +24,10 @@ _SET_TEXT = """async function (name, text) {
 
 
 class Uploads:
-    """Only files at or under the `allowed` paths are given, since a browser can read others too."""
+    """Only files at or under the `allowed` paths are given, since a browser can read others too.
+
+    The last of those is the folder of downloads.
+    """
 
     def __init__(self, tabs: Tabs, allowed: Sequence[str]) -> None:
         self._tabs, self._allowed = tabs, list(allowed)
@@ -45,6 +50,16 @@ class Uploads:
             )
         else:
             await self._call(field, _SET_TEXT, posixpath.basename(paths[0]), text)
+
+    async def saved_name(self, name: str) -> str:
+        """Give the name of the latest download that was to have this one. A browser numbers the repeats."""
+        stem, ending = re.split(r"(?=(?:\.tar)?\.[^.]*$|$)", name, maxsplit=1)
+        for number in itertools.count(1):
+            repeat = f"{stem} ({number}){ending}"
+            if not (self._allowed and await self._is_file(f"{self._allowed[-1]}/{repeat}")):
+                break
+            name = repeat
+        return name
 
     async def _find(self, path: str) -> str:
         """A relative path is looked for in each allowed folder, and among the allowed files' names."""
@@ -70,11 +85,4 @@ class Uploads:
         return str((await self._tabs.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"])
 
     async def _call(self, target: str, function: str, *arguments: str) -> object:
-        reply = await self._tabs.send(
-            "Runtime.callFunctionOn",
-            objectId=target,
-            functionDeclaration=function,
-            arguments=[{"value": it} for it in arguments],
-            awaitPromise=True,
-        )
-        return reply["result"].get("value")
+        return (await self._tabs.call(target, function, *arguments)).get("value")
