@@ -1,16 +1,16 @@
 """What a template can learn of a desktop's programs, and ask of them."""
 
-import json
+import runpy
 
 import pytest
 
-from hud import Environment, LocalRuntime
+from hud import Environment, LocalRuntime, Taskset
 from hud.agents import FakeAgent
 from hud.agents.fake import call
 from tests.agents.providers import results
 from tests.capabilities.desktops import TK_PYTHON, require_desktop, require_gnumeric, served
 from tests.capabilities.workspaces import require_bubblewrap
-from tests.support.programs import ROOT, hud, require_program, run, unavailable
+from tests.support.programs import ROOT, require_program, run, unavailable
 
 FORM = """
 import gi
@@ -99,8 +99,19 @@ async def test_the_clipboard_passes_both_ways():
             await it.desktop.accessibility_tree()
 
 
-@pytest.mark.parametrize(("agent", "reward"), [("examples/spreadsheet/agent.py:solve", 1), ("null", 0)])
-def test_the_spreadsheet_example(agent, reward):
+@pytest.mark.parametrize(
+    ("typed", "reward"), [(None, 1), ("=(SUM(B2,B3,Order!B4))", 1), ("'=SUM(B2:B4)", 0), ("=SUM(B2:B3)", 0)]
+)
+async def test_the_spreadsheet_example(typed, reward):
+    async def agent(run):
+        screen = await run.client.open("screen")
+        for key in ("ctrl+Down", "Right"):
+            await screen.press(key)
+        await screen.type(f"{typed}\n")
+        await screen.press("ctrl+s")
+
     require_gnumeric()
-    result = hud("eval", "examples/spreadsheet/env.py", agent, "--json", cwd=ROOT)
-    assert [it["reward"] for it in json.loads(result.stdout)["runs"]] == [reward] * 2, result.stdout
+    solve = runpy.run_path(str(ROOT / "examples/spreadsheet/agent.py"))["solve"]
+    task, _ = Taskset.from_file(ROOT / "examples/spreadsheet/env.py")
+    (done,) = (await task.run(agent if typed else solve)).runs
+    assert (done.reward, done.error) == (reward, None)

@@ -56,9 +56,9 @@ class Accessibility:
 
         try:
             await bus.until(is_listening, _SECONDS)
-        except DaemonError as error:
+            await self.tree()  # That starts the registry, which programs look for when they start.
+        except (DaemonError, RuntimeError) as error:
             raise DaemonError(f"{error}\nIt needs: {_INSTALL}") from None
-        await self.tree()  # That starts the registry, which programs look for when they start.
 
     async def close(self) -> None:
         held, self._held = self._held, None
@@ -73,14 +73,12 @@ class Accessibility:
                 ["/usr/bin/python3", "-I", "-"], input=script, env=self._env, timeout=_SECONDS
             )
         except OSError as error:
-            raise RuntimeError(
-                f"the accessibility tree can't be read: {error}. It needs: {_INSTALL}"
-            ) from None
+            raise RuntimeError(f"the accessibility tree can't be read: {error}") from None
         if result.timed_out:
             raise TimeoutError(f"the accessibility tree was not read within {_SECONDS} s")
         if result.returncode:
             said = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise RuntimeError(f"the accessibility tree can't be read: {said}. It needs: {_INSTALL}")
+            raise RuntimeError(f"the accessibility tree can't be read: {said}")
         if len(lines := result.stdout.splitlines()) > atspi_reader.MOST_ELEMENTS or result.truncated:
             raise RuntimeError(
                 f"the programs show too much to read; the limit is {atspi_reader.MOST_ELEMENTS} elements"

@@ -45,6 +45,11 @@ class Marks:
         self._buttons = 0
         self._held: dict[str, None] = {}
 
+    @property
+    def last_input(self) -> float:
+        """When the latest came."""
+        return self._marks[-1].time if self._marks else 0
+
     def take(self) -> list[Mark]:
         """Give those that the next frame is to have."""
         since, self._taken_at = min(self._taken_at, time.monotonic() - _SHOWN_SECONDS), time.monotonic()

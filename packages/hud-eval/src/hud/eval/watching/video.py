@@ -29,6 +29,7 @@ from hud.protocol.capability import Capability
 # Recording is at work for this share of the time, so a busy machine or a slow link gets fewer frames.
 _SHARE_OF_TIME = 0.06
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 3.0
+_EFFECT_SECONDS = 0.2
 # A still screen gets a frame this often, which is the most that a crash can lose.
 _REPEAT_SECONDS = 2
 _OPEN_SECONDS = 15
@@ -73,13 +74,18 @@ class _Film(ABC):
                 await self._add_frame(0)
 
     async def roll(self) -> None:
-        pause = _SHORTEST_PAUSE
+        due = looked_at = time.monotonic()
         with self._sparing_the_run():
             while not self._has_failed:
-                await asyncio.sleep(pause)
-                began = time.monotonic()
-                await self._add_frame(_SHORTEST_PAUSE)
-                pause = min(max((time.monotonic() - began) / _SHARE_OF_TIME, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+                await asyncio.sleep(_SHORTEST_PAUSE)
+                # An action and its effect are shown at once, on time that is borrowed from what follows.
+                is_eventful = self._marks.last_input > looked_at - _EFFECT_SECONDS
+                if time.monotonic() >= due - is_eventful * _LONGEST_PAUSE:
+                    looked_at = time.monotonic()
+                    await self._add_frame(_SHORTEST_PAUSE)
+                    due = max(due, looked_at) + min(
+                        (time.monotonic() - looked_at) / _SHARE_OF_TIME, _LONGEST_PAUSE
+                    )
 
     async def look_last(self) -> None:
         with self._sparing_the_run(), suppress(TimeoutError):
