@@ -89,6 +89,6 @@ async def test_the_playwright_sample_leaves_downloads_to_the_grader(browser_samp
 async def test_the_desktops_agent_writes_its_note(text, reward):
     require_desktop()
     xterm()
-    names = defined_by("".join(blocks("docs/capabilities/desktop.md", "python")))
+    names = defined_by("".join(blocks("docs/capabilities/desktop.md", "python")[:2]))
     [run] = (await names["write"](text).run(names["agent"], LocalRuntime(names["env"]))).runs
     assert (run.error, run.reward) == (None, reward)

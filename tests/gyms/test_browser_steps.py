@@ -276,3 +276,12 @@ async def test_scripts_may_reuse_names_and_a_setup_may_end_on_any_value():
         await assert_scores(it, [(check, 1), (check, 1)])
         with pytest.raises(PageError, match="nothing is not defined"):
             await it.set_up("javascript", "nothing.here")
+
+
+async def test_saved_logins_reach_the_page_that_is_shown():
+    cookies = [{"name": "who", "value": "ann", "domain": "task.localhost"}]
+    origins = [{"origin": "http://task.localhost", "localStorage": [{"name": "cart", "value": "hat"}]}]
+    async with browser() as web:
+        await web.set_up("load_storage_state", {"cookies": cookies, "origins": origins})
+        await web.set_up("load_html_content", "<p>Shop")
+        assert await web.score("javascript", "document.cookie + localStorage.cart == 'who=annhat'") == 1

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hud import Job
+from tests.capabilities.desktops import require_desktop
 from tests.hosted.clusters import wait_for
 from tests.hosted.conftest import ENV
 from tests.support.models import KEY, ChatServer
@@ -36,6 +37,28 @@ TROUBLES = """
     kinds = ["fine", "grader", "teardown", "agent", "service", "fatal", "slow", "odd"]
     tasks = [trouble(kind) for kind in kinds]
 """
+
+
+def test_a_workers_video_reaches_the_drivers_job(cluster, write, tmp_path):
+    require_desktop()
+    write(
+        "env.py",
+        TROUBLES.replace('env = Environment("troubles")', 'env = Environment("troubles"); env.desktop()'),
+    )
+    sizes = cluster.drive(
+        tmp_path,
+        """
+        import av
+
+        async def main():
+            row = Task(env="troubles", id="trouble", args={"kind": "fine"})
+            provider = SubprocessRuntime("env.py")
+            job = await row.run(lambda run: asyncio.sleep(0), HostedRuntime(provider, workers=1), video=True)
+            with av.open(job.path / "videos" / job.runs[0].trace_id / "1.mp4") as file:
+                show([frame.width for frame in file.decode(video=0)])
+        """,
+    )
+    assert set(sizes) == {1280}
 
 
 def test_a_hosted_run_is_the_same_as_one_on_this_machine(cluster, write, tmp_path):

@@ -22,7 +22,7 @@ _COOKIE_FIELDS = ("name", "value", "domain", "path", "expires", "httpOnly", "sec
 class _Part(BaseModel):
     """An error must not quote the input, which holds logins."""
 
-    model_config = ConfigDict(defer_build=True, hide_input_in_errors=True)
+    model_config = ConfigDict(defer_build=True, hide_input_in_errors=True, allow_inf_nan=False)
 
 
 class _Item(_Part):
