@@ -288,6 +288,12 @@ async def test_inherited_files_count_towards_a_branchs_disk(
     assert (run.error and run.error.type) == ("GymLimitError" if first == "true" else None)
 
 
+async def test_a_branch_of_a_large_snapshot_has_its_roots_mode_and_owner(native, tmp_path, explore, taken):
+    row = task_of(HarborSample(test=passes_if("test $(stat -c %a%g /) = 7514")), tmp_path)
+    parent = await explore(row, "head -c 20M /dev/urandom > /large; chmod 751 /; chgrp 4 /", native)
+    assert (parent.reward, (await taken[0].run(idle)).reward) == (1, 1)
+
+
 async def test_a_snapshot_leaves_its_parents_times_of_access(native, tmp_path, explore, taken):
     row = task_of(HarborSample(test=passes_if("test $(stat -c %X /old) = 5")), tmp_path)
     assert (await explore(row, "echo 1 > /old; touch -d @5 /old", native)).reward == 1

@@ -51,6 +51,16 @@ impl Layers {
     }
 }
 
+/// Makes an empty upper folder. An overlay's root has that one's mode and owner, and no layer's.
+pub fn make_upper(upper: &Path, layers: &str) -> io::Result<()> {
+    fs::create_dir(upper)?;
+    // An image's own layers are under `l`.
+    match layers.split(':').next().filter(|it| !it.starts_with("l/")).map(Path::new) {
+        Some(saved) => finish(saved, upper, &saved.metadata()?),
+        None => Ok(()),
+    }
+}
+
 struct Copy {
     began: i64,
     /// The first copy of each file that has several names.

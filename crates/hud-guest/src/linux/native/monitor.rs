@@ -11,7 +11,7 @@ use std::path::Path;
 
 use super::cgroups::Cgroup;
 use super::init::{Doors, Plan};
-use super::layer::Layers;
+use super::layer::{self, Layers};
 use super::network::Helper;
 use crate::linux::removal::remove_tree;
 use crate::linux::sys;
@@ -80,7 +80,7 @@ fn start(
     let folder = Path::new(plan.folder);
     [folder, &folder.join("work")].iter().try_for_each(fs::create_dir)?;
     match plan.copied {
-        "" => fs::create_dir(folder.join("upper"))?,
+        "" => layer::make_upper(&folder.join("upper"), plan.layers)?,
         layer => Layers::of(layer.into()).save(&folder.join("upper"), true)?,
     }
     cgroups.iter().try_for_each(Cgroup::make)?;
