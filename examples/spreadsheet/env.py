@@ -63,6 +63,8 @@ async def adds_up(formula: str, rows: int) -> bool:
     counts = random.sample(range(1000, 100_000), rows)
     book = workbook(order_of(counts) | {(rows + 1, 1): (FORMULA, formula)})
     result = await workspace.run(TO_CSV, input=book, max_wait=60)
+    if result.returncode:
+        raise RuntimeError(f"ssconvert failed: {result.stderr!r}")
     return f"Total,{sum(counts)}".encode() in result.stdout.splitlines()
 
 
@@ -70,16 +72,16 @@ async def adds_up(formula: str, rows: int) -> bool:
 async def total(rows: int):
     cells = order_of(random.sample(range(2, 100), rows))
     await workspace.run("cat > order.gnumeric", input=workbook(cells))
-    async with await desktop.launch(
-        "gnumeric", "--no-splash", "order.gnumeric", window="order", maximize=True
-    ):
+    command = ["gnumeric", "--no-splash", "order.gnumeric"]
+    async with await desktop.launch(*command, window="order", maximize=True) as gnumeric:
         yield "Beside Total, add up the counts with the SUM function. Edit no other cell, and save."
 
         saved = cells_in((await workspace.run("cat order.gnumeric", max_wait=10)).stdout)
         kind, formula = saved.pop((rows + 1, 1), (TEXT, ""))
-        yield (
-            saved == cells and kind is FORMULA and "sum(" in formula.lower() and await adds_up(formula, rows)
-        )
+        is_sum = saved == cells and kind is FORMULA and "sum(" in formula.lower()
+        if not is_sum and gnumeric.returncode:  # The agent may have had no chance to save.
+            raise RuntimeError(f"Gnumeric crashed with code {gnumeric.returncode}: {gnumeric.output}")
+        yield is_sum and await adds_up(formula, rows)
 
 
 tasks = [total(3), total(5)]

@@ -96,6 +96,7 @@ async def test_a_row_of_a_long_table_is_found_with_its_link_and_the_page_is_read
     assert re.findall(r'link "Open" href="(.*?)"', found) == ["/orders/300"]
     assert '"/orders/300"' in scrolled
     assert re.findall(r'"/orders/(\d+)"', "".join(parts)) == [str(it) for it in range(1, 601)]
+    assert all(it.split("\n")[1].lstrip().startswith("row") for it in parts[1:3])
     assert parts[-1].startswith("There is no part 5")
 
 
@@ -128,7 +129,8 @@ async def test_a_click_by_reference_reaches_its_element_or_says_that_it_may_not(
 async def test_a_prompt_waits_for_the_models_answer(page):
     html = """<script>said = []</script><button onclick="said.push(prompt('Name?', 'Ann'))">Ask</button>"""
     script = [browser("navigate", url=page(html)), on("Ask", "left_click"), browser("read_page")]
-    script += [browser("type", text="Zoë"), on("Ask", "left_click"), browser("key", text="Escape")]
+    script += [browser("type", text="Zoë"), browser("key", text="Enter")]
+    script += [on("Ask", "left_click"), browser("key", text="Escape")]
     script += [on("Ask", "left_click"), browser("key", text="Enter")]
     async with served() as place:
         _, asked, refused, answered, *_ = results(await act(FakeAgent(script), place))

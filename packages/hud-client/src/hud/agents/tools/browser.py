@@ -8,17 +8,18 @@ from contextlib import nullcontext, suppress
 from typing import Any, Literal, TypeAlias
 
 from PIL import Image
-from pydantic import Field
 
 from hud._async.tasks import cancel_and_join
 from hud.agents.blocks import image_of
 from hud.agents.prompt import ImageContent
-from hud.agents.tools.computer import CLICKS, DIRECTIONS, Coordinate, Direction
+from hud.agents.tools.browser_actions import Action
+from hud.agents.tools.computer import CLICKS, DIRECTIONS
 from hud.agents.tools.long_pages import Line, matches_in, part_of
 from hud.agents.tools.outline import Outline
 from hud.agents.tools.page_input import PageInput
+from hud.agents.tools.questions import answer, asking, key_of
 from hud.agents.tools.tabs import ASKS_FOR_FILE, Tabs
-from hud.agents.tools.tool import Arguments, Output, Tool, ToolError, failed, parse, required, tool
+from hud.agents.tools.tool import Output, Tool, ToolError, failed, parse, required, tool
 from hud.agents.tools.uploads import Uploads
 from hud.agents.types import ToolAgentConfig
 from hud.clients.cdp import CDPError
@@ -27,31 +28,6 @@ from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.rfb.client import Point
 from hud.clients.rfb.pictures import fit
 
-ActionName: TypeAlias = Literal[
-    "navigate",
-    "read_page",
-    "get_page_text",
-    "find",
-    "screenshot",
-    "left_click",
-    "right_click",
-    "middle_click",
-    "double_click",
-    "triple_click",
-    "hover",
-    "left_click_drag",
-    "form_input",
-    "file_upload",
-    "type",
-    "key",
-    "scroll",
-    "scroll_to",
-    "wait",
-    "list_tabs",
-    "new_tab",
-    "switch_tab",
-    "close_tab",
-]
 # What follows an action: the page as text, a screenshot, or nothing.
 View: TypeAlias = Literal["read_page", "screenshot"] | None
 
@@ -71,40 +47,6 @@ _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(/|$))", re.IGNORECASE)
 _IS_LOCAL = re.compile(r"localhost\b|\d+\.\d+\.\d+\.\d+|\[|[\w-]+(:\d+)?(/|$)")
 
 
-class Action(Arguments):
-    """Use a web browser. Begin with `read_page`, which lists the page's elements with references such as
-    ref_3. Click an element by its `ref`, and fill in a field, checkbox or menu with `form_input`. Each action
-    shows the page afterwards. Search a long page with `find`.
-    """
-
-    action: ActionName
-    url: str | None = Field(None, description="navigate: a URL, or back, forward or reload.")
-    ref: str | None = Field(None, description="The element to act on, or to read the inside of.")
-    coordinate: Coordinate | None = Field(None, description="[x, y] in a screenshot, in place of ref.")
-    start_coordinate: Coordinate | None = Field(None, description="left_click_drag: [x, y] to drag from.")
-    value: str | bool | None = Field(
-        None,
-        description="form_input: text, an option, or true or false. file_upload: the text of a new file.",
-    )
-    paths: list[str] | None = Field(
-        None, min_length=1, description="file_upload: the files, or a name for the new one."
-    )
-    text: str | None = Field(
-        None,
-        description="What to type or find; for `key`, such as Enter or ctrl+a; for a click, keys to hold.",
-    )
-    scroll_direction: Direction | None = None
-    scroll_amount: int = Field(3, ge=0, le=100, description="In notches of the wheel.")
-    repeat: int = Field(1, ge=1, le=100, description="key: how many times.")
-    duration: float = Field(1, ge=0, le=300, description="wait: seconds.")
-    filter: Literal["all", "interactive"] = Field("all", description="read_page: which elements.")
-    depth: int | None = Field(None, ge=1, description="read_page: how many levels.")
-    part: int | None = Field(
-        None, ge=1, description="read_page and get_page_text: which part of a long page."
-    )
-    tab_id: str | None = Field(None, description="The tab, if not the active one.")
-
-
 class Browser:
     """The browser tool of one run.
 
@@ -119,6 +61,7 @@ class Browser:
         self._outline = Outline(tabs)
         self._input = PageInput(tabs)
         self._uploads = Uploads(tabs, files)
+        self._has_just_answered = False
 
     @classmethod
     async def open(
@@ -168,8 +111,13 @@ class Browser:
     async def _act_until_asked(self, given: Action) -> Output:
         """A `prompt()` stops the page, and so the action that led to it."""
         tabs, is_answer = self._tabs, self._tabs.question.done()
+        has_answered, self._has_just_answered = self._has_just_answered, is_answer and given.action == "type"
+        if has_answered and key_of(given) == "enter":  # It would press the button again, or answer another.
+            return Output(
+                "That Enter was left out, since `type` had sent the answer already.", data=await self._news()
+            )
         if is_answer:
-            await self._answer(given)
+            await answer(tabs, given)
         acting = asyncio.create_task(self._after_answer() if is_answer else self._act(given))
         either: list[asyncio.Future[Any]] = [acting, tabs.question]
         try:
@@ -178,17 +126,12 @@ class Browser:
             await cancel_and_join(acting)
         if not tabs.question.done():
             return acting.result()
-        text = "\n".join([*tabs.notes, _asking(tabs.question.result())])
-        return Output(text, data={"tabs": await tabs.inventory(), "opened": []})
+        text = "\n".join([*tabs.notes, asking(tabs.question.result())])
+        return Output(text, data=await self._news())
 
-    async def _answer(self, given: Action) -> None:
-        question, key = self._tabs.question.result(), (given.text or "").strip().lower()
-        if given.action == "type":
-            await self._tabs.answer(required(given.text, "text", "type").removesuffix("\n"))
-        elif given.action == "key" and key in ("enter", "return", "escape", "esc"):
-            await self._tabs.answer(None if key.startswith("esc") else question.get("defaultPrompt", ""))
-        else:
-            raise ToolError(f"Nothing was done. {_asking(question)}")
+    async def _news(self) -> dict[str, Any]:
+        """An output's `data`, without a look at the page."""
+        return {"tabs": await self._tabs.inventory(), "opened": []}
 
     async def _after_answer(self) -> Output:
         await self._tabs.settle()
@@ -378,14 +321,6 @@ class Browser:
         if not (0 <= x < width and 0 <= y < height):
             raise ToolError(f"({x:g}, {y:g}) is outside the page, which is {width}x{height}.")
         return x * viewport[0] / width, y * viewport[1] / height
-
-
-def _asking(question: dict[str, Any]) -> str:
-    offer = f", and offers {it!r:.200}" if (it := question.get("defaultPrompt")) else ""
-    return (
-        f"A dialog asks {question['message']!r:.500}{offer}. `type` sends an answer, with no Enter. Or press "
-        "Enter to accept it as it is, or Escape to cancel."
-    )
 
 
 async def browser_tools(client: HudClient, name: str, config: ToolAgentConfig) -> list[Tool]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hud.agents.tools import browser
+from hud.agents.tools import browser, browser_actions
 from hud.agents.tools.computer import Action, Computer
 from hud.agents.tools.shell import shell_tools
 from hud.agents.tools.tool import Output, Tool, parse
@@ -71,7 +71,7 @@ async def _browser_toolset(client: HudClient, name: str, config: ToolAgentConfig
     opened = await browser.Browser.open(client, name, config, view=None)
 
     async def run(arguments: dict[str, Any]) -> Output:
-        return _acknowledged(await opened.act(parse(browser.Action, arguments)))
+        return _acknowledged(await opened.act(parse(browser_actions.Action, arguments)))
 
     native = {"type": "browser_toolset_20260801", "configs": {name: {"enabled": False} for name in _WITHHELD}}
     return [replace(opened.tool(), run=run, native=native)]

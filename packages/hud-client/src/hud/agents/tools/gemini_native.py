@@ -93,7 +93,7 @@ async def _browser(excluded: list[str], client: HudClient, name: str, config: To
 
     async def act(action: dict[str, Any]) -> Output:
         action |= {"action": "hover"} if action["action"] == "mouse_move" else {}
-        return await opened.act(parse(browser.Action, action))
+        return await opened.act(parse(browser_actions.Action, action))
 
     functions = _functions("ENVIRONMENT_BROWSER", *_BROWSER, excluded, act)
     return [replace(function, close=opened.close) for function in functions]

@@ -29,8 +29,8 @@ def part_of(lines: Sequence[Line], number: int | None, room: int, advice: str) -
         for start in range(0, len(whole.text) or 1, room):
             line = Line(whole.text[start : start + room], whole.level, whole.is_in_view)
             if (left := left - len(str(line)) - 1) < 0 and parts[-1]:
-                parts.append([])
-                left = room - len(str(line)) - 1
+                parts.append(_unfinished_row(parts[-1], line, room // 2))
+                left = room - sum(len(str(it)) + 1 for it in (*parts[-1], line))
             parts[-1].append(line)
     if number is None:
         number = 1 + max(range(len(parts)), key=lambda at: sum(it.is_in_view for it in parts[at]))
@@ -38,6 +38,16 @@ def part_of(lines: Sequence[Line], number: int | None, room: int, advice: str) -
         raise ToolError(f"There is no part {number}. The last is {len(parts)}.")
     text = "\n".join(map(str, parts[number - 1])) or "(The page is empty.)"
     return text if len(parts) == 1 else f"{text}\n(This is part {number} of {len(parts)}. {advice})"
+
+
+def _unfinished_row(part: list[Line], following: Line, room: int) -> list[Line]:
+    """Take off a part's last lines if the next belongs with them, so that a button stays with its row."""
+    last = [*part[1:][-_CONTEXT_LINES:], following]
+    count = min(range(len(last)), key=lambda back: last[-1 - back].level)
+    if count == 0 or sum(len(str(it)) + 1 for it in last[-1 - count :]) > room:
+        return []
+    row, part[-count:] = part[-count:], []
+    return row
 
 
 def matches_in(lines: Sequence[Line], query: str) -> str:
