@@ -70,6 +70,12 @@ async def timed():
     yield touched > 0 and untouched == 0
 
 @env.template()
+async def copied():
+    (workspace.root / "given").write_text("")
+    yield "Copy it, with its time."
+    yield len({int((workspace.root / it).stat().st_mtime) for it in ("given", "copy/given")}) == 1
+
+@env.template()
 async def compiled():
     (workspace.root / "calc.py").write_text("sum = 2 - 2")
     check = "python3 -c 'import calc; assert calc.sum == 4'"

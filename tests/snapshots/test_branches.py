@@ -269,7 +269,12 @@ COMMIT = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.co
 
 @pytest.mark.parametrize(
     ("template", "command"),
-    [("timed", "touch touched"), ("committed", COMMIT), ("compiled", "sleep 1; sed -i s/-/+/ calc.py")],
+    [
+        ("timed", "touch touched"),
+        ("copied", "sleep 1; mkdir copy; tar c given | tar x -C copy"),
+        ("committed", COMMIT),
+        ("compiled", "sleep 1; sed -i s/-/+/ calc.py"),
+    ],
 )
 async def test_a_grader_that_goes_by_times_or_by_gits_index_scores_a_branch_as_its_parent(
     template, command, env_file, isolated, explore, taken

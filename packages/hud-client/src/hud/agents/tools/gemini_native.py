@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from hud.agents.tools import browser, computer
+from hud.agents.tools import browser, browser_actions, computer
 from hud.agents.tools.tool import Arguments, Output, Tool, ToolError, parse, tool
 from hud.agents.tools.toolbox import Maker, NativeTools
 from hud.agents.types import GeminiConfig, ToolAgentConfig

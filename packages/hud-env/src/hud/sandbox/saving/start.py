@@ -42,7 +42,9 @@ class Start:
         by_setup = (it for it in earlier["times"].values() if it <= earlier["began"])
         times = self._moved(in_turn, max(by_setup, default=earlier["began"]))
         latest = max(times.values(), default=self.time)
-        times |= {earlier["times"][path]: time for path, time in sorted(own.items())}
+        of_setup = {earlier["times"][path]: time for path, time in sorted(own.items())}
+        # A copy that has been through tar has its original's time in whole seconds.
+        times |= {old - old % _SECOND: new - new % _SECOND for old, new in of_setup.items()} | of_setup
         linked = {
             path
             for it in entries
