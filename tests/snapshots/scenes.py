@@ -86,7 +86,7 @@ async def compiled():
 @env.template()
 async def committed():
     yield "Commit."
-    yield (await workspace.run("git diff-index --quiet HEAD")).returncode == 0
+    yield (await workspace.run("cd inner; git diff-index --quiet HEAD")).returncode == 0
 
 @env.template()
 async def two_turns():

@@ -273,6 +273,9 @@ COMMIT = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.co
         ("timed", "touch touched"),
         ("copied", "sleep 1; mkdir copy; tar c given | tar x -C copy"),
         ("committed", COMMIT),
+        ("committed", f"{COMMIT}; git worktree add -q inner"),
+        ("committed", f"mkdir inner; cd inner; touch a; git init -q --separate-git-dir ../apart; {COMMIT}"),
+        ("committed", f"{COMMIT}; git -c protocol.file.allow=always submodule -q add $PWD inner"),
         ("compiled", "sleep 1; sed -i s/-/+/ calc.py"),
     ],
 )

@@ -16,7 +16,7 @@ from typing import Any
 from hud._async.tasks import in_thread
 from hud.protocol.errors import ReplayError
 from hud.sandbox.saving.pack import Pack
-from hud.sandbox.saving.repositories import INDEX
+from hud.sandbox.saving.repositories import repositories_among
 from hud.sandbox.saving.start import Start
 from hud.sandbox.saving.tree import Allowance, Contents, Entry, Tree
 
@@ -160,8 +160,8 @@ class TaskFiles:
                     await tree.write(entries, pack)
                     if any(it["path"] == HOSTS for it in entries):
                         await sandbox.replace_names(saved[name].get("names", []))
-                    indexes = (it["path"] for it in entries if f"/{it['path']}".endswith(f"/{INDEX}"))
-                    await sandbox.refresh(part, [it.removesuffix(INDEX) or "." for it in indexes])
+                    files = (it["path"] for it in entries if stat.S_ISREG(it["mode"]))
+                    await sandbox.refresh(part, repositories_among(files))
             except OSError as error:
                 raise ReplayError(f"the files of {sandbox.title} could not be restored: {error}") from None
         await asyncio.sleep((ready_at - time.time_ns()) / 1e9)  # No file may be from the future.

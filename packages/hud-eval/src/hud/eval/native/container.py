@@ -21,6 +21,7 @@ from hud.eval.native.engine import Engine
 from hud.eval.native.images.cache import Pins
 from hud.eval.native.images.image import NativeImage, SavedLayer
 from hud.eval.native.machine import HOST_NAME, MachineLacksError, explained
+from hud.sandbox.saving.repositories import repositories_among
 from hud.sandbox.wire import encode, string
 
 _READ_BYTES = 256 * 1024
@@ -180,8 +181,8 @@ def _survey(layer: Path) -> tuple[set[str], int, int]:
     """Give a layer's git repositories, its number of entries, and their bytes."""
     repositories, entries, size = set[str](), 0, 0
     for folder, folders, files in os.walk(layer):
-        if folder.endswith("/.git") and "index" in files:
-            repositories.add(folder[len(str(layer)) :].removesuffix(".git"))
+        inside = folder[len(str(layer)) :]
+        repositories.update(repositories_among(f"{inside}/{it}" for it in files if it in (".git", "index")))
         entries += len(folders) + len(files)
         with suppress(PermissionError):  # The folder is of another of the sandbox's users.
             size += sum(os.lstat(f"{folder}/{it}").st_blocks * 512 for it in files)
