@@ -35,7 +35,7 @@ LAYERS = [
     ["hud.eval.store"],
     ["hud.eval.scheduling"],
     ["hud.eval.rollouts"],
-    ["hud.eval.providers", "hud.eval.task_files"],
+    ["hud.eval.providers", "hud.eval.task_files", "hud.eval.watching"],
     ["hud.eval.kinds"],
     ["hud.eval.native"],
     ["hud.eval.docker", "hud.eval.analysis"],

@@ -70,7 +70,7 @@ for host in ("0.0.0.0", "127.0.0.1"):
 
 async def test_each_rollout_is_fresh(native, tmp_path):
     agent = printing(
-        "ls /tmp /etc/motd; touch /tmp/done; rm /etc/motd; hostname; ps=/proc/[0-9]*; echo $ps | wc -w"
+        "ls /tmp /etc/motd; touch /tmp/done; rm /etc/motd; hostname; set -- /proc/[0-9]*; echo $#"
     )
     job = await task_of(Sample(), tmp_path).run(agent, native, group=6, max_concurrent=3)
     assert job.reward == 1 and len({run.trace.content for run in job.runs}) == 1
