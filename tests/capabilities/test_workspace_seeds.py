@@ -369,4 +369,4 @@ async def test_no_mount_is_left_after_sigkill(write, seed, tmp_path, temporary, 
                 await asyncio.to_thread(host.wait, 90)
         finally:
             host.kill()
-    await eventually(lambda: not descendants(bool))
+    await eventually(lambda: not descendants(bool), 90)

@@ -45,6 +45,20 @@ _BY_ID = {
         "hosted/test_refusals.py::test_bad_flags",
         "providers/test_conformance.py::test_the_contract_on_ray",
     ],
+    "slow": [
+        "agents/test_agent_command.py::test_a_job_that_a_bad_key_stopped",
+        "containers/test_compose.py::test_a_remote_engine_is_sent",
+        "containers/test_compose.py::test_a_rollout_cannot_reach_anothers",
+        "eval/test_cheats.py::test_a_test_runner_in_the_agents_folder",
+        "gyms/test_gym_jobs.py::test_an_example_scores_1",
+        "gyms/test_gym_jobs.py::test_checking_the_rows_of_one_gym",
+        "snapshots/test_branches.py::test_later_snapshots*docker",
+        "snapshots/test_regrade.py::test_a_gyms_mended_controller",
+        "snapshots/test_regrade.py::test_a_harbor_tasks_new_tests*scope",
+        "snapshots/test_regrade.py::test_turns_are_repeated_with_a_repository",
+        "snapshots/test_regrade.py::test_what_cannot_be_repeated",
+        "test_packaging.py::test_the_example_runs_from_a_git_url",
+    ],
     "long": [
         # These start the `hud` command again and again.
         "*/test_*command.py",

@@ -238,7 +238,7 @@ async def test_each_call_has_a_private_socket_however_long_the_jobs_path(tmp_pat
     await asyncio.gather(*(rows(1).run(agent, EACH_ITS_OWN, job=job, store=folder) for _ in range(2)))
     assert [run.reward for run in job.runs] == [1, 1]
     assert [it for it in answers if "error" not in it] == [
-        {"phase": "agent", "desktops": [], "hosted": False}
+        {"phase": "agent", "desktops": [], "pages": [], "hosted": False}
     ]
     expected = [next(socket_paths(folder, job.id, execution)) for execution in (1, 2)]
     assert paths == set(map(str, expected)) and not any(path.exists() for path in expected)

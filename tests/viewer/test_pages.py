@@ -170,7 +170,7 @@ async def test_a_running_job_updates_every_view(viewer, page):
         await expect(page.locator(".cell.running")).to_have_count(2)
         await expect(page.locator(".cell.waiting")).to_have_count(1)
         await page.get_by_role("link", name="merge-intervals-1").click()
-        await expect(region(page, "Live")).to_contain_text("no desktop to watch")
+        await expect(region(page, "Live")).to_contain_text("no desktop or browser to watch")
         gates[0].set()
         await expect(region(page, "Steps")).to_contain_text("A first look.")
         await expect(page.locator(".stage img")).to_be_visible()
