@@ -11,7 +11,7 @@ __path__ = extend_path(__path__, __name__)
 
 from hud._names import lazy_names
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Chat",
