@@ -274,7 +274,7 @@ def test_a_file_that_was_cut_short_is_refused(save, name, message):
 def test_without_pyarrow_the_extra_is_named(save, monkeypatch):
     path = save(RECORDS, "a.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ValueError, match=r"needs pyarrow; .*hud-eval\[parquet\]"):
+    with pytest.raises(ValueError, match=r"needs pyarrow; .*pip install .*'pyarrow>="):
         Taskset.from_file(path, env=quiz)
 
 

@@ -199,4 +199,4 @@ async def test_a_call_that_cannot_be_meant_raises(options, message):
 def test_without_the_extra_the_error_names_it():
     script = "import sys; sys.modules['math_verify'] = None\nfrom hud.graders import *\n"
     result = run(sys.executable, "-c", f"{script}print('ok')\nfrom hud.graders import MathGrader")
-    assert result.stdout == "ok\n" and "pip install 'hud-env[math]'" in result.stderr
+    assert result.stdout == "ok\n" and "pip install" in result.stderr and "'math-verify>=" in result.stderr

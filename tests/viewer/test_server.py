@@ -118,7 +118,8 @@ def test_without_the_extra_it_says_what_to_install(missing):
     script = (
         f"import sys; sys.modules[{missing!r}] = None; from hud.cli import main; main(['view', '--no-open'])"
     )
-    assert "pip install 'hud-eval[viewer]'" in refusal(run(sys.executable, "-c", script))
+    message = refusal(run(sys.executable, "-c", script))
+    assert f"needs {missing}" in message and "pip install" in message and "'uvicorn>=" in message
 
 
 async def test_it_opens_the_browser_and_ends_at_an_interrupt(write, tmp_path, monkeypatch):

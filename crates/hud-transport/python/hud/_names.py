@@ -97,8 +97,9 @@ def importing_for(feature: str) -> Iterator[None]:
         if package == "hud" and module in _DISTRIBUTIONS:
             message = f"{feature} needs the {_DISTRIBUTIONS[module]} package, which is not installed"
         elif package != "hud" and (extra := next(extras, None)):
-            # pip finds the distribution installed, and so fetches only what the extra adds.
-            message = f"{feature} needs {missing}; install it with: pip install '{extra}'"
+            from hud._installing import install_command
+
+            message = f"{feature} needs {missing}; install it with: {install_command(extra)}"
         else:
             raise
         raise ModuleNotFoundError(message, name=error.name) from None

@@ -8,8 +8,7 @@ from importlib import metadata
 import click
 
 from hud import __version__
-
-_DISTRIBUTIONS = ("hud-transport", "hud-env", "hud-client", "hud-eval")
+from hud._installing import DISTRIBUTIONS
 
 
 @click.command("version")
@@ -23,7 +22,7 @@ def command(as_json: bool) -> None:
       hud version --json
     """
     packages = {}
-    for name in _DISTRIBUTIONS:
+    for name in DISTRIBUTIONS:
         with suppress(metadata.PackageNotFoundError):
             packages[name] = metadata.version(name)
     python = platform.python_version()

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from hud._installing import install_command
 from hud.agents.gateway.dialects.messages import MESSAGES
 from hud.agents.harnesses.bundle import Bundle, Contents
 from hud.agents.harnesses.command import Harness, Launch, Setting
@@ -34,7 +35,6 @@ _VARIABLES = {
 }
 # It has no use for these when it runs one task, and they would more than double its size.
 _UNUSED = ("datasets", "textual", "boto3", "hf-xet", "litellm/proxy/_experimental/out")
-_INSTALL = "run `pip install mini-swe-agent`, or give program= a Python that has it, or installed=true"
 # The gateway waits out an outage, and may then be silent for long.
 _PATIENCE_SECONDS = 86_400
 
@@ -59,7 +59,7 @@ class MiniSweAgent(Harness[MiniSweConfig]):
             if sys.platform != "linux":
                 raise UnusableAgentError("only Linux can lend a sandbox its Python; give installed=true")
             if not (self.config.program or find_spec("minisweagent")):
-                raise UnusableAgentError(f"mini-swe-agent is not installed; {_INSTALL}")
+                raise UnusableAgentError(f"mini-swe-agent is not installed; {_how_to_get_it()}")
         self._bundle = Bundle(partial(_contents, self.config))
 
     def _launch(self, config: MiniSweConfig, setting: Setting) -> Launch:
@@ -92,6 +92,11 @@ class MiniSweAgent(Harness[MiniSweConfig]):
         )
 
 
+def _how_to_get_it() -> str:
+    command = install_command("mini-swe-agent")
+    return f"run `{command}`, or give program= a Python that has it, or installed=true"
+
+
 def _contents(config: MiniSweConfig) -> Contents:
     if config.installed:
         return []
@@ -105,5 +110,7 @@ def _contents(config: MiniSweConfig) -> Contents:
         )
     except (OSError, subprocess.CalledProcessError) as error:
         reason = str(getattr(error, "stderr", None) or error).strip().splitlines()[-1]
-        raise UnusableAgentError(f"{python} can't lend mini-swe-agent ({reason}); {_INSTALL}") from None
+        raise UnusableAgentError(
+            f"{python} can't lend mini-swe-agent ({reason}); {_how_to_get_it()}"
+        ) from None
     return [(Path(path), name) for name, path in json.loads(listed.stdout).items()]

@@ -4,6 +4,7 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
+from hud._installing import install_command
 from hud.agents.types import ProgramConfig
 from hud.protocol.errors import UnusableAgentError
 
@@ -14,7 +15,9 @@ def find_program(config: ProgramConfig, name: str, package: str, inside: str, in
     found = str(Path(spec.origin).parent / inside) if spec and spec.origin else config.program or name
     if not (path := shutil.which(Path(found).expanduser())):
         lack = f"there is no program {found}" if config.program else f"{name} is not installed"
-        raise UnusableAgentError(f"{lack}; run `pip install {install}`, or give program=, or installed=true")
+        raise UnusableAgentError(
+            f"{lack}; run `{install_command(install)}`, or give program=, or installed=true"
+        )
     with Path(path).open("rb") as file:
         if file.read(4) != b"\x7fELF":
             raise UnusableAgentError(

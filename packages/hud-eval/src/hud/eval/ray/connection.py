@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from hud._async.tasks import in_thread, uninterrupted
+from hud._installing import install_command
 from hud.eval.common.errors import HostError
 from hud.eval.common.once import RefCounted
 from hud.eval.ray.internals import connecting_quietly, is_head, no_implicit_cluster
@@ -77,7 +78,8 @@ def _import_ray() -> Any:
     try:
         import ray
     except ModuleNotFoundError:
-        raise HostError("HostedRuntime needs ray; install it with: pip install 'hud-eval[ray]'") from None
+        command = install_command("hud-eval[ray]")
+        raise HostError(f"HostedRuntime needs ray; install it with: {command}") from None
     return ray
 
 

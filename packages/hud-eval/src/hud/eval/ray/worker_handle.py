@@ -57,7 +57,7 @@ class WorkerHandle:
             has = f"has version {version} of the SDK" if version else "lacks the SDK"
             raise HostError(
                 f"the Ray node {self.host} {has}, and this process has {hud.__version__}; "
-                "install the same hud-eval[ray] on every node"
+                "install the same wheels on every node, with hud-eval's extra `ray`"
             )
 
     async def open(self, opening: Opening, archives: Iterable[tuple[Path, Any]]) -> None:
@@ -76,7 +76,9 @@ class WorkerHandle:
             await self._reply(self._actor.begin)
         except WorkerLostError as error:
             if isinstance(cause := error.__cause__, ImportError):
-                raise HostError(f"the Ray node {self.host} needs hud-eval[ray]: {cause.name}") from error
+                raise HostError(
+                    f"the Ray node {self.host} needs hud-eval's extra `ray`: {cause.name}"
+                ) from error
             raise
         self._has_begun = True
         await self.unpack(archives)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hud._installing import install_command
 from hud.eval.common.errors import TaskFileError
 from hud.eval.task_files.contents import check_size
 from hud.eval.task_files.tables import ABSENT, Record, Table
@@ -19,7 +20,7 @@ def read_parquet(path: Path, name: str, is_left_out: Callable[[str], bool]) -> T
         from pyarrow.parquet import ParquetFile
     except ModuleNotFoundError as error:
         raise TaskFileError(
-            f"{name}: Parquet needs {error.name}; install it with: pip install 'hud-eval[parquet]'"
+            f"{name}: Parquet needs {error.name}; install it with: {install_command('hud-eval[parquet]')}"
         ) from None
 
     body: list[Record] = []
