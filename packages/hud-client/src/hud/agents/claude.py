@@ -10,6 +10,7 @@ import httpx2
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
 from hud.agents.adapters.messages_reply import MessageStream, step_of
 from hud.agents.adapters.reply_text import sort_out_text
+from hud.agents.api_keys import KEY_VARIABLES
 from hud.agents.blocks import Block, LinkedImage
 from hud.agents.loop.conversation import DROPPED_IMAGE, Conversation, Message, Outcome, Turn
 from hud.agents.loop.failures import broken_connection, failure_of, failure_within
@@ -42,7 +43,7 @@ class ClaudeAgent(Adapter[ClaudeConfig, anthropic.AsyncAnthropic]):
     """
 
     config_cls = ClaudeConfig
-    _KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    _KEY_VARIABLES = KEY_VARIABLES["claude"]
     _URL_VARIABLE = "ANTHROPIC_BASE_URL"
 
     def _native_tools(self, config: ClaudeConfig, conversation: Conversation) -> NativeTools:

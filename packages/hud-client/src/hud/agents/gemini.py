@@ -12,6 +12,7 @@ from google.genai import errors, types
 
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
 from hud.agents.adapters.connections import tls_context
+from hud.agents.api_keys import KEY_VARIABLES
 from hud.agents.blocks import Block, LinkedImage, encodable
 from hud.agents.loop.conversation import Conversation, Message, Outcome, Turn
 from hud.agents.loop.failures import TransientError, broken_connection, failure_of
@@ -51,7 +52,7 @@ class GeminiAgent(Adapter[GeminiConfig, genai.Client]):
     """
 
     config_cls = GeminiConfig
-    _KEY_VARIABLES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    _KEY_VARIABLES = KEY_VARIABLES["gemini"]
     _URL_VARIABLE = "GOOGLE_GEMINI_BASE_URL"
 
     def _native_tools(self, config: GeminiConfig, conversation: Conversation) -> NativeTools:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ import httpx2
 
 from hud.agents.adapters.backoff import Backoff
 from hud.agents.adapters.connections import Client, Connections
+from hud.agents.api_keys import find_key
 from hud.agents.loop.conversation import Turn
 from hud.agents.loop.failures import ContextFull, MalformedCallError, RunEnded, TransientError
 from hud.agents.loop.tool_agent import Ask, Config, Request, ToolAgent
@@ -140,17 +141,6 @@ class Adapter(ToolAgent[Config], Generic[Config, Client]):
             ) from None
         turn.step.started_at = started_at
         return turn
-
-
-def find_key(agent: str, given: str | None, variables: Sequence[str], default: str | None) -> str:
-    """Give the first API key that is set, or raise `UnusableAgentError`."""
-    keys = (given, *map(os.environ.get, variables))
-    key = next((key.strip() for key in keys if key and key.strip()), default)
-    if key is None:
-        raise UnusableAgentError(f"{agent} has no API key: set {' or '.join(variables)}, or give api_key")
-    if not (key.isascii() and key.isprintable()):  # The HTTP library's own error would quote it.
-        raise UnusableAgentError(f"the API key of {agent} has characters that no key has")
-    return key
 
 
 async def load_prices(run: Run, model: str, address: str) -> None:

@@ -11,6 +11,7 @@ import openai
 from pydantic_core import to_jsonable_python
 
 from hud.agents.adapters.adapter import Adapter, reading_a_reply
+from hud.agents.api_keys import KEY_VARIABLES
 from hud.agents.loop.failures import broken_connection, failure_of, failure_within
 from hud.agents.loop.tool_agent import Config
 from hud.protocol.errors import UnusableAgentError
@@ -19,7 +20,7 @@ from hud.protocol.errors import UnusableAgentError
 class OpenAIAdapter(Adapter[Config, openai.AsyncOpenAI]):
     """The base of the two agents that call the `openai` SDK."""
 
-    _KEY_VARIABLES = ("OPENAI_API_KEY",)
+    _KEY_VARIABLES = KEY_VARIABLES["openai"]
     _URL_VARIABLE = "OPENAI_BASE_URL"
     _CREATE: ClassVar[str]  # The method that it calls, as a path from the client.
 

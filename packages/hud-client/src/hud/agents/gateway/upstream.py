@@ -12,11 +12,12 @@ from typing import Any
 import httpx2
 
 from hud.agents.adapters import messages_reply, responses_reply
-from hud.agents.adapters.adapter import find_key, reading_a_reply
+from hud.agents.adapters.adapter import reading_a_reply
 from hud.agents.adapters.backoff import Backoff
 from hud.agents.adapters.chat_reply import ChatReplies
 from hud.agents.adapters.connections import Connections
 from hud.agents.adapters.token_ids import add_prompt_ids, check_has_ids
+from hud.agents.api_keys import KEY_VARIABLES, find_key
 from hud.agents.gateway.dialects.base import Data, Dialect
 from hud.agents.gateway.dialects.chat import CHAT
 from hud.agents.gateway.dialects.messages import MESSAGES
@@ -43,13 +44,13 @@ class _Provider:
     own: Dialect
 
 
-_OPENAI = _Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), RESPONSES)
+_OPENAI = _Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", KEY_VARIABLES["openai"], RESPONSES)
 _PROVIDERS = {
     "openai": _OPENAI,
     "claude": _Provider(
         "https://api.anthropic.com",
         "ANTHROPIC_BASE_URL",
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        KEY_VARIABLES["claude"],
         MESSAGES,
     ),
     "gemini": _Provider(

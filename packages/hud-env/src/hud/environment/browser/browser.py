@@ -35,6 +35,12 @@ _PROGRAMS = (
 _KEY_GAP_SECONDS = 2
 
 
+def find_chromium(executable: str | None = None) -> Path:
+    """Give the path of `executable`, or else of the Chromium that is installed, or raise `DaemonError`."""
+    names = [executable] if executable else _PROGRAMS
+    return Path(find_program(*names, install="apt-get install chromium")).absolute()
+
+
 class Browser:
     """Chromium with a fresh profile, made by `env.browser()`. It starts and ends with its environment.
 
@@ -200,8 +206,7 @@ class Browser:
 
     async def _options(self, folder: BrowserFolder) -> tuple[BrowserOptions, bool]:
         """How to start it on this machine, and whether that isolates it."""
-        names = [self._executable] if self._executable else _PROGRAMS
-        executable = Path(find_program(*names, install="apt-get install chromium")).absolute()
+        executable = find_chromium(self._executable)
         if missing := [path for path in self._readable if not path.exists()]:
             raise DaemonError(
                 f"the browser {self.name!r} lists {missing[0]} as readable, which doesn't exist"

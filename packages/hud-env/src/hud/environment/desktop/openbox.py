@@ -53,12 +53,17 @@ _SETTINGS = """\
 """
 
 
+async def find_openbox(sandbox: Sandbox) -> str:
+    """Give the path of openbox in a sandbox, or raise `DaemonError`."""
+    return await sandbox.find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
+
+
 @asynccontextmanager
 async def running_openbox(
     sandbox: Sandbox, folder: Path, options: DesktopOptions, display: Display, env: Mapping[str, str]
 ) -> AsyncIterator[Program]:
     """Start openbox, with its settings in `folder`, and wait until it manages the display."""
-    path = await sandbox.find_program("openbox", install="apt-get install openbox fonts-dejavu-core")
+    path = await find_openbox(sandbox)
     menu, settings = folder / "menu.xml", folder / "rc.xml"
     text = _SETTINGS.format(menu=menu, switch=_SWITCH, rules=_FILLING if options.fills_screen else "")
     await write_files(sandbox, {menu: _MENU.encode(), settings: text.encode()})

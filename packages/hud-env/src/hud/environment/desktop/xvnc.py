@@ -41,14 +41,19 @@ class Xvnc:
     password: str | None = field(repr=False)
 
 
+async def find_xvnc(sandbox: Sandbox) -> str:
+    """Give the path of Xvnc in a sandbox, or raise `DaemonError`."""
+    return await sandbox.find_program(
+        "Xtigervnc", "Xvnc", install="apt-get install tigervnc-standalone-server"
+    )
+
+
 @asynccontextmanager
 async def running_xvnc(
     sandbox: Sandbox, folder: Path, options: DesktopOptions, env: Mapping[str, str]
 ) -> AsyncIterator[Xvnc]:
     """Start Xvnc with new credentials, which are kept in `folder`, and connect to it once it is ready."""
-    path = await sandbox.find_program(
-        "Xtigervnc", "Xvnc", install="apt-get install tigervnc-standalone-server"
-    )
+    path = await find_xvnc(sandbox)
     cookie, password = secrets.token_bytes(16), secrets.token_urlsafe(6)
     authority, passwords = folder / "Xauthority", folder / "passwd"
     await write_files(sandbox, {authority: authority_file(cookie), passwords: password_file(password)})

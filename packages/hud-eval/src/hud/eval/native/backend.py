@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from hud._advice import warn_once
 from hud._async.tasks import in_thread, uninterrupted
@@ -175,10 +176,10 @@ def shared_backend() -> AbstractAsyncContextManager[NativeBackend]:
 
 
 @asynccontextmanager
-async def open_backend() -> AsyncIterator[NativeBackend]:
+async def open_backend(cache_folder: Path | None = None) -> AsyncIterator[NativeBackend]:
     """Start an engine. On exit nothing of it is left, but for what a snapshot needs."""
     check_kernel()
-    cache, engines = Cache(), list[Engine]()
+    cache, engines = Cache(cache_folder), list[Engine]()
     try:
         await in_thread(lambda: engines.append(Engine(cache.folder, cache.layers)))
         if lack := identity().lack:

@@ -7,12 +7,12 @@ from pathlib import Path
 from hud._advice import warn_once
 from hud.eval.containers.limits import Limits
 from hud.eval.containers.running import PROCESS_LIMIT
+from hud.sandbox.advice import FOR_CGROUPS
 from hud.sandbox.cgroups import cgroup_parents, own_cgroups
 from hud.sandbox.usage import read
 from hud.sandbox.wire import encode
 
 _PERIOD = 100_000
-_HOW = "Run as root, or in a cgroup of your own: systemd-run --user --scope hud …"
 
 
 class Cgroups:
@@ -32,12 +32,13 @@ class Cgroups:
         memory = (limits.memory_mb or 0) << 20 or limits.default_memory
         if cpu and "cpu" not in self._parents:
             warn_once(
-                f"native sandboxes can't have a cgroup for it here, so resources.cpu is not kept. {_HOW}"
+                f"native sandboxes can't have a cgroup for it here, so resources.cpu is not kept. "
+                f"{FOR_CGROUPS}"
             )
         if not self._parents:
             warn_once(
                 "native sandboxes can't have cgroups here, so their memory and processes are watched, "
-                f"and can pass their limits for a moment. {_HOW}"
+                f"and can pass their limits for a moment. {FOR_CGROUPS}"
             )
             return encode(0), encode(memory >> 20, PROCESS_LIMIT)
         groups: dict[Path, tuple[str, list[str]]] = {}

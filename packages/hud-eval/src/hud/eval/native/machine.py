@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hud.eval.containers.errors import EngineUnreachableError
 from hud.sandbox import bubblewrap
+from hud.sandbox.advice import FOR_MASKED_PROC, FOR_USER_NAMESPACES, for_apparmor
 from hud.sandbox.local import PATH
 from hud.sandbox.usage import read
 from hud.sandbox.wire import encode
@@ -80,7 +81,10 @@ def identity() -> Identity:
     programs = [it for name in ("newuidmap", "newgidmap") if (it := find_program(name))]
     if users and groups and len(programs) == 2:
         return Identity((0, user, 1, 1, *users), (0, group, 1, 1, *groups), tuple(programs))
-    lack = "this user has no subordinate ids in /etc/subuid and /etc/subgid"
+    lack = (
+        "this user has no subordinate ids in /etc/subuid and /etc/subgid "
+        "(an administrator gives some with usermod --add-subuids and --add-subgids)"
+    )
     if users and groups:
         lack = "newuidmap is not installed (on Debian: apt-get install uidmap)"
     return Identity((0, user, 1), (0, group, 1), lack=lack)
@@ -89,6 +93,16 @@ def identity() -> Identity:
 def find_program(name: str) -> str | None:
     """Give the path of one of the host's programs."""
     return shutil.which(name) or shutil.which(name, path=PATH)
+
+
+def find_buildah(subject: str) -> str:
+    """Give the path of buildah, which is wanted for building `subject`."""
+    if program := find_program("buildah"):
+        return program
+    raise MachineLacksError(
+        f"building {subject} for a native sandbox needs buildah (on Debian: apt-get install "
+        "buildah); or build it elsewhere, and name the image"
+    )
 
 
 def network_helper() -> list[str]:
@@ -111,26 +125,17 @@ def network_helper() -> list[str]:
 def explained(failure: str, cache: Path) -> str:
     """Add to the kernel's refusal what is likely to be missing."""
     advice = ""
-    if read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").strip() == "1" and os.geteuid():
-        advice = (
-            "AppArmor keeps ordinary users from namespaces here; an administrator can lift that with "
-            "`sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-        )
+    if restricted := for_apparmor():
+        advice = restricted
     elif "unshare(user)" in failure:
-        advice = (
-            "They need user namespaces: see the sysctls user.max_user_namespaces and "
-            "kernel.unprivileged_userns_clone, and in a container, its seccomp profile"
-        )
+        advice = f"They need user namespaces: {FOR_USER_NAMESPACES}"
     elif "mounting overlay" in failure:
         advice = (
             f"The file system of {cache} must be able to hold an overlay, as NFS and a container's own root "
             "can't; set HUD_CACHE_DIR to a folder on a local disk or a volume"
         )
     elif re.search("mounting (proc|sysfs)", failure) and bubblewrap.is_proc_masked():
-        advice = (
-            "Parts of this container's /proc are masked; start it with `procMount: Unmasked`, with "
-            "`--security-opt systempaths=unconfined`, or privileged"
-        )
+        advice = FOR_MASKED_PROC
     return f"native sandboxes can't start here: {failure.strip()}\n{advice}".rstrip()
 
 

@@ -27,6 +27,7 @@ from hud.eval.native.machine import (
     HOST_NAME,
     NAME_SERVER,
     MachineLacksError,
+    find_buildah,
     find_program,
     identity,
     network_helper,
@@ -111,11 +112,7 @@ class Builder:
         return scratch / "image.tar"
 
     async def _check_buildah(self) -> None:
-        if not (program := find_program("buildah")):
-            raise MachineLacksError(
-                f"building {self._subject} for a native sandbox needs buildah (on Debian: apt-get install "
-                "buildah); or build it elsewhere, and name the image"
-            )
+        program = find_buildah(self._subject)
         needs = buildkit_syntax(self._build.dockerfile_text())
         if needs and "heredoc" in needs:
             version = re.findall(r"\d+", (await self._run([program, "--version"]))[1])[:2]

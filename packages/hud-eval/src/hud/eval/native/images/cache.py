@@ -36,14 +36,14 @@ class Pins:
 
 
 class Cache:
-    """The cache of this user, in `HUD_CACHE_DIR`.
+    """The cache of this user, in `HUD_CACHE_DIR` unless another `folder` is given.
 
     Attributes:
         limit: The bytes beyond which layers that are not in use are removed, the oldest first.
     """
 
-    def __init__(self) -> None:
-        self.folder = cache_folder()
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or cache_folder()
         # Files are owned by the ids that the map gives, so another map needs other copies.
         owners = hashlib.sha256(repr((identity().users, identity().groups)).encode()).hexdigest()[:8]
         self.layers, self.builds = self.folder / f"layers-{owners}", self.folder / f"builds-{owners}"
@@ -58,8 +58,8 @@ class Cache:
             if self.folder.stat().st_uid != os.geteuid():
                 raise PermissionError("it is another user's")
             self.folder.chmod(0o700)
-            for folder in (self.layers, self.folder / "images"):
-                folder.mkdir(exist_ok=True)
+            for part in (self.layers, self.folder / "images"):
+                part.mkdir(exist_ok=True)
         except OSError as error:
             raise MachineLacksError(
                 f"the cache of native sandboxes can't be in {self.folder} ({error}); set HUD_CACHE_DIR"
