@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import sys
 import zipfile
@@ -54,6 +56,8 @@ def test_each_wheel_has_its_licence_its_types_and_files_of_its_own(wheels):
         assert "License-Expression: MIT" in metadata and any(it.endswith("/LICENSE") for it in names)
         assert any(it.endswith("/py.typed") for it in names)
         assert name == "hud_transport" or "Provides-Extra: all" in metadata
+        # A hint to install an extra would drop any other condition.
+        assert not re.search(r"(?m)^Requires-Dist: .*;(?! extra == '\w+'$)", metadata)
         files += [it for it in names if not it.endswith("/")]
     assert len(files) == len(set(files)) and "cp311-abi3" in wheels["hud_transport"].name
 
@@ -81,6 +85,48 @@ def test_the_example_runs_from_a_git_url(install, tmp_path):
     for command in (["init"], ["add", "."], [*identity, "commit", "-m", "snapshot"]):
         succeed("git", *command, cwd=repository)
     assert example_reward(install(f"git+file://{repository}#subdirectory=packages/hud-eval"), tmp_path) == 1
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv", "uv tool", "uv, since removed"])
+def test_the_command_in_a_hint_installs_the_extra(wheels, install, tmp_path, installer):
+    transport, env = wheels["hud_transport"], wheels["hud_env"]
+    if installer == "pip":
+        bin = install("pip", name="a venv")
+        succeed(bin / "python", "-m", "pip", "install", "--no-compile", transport, env)
+    elif installer == "uv tool":
+        folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+        options = "--python", sys.executable, "--with", transport
+        succeed(uv(), "tool", "install", *options, env, env=folders, cwd=tmp_path)
+        bin = tmp_path / "tools/hud-env/bin"
+    else:
+        bin = install(transport, env, name="a venv")
+    # The virtual environment is not activated.
+    (programs := tmp_path / "programs").mkdir()
+    if installer != "uv, since removed":
+        (programs / "uv").symlink_to(shutil.which(uv()))
+    shell = {"cwd": tmp_path, "env": {"PATH": str(programs), "UV": "", "VIRTUAL_ENV": ""}}
+    use = bin / "python", "-c", "import hud; hud.Environment().workspace()"
+
+    command = run(*use, **shell).stderr.rpartition("needs asyncssh; install it with: ")[2].strip()
+    assert command.endswith(" 'asyncssh>=2.21'") and "hud-env[" not in command
+    assert command.startswith(str(programs / "uv")) == (installer in ("uv", "uv tool"))
+    abilities = json.loads(succeed(bin / "hud", "doctor", "--json", **shell))["abilities"]
+    assert abilities["extra workspace"]["fix"] == command and "docker" not in abilities
+    assert "'websockets>=" in abilities["browser"]["fix"]
+
+    succeed("/bin/sh", "-c", command, cwd=tmp_path)
+    succeed(*use, **shell)
+
+
+def test_no_hint_names_a_distribution_of_ours(wheels, install, tmp_path):
+    variables = {"DOCKER_HOST": f"unix://{tmp_path}/absent"}
+    report = json.loads(succeed(install(*wheels.values()) / "hud", "doctor", "--json", env=variables))
+    words = {
+        name: shlex.split(it["fix"] or "") for name, it in report["abilities"].items() if "extra" in name
+    }
+    assert not [it for command in words.values() for it in command if it.startswith("hud")]
+    # This extra of hud-eval's takes two of hud-client's.
+    assert {"av", "pillow", "websockets"} <= {it.partition(">")[0] for it in words["extra video"]}
 
 
 async def test_each_half_works_alone_and_the_env_half_is_small(wheels, install, tmp_path):
@@ -131,9 +177,7 @@ asyncio.run(main())
     )
     async with server_process(tmp_path / "screen.py", python=env_bin / "python") as server:
         verdict = succeed(client_bin / "python", "-c", without_extra, server.url)
-    assert verdict.startswith("None ") and "pip install 'hud-client[rfb]'" in verdict
-    no_extra = run(env_bin / "python", "-c", "import hud; hud.Environment().workspace()")
-    assert "pip install 'hud-env[workspace]'" in no_extra.stderr
+    assert verdict.startswith("None ") and "pip install" in verdict and "'pillow>=" in verdict
 
     for command, missing in [
         ([env_bin / "python", "-c", "from hud import Taskset"], "hud-eval"),

@@ -91,7 +91,7 @@ def base_archive():
     return path
 
 
-def as_ordinary_user(home, *arguments, has_ids):
+def as_ordinary_user(home, *arguments, has_ids, variables=None):
     """Run `hud` as a user that exists only in a mount namespace of its own, with a tun device of its own."""
     if os.geteuid():
         unavailable("becoming another user needs root")
@@ -115,5 +115,6 @@ def as_ordinary_user(home, *arguments, has_ids):
         lines.append(f"mkdir -p {path}; mount --no-canonicalize --bind /proc/self/fd/{number} {path}")
     home.parent.chmod(0o755)
     user = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups", "env", "-i", f"HOME={home}"]
+    user += map("=".join, (variables or {}).items())
     command = shlex.join([*user, "PATH=/usr/bin:/bin", *HUD, *map(str, arguments)])
     return run("unshare", "--mount", "sh", "-c", "\n".join([*lines, f"cd {home}", f"exec {command}"]))

@@ -17,7 +17,11 @@ from hud.protocol.errors import suggest
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-_OWN = {"serve": "hud.environment.serving.command", "version": "hud.cli.version"}
+_OWN = {
+    "doctor": "hud.cli.doctor.command",
+    "serve": "hud.environment.serving.command",
+    "version": "hud.cli.version",
+}
 _IN_HUD_EVAL = {
     "build",
     "check",
@@ -92,6 +96,7 @@ def main() -> None:
 
     \b
     Examples:
+      hud doctor
       hud init my-env
       hud check my-env
       hud eval my-env my-env/agent.py:solve

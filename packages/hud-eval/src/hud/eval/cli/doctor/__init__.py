@@ -1,0 +1,1 @@
+"""The checks that hud-eval adds to `hud doctor`."""
