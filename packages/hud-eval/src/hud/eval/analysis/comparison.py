@@ -117,6 +117,13 @@ class Comparison:
         )
 
 
+def on_shared_tasks(jobs: Sequence[Sequence[Run]]) -> list[Summary]:
+    """Summarise each job's runs over the tasks that all of the jobs have, so that the means compare."""
+    first, *others = rewards = [rewards_by_slug(runs) for runs in jobs]
+    shared = [slug for slug in first if all(slug in other for other in others)]
+    return [Summary.of_rewards(job[slug] for slug in shared) for job in rewards]
+
+
 def _means(rewards: Sequence[float | None]) -> tuple[float | None, float]:
     """Return the mean over the graded runs, and the mean with errors as zero."""
     if not (graded := [reward for reward in rewards if reward is not None]):

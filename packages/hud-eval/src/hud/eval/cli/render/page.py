@@ -68,6 +68,32 @@ class Page:
                 line = _GAP.join([_fit(one_line(label), room), *padded])
                 self._write(Text(line, "" if index else "bold"))
 
+    def wide_table(self, rows: Sequence[Sequence[str]], labels: int) -> None:
+        """Write a header and rows, whose first `labels` columns are text and whose others are figures.
+
+        The columns that a terminal has no room for go on below, after the first column again.
+        """
+        columns = []
+        for index, cells in enumerate(zip(*rows, strict=True)):
+            texts = [one_line(text) for text in cells]
+            width = max(map(cell_len, texts))
+            if index >= labels:
+                columns.append([text.rjust(width) for text in texts])
+            else:
+                width = min(width, _WIDEST_LABEL) if self._console else width
+                columns.append([_fit(text, width) for text in texts])
+        first, second, *others = columns
+        blocks = [[first, second]]
+        for column in others:
+            header = _GAP.join(it[0] for it in (*blocks[-1], column))
+            if self._console and cell_len(header) > self._console.width:
+                blocks.append([first])
+            blocks[-1].append(column)
+        for block in blocks:
+            self.section()
+            for index, cells in enumerate(zip(*block, strict=True)):
+                self._write(Text(_GAP.join(cells), "" if index else "bold"))
+
     def _write(self, text: Text) -> None:
         self._is_empty = False
         if self._console:
