@@ -72,10 +72,10 @@ class Job:
         """Read a stored job as it is now.
 
         Args:
-            job: Its folder, its id or the start of that, or `"latest"`.
+            job: Its folder, its id or the start of that, `"latest"`, or a name that no other job has.
 
         Raises:
-            StoreError: There is no such job, or it is damaged.
+            StoreError: There is no such job, several match, or it is damaged.
         """
         with reading(folder := find_job(job)) as reader, collector_paused():
             saved = reader.overview()

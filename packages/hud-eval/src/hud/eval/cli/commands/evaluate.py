@@ -42,6 +42,14 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
         raise BadInput(f"{option.opts[0]} {_REFUSED_FLAGS[option.opts[0]]}")
 
 
+def _check_name(ctx: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not name.strip():
+        raise BadInput("--name can't be empty; leave it out to name the job after SOURCE")
+    if name == "latest":
+        raise BadInput("--name can't be `latest`, which always means the job that began last")
+    return name
+
+
 @click.command(
     "eval",
     cls=Command,
@@ -52,31 +60,67 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 )
 @click.argument("source")
 @click.argument("agent_spec", metavar="AGENT")
-@click.option("--group", "--group-size", default=1, type=_COUNT, metavar="N", help="Rollouts of each task.")
+@click.option(
+    "--name",
+    metavar="NAME",
+    callback=_check_name,
+    help="The job's name, which other commands take in place of its id while no other job has it. "
+    "Default: SOURCE's name, or for a file called env or tasks, its folder's.",
+)
+@click.option(
+    "--group", "--group-size", default=1, type=_COUNT, metavar="N", help="Rollouts of each task. Default: 1."
+)
 @click.option(
     "--max-concurrent",
     default=DEFAULT_MAX_CONCURRENT,
     type=_COUNT,
     metavar="N",
-    help="Rollouts at once (30).",
+    help=f"The most rollouts that run at once. Default: {DEFAULT_MAX_CONCURRENT}.",
 )
-@click.option("--task-ids", metavar="A,B", help="Only these slugs, templates or positions.")
-@click.option("--limit", type=_COUNT, metavar="N", help="Only the first N tasks.")
+@click.option(
+    "--task-ids", metavar="A,B", help="Run only these slugs, templates or positions (from 0). Default: all."
+)
+@click.option("--limit", type=_COUNT, metavar="N", help="Run only the first N tasks. Default: all.")
 @shuffle_options
-@click.option("--model", "-m", "models", multiple=True, help="Short for -c model=…")
-@click.option("--max-steps", type=_COUNT, metavar="N", help="Short for -c max_steps=…")
-@click.option("--config", "-c", "pairs", multiple=True, metavar="KEY=VALUE", help="Set the agent's config.")
+@click.option(
+    "--model",
+    "-m",
+    "models",
+    multiple=True,
+    metavar="MODEL",
+    help="The agent's model; short for -c model=MODEL. Default: the agent's own.",
+)
+@click.option(
+    "--max-steps",
+    type=_COUNT,
+    metavar="N",
+    help="The most turns that a model gets; short for -c max_steps=N. Default: the agent's own.",
+)
+@click.option(
+    "--config",
+    "-c",
+    "pairs",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Set a field of the agent's config. VALUE is read as JSON, or else as text. Can be repeated.",
+)
 @click.option(
     "--runtime",
     default="local",
-    help="local (a process per rollout), inline, docker://IMAGE, native[://IMAGE], tcp://HOST:PORT, "
-    "tls://HOST:PORT, ray[://HOST:PORT][+RUNTIME], or a provider that you have installed.",
+    metavar="RUNTIME",
+    help="Where environments run: local (a process for each rollout), inline (this process), docker://IMAGE "
+    "(a container for each), native[://IMAGE] (the same with no Docker), tcp://HOST:PORT or tls://HOST:PORT "
+    "(a running server), ray[://HOST:PORT][+RUNTIME] (a cluster), or NAME[://ARGUMENT] (a provider that you "
+    "have installed). Default: local.",
 )
 @secret_option
 @click.option(
-    "--env", "env_file", metavar="FILE", help="What to serve, in place of the env.py beside SOURCE."
+    "--env",
+    "env_file",
+    metavar="FILE",
+    help="The environment to serve. Default: SOURCE, or the env.py beside it.",
 )
-@click.option("--encoding", metavar="NAME", help="Of a data file that isn't Unicode, such as cp1251.")
+@click.option("--encoding", metavar="NAME", help="A data file's encoding, such as cp1251. Default: Unicode.")
 @rename_option
 @trust_options
 @network_options
@@ -85,19 +129,36 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
     default=0,
     type=click.IntRange(min=0),
     metavar="N",
-    help="Repeats after infrastructure fails.",
+    help="How many times to repeat a rollout after an infrastructure fault. Default: 0.",
 )
 @click.option(
-    "--agent-timeout", type=_SECONDS, metavar="S", help="Stop the agent, and grade what it has left."
+    "--agent-timeout",
+    type=_SECONDS,
+    metavar="SECONDS",
+    help="Stop the agent after this long, and grade what it has left. "
+    "Default: the task's or the agent's own limit, if any.",
 )
 @click.option(
-    "--grade-timeout", default=DEFAULT_STEP_TIMEOUT, type=_SECONDS, metavar="S", help="For the grader (3600)."
+    "--grade-timeout",
+    default=DEFAULT_STEP_TIMEOUT,
+    type=_SECONDS,
+    metavar="SECONDS",
+    help=f"The time limit for grading a rollout. Default: {DEFAULT_STEP_TIMEOUT:g}.",
 )
-@click.option("--timeout", type=_SECONDS, metavar="S", help="For a whole rollout, which is then ungraded.")
+@click.option(
+    "--timeout",
+    type=_SECONDS,
+    metavar="SECONDS",
+    help="The time limit for a whole rollout, which is ungraded if it passes that. Default: none.",
+)
 @budget_options
-@click.option("--keep-files", is_flag=True, help="Store each rollout's files, for `hud regrade`.")
+@click.option("--keep-files", is_flag=True, help="Store what each agent changed, for `hud regrade`.")
 @click.option("--video", is_flag=True, help="Record each rollout's desktop or page, for `hud view`.")
-@click.option("--keep-going", is_flag=True, help="Don't stop when every rollout fails in the same way.")
+@click.option(
+    "--keep-going",
+    is_flag=True,
+    help="Don't stop early when the first rollouts all fail in the same way, or the environment is edited.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Write one JSON object to stdout, and nothing else.")
 @click.option("--verbose", "-v", count=True, help="Show what the environments print.")
 @click.option("--full", is_flag=True, hidden=True)
@@ -105,6 +166,7 @@ def _refuse(ctx: click.Context, option: click.Parameter, value: bool) -> None:
 def command(
     source: str,
     agent_spec: str,
+    name: str | None,
     group: int,
     max_concurrent: int,
     task_ids: str | None,
@@ -139,15 +201,22 @@ def command(
     """Run an agent on every task of SOURCE, and print the rewards.
 
     SOURCE is a .py, .json, .jsonl, .csv, .tsv or .parquet file, a folder, a folder of Harbor's tasks, or
-    docker://IMAGE. AGENT is claude, openai, gemini, openai_compatible, FILE.py:NAME, null, which does
+    docker://IMAGE.
+
+    AGENT is a model agent (claude, openai, gemini, openai_compatible, or a model's name such as gpt-5), a
+    harness (claude-code, codex, mini-swe-agent or command), FILE.py:NAME for your own, null, which does
     nothing, or oracle, which runs a Harbor task's own solution.
-    The job is saved under HUD_JOBS_DIR (.hud/jobs), and `hud resume` can finish it.
+
+    The job is saved under HUD_JOBS_DIR (.hud/jobs), and `hud resume` can finish it. It has no budget unless
+    you give one.
+
     Exit codes: 0 if every rollout was graded, 1 if some were not, 2 for bad input, 130 if interrupted.
 
     \b
     Examples:
       hud eval env.py null
       hud eval tasks.py claude --max-steps 50
+      hud eval tasks.py claude --name baseline
       hud eval tasks.py openai_compatible -m Qwen/Qwen3-8B -c base_url=http://127.0.0.1:8000/v1
       hud eval tasks.jsonl agent.py:MyAgent --group 4 --json
       hud eval train.parquet claude --rename problem=question --shuffle --limit 100
@@ -188,7 +257,7 @@ def command(
                 task.agent_config = {**(task.agent_config or {}), "timeout_seconds": agent_timeout}
 
         taskset = Taskset(image_in(source) or name_of(source), rows.tasks)
-        job = Job(uuid.uuid4().hex, taskset.name, group=group)
+        job = Job(uuid.uuid4().hex, name or taskset.name, group=group)
         JobWork(job).store_in(True)
         remember_command(job, agent_spec, config, flag.spec, flag.secrets)
         run_and_report(

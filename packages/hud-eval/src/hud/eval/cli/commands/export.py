@@ -82,7 +82,7 @@ def command(
 ) -> None:
     """Write a job's rollouts, for a program, a spreadsheet or a trainer.
 
-    JOB is an id, a folder or `latest`. An ungraded rollout's reward is null or empty, never 0. The
+    JOB is an id, a name, a folder or `latest`. An ungraded rollout's reward is null or empty, never 0. The
     formats for training leave it out, but for one in tokens that failed after the agent.
 
     \b

@@ -11,15 +11,18 @@ import click
 
 from hud._command_errors import BadInput, printable
 from hud.eval.analysis.spending import Spending
-from hud.eval.cli.commands.stored_job import show_job
+from hud.eval.cli.commands.stored_job import job_argument, show_job
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.compare import show_comparison
+from hud.eval.cli.render.compare_several import show_comparisons
 from hud.eval.cli.render.listing import print_listing
-from hud.eval.cli.render.page import cell, marked
+from hud.eval.cli.render.page import cell, count, marked
+from hud.eval.cli.render.task_rewards import print_tasks, rewards_of_tasks
 from hud.eval.cli.render.terminal import plain_errors
+from hud.eval.common.collector import collector_paused
 from hud.eval.job import Job
 from hud.eval.store import StoreError
-from hud.eval.store.location import jobs_folder, list_jobs
+from hud.eval.store.location import find_job, jobs_folder, list_jobs
 from hud.eval.store.reader import reading
 from hud.eval.store.totals import after_agent_in, spending_in, taken_over_in
 
@@ -39,39 +42,87 @@ _HEADER = (
 
 
 @click.command("jobs", cls=Command)
-@click.argument("names", nargs=-1, metavar="[JOB | compare A B]")
+@click.argument("names", nargs=-1, metavar="[JOB | compare A B [C ...]]")
 @click.option(
-    "--limit", "-n", default=20, type=click.IntRange(min=1), metavar="N", help="List the newest N jobs (20)."
+    "--tasks",
+    "by_task",
+    is_flag=True,
+    help="In place of JOB's summary, list each task's mean, and each of its rollouts' reward and trace id. "
+    "With --json, add them to the summary as by_task.",
+)
+@click.option(
+    "--limit",
+    "-n",
+    default=20,
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="With no JOB, list the newest N jobs. Default: 20.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Write JSON to stdout, and nothing else.")
-def command(names: tuple[str, ...], limit: int, as_json: bool) -> None:
-    """List the saved jobs, summarise one, or compare two task by task.
+def command(names: tuple[str, ...], by_task: bool, limit: int, as_json: bool) -> None:
+    """List the saved jobs, summarise one, or compare several task by task.
 
-    A job is named by its id or the start of that, its folder, or `latest`. It may still be running.
-    Jobs are kept under HUD_JOBS_DIR (.hud/jobs).
+    With no JOB, the jobs under HUD_JOBS_DIR (.hud/jobs) are listed, newest first.
+
+    JOB is `latest`, a job's folder, its id or at least the first 4 characters of that, or a name that no
+    other job has, tried in that order. It may still be running.
+
+    `compare` pairs tasks by slug, and gives each later job's difference from the first, A, on the tasks that
+    the two share. The jobs' means are over the tasks that all of them have. The 95% intervals are not
+    corrected for several comparisons.
+
+    In a pipe, --tasks writes a line for each rollout, with tabs between: the task's slug, its mean, its
+    graded rollouts (as in 3/4), its mean with errors as zero, the trace id, the reward or `ungraded`, and any
+    error. A * marks a figure that a person had a hand in.
 
     \b
     Examples:
       hud jobs
       hud jobs latest --json
+      hud jobs baseline --tasks
+      hud jobs latest --tasks | grep ungraded
       hud jobs compare 3f9c2a1b latest
+      hud jobs compare baseline new-prompt new-model
     """
+    if by_task and (len(names) != 1 or names == ("compare",)):
+        raise BadInput("--tasks lists the tasks of one job: hud jobs JOB --tasks")
     with plain_errors():
         match names:
             case ():
                 _list(limit, as_json)
             case ("compare", first, second):
                 show_comparison(Job.load(first), Job.load(second), sys.stdout, as_json)
+            case ("compare", _, _, *_):
+                folders = [find_job(name) for name in names[1:]]  # A typo is refused before any long load.
+                show_comparisons([Job.load(folder) for folder in folders], sys.stdout, as_json)
+            case (name,) if by_task and not as_json:
+                _list_tasks(name)
             case (name,) if name != "compare":
                 job = Job.load(name)
-                show_job(job, job.status, sys.stdout, as_json=as_json, given_as=name)
+                show_job(job, job.status, sys.stdout, as_json=as_json, given_as=name, by_task=by_task)
             case _:
-                raise BadInput("name one job, or two to compare: hud jobs JOB, or hud jobs compare A B")
+                raise BadInput(
+                    "name one job, or two or more to compare: hud jobs JOB, or hud jobs compare A B [C ...]"
+                )
+
+
+def _list_tasks(given_as: str) -> None:
+    with reading(find_job(given_as)) as reader, collector_paused():
+        job, tasks = reader.overview(), rewards_of_tasks(reader.runs())
+    print_tasks(tasks, sys.stdout)
+    sys.stdout.flush()
+    if missing := job.planned - job.ended:
+        click.echo(
+            f"Not listed: {count(missing, 'rollout')} with no result (the job is {job.status}).", err=True
+        )
+    if tasks and sys.stdout.isatty():
+        name = job_argument(job.id, job.name, job.folder, given_as)
+        click.echo(printable(f"\nTo read a rollout: hud trace TRACE --job {name}"))
 
 
 def _list(limit: int, as_json: bool) -> None:
     jobs = list_jobs()
-    entries = [_entry(job_id, folder) for job_id, folder in jobs[:limit]]
+    entries = [_entry(job.id, job.folder) for job in jobs[:limit]]
     if as_json:
         click.echo(json.dumps(entries))
     elif entries:

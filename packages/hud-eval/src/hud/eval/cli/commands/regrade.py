@@ -35,9 +35,9 @@ def command(
 ) -> None:
     """Grade a job's rollouts again with today's graders, into a new job. No agent runs.
 
-    JOB is an id, a folder or `latest`, and must have been run with --keep-files. Each rollout's setup is run
-    again, and its files and answer are put back. One that can't be repeated faithfully is ungraded, with the
-    reason. Exit codes are those of `hud eval`.
+    JOB is an id, a name, a folder or `latest`, and must have been run with --keep-files. Each rollout's setup
+    is run again, and its files and answer are put back. One that can't be repeated faithfully is ungraded,
+    with the reason. The new job has the same name. Exit codes are those of `hud eval`.
 
     \b
     Examples:

@@ -64,7 +64,7 @@ def command(
 ) -> None:
     """Run the rollouts that a job lacks. A graded rollout runs again only with --agent-errors.
 
-    JOB is an id, a folder or `latest`. The rows, agent and limits are those that it was started with.
+    JOB is an id, a name, a folder or `latest`. The rows, agent and limits are those that it was started with.
     Secrets are not saved, so give any that came by -c again. Exit codes are those of `hud eval`.
 
     \b

@@ -15,10 +15,13 @@ from hud._command_errors import printable
 from hud._secrets import without_secrets
 from hud.agents.run import Run
 from hud.eval.cli.render import report
+from hud.eval.cli.render.page import one_line
 from hud.eval.cli.render.progress import Progress
+from hud.eval.cli.render.task_rewards import tasks_as_json
 from hud.eval.cli.render.terminal import run_until_interrupted
 from hud.eval.job import Job, JobWork
 from hud.eval.store import StoreError
+from hud.eval.store.location import jobs_folder
 from hud.eval.store.reader import reading
 from hud.eval.store.sources import describe_source
 
@@ -29,10 +32,13 @@ def budget_options(command: Callable[..., None]) -> Callable[..., None]:
         type=click.FloatRange(min=0, max=10**9, min_open=True),
         callback=_refuse_nan,
         metavar="USD",
-        help="Start no rollout once the whole job has cost this much.",
+        help="Start no rollout once the whole job has cost this many US dollars.",
     )
     in_tokens = click.option(
-        "--token-budget", type=click.IntRange(min=1), metavar="N", help="The same, in tokens."
+        "--token-budget",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Start no rollout once the whole job has used this many tokens.",
     )
     return in_dollars(in_tokens(command))
 
@@ -94,17 +100,21 @@ def finish(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: st
     sys.exit(130 if status == "interrupted" else 1 if job.errors or status != "completed" else 0)
 
 
-def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None) -> None:
-    """Print a job's report, then where it is saved and how to go on with it."""
+def show_job(
+    job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: str | None, by_task: bool = False
+) -> None:
+    """Print a job's report, then where it is saved and how to go on. `by_task` adds that key to the JSON."""
     is_mixed, replays = False, None
     with suppress(StoreError), reading(job.path or Path()) as reader:
         is_mixed, replays = reader.is_mixed(), reader.overview().settings.get("replays")
     if as_json:
         facts = {
+            "name": job.name,
             "missing": job.missing,
             "stop_reason": job.stop_reason,
             "path": str(job.path),
             "mixed": is_mixed,
+            **({"by_task": tasks_as_json(job.runs)} if by_task else {}),
         }
         click.echo(json.dumps(report.as_json(job, status) | facts, allow_nan=False), file=stdout)
     else:
@@ -115,10 +125,24 @@ def show_job(job: Job, status: str, stdout: TextIO, *, as_json: bool, given_as: 
     click.echo(printable(_next_steps(job, status, given_as, replays)), file=sys.stderr if as_json else stdout)
 
 
+def job_argument(job_id: str, name: str, folder: Path | None, given_as: str | None) -> str:
+    """Return the JOB to put in a suggested command. `latest` and a name may soon mean another job."""
+    is_listed = folder is not None and folder.parent == jobs_folder()
+    if given_as is None or given_as == "latest" or (given_as == name and is_listed):
+        return job_id
+    return shlex.quote(given_as)
+
+
 def _next_steps(job: Job, status: str, given_as: str | None, replays: Mapping[str, Any] | None) -> str:
-    name = job.id if given_as in (None, "latest") else shlex.quote(given_as or "")
+    name = job_argument(job.id, job.name, job.path, given_as)
     left = f"{job.missing} of {job.missing + len(job.runs)} rollouts"
-    lines = ["", f"Job {job.id} is saved in {job.path}", f"To open it in a browser: hud view {name}"]
+    lines = [
+        "",
+        f"Job {job.id} is saved in {job.path}",
+        f"Its name: {one_line(job.name)}",
+        f"To list each task's rewards and traces: hud jobs {name} --tasks",
+        f"To open it in a browser: hud view {name}",
+    ]
     if status == "running":
         lines.append(f"It is still running, with {left} to go.")
     elif replays:  # It can't be resumed.

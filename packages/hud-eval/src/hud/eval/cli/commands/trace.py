@@ -1,7 +1,6 @@
 """The `hud trace` command, which shows one rollout step by step."""
 
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,35 +11,54 @@ from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.page import count
 from hud.eval.cli.render.report import run_marks
 from hud.eval.cli.render.terminal import plain_errors
-from hud.eval.cli.render.trace_steps import as_text, describe_steps, spending_in
+from hud.eval.cli.render.trace_steps import describe_steps, spending_in
+from hud.eval.cli.render.trace_values import Part, Value, indented, render
 from hud.eval.store import StoreError
 from hud.eval.store.location import find_job, jobs_folder, list_jobs
 from hud.eval.store.reader import Reader, StoredRun, reading
 from hud.eval.store.values import as_json_text
 from hud.protocol.kept_files import files_in
 
-_LONGEST = 2000
 _MOST_CHOICES = 20
 _STATES = {"running": "still running", "abandoned": "cut short", "retried": "a failed attempt"}
 
 
 @click.command("trace", cls=Command)
 @click.argument("name", metavar="TRACE")
-@click.option("--job", metavar="JOB", help="Look only here: an id, a folder or `latest`.")
-@click.option("--full", is_flag=True, help="Don't shorten long text, or leave out fields.")
 @click.option(
-    "--save-files", type=Path, metavar="FOLDER", help="Write its logs and artifacts into a new folder."
+    "--job",
+    metavar="JOB",
+    help="Look only in this job: an id or the start of one, a name, a folder or `latest`. "
+    "Default: every job under HUD_JOBS_DIR (.hud/jobs), newest first.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Write all of it as one JSON object.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Show long text whole, and add token ids, tools' schemas and raw replies, which are left out.",
+)
+@click.option(
+    "--save-files",
+    type=Path,
+    metavar="FOLDER",
+    help="Write the logs and artifacts that the rollout kept into a new folder, and show no steps.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Write the whole rollout as one JSON object.")
 def command(name: str, job: str | None, full: bool, save_files: Path | None, as_json: bool) -> None:
     """Show one rollout, step by step. It may still be running.
 
-    TRACE is a trace id, the start of one, or a task's slug. The newest job that has it is used.
+    TRACE is a trace id, the start of one, or the slug of a task that has one rollout. The newest job that
+    has it is used. `hud jobs JOB --tasks` lists a job's slugs and trace ids.
+
+    Text that has several lines, such as a diff or a test's output, is shown as an indented block, with
+    control characters escaped. Of a text over 2,000 characters only the start and the end are shown, and of
+    a grade or other value only the first 200 fields. A note marks each cut, and --full shows everything.
 
     \b
     Examples:
       hud trace 9b1f04c2
       hud trace add-e4ad4daa --job latest --full
+      hud trace 9b1f04c2 --job baseline --full | less
+      hud trace 9b1f04c2 --save-files logs
       hud trace 9b1f04c2 --json
     """
     with plain_errors():
@@ -54,8 +72,7 @@ def command(name: str, job: str | None, full: bool, save_files: Path | None, as_
     for title, parts in _sections(record, full):
         click.secho(" ".join(printable(title).splitlines()), bold=True)
         for part in parts:
-            text = part if full or len(part) <= _LONGEST else _shortened(part)
-            click.echo(textwrap.indent(printable(text), "  "))
+            click.echo(indented(render(part, full=full)))
 
 
 def _save_files(record: dict[str, Any], folder: Path) -> None:
@@ -78,7 +95,7 @@ def _find(name: str, job: str | None) -> dict[str, Any]:
     if not name:
         raise BadInput("TRACE is a trace id or a slug, and can't be empty")
     problems = []
-    for folder in [find_job(job)] if job else [folder for _, folder in list_jobs()]:
+    for folder in [find_job(job)] if job else [it.folder for it in list_jobs()]:
         try:
             with reading(folder) as reader:
                 if run := _choose(reader, name):
@@ -89,7 +106,7 @@ def _find(name: str, job: str | None) -> dict[str, Any]:
             problems.append(str(error))
     where = f"the job {job}" if job else f"any job in {jobs_folder()}"
     raise BadInput(
-        "\n".join([f"no trace or slug {name!r} in {where}; `hud export JOB` lists them", *problems])
+        "\n".join([f"no trace or slug {name!r} in {where}; `hud jobs JOB --tasks` lists them", *problems])
     )
 
 
@@ -109,7 +126,7 @@ def _choose(reader: Reader, name: str) -> StoredRun | None:
     return runs[0] if runs else None
 
 
-def _sections(record: dict[str, Any], full: bool) -> Iterator[tuple[str, list[str]]]:
+def _sections(record: dict[str, Any], full: bool) -> Iterator[tuple[str, Sequence[Part]]]:
     facts = [f"trace {record['trace_id']} of job {record['job_id']}"]
     if parent := record.get("parent"):
         facts.append(f"a branch of {parent['trace_id']}, from which it has {count(parent['steps'], 'step')}")
@@ -125,17 +142,12 @@ def _sections(record: dict[str, Any], full: bool) -> Iterator[tuple[str, list[st
     yield f"{record['slug']}: {_verdict(record['reward'], record['state'], record['taken_over'])}", facts
     yield from describe_steps(record["steps"], full=full)
     if record["answer"] is not None:
-        yield "Answer", [as_text(record["answer"])]
+        yield "Answer", [Value(record["answer"])]
     for title, error in (("Error", record["error"]), ("Teardown error", record["teardown_error"])):
         if error:
             output = error["output"] and f"The environment's last output:\n{error['output']}"
             parts = [_headline(error), error["traceback"], output]
             yield title, [part.rstrip() for part in parts if part]
-
-
-def _shortened(text: str) -> str:
-    cut = f"[… {len(text) - _LONGEST:,} characters, which --full shows …]"
-    return f"{text[: _LONGEST // 2]}\n{cut}\n{text[-_LONGEST // 2 :]}"
 
 
 def _verdict(reward: float | None, state: str, taken_over: bool) -> str:

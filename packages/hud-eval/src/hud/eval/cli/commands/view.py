@@ -15,7 +15,7 @@ from hud._names import importing_for
 from hud.eval.cli.inputs.repeats import Command
 from hud.eval.cli.render.terminal import plain_errors
 from hud.eval.store.errors import NoJobError
-from hud.eval.store.location import find_job, jobs_folder
+from hud.eval.store.location import as_path, find_job, jobs_folder
 
 
 @click.command("view", cls=Command)
@@ -27,8 +27,8 @@ from hud.eval.store.location import find_job, jobs_folder
 def command(job: str | None, port: int, no_open: bool) -> None:
     """Read jobs in a browser, and watch a running rollout's desktop.
 
-    JOB is an id or the start of one, a folder, or `latest`. It may be a folder of jobs too. Without it,
-    the jobs under HUD_JOBS_DIR (.hud/jobs) are listed. Only this machine can connect, and only with the
+    JOB is an id or the start of one, a name, a folder, or `latest`. It may be a folder of jobs too. Without
+    it, the jobs under HUD_JOBS_DIR (.hud/jobs) are listed. Only this machine can connect, and only with the
     address that is printed.
 
     \b
@@ -64,11 +64,13 @@ def _locate(job: str | None) -> tuple[Path, Path | None]:
     """Return the folder of jobs, and the job to open."""
     if job is None:
         return jobs_folder(), None
+    # Any folder may be a folder of jobs, so it comes before a job of that name.
+    is_folder = bool(job) and os.path.isdir(as_path(job))  # noqa: PTH112 (a name may be too long for a path)
     try:
-        return jobs_folder(), find_job(job)
+        return jobs_folder(), find_job(job, by_name=not is_folder)
     except NoJobError:
-        if job and (folder := Path(job).expanduser()).is_dir():
-            return folder.resolve(), None
+        if is_folder:
+            return as_path(job).resolve(), None
         raise
 
 

@@ -36,10 +36,13 @@ def network_options(function: F) -> F:
         "--network",
         metavar="RULE",
         callback=_parse,
-        help="What sandboxes may reach: none, public, or HOST,HOST.",
+        help="What sandboxes may reach: none, public, or HOST,HOST. Default: each task's own rule.",
     )
     gradings = click.option(
-        "--grading-network", metavar="RULE", callback=_parse, help="In place of that, during grading."
+        "--grading-network",
+        metavar="RULE",
+        callback=_parse,
+        help="What sandboxes may reach during grading. Default: --network, or else each task's own rule.",
     )
     return agents(gradings(function))
 

@@ -37,26 +37,31 @@ rename_option = click.option(
     multiple=True,
     metavar="COLUMN=NAME",
     callback=_parse_renames,
-    help="Read a data file's column as this argument or field; with no NAME, leave it out.",
+    help="Read a data file's column as this argument or field; with no NAME, leave it out. Can be repeated.",
 )
 
 
 def shuffle_options(function: F) -> F:
     """Add `--shuffle` and `--seed` to a command."""
     shuffle = click.option("--shuffle", is_flag=True, help="Mix the tasks' order, before --limit.")
-    return shuffle(click.option("--seed", type=int, metavar="N", help="Of --shuffle (0).")(function))
+    return shuffle(
+        click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. Default: 0.")(function)
+    )
 
 
 def trust_options(function: F) -> F:
     """Add `--task-env` and `--task-allow` to a command."""
     variables = click.option(
-        "--task-env", multiple=True, metavar="NAME", help="A variable that Harbor's tasks may read."
+        "--task-env",
+        multiple=True,
+        metavar="NAME",
+        help="An environment variable that Harbor's tasks may read. Can be repeated. Default: none.",
     )
     powers = click.option(
         "--task-allow",
         multiple=True,
         type=click.Choice(get_args(Permission)),
-        help="What else Harbor's tasks are trusted with.",
+        help="What else Harbor's tasks are trusted with. Can be repeated. Default: nothing.",
     )
     return variables(powers(function))
 

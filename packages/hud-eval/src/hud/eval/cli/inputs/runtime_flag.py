@@ -13,7 +13,11 @@ from hud.eval.common.circumstances import on_ray
 from hud.protocol.runtime import Provider
 
 secret_option = click.option(
-    "--secret", "secrets", multiple=True, metavar="NAME", help="A variable to send to Ray's workers."
+    "--secret",
+    "secrets",
+    multiple=True,
+    metavar="NAME",
+    help="An environment variable to send to Ray's workers. Can be repeated.",
 )
 
 

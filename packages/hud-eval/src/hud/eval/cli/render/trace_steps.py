@@ -1,8 +1,5 @@
 """A stored step as text. It is plain data, which any agent or release may have written."""
 
-import base64
-import json
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -12,7 +9,7 @@ from typing import Any
 from hud.agents.steps import Usage
 from hud.eval.analysis.spending import Spending
 from hud.eval.cli.render.page import count, duration
-from hud.eval.store.values import IMAGES
+from hud.eval.cli.render.trace_values import Part, Value, as_text
 from hud.protocol.kept_files import KEPT_FILES, SAVED_FILES
 from hud.protocol.network import REFUSED
 
@@ -21,16 +18,16 @@ _MOST_FILES = 20
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
-def describe_steps(steps: Sequence[object], *, full: bool) -> Iterator[tuple[str, list[str]]]:
+def describe_steps(steps: Sequence[object], *, full: bool) -> Iterator[tuple[str, Sequence[Part]]]:
     plain = [step if isinstance(step, dict) else {"value": step} for step in steps]
     made = {str(call.get("id")) for step in plain if isinstance(call := step.get("call"), dict)}
     return (_describe(number, step, made, full) for number, step in enumerate(plain, 1))
 
 
-def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:
+def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[Part]]:
     """Return a step's title, and the parts below it. Fields with no form of their own are shown by name."""
     source, rest = step.get("source", "step"), {k: v for k, v in step.items() if k not in _BOOKKEEPING}
-    title, parts = f"{number}. {source}", list[str]()
+    title, parts = f"{number}. {source}", list[Part]()
     with suppress(*_MALFORMED):
         others = dict(rest)
         if source == "agent" and "tool_calls" in step:
@@ -38,7 +35,7 @@ def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> 
         elif source == "tool" and "call" in step:
             subject, parts = _tool(others)
         elif source == "system" and not full:
-            subject, parts = "", _system_notes(others)
+            subject, parts = "", [*_system_notes(others)]
         else:
             subject, parts = _task_call(others)
         title, rest = title + (f": {subject}" if subject else ""), others
@@ -47,7 +44,7 @@ def _describe(number: int, step: dict[str, Any], made: set[str], full: bool) -> 
             parts.append(f"{message['role']}: {_block(message['content'])}")
         except _MALFORMED:
             parts.append(as_text(message))
-    parts += [f"{key}: {as_text(value)}" for key, value in rest.items() if value not in (None, "", [], {})]
+    parts += [Value(value, f"{key}:") for key, value in rest.items() if value not in (None, "", [], {})]
     return title + _time_taken(step), parts
 
 
@@ -55,20 +52,15 @@ def spending_in(usage: Any) -> Spending:
     return Spending.of([Usage.model_construct(**usage) if usage else None])
 
 
-def as_text(value: object) -> str:
-    shown = _without_images(value)
-    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-
-
 # Each of these takes from `step` the fields that it shows.
 
 
-def _task_call(step: dict[str, Any]) -> tuple[str, list[str]]:
+def _task_call(step: dict[str, Any]) -> tuple[str, list[Part]]:
     if not (call := step.pop("task_call", None)):
         return "", []
     # The prompt is the next step, and the last answer has a section of its own.
     shown = call.get("result" if call["phase"] == "evaluate" else "arguments")
-    return f"{call['phase']} {call['name']}", [as_text(shown)]
+    return f"{call['phase']} {call['name']}", [Value(shown)]
 
 
 def _system_notes(step: dict[str, Any]) -> list[str]:
@@ -86,7 +78,7 @@ def _system_notes(step: dict[str, Any]) -> list[str]:
     return notes + [f"refused {it['host']}:{it['port']} in {it['phase']}: {it['reason']}" for it in refused]
 
 
-def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[str]]:
+def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[Part]]:
     facts = [step.pop("model", None)]
     if spent := spending_in(step.pop("usage", None)):
         cached = f" ({spent.cached_tokens:,} cached)" if spent.cached_tokens else ""
@@ -94,7 +86,8 @@ def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[s
             facts.append(f"{spent.prompt_tokens:,} tokens in{cached}, {spent.completion_tokens:,} out")
         if spent.cost_usd is not None:
             facts.append(spent.cost)
-    parts = [f"reasoning: {as_text(reasoning)}"] if (reasoning := step.pop("reasoning", None)) else []
+    reasoning = step.pop("reasoning", None)
+    parts: list[Part] = [f"reasoning: {as_text(reasoning)}"] if reasoning else []
     parts += [as_text(content)] if (content := step.pop("content", None)) else []
     for call in step.pop("tool_calls"):  # One that was made has its arguments in its own step.
         arguments = f" {as_text(call['arguments'] or {})}"
@@ -109,18 +102,19 @@ def _turn(step: dict[str, Any], made: set[str], full: bool) -> tuple[str, list[s
     return ", ".join(filter(None, facts)), parts
 
 
-def _tool(step: dict[str, Any]) -> tuple[str, list[str]]:
+def _tool(step: dict[str, Any]) -> tuple[str, list[Part]]:
     call, result = step.pop("call") or {}, step.pop("result", None) or {}
     parts = [*_arguments(call.get("arguments")), *(f"→ {_block(it)}" for it in result.get("content", ()))]
     if result.get("structuredContent") is not None and not result["content"]:
-        parts.append(f"→ {as_text(result['structuredContent'])}")
+        parts.append(Value(result["structuredContent"], "→"))
     return str(call.get("name", "")) + (" failed" if result.get("isError") else ""), parts
 
 
-def _arguments(arguments: object) -> Iterator[str]:
+def _arguments(arguments: object) -> Iterator[Part]:
     """Yield one argument to a line, so that a script or a file's text keeps its own lines."""
     if isinstance(arguments, dict):
-        yield from (f"{name}: {as_text(value)}" for name, value in arguments.items())
+        for name, value in arguments.items():
+            yield f"{name}: {as_text(value)}" if isinstance(value, str) else Value(value, f"{name}:")
     elif arguments:
         yield as_text(arguments)
 
@@ -136,20 +130,3 @@ def _time_taken(step: dict[str, Any]) -> str:
         return ""
     seconds = taken.total_seconds()
     return f" ({seconds:.1f} s)" if 1 <= seconds < 60 else f" ({duration(seconds)})"
-
-
-def _without_images(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _without_images(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_without_images(member) for member in value]
-    if isinstance(value, str) and value.startswith(IMAGES):
-        return f"<image of {len(value.rstrip('=')) * 3 // 4:,} bytes{_png_size(value)}>"
-    return f"<{len(value):,} bytes>" if isinstance(value, bytes) else value
-
-
-def _png_size(data: str) -> str:
-    with suppress(ValueError, struct.error):
-        chunk, width, height = struct.unpack_from(">4sII", base64.b64decode(data[:32]), 12)
-        return f", {width}x{height}" if chunk == b"IHDR" else ""
-    return ""
