@@ -13,6 +13,7 @@ from hud.environment import Capability, Turn
 from hud.environment.server import bind
 from hud.environment.workspace import Workspace
 from hud.eval import Shared
+from tests.capabilities.desktops import require_desktop
 from tests.network.servers import refused, running, site
 from tests.support.programs import hud, require_program, succeed
 from tests.support.waiting import eventually
@@ -292,3 +293,27 @@ def test_the_command_line_sets_the_rules_and_shows_a_refusal(server, write, tmp_
     assert f"refused {server.at} in grading: it is not among the allowed hosts" in trace
     mistake = hud("eval", "env.py", "null", "--network", "no-network", cwd=tmp_path)
     assert (mistake.returncode, "none, public, or hosts" in mistake.stderr) == (2, True)
+
+
+@pytest.mark.desktop
+@pytest.mark.parametrize(("network", "reward"), [("none", 0), ("public", 1)])
+async def test_a_workspace_that_is_reached_only_through_a_desktop_keeps_the_rule(server, network, reward):
+    require_desktop()
+    env, workspace = Environment("net"), Workspace(network=True, require_isolation=True)
+    env.initialize(workspace.start)
+    env.shutdown(workspace.stop)
+    desktop = env.desktop((640, 480), workspace=workspace)
+
+    @env.template()
+    async def fetch():
+        curl = await desktop.launch("curl", "-sf", f"http://{server.at}/page", window=False)
+        await eventually(lambda: curl.returncode is not None)
+        yield "Wait."
+        yield curl.returncode == 0
+
+    async def idle(run):
+        pass
+
+    row = Task(env="net", id="fetch", runtime_config={"network": network})
+    (run,) = (await row.run(idle, LocalRuntime(env))).runs
+    assert (run.error, run.reward) == (None, reward)

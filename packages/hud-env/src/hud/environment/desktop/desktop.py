@@ -18,6 +18,7 @@ from hud.environment.desktop.options import DesktopOptions
 from hud.environment.desktop.relay import relaying_display
 from hud.environment.desktop.session import DesktopSession, running_desktop
 from hud.environment.desktop.x11 import socket_name
+from hud.environment.networked import reached_at
 from hud.protocol.capability import Capability
 from hud.protocol.errors import DaemonError
 from hud.sandbox.files import write_files
@@ -206,6 +207,7 @@ class Desktop:
             )
             stack.callback(setattr, self, "_session", None)
             if programs:
+                stack.enter_context(reached_at(self._session.capability.url, programs))
                 # The server stays outside, where neither the agent nor a limit can kill it.
                 (outside, inside), screen = programs.tmp, self._session.env
                 dial = partial(sandbox.dial, socket_name(port))

@@ -88,11 +88,8 @@ class TaskNetwork:
         self._others.pop(self, None)
 
     def _check_capabilities(self) -> None:
-        daemons = internals_of(self._env).daemons
         for capability in self._env.capabilities:
-            # A desktop may launch its programs in a workspace.
-            is_kept = sandbox_at(capability.url) or getattr(daemons.get(capability.name), "_workspace", None)
-            if capability.protocol.partition("/")[0] in _ACTING and not is_kept:
+            if capability.protocol.partition("/")[0] in _ACTING and not sandbox_at(capability.url):
                 raise NetworkRuleError(
                     f"the row's network can't be kept: {capability.name!r} is not in a workspace, and has "
                     "its machine's network. Run the environment in a container, with --runtime docker://IMAGE"
