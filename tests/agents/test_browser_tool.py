@@ -10,6 +10,7 @@ from PIL import Image
 
 from hud.agents import ClaudeAgent, FakeAgent
 from hud.agents.fake import call
+from hud.clients.cdp import CDPClient
 from tests.agents.providers import (
     CLAUDE_TOOLSETS,
     GEMINI_NATIVE,
@@ -172,6 +173,21 @@ async def test_a_download_is_reported_and_only_allowed_files_are_uploaded(page, 
     assert chooser.startswith("The page asks for a file")
     assert got == [["cv.txt", "my cv"], ["report.txt", "figures"], ["new.csv", "a,b"]]
     assert [it[:16] for it in refusals] == ["There is no file"] * 3
+
+
+async def test_a_refused_action_gives_the_dialog_for_files_back_to_the_screen(monkeypatch):
+    send, settings = CDPClient.send, []
+
+    async def noting(client, method, params=None, **options):
+        if method == "Page.setInterceptFileChooserDialog":
+            settings.append(params["enabled"])
+        return await send(client, method, params, **options)
+
+    monkeypatch.setattr(CDPClient, "send", noting)
+    async with served() as place:
+        (refusal,) = results(await act(FakeAgent([browser("left_click")]), place))
+    assert "needs `ref`" in refusal
+    assert settings == [True, False]
 
 
 async def test_points_are_scaled_from_the_screenshot_to_the_page(page):

@@ -132,8 +132,7 @@ class PageInput:
 
     async def call(self, node: int, function: str, *arguments: object) -> dict[str, Any]:
         """Run a function with an element as its `this`, and give CDP's description of the result."""
-        element = (await self._tabs.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"]
-        return await self._tabs.call(element, function, *arguments)
+        return await self._tabs.call(await self._tabs.object_of(node), function, *arguments)
 
     async def has_open_menu(self) -> bool:
         """Whether the list of a `<select>` is open."""

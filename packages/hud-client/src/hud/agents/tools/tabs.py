@@ -96,6 +96,10 @@ class Tabs:
         reply = await self.send("Runtime.evaluate", expression=expression, returnByValue=True)
         return reply["result"].get("value")
 
+    async def object_of(self, node: int) -> str:
+        """Give the id of the page's object for one of its nodes."""
+        return str((await self.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"])
+
     async def call(self, target: str, function: str, *arguments: object) -> dict[str, Any]:
         """Run a function with one of the page's objects as its `this`, and describe the result."""
         reply = await self.send(
@@ -180,12 +184,20 @@ class Tabs:
     @asynccontextmanager
     async def catching_choosers(self) -> AsyncIterator[None]:
         """Keep the page from opening the system's dialog for files, which only a screen could show."""
-        assert self._cdp is not None
         method, session = "Page.setInterceptFileChooserDialog", self._sessions[self.active]
+
+        async def stop() -> None:
+            assert self._cdp is not None
+            with suppress(CDPError, ConnectionError):  # The tab has closed.
+                await self._cdp.send(method, {"enabled": False}, session_id=session, timeout=self._timeout)
+
         await self.send(method, enabled=True)
-        yield
-        with suppress(CDPError, ConnectionError):  # The tab has closed.
-            await self._cdp.send(method, {"enabled": False}, session_id=session, timeout=self._timeout)
+        try:
+            yield
+        except (ToolError, CDPError):  # Not a timeout or a cancellation, after which the page may be blocked.
+            await stop()
+            raise
+        await stop()
 
     async def answer(self, text: str | None) -> None:
         """Answer the `question`, or cancel it with None."""

@@ -33,13 +33,13 @@ class Uploads:
         self._tabs, self._allowed = tabs, list(allowed)
 
     async def is_input(self, node: int) -> bool:
-        return await self._call(await self._object(node), _KIND) is not None
+        return await self._call(await self._tabs.object_of(node), _KIND) is not None
 
     async def give(self, node: int | None, paths: Sequence[str], text: str | None) -> None:
         """Fill an input. With `text`, it gets a new file that holds that, whose name is the one path."""
         if (
             node is None
-            or (takes_several := await self._call(field := await self._object(node), _KIND)) is None
+            or (takes_several := await self._call(field := await self._tabs.object_of(node), _KIND)) is None
         ):
             raise ToolError(_NO_INPUT)
         if len(paths) > 1 and not (takes_several and text is None):
@@ -80,9 +80,6 @@ class Uploads:
         trial = (await self._tabs.send("Runtime.evaluate", expression=expression))["result"]["objectId"]
         await self._tabs.send("DOM.setFileInputFiles", objectId=trial, files=[path])
         return await self._call(trial, _IS_READABLE) is True
-
-    async def _object(self, node: int) -> str:
-        return str((await self._tabs.send("DOM.resolveNode", backendNodeId=node))["object"]["objectId"])
 
     async def _call(self, target: str, function: str, *arguments: str) -> object:
         return (await self._tabs.call(target, function, *arguments)).get("value")
