@@ -239,8 +239,9 @@ def test_a_command_may_change_only_if_old_command_lines_still_work(today, proble
     assert found == [f"shop buy: {it}" for it in problems]
 
 
-def test_a_star_import_has_ray_only_when_its_extra_is_installed():
-    script = "from hud import *; print('Taskset' in dir(), 'HostedRuntime' in dir())"
+@pytest.mark.parametrize("package", ["hud", "hud.eval"])
+def test_a_star_import_has_ray_only_when_its_extra_is_installed(package):
+    script = f"from {package} import *; print('Taskset' in dir(), 'HostedRuntime' in dir())"
     without = "import sys; sys.modules['pathspec'] = None; "
     assert [succeed(sys.executable, "-c", it + script) for it in ("", without)] == [
         "True True\n",

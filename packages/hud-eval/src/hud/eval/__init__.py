@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import hud
 from hud._names import lazy_names
 
 __all__ = [
@@ -75,3 +76,5 @@ else:
             "hud.protocol.runtime": ["Provider"],
         },
     )
+    if "HostedRuntime" not in hud.__all__:  # `import *` must work without the extras.
+        __all__.remove("HostedRuntime")
