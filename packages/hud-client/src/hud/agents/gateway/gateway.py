@@ -7,7 +7,6 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from hud._advice import warn_once
 from hud._async.tasks import cancel_and_join
 from hud.agents.adapters.adapter import complete
 from hud.agents.blocks import cut
@@ -21,6 +20,7 @@ from hud.agents.gateway.http import Exchange, HttpServer, Reader, Writer
 from hud.agents.gateway.threads import Threads
 from hud.agents.gateway.upstream import RefusedError, Reply, Upstream
 from hud.agents.loop.failures import ContextFull, TransientError
+from hud.agents.loop.token_limit import tokens_of
 from hud.agents.run import Run, live_state
 from hud.agents.steps import AgentStep
 from hud.agents.trace import Step, timestamp
@@ -271,10 +271,7 @@ class Service:
         self._threads.record(call.asked, step)
         self.replies, self.refusal, self.last_stop_reason = self.replies + 1, None, step.stop_reason
         self.faults.has_acted = True
-        if step.usage and step.usage.prompt_tokens is not None:
-            self._tokens += step.usage.prompt_tokens + (step.usage.completion_tokens or 0)
-        elif self.upstream.config.max_total_tokens:
-            warn_once("the model's server reports no token counts, so max_total_tokens has no effect")
+        self._tokens += tokens_of(step, self.upstream.config.max_total_tokens)
 
     def _note_refusal(self, error: Exception) -> None:
         self.refusal, self._refusals = error, self._refusals + 1

@@ -7,9 +7,10 @@ from hud._advice import warn_once
 from hud.agents.loop.conversation import Message, Turn
 from hud.agents.loop.dialogue import Dialogue
 from hud.agents.loop.failures import ContextFull, RunEnded
+from hud.agents.loop.token_limit import tokens_of
 from hud.agents.prompt import PromptMessage, TextContent
 from hud.agents.run import Run, live_state
-from hud.agents.steps import AgentStep, ToolCall, ToolStep
+from hud.agents.steps import ToolCall, ToolStep
 from hud.agents.tools.tool import failed
 from hud.agents.tools.toolbox import Toolbox
 from hud.agents.trace import Step, timestamp
@@ -79,7 +80,7 @@ class Loop:
         reason = self._ending(turn)
         step.done = reason is not None
         self._run.record(step)
-        self._count(step)
+        self._dialogue.tokens += tokens_of(step, self._config.max_total_tokens)
         is_unreadable = step.stop_reason == "malformed_tool_call" and not step.tool_calls
         if step.content and step.content.strip() and not is_unreadable:
             self._run.trace.content = step.content
@@ -105,13 +106,6 @@ class Loop:
         if turn.step.tool_calls or turn.is_unfinished or reason == "malformed_tool_call":
             return None
         return reason or "done"
-
-    def _count(self, step: AgentStep) -> None:
-        usage = step.usage
-        if usage and usage.prompt_tokens is not None:
-            self._dialogue.tokens += usage.prompt_tokens + (usage.completion_tokens or 0)
-        elif self._config.max_total_tokens:
-            warn_once("the model's server reports no token counts, so max_total_tokens has no effect")
 
     async def _call_tools(self, turn: Turn) -> None:
         """Run a turn's calls in order, since one may depend on another's effect."""
