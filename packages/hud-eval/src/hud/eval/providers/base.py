@@ -38,8 +38,7 @@ class BaseProvider(ABC):
 
     Attributes:
         task_kinds: The kinds of row that it runs, of `"template"`, `"gym"`, `"web-gym"` and `"harbor"`. A
-            gym that it
-            does not list runs on this machine's Docker engine.
+            gym that it does not list runs on this machine's Docker engine.
     """
 
     task_kinds: Collection[str] = ("template",)

@@ -54,9 +54,9 @@ from hud.protocol.task import Task
 from hud.sandbox.saving.pack import Pack
 
 _PROGRESS_SECONDS = 0.25
-# With no events for this long it answers anyway, to show that it is alive.
 _FILES_BYTES = 4 * 1024**2
 _MOST_WAITING_PARTS = 8
+# With no events for this long it answers anyway, to show that it is alive.
 _QUIET_SECONDS = 2
 # A grade waits this long for its rollout's end, and then the two need only one report.
 _TEARDOWN_SECONDS = 0.02

@@ -100,8 +100,8 @@ class Attempt:
                 raise asyncio.CancelledError from error
             self._record(error)
         finally:
-            live_state(run).client = live_state(run).keep_files = self.replay = None
-            live_state(run).write_video = None
+            live = live_state(run)
+            live.client = live.keep_files = live.write_video = self.replay = None
             keep_usage(run, run.usage)
             self._attach_output()
         if not self.is_decided:

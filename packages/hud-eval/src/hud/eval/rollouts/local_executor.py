@@ -86,7 +86,7 @@ class LocalExecutor(Executor):
             self._blame_a_loss(run)
             raise
         finally:
-            live.take_snapshot = live.inherited = live.keep_files = live.write_video = None
+            live.take_snapshot = live.inherited = None
 
     async def finish(self) -> None:
         if self._session:
