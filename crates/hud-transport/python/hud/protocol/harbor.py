@@ -12,6 +12,8 @@ from hud.protocol.row_format import RowFormat
 # The environment and the template of every such row.
 HARBOR_ENV = "hud-harbor"
 HARBOR_TEMPLATE = "harbor"
+# The family of the protocol by which the oracle has a task's solution run. Models get no tool for it.
+SOLUTION_FAMILY = "hud-solution"
 
 Permission: TypeAlias = Literal["privileged", "capabilities", "devices", "host-mounts", "outside-paths"]
 
@@ -47,3 +49,8 @@ class HarborFormat(RowFormat):
 
     def with_paths(self, args: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
         return args | {"path": change(args["path"])}
+
+
+def variables_in(args: Mapping[str, Any]) -> list[tuple[str, None]]:
+    """List the variables that a row grants its task. None stands for the host's value."""
+    return [(name, None) for name in args.get("task_env", ())]

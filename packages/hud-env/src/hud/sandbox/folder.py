@@ -1,5 +1,6 @@
 """A folder that an agent may have written, wherever it lies: listing it, and copying files out and in."""
 
+import posixpath
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -67,6 +68,22 @@ class Listing(dict[PurePosixPath, Item]):
                 reached = reached.parent
                 steps += reversed(PurePosixPath(item.target).parts)
         return reached.relative_to(top) if reached.is_relative_to(top) else None
+
+
+async def make_links(
+    paths: Iterable[PurePosixPath], listing: Listing, top: PurePosixPath, copy: Path, left_out: LeftOut
+) -> None:
+    """Make, in a saved copy, those links among `paths` that stay within it."""
+
+    def make() -> None:
+        for path in (it for it in paths if it in listing and listing[it].is_link):
+            if (target := listing.link_within(path, top)) is None:
+                left_out.note_outward_link(path)
+            elif (copy / path.parent).resolve() == copy / path.parent:  # Nothing is written through a link.
+                with left_out.on_failure(path):
+                    (copy / path).symlink_to(posixpath.relpath(f"/{target}", f"/{path.parent}"))
+
+    await in_thread(make)
 
 
 @dataclass(frozen=True)

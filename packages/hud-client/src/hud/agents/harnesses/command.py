@@ -24,6 +24,7 @@ from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.ssh import NoForwardingError, SSHClient, SSHError
 from hud.protocol.address import endpoint_of, with_endpoint
 from hud.protocol.errors import InfrastructureError, UnusableAgentError
+from hud.protocol.harbor import SOLUTION_FAMILY
 
 Config = TypeVar("Config", bound=HarnessConfig)
 
@@ -243,7 +244,7 @@ def _tool_servers(run: Run) -> Iterator[str]:
     for capability in run.client.manifest.bindings:
         if (family := capability.protocol.partition("/")[0]) == "mcp":
             yield capability.name
-        elif family not in ("ssh", "hud-solution", "file-changes"):
+        elif family not in ("ssh", SOLUTION_FAMILY, "file-changes"):
             warn_once(
                 f"a harness is not given the capability {capability.name!r}, whose protocol is {family}"
             )

@@ -16,6 +16,7 @@ from hud.agents.types import ToolAgentConfig
 from hud.clients.client import HudClient, used_capabilities
 from hud.clients.importing import imported
 from hud.protocol.errors import InfrastructureError, suggest
+from hud.protocol.harbor import SOLUTION_FAMILY
 
 Maker: TypeAlias = Callable[[HudClient, str, ToolAgentConfig], Awaitable[list[Tool]]]
 # By family of protocols: what makes a provider's own tools for a capability of that name.
@@ -51,7 +52,7 @@ class Toolbox:
             families = _only(config.capabilities, families)
         counts, made = Counter(families.values()), list[tuple[str, Tool]]()
         for name, family in families.items():
-            if family not in _MAKERS and family != "hud-solution":  # That one is the oracle's.
+            if family not in _MAKERS and family != SOLUTION_FAMILY:
                 warn_once(f"the model gets no tools for the capability {name!r}, whose protocol is {family}")
         # The built-in tools come first, and so keep their names.
         for family in _MAKERS:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from hud.eval.common.checks import check_seconds
+from hud.protocol.runtime_config import RuntimeConfig
 from hud.protocol.task import Task
 
 # A template that hangs must not hold a job for ever.
 DEFAULT_STEP_TIMEOUT = 3600.0
+STARTUP_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -27,3 +29,9 @@ def agent_timeout(agent: object, task: Task) -> float | None:
     own = getattr(getattr(agent, "config", None), "timeout_seconds", None)
     seconds: float | None = (task.agent_config or {}).get("timeout_seconds") or own
     return seconds
+
+
+def startup_seconds(config: RuntimeConfig | None, default: float = STARTUP_SECONDS) -> float:
+    """The time that an environment may take to start."""
+    limits = config.limits if config else None
+    return (limits and limits.startup_timeout_s) or default

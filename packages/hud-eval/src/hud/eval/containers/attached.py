@@ -25,6 +25,8 @@ from hud.sandbox.wire import Field, GuestAddress, RefusedError, encode, send_req
 _POLL_SECONDS = 0.02
 _LAST_WORDS_SECONDS = 2
 _CROWDED_SECONDS = 20
+# The guest and the proxy listen from here up.
+_FIRST_OWN_PORT = 65_500
 
 
 @dataclass
@@ -48,6 +50,11 @@ class Status:
     unfenced: str = ""
     is_alone: bool = False
     is_asleep: bool = False
+
+    @property
+    def server_ports(self) -> list[int]:
+        """The `ports` in order, without those of the guest and the proxy."""
+        return sorted(port for port in self.ports if port < _FIRST_OWN_PORT)
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
@@ -250,6 +257,6 @@ class AttachedContainer(GuestSandbox):
             await self.container.wait(0.25)  # Its last words come by way of the engine.
             ending = f"exited with code {status.exit_code}" if self.argv else "is empty"
             message += f": its command {ending}"
-        if others := sorted(port for port in status.ports if port < 65_500):
+        if others := status.server_ports:
             message += f"; it listens on {', '.join(map(str, others))}"
         return failure("PortNotOpened", message, self.output())

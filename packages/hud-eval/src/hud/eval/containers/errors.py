@@ -1,5 +1,8 @@
 """What goes wrong with containers and their images, in words that name the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from hud.protocol.errors import EnvironmentFailedError, Failure, InfrastructureError, KnownFaultError
 
 
@@ -36,6 +39,15 @@ class BuildFailedError(EnvironmentFailedError):
 def failure(kind: str, message: str, output: str = "") -> EnvironmentFailedError:
     """Make the error for something that is the image's fault, with the container's output."""
     return EnvironmentFailedError(Failure(kind, message), output)
+
+
+@contextmanager
+def authors_fault() -> Iterator[None]:
+    """Make a `ValueError` in the block the environment's fault, so that it is not retried."""
+    try:
+        yield
+    except ValueError as error:
+        raise failure(type(error).__name__, str(error)) from None
 
 
 def may_pass(error: BaseException) -> bool:

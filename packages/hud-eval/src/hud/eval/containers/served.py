@@ -18,8 +18,6 @@ from hud.protocol.runtime import SupervisedRuntime
 from hud.transport.frames import FrameTooLargeError, encode
 from hud.transport.stream import FrameStream, dial
 
-STARTUP_SECONDS = 120.0
-
 TOKEN_FOLDER = "/.hud-token"
 TOKEN_FILE = f"{TOKEN_FOLDER}/once/token"
 ANNOUNCEMENT = b"HUD_SERVE_PORT="

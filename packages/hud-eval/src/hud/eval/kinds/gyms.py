@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hud._secrets import secrets_in_variables
 from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.containers.errors import authors_fault
 from hud.eval.kinds.base import TaskKind
 from hud.eval.kinds.gym.package import package_files
 from hud.protocol.errors import EnvironmentFailedError, Failure
@@ -60,7 +61,7 @@ class GymKind(TaskKind):
     @asynccontextmanager
     async def open(self, task: Task, backends: "Backends") -> AsyncIterator[Runtime]:
         from hud.eval.containers.network import Network
-        from hud.eval.kinds.gym.images import Site, authors_fault
+        from hud.eval.kinds.gym.images import Site
         from hud.eval.kinds.gym.template import environment_of
         from hud.eval.kinds.serving import serving
 

@@ -14,8 +14,6 @@ from hud.sandbox.saving.tree import Tree
 
 # Those with which an image keeps its container up.
 _IDLERS = {"bash", "dumb-init", "sh", "sleep", "tail", "tini"}
-# The guest and the proxy listen from here up.
-_FIRST_OWN_PORT = 65_500
 # A shell that has been told to exit needs a moment.
 _EXIT_SECONDS = 1
 _POLL_SECONDS = 0.01
@@ -101,5 +99,5 @@ class SavableContainer(Savable):
         return busy or (None if await self._sandbox.peek("/dev/shm") else IN_MEMORY)
 
     def _busy(self, status: Status) -> str | None:
-        servers = [f"a server on port {port}" for port in sorted(status.ports) if port < _FIRST_OWN_PORT]
+        servers = [f"a server on port {port}" for port in status.server_ports]
         return ", ".join([*sorted(Counter(status.processes) - self._idlers), *servers][:5]) or None

@@ -164,8 +164,7 @@ class NativeContainer(Running):
         elif kind == b"x":
             code, has_had_kills = struct.unpack(">ii", value)
             is_out_of_memory = bool(has_had_kills) and code == -signal.SIGKILL
-            detail = f" (its limit is {self._memory_mb} MB)" if self._memory_mb else ""
-            self._end(Exit(128 - code if code < 0 else code, is_out_of_memory, detail))
+            self._end(exit_of(code, is_out_of_memory, self._memory_mb))
         elif not self._reply.done():
             self._reply.set_result(value)
 
@@ -175,6 +174,12 @@ class NativeContainer(Running):
             self._exit.set_result(end)
         if not self._reply.done():
             self._reply.set_result(str(end).encode())
+
+
+def exit_of(code: int, is_out_of_memory: bool, memory_mb: int | None) -> Exit:
+    """Describe an end as Docker would. `code` is negative for a signal, and `memory_mb` is the limit."""
+    detail = f" (its limit is {memory_mb} MB)" if memory_mb else ""
+    return Exit(128 - code if code < 0 else code, is_out_of_memory, detail)
 
 
 def _survey(layer: Path) -> tuple[set[str], int, int]:

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from hud._async.tasks import cancel_and_join
 from hud._process import Tail, temp_dir
 from hud.environment.isolation import REQUIRED
+from hud.eval.common.timeouts import startup_seconds
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.errors import ContainerLostError, failure
 from hud.eval.containers.images.image import Image
@@ -18,7 +19,6 @@ from hud.eval.containers.network import PhasedNetwork
 from hud.eval.containers.running import Exit, Running
 from hud.eval.containers.served import (
     ANNOUNCEMENT,
-    STARTUP_SECONDS,
     TOKEN_FILE,
     Served,
     check_has_command,
@@ -26,7 +26,7 @@ from hud.eval.containers.served import (
     until_it_serves,
 )
 from hud.eval.native.backend import NativeBackend
-from hud.eval.native.container import NativeContainer
+from hud.eval.native.container import NativeContainer, exit_of
 from hud.protocol.runtime_config import RuntimeConfig, network_rules
 from hud.sandbox.base import NotRunError, Process
 from hud.sandbox.folder import Change
@@ -55,7 +55,7 @@ async def served(
             server, local_port = _Server(sandbox, process), sandbox.container.published_port
             try:
                 await process.end_input()
-                seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
+                seconds = startup_seconds(config)
                 await until_it_serves(server, server.announced, image, port, local_port, seconds)
                 async with stopping(server):
                     url, keeper = f"tcp://127.0.0.1:{local_port}", network if network.is_ruled else None
@@ -117,5 +117,4 @@ class _Server(Running):
             is_out_of_memory = code == -signal.SIGKILL and (await sandbox.shortages()).memory_kills > 0
         except (ContainerLostError, OSError) as loss:
             return sandbox.container.exit or Exit(None, detail=str(loss))
-        detail = f" (its limit is {limit} MB)" if (limit := sandbox.limits.memory_mb) else ""
-        return Exit(128 - code if code < 0 else code, is_out_of_memory, detail)
+        return exit_of(code, is_out_of_memory, sandbox.limits.memory_mb)

@@ -10,10 +10,10 @@ from typing import Any, Self
 from hud._secrets import secrets_in_container
 from hud.eval.common.errors import UnsupportedConfigError
 from hud.eval.common.once import RefCounted
+from hud.eval.common.timeouts import startup_seconds
 from hud.eval.containers.images.context import Build
 from hud.eval.containers.images.image import Image
 from hud.eval.containers.network import PhasedNetwork, check_powers
-from hud.eval.containers.served import STARTUP_SECONDS
 from hud.eval.docker.api.endpoint import find_endpoint
 from hud.eval.docker.compose.document import read_document
 from hud.eval.docker.compose.project import check_services, served_project
@@ -125,7 +125,7 @@ class DockerRuntime(BaseProvider):
         config = self._config_for(task)
         async with self._engine.or_else(shared_engine) as engine, AsyncExitStack() as stack:
             request = self._request_for(engine, config)
-            seconds = (config.limits and config.limits.startup_timeout_s) or STARTUP_SECONDS
+            seconds = startup_seconds(config)
             network = PhasedNetwork(network_rules(config))
             if config.compose:
                 started = served_project(

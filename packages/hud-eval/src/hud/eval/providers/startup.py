@@ -2,6 +2,7 @@
 
 from hud.eval.common.circumstances import circumstances
 from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.common.timeouts import startup_seconds
 from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.task import Task
 
@@ -18,7 +19,7 @@ def startup_timeout(provider: object, task: Task, default: float) -> float:
         raise UnsupportedConfigError(
             f"{type(provider).__name__} can't honour {', '.join(asked)} in the runtime_config of {task.slug}"
         )
-    return (config.limits and config.limits.startup_timeout_s) or default
+    return startup_seconds(config, default)
 
 
 def never_ready(seconds: float, output: str = "") -> EnvironmentFailedError:

@@ -24,6 +24,11 @@ class Endpoint:
     def scheme(self) -> str:
         return urlsplit(self.host).scheme
 
+    @property
+    def is_loopback_reachable(self) -> bool:
+        """Whether this machine can reach a port that the engine publishes on its own machine's loopback."""
+        return self.scheme in ("unix", "ssh")
+
 
 def find_endpoint(host: str | None = None) -> Endpoint:
     """Find the engine: `host`, else DOCKER_HOST, else DOCKER_CONTEXT or the current Docker context."""

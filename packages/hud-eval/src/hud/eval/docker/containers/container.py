@@ -109,24 +109,18 @@ class Container(Running):
         return await self.wait(seconds)
 
     async def _route_to(self, port: int) -> AbstractAsyncContextManager[int]:
-        if self.engine.endpoint.scheme not in ("unix", "ssh"):
+        if not self.engine.endpoint.is_loopback_reachable:
             return relayed(self.engine, self.name, port)
         give_up_at = time.monotonic() + _PUBLISHING_SECONDS
         # Docker Desktop publishes a port a moment after the start.
-        while (bound := await self._published(port)) is None:
+        while (bound := _published(port, settings := (await self.inspect())["NetworkSettings"])) is None:
             if (exit := await self.wait(0.05)) or time.monotonic() > give_up_at:
                 reason = exit or "its network publishes none"
                 raise EngineError(f"port {port} can't be reached: {reason}\n{self.output()}".rstrip())
-        return self.engine.ssh.forward(bound) if self.engine.ssh else nullcontext(bound)
-
-    async def _published(self, port: int) -> int | None:
-        settings = (await self.inspect())["NetworkSettings"]
         if await self.engine.shares_our_network():
             networks = (settings.get("Networks") or {}).values()
             self._own_address = next((it["IPAddress"] for it in networks if _is_next_door(it)), None)
-        bindings = (settings["Ports"] or {}).get(f"{port}/tcp") or ()
-        numbers = (int(it["HostPort"] or 0) for it in bindings if it["HostIp"] == "127.0.0.1")
-        return next(filter(None, numbers), None)
+        return self.engine.ssh.forward(bound) if self.engine.ssh else nullcontext(bound)
 
     def _watch_over(
         self, on_attached: Callable[[], object], on_output: Callable[[bytes], None] | None
@@ -172,6 +166,13 @@ class Container(Running):
                 raise
             return error.status == 404
         return True
+
+
+def _published(port: int, settings: Mapping[str, Any]) -> int | None:
+    """Find in a container's `NetworkSettings` the port of the engine's loopback that leads to `port`."""
+    bindings = (settings["Ports"] or {}).get(f"{port}/tcp") or ()
+    numbers = (int(it["HostPort"] or 0) for it in bindings if it["HostIp"] == "127.0.0.1")
+    return next(filter(None, numbers), None)
 
 
 def _is_next_door(network: Mapping[str, Any]) -> bool:
@@ -240,7 +241,7 @@ def creation_request(
         host["SecurityOpt"] = [*options, "no-new-privileges"]
     request = {**config, "Image": image, "HostConfig": host}
     request["Labels"] = {**(config.get("Labels") or {}), **engine.labels}
-    if engine.endpoint.scheme in ("unix", "ssh"):
+    if engine.endpoint.is_loopback_reachable:
         for port in (f"{port}/tcp" for port in ports):
             request["ExposedPorts"] = {**request.get("ExposedPorts", {}), port: {}}
             host["PortBindings"] = {**host.get("PortBindings", {}), port: [{"HostIp": "127.0.0.1"}]}

@@ -12,11 +12,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from hud.environment.isolation import REQUIRED
+from hud.eval.common.timeouts import STARTUP_SECONDS
 from hud.eval.containers.errors import EngineError, failure
 from hud.eval.containers.images.image import Image
 from hud.eval.containers.served import (
     ANNOUNCEMENT,
-    STARTUP_SECONDS,
     TOKEN_FILE,
     TOKEN_FOLDER,
     Served,

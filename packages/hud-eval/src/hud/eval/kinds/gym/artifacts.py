@@ -1,16 +1,13 @@
 """Copying a gym's artifacts to the host, from where they go to its verifier as any others do."""
 
 import json
-import posixpath
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from hud._async.tasks import in_thread
 from hud.eval.containers.attached import AttachedContainer
 from hud.protocol.gym import Artifact, ChangedFiles
 from hud.sandbox.agent_files import MAX_BYTES, MAX_ENTRIES, LeftOut
 from hud.sandbox.changes import changes_in, size_of, starting_point
-from hud.sandbox.folder import Folder, Listing, Walk
+from hud.sandbox.folder import Folder, Listing, Walk, make_links
 from hud.sandbox.guest_folder import GuestFolder
 
 
@@ -66,19 +63,3 @@ async def _save_changes(folder: Folder, before: Listing, copy: Path, max_bytes: 
             deleted.add(path)
     (copy / "deleted.json").write_text(json.dumps(sorted(map(str, deleted))))
     return saved
-
-
-async def make_links(
-    paths: Iterable[PurePosixPath], listing: Listing, top: PurePosixPath, copy: Path, left_out: LeftOut
-) -> None:
-    """Make, in a saved copy, those links among `paths` that stay within it."""
-
-    def make() -> None:
-        for path in (it for it in paths if it in listing and listing[it].is_link):
-            if (target := listing.link_within(path, top)) is None:
-                left_out.note_outward_link(path)
-            elif (copy / path.parent).resolve() == copy / path.parent:  # Nothing is written through a link.
-                with left_out.on_failure(path):
-                    (copy / path).symlink_to(posixpath.relpath(f"/{target}", f"/{path.parent}"))
-
-    await in_thread(make)

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from hud._advice import warn_once
+from hud.eval.common.timeouts import startup_seconds
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.errors import failure
 from hud.eval.containers.screen import find_screen, vnc_ports
 from hud.eval.containers.shell import serving_shell
 from hud.eval.kinds.gym.controller import Controller, running_controller
-from hud.eval.kinds.gym.images import Site, recipe_of, resources_of, running_gym, startup_seconds
+from hud.eval.kinds.gym.images import Site, recipe_of, resources_of, running_gym
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.gym.suite import GymSuite
 from hud.eval.kinds.saving import SavableContainer
@@ -88,7 +89,7 @@ class _Started:
 @asynccontextmanager
 async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_Started]:
     """Start the row's image, wait for its ports and screen, and serve a shell in it."""
-    gym, seconds, controller = row.gym, startup_seconds(site.task), None
+    gym, seconds, controller = row.gym, startup_seconds(site.task.runtime_config), None
     assert isinstance(gym, CustomGym)
     async with AsyncExitStack() as stack:
         sandbox = await stack.enter_async_context(running_gym(gym, site))
@@ -110,7 +111,7 @@ async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_Started]:
 @asynccontextmanager
 async def _twin(row: GymRow, site: Site) -> AsyncIterator[AttachedContainer]:
     """Start another container of the gym, set up as the agent's was."""
-    gym, seconds, own = row.images[0], startup_seconds(site.task), site.network.afresh()
+    gym, seconds, own = row.images[0], startup_seconds(site.task.runtime_config), site.network.afresh()
     if (resources := resources_of(gym, site.task)) and resources.storage_mb:
         resources = resources.model_copy(update={"storage_mb": twins_disk_mb(resources.storage_mb)})
     async with AsyncExitStack() as stack:

@@ -2,23 +2,21 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from hud.eval.common.batch import once_a_batch
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.backend import Backends
+from hud.eval.containers.errors import authors_fault
 from hud.eval.containers.images.context import Build, digest_of
 from hud.eval.containers.network import Network
 from hud.eval.kinds.gym.package import PACKAGE_PATHS
-from hud.protocol.errors import EnvironmentFailedError, Failure
 from hud.protocol.gym import CustomGym
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
-
-_STARTUP_SECONDS = 120.0
 
 
 @dataclass(frozen=True)
@@ -28,11 +26,6 @@ class Site:
     task: Task
     network: Network
     backends: Backends
-
-
-def startup_seconds(task: Task) -> float:
-    limits = task.runtime_config and task.runtime_config.limits
-    return (limits and limits.startup_timeout_s) or _STARTUP_SECONDS
 
 
 def resources_of(gym: CustomGym, task: Task) -> RuntimeResources | None:
@@ -82,14 +75,6 @@ async def recipe_of(gym: CustomGym) -> str | None:
         return None
     build = Build(context, ignored=[*PACKAGE_PATHS, "**/__pycache__"])
     return await once_a_batch((recipe_of, context), lambda: asyncio.to_thread(digest_of, build))
-
-
-@contextmanager
-def authors_fault() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise EnvironmentFailedError(Failure(type(error).__name__, str(error))) from None
 
 
 def _engine_host(gym: CustomGym) -> str | None:

@@ -15,11 +15,10 @@ from typing import TYPE_CHECKING, Any
 from hud._async.tasks import in_thread
 from hud.environment.serving import archive
 from hud.eval.containers.errors import EngineError, EngineUnreachableError
-from hud.eval.kinds.gym.artifacts import make_links
 from hud.eval.kinds.harbor.config import MAIN, Artifact, Collect
 from hud.eval.kinds.harbor.containers import ROOT, Containers, ending_of
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
-from hud.sandbox.folder import TOP, Change, Item, Listing, Walk, copy_of
+from hud.sandbox.folder import TOP, Change, Item, Listing, Walk, copy_of, make_links
 from hud.sandbox.guest_folder import GuestFolder
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from hud._secrets import secrets_in_variables
 from hud.eval.common.errors import UnsupportedConfigError
+from hud.eval.containers.errors import authors_fault
 from hud.eval.kinds.base import TaskKind
-from hud.protocol.harbor import HarborRow
+from hud.protocol.harbor import HarborRow, variables_in
 from hud.protocol.runtime import Runtime
 from hud.protocol.runtime_config import RuntimeResources
 from hud.protocol.task import Task
@@ -60,7 +61,6 @@ class HarborKind(TaskKind):
 
     @asynccontextmanager
     async def open(self, task: Task, backends: "Backends") -> AsyncIterator[Runtime]:
-        from hud.eval.kinds.gym.images import authors_fault
         from hud.eval.kinds.harbor.trial import serving_trial
 
         with authors_fault():
@@ -75,7 +75,7 @@ class HarborKind(TaskKind):
         return [it for it in files if "__pycache__" not in it.parts]
 
     def secrets(self, task: Task) -> Iterator[tuple[str, str]]:
-        return secrets_in_variables([(name, None) for name in task.args.get("task_env", ())])
+        return secrets_in_variables(variables_in(task.args))
 
     def resources(self, task: Task) -> RuntimeResources | None:
         from hud.eval.kinds.harbor.folder import TaskFolder

@@ -18,8 +18,9 @@ from hud.agents.trace import Step
 from hud.protocol.address import endpoint_of
 from hud.protocol.capability import Capability
 from hud.protocol.errors import InfrastructureError
+from hud.protocol.harbor import SOLUTION_FAMILY
 
-_NAME, _PROTOCOL = "solution", "hud-solution/1"
+_NAME, _PROTOCOL = "solution", f"{SOLUTION_FAMILY}/1"
 
 
 class OracleAgent(Agent):

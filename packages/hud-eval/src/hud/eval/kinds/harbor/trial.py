@@ -30,7 +30,7 @@ from hud.eval.kinds.harbor.trust import Trust
 from hud.eval.kinds.harbor.verifier import Verifier, with_script
 from hud.eval.kinds.saving import SavableContainer
 from hud.eval.kinds.serving import agents_turn, serving, unless_lost
-from hud.protocol.harbor import HARBOR_ENV, HARBOR_TEMPLATE, HarborRow
+from hud.protocol.harbor import HARBOR_ENV, HARBOR_TEMPLATE, HarborRow, variables_in
 from hud.protocol.network import PUBLIC
 from hud.protocol.runtime import Provider, Runtime
 from hud.protocol.task import Task
@@ -122,9 +122,7 @@ class _Trial:
         # A limit that the user has set in place of the first step's holds for every step.
         limit = (task.agent_config or {}).get("timeout_seconds")
         self._users_limit = limit if limit != self._step.agent.timeout_sec else None
-        self.kept = KeptFiles(
-            Secrets(secrets_in_variables([(name, None) for name in task.args.get("task_env", ())]))
-        )
+        self.kept = KeptFiles(Secrets(secrets_in_variables(variables_in(task.args))))
         self._left_out: list[str] = []
 
     async def play(self, **args: Any) -> AsyncGenerator[Any, Any]:

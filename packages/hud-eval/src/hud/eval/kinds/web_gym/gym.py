@@ -7,10 +7,11 @@ from typing import Any
 
 from hud._async.tasks import ManagedContext, cancel_and_join
 from hud.environment.browser.devtools import PageError
+from hud.eval.common.timeouts import startup_seconds
 from hud.eval.containers.attached import AttachedContainer
 from hud.eval.containers.errors import failure
 from hud.eval.kinds.gym.controller import PACKAGE, Controller
-from hud.eval.kinds.gym.images import Site, running_gym, startup_seconds
+from hud.eval.kinds.gym.images import Site, running_gym
 from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.web_gym.calls import CONTROLLER_PREFIX, built_in
 from hud.eval.kinds.web_gym.container import ContainerBrowser, browser_gym, browser_in
@@ -111,7 +112,7 @@ class _WebGym:
 @asynccontextmanager
 async def open_gym(row: GymRow, site: Site) -> AsyncIterator[_WebGym]:
     """Start a row's browser and services, and wait until all of them listen."""
-    seconds, visited = startup_seconds(site.task), ports_in(row.setup)
+    seconds, visited = startup_seconds(site.task.runtime_config), ports_in(row.setup)
     async with AsyncExitStack() as stack:
         allowed = {*visited, *(port for service in row.services for port in service.ports or ())}
         first = await stack.enter_async_context(running_gym(browser_gym(row.services), site))
