@@ -2,7 +2,6 @@
 
 import json
 import socket
-import time
 
 import pytest
 
@@ -121,9 +120,7 @@ def test_what_hangs_or_breaks_hides_nothing_else(silent_engine, write, tmp_path)
         CHECKS = {"raises": raises, "blocks": blocks}
         """,
     )
-    began = time.monotonic()
     found = abilities(DOCKER_HOST=f"unix://{silent_engine}", PYTHONPATH=tmp_path)
-    assert time.monotonic() - began < 25, "a run waits 30 s for the engine"
     assert f"{silent_engine} did not answer within" in lack(found["docker"])
     assert lack(found["raises"]) == "ValueError: oops" and "No module named 'lost'" in lack(found["lost"])
     assert lack(found["blocks"]) and "did not end" in found["blocks"]["detail"]

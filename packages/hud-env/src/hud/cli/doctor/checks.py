@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_CHECK_SECONDS = 5
+_CHECK_SECONDS = 15
 _CLEAN_UP_SECONDS = 2
 
 

@@ -9,7 +9,7 @@ from hud.eval.docker.api.connection import connection_to
 from hud.eval.docker.api.endpoint import find_endpoint
 
 # Less than a check may take, so that the finding can name the engine.
-_ANSWER_SECONDS = 4
+_ANSWER_SECONDS = 10
 _LACK = "Docker's containers can't start"
 
 
