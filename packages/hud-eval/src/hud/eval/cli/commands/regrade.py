@@ -37,13 +37,13 @@ def command(
 
     JOB is an id, a name, a folder or `latest`, and must have been run with --keep-files. Each rollout's setup
     is run again, and its files and answer are put back. One that can't be repeated faithfully is ungraded,
-    with the reason. The new job has the same name. Exit codes are those of `hud eval`.
+    with the reason. The new job's name is JOB's, with -regraded added. Exit codes are those of `hud eval`.
 
     \b
     Examples:
-      hud eval tasks.py claude --keep-files
-      hud regrade latest
-      hud jobs compare OLD NEW
+      hud eval tasks.py claude --keep-files --name first
+      hud regrade first
+      hud jobs compare first first-regraded
     """
     show_logs(verbose=verbose > 0)
     with plain_errors(), reserved_stdout() as stdout:
@@ -66,7 +66,7 @@ def command(
         click.echo(
             "The rows are those that the job stored, so a change of their arguments has no effect.", err=True
         )
-        job = Job(uuid.uuid4().hex, old.name, group=old.group)
+        job = Job(uuid.uuid4().hex, f"{old.name}-regraded", group=old.group)
         JobWork(job).store_in(True)
         run_and_report(
             job,
