@@ -17,7 +17,7 @@ on_python = UV_PROJECT_ENVIRONMENT=.tools/python$(1) $(UV) run --locked --quiet 
 # Tests and benchmarks start Python hundreds of times, and an installed package has its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test-quick test test-full test-pythons test-model test-train train bench fuzz lint lint-workflows format wheels install programs toolchain clean
+.PHONY: demo test-quick test-portable test test-full test-pythons test-model test-train train bench fuzz lint lint-workflows format docs wheels dist install programs toolchain clean
 
 demo: install ## Evaluate an agent, and an idle one, on the example
 	$(RUN) hud eval examples/vault/env.py examples/vault/agent.py:Bisect --group 2
@@ -25,6 +25,10 @@ demo: install ## Evaluate an agent, and an idle one, on the example
 
 test-quick: install ## Run the short Python tests that need no Docker, browser, desktop or Ray
 	$(RUN) pytest -n 4 -m "$(QUICK)"
+
+test-portable: install ## Run those of them that need no Linux, and the transport's Rust tests
+	cargo test --locked --package hud-transport
+	$(RUN) pytest -n 4 -m "$(QUICK)" $(addprefix tests/,client environment eval graders jobs providers training wire)
 
 test: install programs ## Run the tests
 	cargo test --locked
@@ -74,8 +78,16 @@ format: install ## Fix formatting, and the lints that can be fixed
 	$(RUN) ruff format
 	cargo fmt --all
 
+docs: install ## Build the manual into site/, and fail on a broken link
+	$(RUN) python -m sphinx --quiet --fail-on-warning --fresh-env --doctree-dir .tools/doctrees docs site
+	@echo "Open file://$(CURDIR)/site/index.html"
+
 wheels: toolchain $(UV) ## Build the four wheels into dist/
+	rm -f dist/hud_*
 	$(UV) build --all-packages --wheel --out-dir dist
+
+dist: wheels ## Build the source distributions beside them
+	$(UV) build --all-packages --sdist --out-dir dist
 
 install: toolchain $(UV)
 	$(UV) sync --locked --quiet
@@ -120,4 +132,4 @@ $(CURDIR)/.tools/ollama/bin/ollama:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/ollama --channel conda-forge 'ollama=0.24.0=cpu*'
 
 clean:
-	rm -rf .tools .venv dist target
+	rm -rf .tools .venv dist site target

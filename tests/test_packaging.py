@@ -73,6 +73,18 @@ def test_the_example_runs_on_the_lowest_versions_that_we_allow(wheels, install, 
     assert example_reward(install(*wheels.values(), *lowest), tmp_path) == 1
 
 
+@pytest.mark.slow
+def test_the_source_distributions_build_the_same_files_and_run_a_preset(wheels, install, tmp_path):
+    succeed(uv(), "build", "--all-packages", "--sdist", "--out-dir", tmp_path / "dist", cwd=ROOT)
+    bin = install(*(tmp_path / "dist").glob("*.tar.gz"))
+    (packages,) = bin.parent.glob("lib/python*/site-packages")
+    for path in wheels.values():
+        with zipfile.ZipFile(path) as wheel:
+            assert [it for it in wheel.namelist() if not (packages / it).exists()] == []
+    succeed(bin / "hud", "init", "calls", "--preset", "conversation", cwd=tmp_path)
+    assert "reward 1.000" in succeed(bin / "hud", "eval", "env.py", "agent.py:host", cwd=tmp_path / "calls")
+
+
 def test_the_example_runs_from_a_git_url(install, tmp_path):
     repository = tmp_path / "repository"
     for name in succeed(

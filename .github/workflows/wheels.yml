@@ -67,12 +67,13 @@ jobs:
           if-no-files-found: error
 
   python:
-    name: hud-env, hud-client and hud-eval
+    name: hud-env, hud-client and hud-eval, and the four source distributions
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
       - uses: astral-sh/setup-uv@v6
       - run: for package in hud-env hud-client hud-eval; do uv build --package "$package" --out-dir dist; done
+      - run: uv build --package hud-transport --sdist --out-dir dist
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-python

@@ -89,7 +89,7 @@ async def growth(*counts: str) -> dict[str, float]:
 
 
 async def budget() -> dict[str, float]:
-    """The terms of the formulas in docs/scaling.md."""
+    """The terms of the formulas in docs/reference/scaling.md."""
     async with HostedRuntime(LocalRuntime(ENV), workers=1, per_worker=AT_ONCE) as provider:
         worker = psutil.Process((await batch(provider, 10, 2)).runs[0].trace.extra["pid"])
         processes = [psutil.Process(), worker]

@@ -10,16 +10,17 @@ import pytest
 
 from hud.eval.cli.inputs.agents import load_agent
 from tests.agents.providers import CHAT, CLAUDE, GEMINI, OPENAI, each, slow
+from tests.support.manual import save_samples
 from tests.support.models import KEY, Call
 from tests.support.programs import hud, succeed
-from tests.test_docs import save_samples
 
 SHOPPING = [Call("buy", {"item": "tea"}), "1"]
 
 
 @pytest.fixture
 def guide(tmp_path):
-    save_samples("docs/agents.md", tmp_path)
+    for page in ("docs/guides/own-agent.md", "docs/guides/models.md"):
+        save_samples(page, tmp_path)
     return tmp_path
 
 

@@ -1,4 +1,4 @@
-"""The samples of the browser's and the desktop's guides, taken from their text."""
+"""The samples in the browser's reference, taken from its text."""
 
 import json
 import threading
@@ -10,8 +10,8 @@ from playwright.async_api import async_playwright
 
 from hud import Environment, LocalRuntime
 from tests.capabilities.browsers import chromium
-from tests.capabilities.desktops import require_desktop, xterm
-from tests.test_docs import blocks
+from tests.capabilities.desktops import require_desktop
+from tests.support.manual import blocks
 
 SHOP = "<a href='data:,paid' download=receipt>Receipt</a><button onclick='fetch(`/buy`)'>Buy a hat</button>"
 
@@ -41,7 +41,7 @@ def browser_samples():
     with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as site:
         site.cart = []
         (thread := threading.Thread(target=site.serve_forever, args=[0.01])).start()
-        samples = blocks("docs/capabilities/browser.md", "python")
+        samples = blocks("docs/reference/browser.md", "python")
         yield [it.replace(":8000/", f":{site.server_port}/") for it in samples]
         site.shutdown()
         thread.join()
@@ -83,12 +83,3 @@ async def test_the_playwright_sample_leaves_downloads_to_the_grader(browser_samp
 
     [run] = (await download().run(agent, LocalRuntime(env))).runs
     assert (run.error, run.reward) == (None, 1)
-
-
-@pytest.mark.parametrize(("text", "reward"), [("Grüße", 1), ("Hello", 0)])
-async def test_the_desktops_agent_writes_its_note(text, reward):
-    require_desktop()
-    xterm()
-    names = defined_by("".join(blocks("docs/capabilities/desktop.md", "python")[:2]))
-    [run] = (await names["write"](text).run(names["agent"], LocalRuntime(names["env"]))).runs
-    assert (run.error, run.reward) == (None, reward)

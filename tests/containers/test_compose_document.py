@@ -194,6 +194,8 @@ def test_a_row_that_the_original_sdk_saved_holds_the_documents_content():
 
 
 def test_the_guides_project_and_row_are_those_of_the_ledger():
-    samples = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/compose.md").read_text(), re.DOTALL))
+    samples = dict(
+        re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/guides/containers.md").read_text(), re.DOTALL)
+    )
     assert samples["yaml"] == (ROOT / "examples/ledger/compose.yaml").read_text()
     assert samples["json"] in (ROOT / "examples/ledger/tasks.jsonl").read_text()

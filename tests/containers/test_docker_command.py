@@ -1,16 +1,14 @@
 """`--runtime docker://IMAGE`."""
 
 import json
-import re
-import shlex
 import sys
 
 import pytest
 
 from tests.containers.engines import ENV, box_image, row
 from tests.support.images import env_image, sdk_image
-from tests.support.programs import ROOT, hud, succeed
-from tests.test_docs import save_samples
+from tests.support.manual import blocks, save_samples
+from tests.support.programs import hud, succeed
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.usefixtures("scope")]
 
@@ -75,19 +73,13 @@ def test_what_would_fail_every_rollout_is_bad_input(evaluate, write, tmp_path):
 
 
 def test_the_guides_sample_runs(tmp_path):
-    (name,) = save_samples("docs/containers.md", tmp_path)
+    (name,) = save_samples("docs/guides/containers.md", tmp_path)
     assert succeed(sys.executable, tmp_path / name, box_image()) == "1.0\n"
 
 
 @pytest.mark.slow
-def test_the_guides_first_commands_solve_a_new_project(tmp_path):
+def test_the_guides_one_step_solves_a_new_project(tmp_path):
     sdk_image()  # It shares the slow layers.
-    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/containers.md").read_text(), re.DOTALL)[1]
-    for line in script.replace("&&", "\n").splitlines():
-        program, *arguments = shlex.split(line, comments=True)
-        if program == "cd":
-            tmp_path /= arguments[0]
-        else:
-            result = hud(*arguments, cwd=tmp_path)
-            assert result.returncode == 0, result.stdout + result.stderr
+    hud("init", cwd=tmp_path)
+    result = hud(*blocks("docs/guides/containers.md", "sh")[0].split()[1:], cwd=tmp_path)
     assert "reward 1.000 over 3 graded" in result.stdout

@@ -8,8 +8,8 @@ import pytest
 from hud import Chat, Environment, SubprocessRuntime, Task
 from hud.agents import InfrastructureError
 from hud.agents.prompt import ImageContent
+from tests.support.manual import save_samples
 from tests.support.programs import succeed
-from tests.test_docs import save_samples
 
 
 def talk():
@@ -74,7 +74,7 @@ async def test_a_turn_with_no_reply_can_be_sent_again_and_a_graders_failure_keep
 
 
 def test_the_guides_sample(tmp_path):
-    save_samples("docs/chat.md", tmp_path)
+    save_samples("docs/reference/chat.md", tmp_path)
     assert (
         succeed(sys.executable, "chatting.py", cwd=tmp_path) == "Try turning it off and on.\n" * 2 + "4 1.0\n"
     )

@@ -103,7 +103,7 @@ def test_the_interval_covers_the_true_mean(name):
     for count in (3, 10, 30, 100):
         intervals = [Summary.of_rewards([task(draw) for _ in range(count)]).ci95 for _ in range(500)]
         coverage.append(sum(low <= truth <= high for low, high in intervals) / 500)
-    print(name, coverage)  # The table in docs/statistics.md.
+    print(name, coverage)  # The table in docs/reference/statistics.md.
     assert min(coverage) >= 0.9 and coverage[-1] <= 0.99
 
 

@@ -15,8 +15,8 @@ from hud.environment import Answer
 from hud.environment.grading_time import start_grading
 from hud.graders import LLMJudgeGrader, combine
 from hud.graders.judge import JudgeError, service
+from tests.support.manual import save_samples
 from tests.support.programs import hud
-from tests.test_docs import save_samples
 
 KEYS = {
     "ANTHROPIC_API_KEY": "key-of-claude",
@@ -323,7 +323,7 @@ async def test_a_judge_that_fails_on_one_criterion_leaves_the_run_ungraded(judge
 
 
 def test_the_guides_environment_is_judged_in_its_own_process(judge, tmp_path, write):
-    save_samples("docs/graders.md", tmp_path)
+    save_samples("docs/guides/grading.md", tmp_path)
     write("agent.py", "async def writer(run): run.trace.content = 'The Moon pulls the sea.'")
     judge.script = [YES] * 3
     result = hud("eval", "judged.py", "agent.py:writer", "--json", cwd=tmp_path)

@@ -1,7 +1,6 @@
 """Gyms' rows among others, in jobs and on the command line; the examples, and the guide."""
 
 import json
-import re
 import shutil
 import subprocess
 
@@ -14,6 +13,7 @@ from tests.containers.engines import Gateway, scope, sshd  # noqa: F401
 from tests.gyms.boxes import gym, idle, plain_image, typing
 from tests.jobs.support import everything_in
 from tests.support.engine import base_image
+from tests.support.manual import blocks, save_samples
 from tests.support.programs import HUD, ROOT, hud
 from tests.support.waiting import eventually
 
@@ -185,12 +185,7 @@ def test_an_example_runs_on_a_remote_engine(example, source, agent, sshd, tmp_pa
     assert rewards("eval", source, agent, "--limit", 2, "--group", 2, cwd=folder) == [1] * 4
 
 
-def test_the_guides_samples_run(write, tmp_path):
-    base_image()
-    guide = (ROOT / "docs/gyms.md").read_text()
-    for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", guide, re.DOTALL):
-        write(name, text)
-    command, last_line = re.search(r"\$ hud (.*)\n\.\.\.\n(.*)", guide).groups()
-    assert last_line in hud(*command.split(), cwd=tmp_path).stdout
-    (in_json,) = Taskset.from_file(write("tasks.json", re.search(r"```json\n(.*?)```", guide, re.DOTALL)[1]))
+def test_the_references_json_is_the_guides_row(write, tmp_path):
+    save_samples("docs/guides/gyms.md", tmp_path)
+    (in_json,) = Taskset.from_file(write("tasks.json", blocks("docs/reference/gyms.md", "json")[0]))
     assert [in_json.args] == [task.args for task in Taskset.from_file(tmp_path / "tasks.py")]

@@ -18,8 +18,8 @@ from tests.capabilities.test_browser_gestures import DRAG_AND_DROP, FROM, TO
 from tests.containers.engines import scope, sshd  # noqa: F401
 from tests.support.engine import base_image
 from tests.support.images import cached_image
-from tests.support.programs import ROOT, hud
-from tests.test_docs import save_samples
+from tests.support.manual import blocks, save_samples
+from tests.support.programs import hud
 
 pytestmark = [
     pytest.mark.anyio,
@@ -87,7 +87,9 @@ async def test_the_shop_preset_scores_its_agent_1_and_the_idle_agent_0(tmp_path)
 def test_the_guides_rows_for_an_app_run_on_the_shop(write, tmp_path):
     base_image()
     assert hud("init", tmp_path, "--preset", "shop").returncode == 0
-    _, row, calls = re.findall(r"```python\n(.*?)```", (ROOT / "docs/web-gyms.md").read_text(), re.DOTALL)
+    row, calls = (
+        blocks(page, "python")[-1] for page in ("docs/guides/gyms.md", "docs/reference/web-gyms.md")
+    )
     row = row.replace('"my-shop:latest"', 'Path("app")').replace("a hat", "1 of the product named hat")
     second = '{"slug": "gloves", "prompt": "Buy 3 of the product named gloves.", "setup": setup}'
     tasks = f'tasks = [task, task.model_copy(update={second} | {{"evaluate": evaluate}})]'
@@ -166,7 +168,7 @@ async def test_a_focused_field_gets_all_of_a_text_that_it_takes_long_to_read():
 
 
 async def test_the_guides_row_is_passed_by_a_click_and_not_by_closing_the_window(tmp_path):
-    save_samples("docs/web-gyms.md", tmp_path)
+    save_samples("docs/reference/web-gyms.md", tmp_path)
 
     async def click(run):
         await value(await run.client.open("browser"), "document.querySelector('input').click()")

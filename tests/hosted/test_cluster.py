@@ -12,9 +12,9 @@ from hud import Job
 from tests.capabilities.desktops import require_desktop
 from tests.hosted.clusters import wait_for
 from tests.hosted.conftest import ENV
+from tests.support.manual import save_samples
 from tests.support.models import KEY, ChatServer
 from tests.support.programs import hud, succeed
-from tests.test_docs import save_samples
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray"), pytest.mark.timeout(400)]
 
@@ -276,7 +276,7 @@ def test_a_node_with_another_version_is_refused_before_anything_runs(cluster, su
 
 
 def test_the_guides_script_runs(cluster, sums, tmp_path):
-    save_samples("docs/scaling.md", tmp_path)
+    save_samples("docs/guides/scaling.md", tmp_path)
     assert succeed(sys.executable, "on_ray.py", cwd=tmp_path, env=cluster.variables).endswith("1.0\n")
 
 
@@ -367,7 +367,7 @@ def test_a_rollout_waits_for_a_node_that_is_added_but_not_for_ever(cluster, sums
 
 
 def test_verifiers_grade_as_they_do_on_this_machine(cluster, write, tmp_path):
-    save_samples("docs/verifiers.md", tmp_path)
+    save_samples("docs/reference/verifiers.md", tmp_path)
     for name, score in (("first", 0.25), ("second", 0.75)):
         write(
             f"{name}/env.py",

@@ -34,7 +34,9 @@ def test_the_guides_job_runs_on_a_local_cluster_that_listens_only_on_loopback(su
             run.trace.content = str(arithmetic.total(run.prompt_text))
         """,
     )
-    command = re.search(r"^hud (eval .* --runtime ray .*)$", (ROOT / "docs/scaling.md").read_text(), re.M)[1]
+    command = re.search(
+        r"^hud (eval .* --runtime ray .*)$", (ROOT / "docs/guides/scaling.md").read_text(), re.M
+    )[1]
     keys = {"MY_API_KEY": "a-named-key", "OTHER_API_KEY": "an-unnamed-key"}
     token = {"RAY_AUTH_TOKEN": VARIABLES["RAY_AUTH_TOKEN"]}
     result = hud(*command.split(), "--max-concurrent", 1, "--json", cwd=sums.parent, env=keys | token)

@@ -2,16 +2,16 @@
 
 import json
 import re
-import shlex
 import zipfile
 
 import pytest
 
 from tests.support.images import sdk_image
+from tests.support.manual import blocks, follow
 from tests.support.programs import ROOT, hud, succeed, uv
 
 PRESETS = sorted(path.name for path in (ROOT / "packages/hud-eval/src/hud/eval/presets").iterdir())
-GUIDE = (ROOT / "docs/sharing.md").read_text()
+GUIDE = "docs/guides/containers.md"
 
 
 def files_of_example(name):
@@ -57,7 +57,7 @@ def test_a_project_can_be_given_only_its_dockerfile_which_is_the_guides(write, t
     assert made["files"] == ["Dockerfile", ".dockerignore"]
     lines = (tmp_path / "Dockerfile").read_text().splitlines()
     steps = [line for line in lines if line and not line.startswith(("#", "EXPOSE"))]
-    assert steps == re.search(r"```dockerfile\n(.*?)```", GUIDE, re.DOTALL)[1].splitlines()
+    assert steps == blocks(GUIDE, "dockerfile")[0].splitlines()
     assert "already has Dockerfile" in hud("init", "--docker-only", cwd=tmp_path).stderr
 
 
@@ -65,13 +65,6 @@ def test_a_project_can_be_given_only_its_dockerfile_which_is_the_guides(write, t
 @pytest.mark.timeout(900)
 def test_the_guides_commands_build_the_example_and_solve_it(new_tag, tmp_path):
     sdk_image()  # It shares the slow layers.
-    script, printed = re.search(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[1].replace("my-env", new_tag()), ""
-    for program, *arguments in map(shlex.split, script.splitlines()):
-        if program == "cd":
-            tmp_path /= arguments[0]
-        else:
-            result = hud(*arguments, cwd=tmp_path)
-            assert result.returncode == 0, result.stdout + result.stderr
-            printed += result.stdout
+    printed = follow(GUIDE, tmp_path, {"my-env": new_tag()})
     for words in ("shell (ssh/2, isolated)", "commonest\tfield, least_status", "3 ok", "1.000 over 3 graded"):
         assert words in printed

@@ -92,7 +92,7 @@ async def test_the_originals_command_line_starts_and_grades_on_our_server(python
 
 def test_the_differences_that_the_docs_list_are_so(pythons, tmp_path):
     rows = re.findall(
-        r"\| `(\w+_match\(.*\))` \| `(.*)` \| `(.*)` \|", (ROOT / "docs/original.md").read_text()
+        r"\| `(\w+_match\(.*\))` \| `(.*)` \| `(.*)` \|", (ROOT / "docs/reference/original.md").read_text()
     )
     calls, ours, original = zip(*rows, strict=True)
     script = f"from hud.graders import exact_match, numeric_match; print({', '.join(calls)})"

@@ -15,10 +15,10 @@ import pytest
 from hud import Job, Task, Taskset
 from hud.eval.store import StoreError
 from tests.jobs.support import EACH_ITS_OWN, host, query, refusal, report, rows
+from tests.support.manual import save_samples
 from tests.support.programs import HUD, ROOT, hud, succeed
 from tests.support.sums import adder, idle
 from tests.support.waiting import eventually
-from tests.test_docs import save_samples
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 HOSTILE = "[bold]\x1b[2J\x9b[/]"
@@ -216,7 +216,7 @@ async def test_text_stays_text_in_a_spreadsheet(old_job, tmp_path):
 
 
 def test_the_guides_sample_and_the_formats_query_run(tmp_path):
-    for page in ("README.md", "docs/jobs.md"):
+    for page in ("docs/reference/environments.md", "docs/reference/jobs.md"):
         save_samples(page, tmp_path)
     assert succeed(sys.executable, "stored.py", cwd=tmp_path).startswith("completed reward 1.000")
     sql = (ROOT / "docs/internals/job-format.md").read_text().split("```sql")[1].split("```")[0]

@@ -123,7 +123,7 @@ def test_the_guides_provider_runs_a_gym_on_the_engine_that_it_chooses(tmp_path, 
         tmp_path / "site",
         example,
     )
-    guide = (ROOT / "docs/providers.md").read_text()
+    guide = (ROOT / "docs/reference/providers.md").read_text()
     assert (example / "hud_engines.py").read_text().split("\n\n", 1)[1] in guide
 
     rows = [Task(prompt="Go.", gym=gym(), evaluate=("give", score)) for score in (0.25, 0.75)]

@@ -1,6 +1,7 @@
 """TRL's real trainer, with SmolLM2-135M as its policy. `make test-train` runs these."""
 
 import json
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from tests.agents.conftest import _no_real_provider  # noqa: F401
 from tests.agents.providers import with_tools
 from tests.harnesses.test_command import HARNESS
 from tests.harnesses.test_gateway import post
+from tests.support.manual import save_samples
+from tests.support.programs import succeed
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -159,3 +162,13 @@ def test_a_policys_tool_calls_are_made_and_its_turns_stay_one_sequence(tmp_path)
     assert (tool.result.text, output["hud_reward"]) == ("3", [1])
     written = [id for id, own in zip(output["completion_ids"][0], output["env_mask"][0], strict=True) if own]
     assert written == script[0] + script[1]
+
+
+@pytest.mark.parametrize(
+    "pages", [["README.md"], ["docs/reference/environments.md", "docs/guides/training.md"]]
+)
+def test_the_manuals_script_takes_its_two_steps(pages, tmp_path):
+    for page in pages:
+        save_samples(page, tmp_path)
+    succeed(sys.executable, "train.py", cwd=tmp_path)
+    assert (tmp_path / "out/checkpoint-2").is_dir()

@@ -3,13 +3,13 @@
 import itertools
 import sys
 
+from tests.support.manual import save_samples
 from tests.support.models import ChatServer
 from tests.support.programs import succeed
-from tests.test_docs import save_samples
 
 
 def test_a_step_of_rl(tmp_path):
-    for page in ("README.md", "docs/training.md"):
+    for page in ("docs/reference/environments.md", "docs/guides/training.md"):
         save_samples(page, tmp_path)
     answers = itertools.chain(["1"], itertools.repeat("no"))
     with ChatServer(lambda seen: next(answers) if seen.prompt == "0+1" else "no", key=None) as server:

@@ -1,4 +1,4 @@
-"""Whole rollouts on a Ray cluster. docs/scaling.md follows one through these files."""
+"""Whole rollouts on a Ray cluster. docs/internals/ray.md lists these files."""
 
 from hud.eval.ray.provider import HostedRuntime
 

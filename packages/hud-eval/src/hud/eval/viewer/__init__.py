@@ -1,1 +1,1 @@
-"""The server and the page of `hud view`. docs/viewer.md describes them."""
+"""The server and the page of `hud view`. docs/reference/viewer.md describes them."""
