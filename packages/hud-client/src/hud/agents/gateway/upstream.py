@@ -56,7 +56,7 @@ _PROVIDERS = {
     "gemini": _Provider(
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "",
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        KEY_VARIABLES["gemini"],
         CHAT,
     ),
 }
