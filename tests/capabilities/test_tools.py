@@ -93,6 +93,13 @@ async def test_arguments_arrive_as_their_declared_types():
     assert seen == [Point(x=2), Side.LEFT, "image/png", b"\xff", None]
 
 
+async def test_a_large_integer_is_taken_for_a_float():
+    async def halve(number: float):
+        return number / 2
+
+    assert (await result_of(halve, number=3**40)).structuredContent == {"result": 3**40 / 2}
+
+
 @pytest.mark.parametrize(
     ("value", "text", "structured"),
     [

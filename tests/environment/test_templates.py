@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from hud import Environment, LocalRuntime, Run, Task, connect
 from hud.clients import HudProtocolError
 from hud.eval import rollout
-from hud.graders import EvaluationResult, SubScore
+from hud.graders import EvaluationResult, SubScore, numeric_match
 from tests.support.sums import idle, sums
 from tests.support.waiting import eventually
 from tests.support.wire import FRAME_LIMIT, served
@@ -192,6 +192,43 @@ async def test_arguments_arrive_as_their_declared_types():
     )
     assert (await row.run(idle)).reward == 1
     assert seen == [(3, Point(X=1), Level.HARD, datetime.date(2020, 1, 2), (1, 2), [0], None, 4, {"k": 2.0})]
+
+
+class Measure(BaseModel):
+    size: float
+
+
+def taking(kind, value):
+    async def equals(expected: kind):
+        yield numeric_match((yield ""), expected)
+
+    return Environment().template()(equals)(value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (float, 3**40),
+        (float, -(2**53) - 1),
+        (float, str(3**40)),
+        (list[float], [1, 3**40]),
+        (dict[str, float], {"a": 3**40}),
+        (Measure, {"size": 3**40}),
+    ],
+)
+async def test_an_integer_that_a_float_would_change_is_refused(kind, value):
+    [run] = (await taking(kind, value).run(idle)).runs
+    assert run.reward is None and "a float would lose its last digits" in run.error.message
+
+
+@pytest.mark.parametrize(("kind", "value"), [(int | float, 3**40), (float, 2**53), (float, 6022 * 10**20)])
+async def test_a_large_integer_that_keeps_its_digits_is_graded_exactly(kind, value):
+    for answer, reward in {value: 1, value + 1: 0}.items():
+
+        async def agent(run, answer=answer):
+            run.trace.content = str(answer)
+
+        assert (await taking(kind, value).run(agent)).reward == reward
 
 
 class Pair(BaseModel):

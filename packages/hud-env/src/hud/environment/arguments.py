@@ -5,6 +5,7 @@ import reprlib
 import typing
 import warnings
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import cached_property
 from inspect import Parameter
 from types import SimpleNamespace
@@ -25,10 +26,14 @@ class ArgumentError(TypeError):
 
 
 class Parameters:
-    """The parameters of a template or a tool, which check its arguments and give its schema."""
+    """The parameters of a template or a tool, which check its arguments and give its schema.
 
-    def __init__(self, template_id: str, function: Callable[..., Any]) -> None:
+    With `may_round`, a large integer may lose digits in becoming a float.
+    """
+
+    def __init__(self, template_id: str, function: Callable[..., Any], *, may_round: bool = False) -> None:
         self._id = template_id
+        self._may_round = may_round
         self._function = function
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code and code.co_flags & inspect.CO_VARARGS:
@@ -97,12 +102,14 @@ class Parameters:
         if value is None and parameter.default is None:
             return None
         try:
-            return self._adapters[parameter.name].validate_python(value, strict=False, by_name=True)
+            converted = self._adapters[parameter.name].validate_python(value, strict=False, by_name=True)
         except ValidationError as error:
             problem = first_problem(error)
-            raise ArgumentError(
-                f"{self._id}(): argument {name!r} is {reprlib.repr(value)}: {problem}"
-            ) from None
+        else:
+            if self._may_round or not _rounds_an_integer(value, converted):
+                return converted
+            problem = "a float would lose its last digits; annotate it as int, or as int | float"
+        raise ArgumentError(f"{self._id}(): argument {name!r} is {reprlib.repr(value)}: {problem}")
 
     @cached_property
     def _types(self) -> dict[str, Any]:
@@ -143,6 +150,23 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors(include_url=False)[0]
     path = ".".join(map(str, problem["loc"]))
     return (f"{path}: " if path else "") + problem["msg"].removeprefix("Value error, ")
+
+
+def _rounds_an_integer(given: Any, converted: Any) -> bool:
+    """Say whether an integer became a float that reads as another, which a grader would then expect."""
+    if isinstance(converted, float):
+        if abs(converted) < 2**53:
+            return False
+        is_integer = isinstance(given, int) or (isinstance(given, str) and given.lstrip("+-").isdecimal())
+        return is_integer and Decimal(repr(float(converted))) != Decimal(given)
+    if converted is given:
+        return False
+    if isinstance(given, dict):
+        fields = converted if isinstance(converted, dict) else getattr(converted, "__dict__", {})
+        return any(_rounds_an_integer(it, fields.get(key)) for key, it in given.items())
+    if isinstance(given, list | tuple) and isinstance(converted, list | tuple):
+        return any(map(_rounds_an_integer, given, converted))
+    return False
 
 
 def _type_of(parameter: Parameter, namespace: dict[str, Any]) -> Any:

@@ -40,7 +40,8 @@ class FunctionTool:
         documented = function.func if isinstance(function, partial) else function
         self._description = inspect.getdoc(documented) if description is None else description
         self._function = function
-        self._parameters = Parameters(self.name, function)
+        # A model can't change a tool's annotations, so refusing its number would only cost it the task.
+        self._parameters = Parameters(self.name, function, may_round=True)
 
     @cached_property
     def listing(self) -> types.Tool:
