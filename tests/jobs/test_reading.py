@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from hud.eval.store import StoreError
 from tests.jobs.support import EACH_ITS_OWN, host, query, refusal, report, rows
 from tests.support.manual import save_samples
 from tests.support.programs import HUD, ROOT, hud, succeed
+from tests.support.results import Terminal
 from tests.support.sums import adder, idle
 from tests.support.waiting import eventually
 
@@ -93,6 +95,13 @@ async def test_jobs_are_listed_newest_first_with_their_denominators(old_job):
             while chunk := shown.read(4096):
                 text += chunk
     assert rb"[bold]\x1b[2J\x9b[/]" in text and b"\t" not in text
+
+
+@pytest.mark.parametrize("columns", [80, 40])
+def test_a_narrow_terminal_cuts_no_figure_of_a_job(old_job, columns):
+    with Terminal(*HUD, "jobs", columns=columns) as terminal:
+        assert terminal.finish() == 0
+    assert re.search(r"0\.750 *2/4 *1 *0\.500 *1", "".join(terminal.screen))
 
 
 def test_a_start_of_an_id_that_is_too_short_gets_the_ids_that_it_begins(old_job):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -11,6 +12,7 @@ from rich.text import Text
 from hud._command_errors import printable
 
 _SHORT = 11
+_NARROWEST = 6
 
 
 def print_listing(headings: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO) -> None:
@@ -20,14 +22,28 @@ def print_listing(headings: Sequence[str], rows: Iterable[Sequence[str]], file: 
     if not file.isatty():
         file.writelines("\t".join(cells) + "\n" for cells in lines)
         return
-    # The first column is what people copy into their next command, so it stays in one piece,
-    # and so do short ones.
-    lines = list(lines)
-    columns = [
-        Column(heading, overflow="fold", no_wrap=not index or all(len(row[index]) <= _SHORT for row in lines))
-        for index, heading in enumerate(headings)
-    ]
+    lines, console = list(lines), Console(file=file)
+    columns = _columns(headings, lines, is_crowded=False)
+    if _least_width(columns) > console.width:
+        columns = _columns(headings, lines, is_crowded=True)
+        # Rich would cut figures to make them fit. A terminal wraps a longer line, and loses nothing.
+        console.width = max(console.width, _least_width(columns))
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0))
     for cells in lines:
         table.add_row(*map(Text, cells))
-    Console(file=file).print(table)
+    console.print(table)
+
+
+def _columns(headings: Sequence[str], lines: Sequence[Sequence[str]], is_crowded: bool) -> list[Column]:
+    """Keep short columns in one piece, or in a crowd only figures. The first is what people copy."""
+    columns = []
+    for index, heading in enumerate(headings):
+        cells = [row[index] for row in lines]
+        gives_way = any(len(it) > _SHORT or (is_crowded and it[:1].isalpha()) for it in cells)
+        width = max(map(cell_len, [*cells, *(heading.split() if is_crowded else [heading])]))
+        columns.append(Column(heading, overflow="fold", width=None if index and gives_way else width))
+    return columns
+
+
+def _least_width(columns: Sequence[Column]) -> int:
+    return sum(it.width or _NARROWEST for it in columns) + len(columns) - 1
