@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib
 import os
 import signal
 import socket
@@ -88,6 +89,19 @@ async def test_an_agent_is_charged_for_its_own_blocking_but_not_for_others(caplo
     job = await rows.run(agent, runtime=LocalRuntime(lambda task: sums()))
     assert [run.trace.stop_reason for run in job.runs] == ["timeout", "done", "done", "done"]
     assert caplog.text.count("blocked the event loop") == 1
+
+
+async def test_a_slow_first_import_is_not_warned_of_as_blocking(caplog, write, monkeypatch):
+    monkeypatch.syspath_prepend(write("heavy_sdk.py", "import time; time.sleep(1)").parent)
+
+    async def agent(run):
+        importlib.import_module("heavy_sdk")
+        await adder(run)
+
+    job = await Taskset("t", [Task(env="sums", id="add", args={"a": 1})]).run(
+        agent, runtime=LocalRuntime(lambda task: sums())
+    )
+    assert job.runs[0].reward == 1 and "blocked the event loop" not in caplog.text
 
 
 async def test_an_answer_left_in_the_wrong_place_is_warned_of(caplog):

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import sys
 import time
 import types
 from collections.abc import Awaitable, Callable, Generator
@@ -144,14 +145,15 @@ class _Turn:
         resume: Callable[[Any], Any] = steps.send
         message: object = None
         while True:
-            began = time.monotonic()
+            began, modules = time.monotonic(), len(sys.modules)
             try:
                 waiting_for = resume(message)
             except StopIteration as end:
                 return end.value
             finally:
                 self._busy_seconds += (seconds := time.monotonic() - began)
-                if seconds > _STALL_SECONDS:
+                # A model's SDK imports much at its first call, which happens once and can't be helped.
+                if seconds > _STALL_SECONDS and len(sys.modules) == modules:
                     warn_once(_BLOCKING)
             try:
                 resume, message = steps.send, (yield waiting_for)
