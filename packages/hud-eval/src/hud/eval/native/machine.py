@@ -105,9 +105,9 @@ def find_buildah(subject: str) -> str:
     )
 
 
-def network_helper() -> list[str]:
-    """Give the command that carries a sandbox's packets to the public network."""
-    advice = "or do without a network: --network none"
+def network_helper(*, for_build: bool = False) -> list[str]:
+    """Give the command that carries a sandbox's packets to the public network, which every build has."""
+    advice = "or build the image elsewhere" if for_build else "or do without a network: --network none"
     for name, arguments in _HELPERS.items():
         if program := find_program(name):
             if not os.access(_TUN, os.R_OK | os.W_OK):

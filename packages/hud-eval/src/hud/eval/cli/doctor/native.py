@@ -69,7 +69,7 @@ def _users() -> str:
 
 def _builds() -> str:
     program = find_buildah("a Dockerfile")
-    network_helper()  # Every build has a network.
+    network_helper(for_build=True)
     return program
 
 

@@ -98,7 +98,7 @@ class Builder:
                     f"--file={scratch / 'Dockerfile'}",
                     str(scratch / "context"),
                 ),
-                network=network_helper(),
+                network=network_helper(for_build=True),
             )
             await self._buildah(
                 "push", (scratch / "id").read_text(), f"docker-archive:{scratch / 'image.tar'}"
