@@ -29,7 +29,10 @@ from tests.support.surface import (
 )
 
 HERE = Path(__file__).parent
-RELEASES = {"0.1.0": "f93e24793374688d21e9191ef2520e64c8beaba7309ae42c38951b9fbd227e4d"}
+RELEASES = {
+    "0.1.0": "f93e24793374688d21e9191ef2520e64c8beaba7309ae42c38951b9fbd227e4d",
+    "0.2.0": "d3fa346487279e25df4323ea170d8b8af1f15d28705c76b1e1e7286708364997",
+}
 
 # Each module's `__all__`, and these.
 MODULES = {
