@@ -19,6 +19,7 @@ _MEMORY_BYTES = 1024**3
 _REFERENCE_SECONDS = 30
 # math-verify rounds decimals to six places, and takes any tiny difference for none.
 _DECIMAL_TOLERANCE, _EXACT_TOLERANCE = 1e-5, 1e-30
+_SIX_PLACES = 5e-7
 
 # SymPy itself evaluates numerals and lone names, which can call nothing.
 _INERT = re.compile(r"[-+]?[\d./]+(?:[eE][-+]?\d+)?|\w+")
@@ -278,13 +279,35 @@ def _union(texts: list[str]) -> Any:
 
 
 def _is_equivalent(reference: Any, answer: Any) -> bool:
-    from math_verify import verify
-
     try:
-        is_same = verify(reference, answer, timeout_seconds=None, allow_set_relation_comp=_is_solved(answer))
-        return bool(is_same) and not _differ(reference, answer)
+        is_same = _is_verified(reference, answer) or _is_same_as_written(reference, answer)
+        return is_same and not _differ(reference, answer)
     except Exception:
         return False
+
+
+def _is_verified(reference: Any, answer: Any) -> bool:
+    from math_verify import verify
+
+    return bool(verify(reference, answer, timeout_seconds=None, allow_set_relation_comp=_is_solved(answer)))
+
+
+def _is_same_as_written(reference: Any, answer: Any) -> bool:
+    """Compare decimals as the fractions that they spell. To the library, 1.1 times 100 is not 110."""
+    from sympy import Equality, Float, Rational, false, true
+
+    fractions = {it: Rational(str(it)) for it in reference.atoms(Float) | answer.atoms(Float)}
+    if not fractions:
+        return False
+    wanted, given = reference.xreplace(fractions), answer.xreplace(fractions)
+    if wanted in (true, false):  # Any other true statement would match it.
+        return False
+    if _is_verified(wanted, given):
+        return True
+    if all(isinstance(it, Equality) for it in (wanted, given)) and wanted.lhs != given.lhs:
+        return False
+    wanted, given = _value_of(wanted), _value_of(given)
+    return None not in (wanted, given) and bool(abs((wanted - given).doit().evalf(50)) < _SIX_PLACES)
 
 
 def _is_solved(answer: Any) -> bool:
@@ -298,9 +321,12 @@ def _is_solved(answer: Any) -> bool:
 
 
 def _differ(reference: Any, answer: Any) -> bool:
-    """Whether these are two numbers that are too far apart for their size."""
-    from sympy import Equality, Expr, Float, UnevaluatedExpr
+    """Whether these are numbers, or statements about numbers, that are too far apart for their size."""
+    from sympy import Equality, Expr, Float, Rel, UnevaluatedExpr
 
+    # The library compares only the gaps between the sides, so 1 = 1 would match any true sum.
+    if all(isinstance(it, Rel) and all(side.is_number for side in it.args) for it in (reference, answer)):
+        return all(any(map(_differ, reference.args, it)) for it in (answer.args, answer.args[::-1]))
     sides = [it.lhs for it in (reference, answer) if isinstance(it, Equality)]
     if len(set(sides)) == 2 and not all(
         it.is_Symbol for it in sides
