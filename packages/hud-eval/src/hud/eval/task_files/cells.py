@@ -156,7 +156,8 @@ class CellReader:
     def _float(self, text: str) -> int | float:
         """Read a number. 2 stays 2 and 2.0 stays 2.0, as in JSON and Python, so that the slug is the same."""
         number = self._number(text)
-        if number.as_tuple().exponent == 0 and "e" not in text.lower():
+        is_whole = number == number.to_integral_value() and "e" not in text.lower()
+        if is_whole and (number.as_tuple().exponent == 0 or Decimal(repr(float(number))) != number):
             return int(number)
         if not math.isfinite(float(number)):
             raise ValueError("that is too large for a float")
