@@ -194,6 +194,14 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
         (r"\frac{1}{2} \text{ or } 0.5", 0.5),
         (r"\text{Janet makes \$18}", 18),
         ("5 N", 5),
+        ("9 x 2 = 18", 18),
+        ("2x + y = 18", 18),
+        ("x_1 = 4", 4),
+        ("|z| = 5", 5),
+        ("|-5| = 5", 5),
+        (r"5\,\Omega", 5),
+        (r"5\,\mu\text{m}", 5),
+        ("5eV", 5),
         (r"\text{Week 2} = 18", 18),
     ],
 )
@@ -213,6 +221,8 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
         r"3 \text{ and a half}",
         *("n+3", "x = n - 3", "k/3", "f(3) = 5", "3n", r"\text{at least 3}", r"3 \text{ or more}"),
         *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
+        *(r"[3,\infty)", r"x \in (-\infty, 3)", r"3\theta", "3θ", "3xy", "3e", "3+", r"\lfloor 3 \rfloor"),
+        *("|3|", "2x = 7", "x^2 - 5x + 6 = 3", r"\frac{y}{2} = 7"),
     ],
 )
 def test_a_box_that_holds_more_than_one_number_is_neither(box):

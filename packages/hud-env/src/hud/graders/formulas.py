@@ -45,9 +45,20 @@ _CALL = re.compile(r"(?<=[a-z'])(?:\\left)?\((?:[^()]|\([^()]*+\))*+\)(?=.{0,200
 _LABEL = re.compile(r"(?<=[a-z]{2} )\d++(?= *+=)")
 _UNIT_POWER = re.compile(r"(?<=[a-z])\^-?\d")
 _LEADS_UP = re.compile(r"(?:\b[a-z] ?[-+*/] ?\(?|\b(?:not|least|most|than|over|under) \$?-?)\Z")
+# Mu and omega are units.
+_GREEK = r"\\(?:var)?(?:alpha|beta|gamma|delta|epsilon|theta|lambda|rho|sigma|tau|phi|psi)|[αβγδεθλρστφψ]"
 _GOES_ON = re.compile(
-    r"!|\.?\\(?:overline|bar|dot)|\ ?[nxyz]\b(?<!\ n)|.*(?:\d|\band\ a\ (?:half|third|quarter))", re.DOTALL
+    rf"""
+      ! | \.? \\(?:overline|bar|dot) | \ ? \+ \s* \Z
+    | [en] \b | \ ? (?: [xyz]+ \b | {_GREEK} )
+    | .* (?: \d | \band\ a\ (?:half|third|quarter) )
+    """,
+    re.DOTALL | re.VERBOSE,
 )
+_ENCLOSED = re.compile(r"[|⌊⌈∞]|\\(?:lfloor|lceil|l?vert|infty)")
+_NO_LETTER = r"(?:\\[a-z]++|[^a-z])"
+# A formula in one unknown, but not the product 9 x 2.
+_UNSOLVED = re.compile(rf"(?=.*\d)(?!.*\d ?x ?\$?\d){_NO_LETTER}*+([xyz])(?:{_NO_LETTER}|\1)*+")
 
 
 def is_in_formula(text: str, start: int, end: int) -> bool:
@@ -57,13 +68,16 @@ def is_in_formula(text: str, start: int, end: int) -> bool:
 
 
 def sides_of(formula: str) -> list[str]:
-    """Split an equation into its sides. An inequality, or several equations, states no value and has none."""
+    """Split an equation into its sides. An inequality, an unsolved equation or several have none."""
     formula = _LABEL.sub("", _CALL.sub("", formula))  # The 3 of f(3) = 10, or of day 3 = 10, is no side.
     sides = _EQUALS.split(formula)
+    if len(sides) == 2 and _UNSOLVED.fullmatch(sides[0]):
+        return []
     return [] if _NO_VALUE.search(formula) or (len(sides) > 1 and _SEVERAL.search(formula)) else sides
 
 
 def is_whole_value(side: str, start: int, end: int) -> bool:
     """Whether the rest of a side leaves the number at `side[start:end]` alone, as `cm^2` and `:00` do."""
     rest = _UNIT_POWER.sub("", side[end:].removeprefix(":00"))
-    return not (_LEADS_UP.search(side, max(0, start - _REACH), start) or _GOES_ON.match(rest))
+    leads_up = _LEADS_UP.search(side, max(0, start - _REACH), start)
+    return not (leads_up or _GOES_ON.match(rest) or _ENCLOSED.search(side))

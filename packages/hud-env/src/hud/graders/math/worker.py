@@ -25,6 +25,8 @@ _SIX_PLACES = 5e-7
 _INERT = re.compile(r"[-+]?[\d./]+(?:[eE][-+]?\d+)?|\w+")
 _SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
 _POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+# Statistics whose names are squares.
+_SQUARED_NAMES = {"R", "r", "s", "sigma", "chi"}
 # Words that change a number's value, or offer another.
 _NOT_UNITS = (
     "hundred|thousand|[a-z]+illion|dozen|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
@@ -33,7 +35,7 @@ _NOT_UNITS = (
 _WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/'-]++"
 _WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:\.? +{_WORD})*+\.?"
 _POWER = r"(?:\^\d|\^\{-?\d\}|[²³])?"
-_NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[dei]\}}))\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
+_NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[de]\}}))(?!\{{i\}})\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
 _UNIT = rf"(?:{_NAME}|\\[dt]?frac\{{{_NAME}\}}\{{{_NAME}\}})"
 # Without \text, a letter or two are more likely to be variables.
 _SHORT_UNIT = r"(?:[ckm][gml]|ft|hr|in|lb|oz)\b"
@@ -58,6 +60,8 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A[\s*]+|[\s*.]+\Z", ""),
     (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
     (r"\A\\(?:text|textbf|mathrm)\{\s*\([A-E]\)\s*\}(?:\s|\\[,;: ])*+(?=.)", ""),  # A choice's letter.
+    # The parser can't read these as the name of a value.
+    (r"\A\s*(?:P|\\Pr|\\mathbb\{P\}|\\det)\s*(?:(?:\\left)?\([^()]*\)|(?<=det )[A-Z])\s*=", ""),
     (r"(?<=\d)\^\{?\\(?:text|mathrm)\{(?:st|nd|rd|th)\}\}?", ""),
     (r"(?<=\\text\{)\s*\(([a-z ]{3,})\)\s*(?=\}\Z)", r" \1"),
     (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
@@ -143,11 +147,35 @@ def _verdict(reference: Any, expected: str, text: str) -> str:
         text = _BARE_UNIT.sub("", text)
     if (answer := _parsed(text)) is None:
         return "unreadable"
+    if _value_of(reference) is not None and _is_left_to_solve(answer):
+        return "different"
     # The parser drops a number's base.
     bases = {found[1] for found in map(_BASE.search, (expected, text)) if found}
     if len(bases) > 1 or _mistakes_ends_for_range(reference, answer) or not _is_equivalent(reference, answer):
         return "different"
     return "equivalent"
+
+
+def _is_left_to_solve(answer: Any) -> bool:
+    """Whether it is an equation such as 2x = 12, whose right side the library would take for its value.
+
+    The left side may instead name what was asked for, as x, sin x, x + y and R^2 do.
+    """
+    from sympy import Derivative, Equality, Function
+    from sympy.core.function import AppliedUndef
+
+    def is_unsolved(it: Any) -> bool:
+        left = it.lhs
+        if left.is_Symbol or not left.is_commutative or isinstance(left, AppliedUndef | Derivative):
+            return False
+        if len(left.free_symbols) > 1:
+            return bool(left.is_Add and it.rhs.is_zero)
+        if left.is_Pow:
+            return str(left.base) not in _SQUARED_NAMES
+        return not (isinstance(left, Function) and left.args[0].is_Symbol)
+
+    equations = [it for it in answer.atoms(Equality) if it.lhs.free_symbols]
+    return bool(equations) and all(map(is_unsolved, equations))
 
 
 def _same_capitals(expected: str, text: str) -> bool | None:
