@@ -202,6 +202,9 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
         (r"5\,\Omega", 5),
         (r"5\,\mu\text{m}", 5),
         ("5eV", 5),
+        (r"\frac{10}{3} \approx 3.33", 3.33),
+        (r"x = \frac{7}{8} ≈ 0.88\text{ m}", 0.88),
+        (r"\frac{7}{8} \approx 0.88", 0.875),
         (r"\text{Week 2} = 18", 18),
     ],
 )
@@ -223,6 +226,7 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
         *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
         *(r"[3,\infty)", r"x \in (-\infty, 3)", r"3\theta", "3θ", "3xy", "3e", "3+", r"\lfloor 3 \rfloor"),
         *("|3|", "2x = 7", "x^2 - 5x + 6 = 3", r"\frac{y}{2} = 7"),
+        *(r"5 \approx 7", r"3 \text{ at most}", r"3 \text{ degrees below zero}"),
     ],
 )
 def test_a_box_that_holds_more_than_one_number_is_neither(box):

@@ -51,7 +51,7 @@ _GOES_ON = re.compile(
     rf"""
       ! | \.? \\(?:overline|bar|dot) | \ ? \+ \s* \Z
     | [en] \b | \ ? (?: [xyz]+ \b | {_GREEK} )
-    | .* (?: \d | \band\ a\ (?:half|third|quarter) )
+    | .* (?: \d | \band\ a\ (?:half|third|quarter) | \bat\ (?:most|least)\b | \bbelow\ zero )
     """,
     re.DOTALL | re.VERBOSE,
 )

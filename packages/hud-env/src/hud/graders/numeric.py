@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from decimal import Context, Decimal, localcontext
 from numbers import Integral
 from typing import SupportsFloat
@@ -94,8 +95,21 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
             raise ValueError(f"tolerance must not be negative, but is {tolerance!r}")
         if not isinstance(expected, Integral | Decimal | str) and wanted != wanted.to_integral_value():
             allowed += _NOISE_ULPS * Decimal(math.ulp(float(wanted)))
-        given = _stated_number(text_of(answer) or "")
-        return float(given is not None and given.is_finite() and abs(given - wanted) <= allowed)
+        return float(any(abs(given - wanted) <= allowed for given in _forms_of(text_of(answer) or "")))
+
+
+def _forms_of(text: str) -> Iterator[Decimal]:
+    """Yield the answer's number, and then its rounded form if the box goes on as in `10/3 ≈ 3.33`."""
+    if (exact := _stated_number(text)) is None or not exact.is_finite():
+        return
+    yield exact
+    boxes = boxed_answers(text)
+    if boxes and len(forms := re.split(r"≈|\\approx", boxes[-1])) == 2:
+        rounded = _stated_number(rf"\boxed{{{forms[1]}}}")
+        if rounded is not None and rounded.is_finite():
+            last_place = Decimal(1).scaleb(min(0, int(rounded.as_tuple().exponent)))
+            if abs(exact - rounded) <= last_place / 2:
+                yield rounded
 
 
 def _exactly(value: object, name: str) -> Decimal:

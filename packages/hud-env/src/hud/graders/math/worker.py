@@ -30,7 +30,7 @@ _SQUARED_NAMES = {"R", "r", "s", "sigma", "chi"}
 # Words that change a number's value, or offer another.
 _NOT_UNITS = (
     "hundred|thousand|[a-z]+illion|dozen|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
-    "|quarter(?=s? of)|factorial|pi|or|and|not|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
+    "|quarter(?=s? of)|factorial|pi|or|and|not|most|least|zero|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
 )
 _WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/'-]++"
 _WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:\.? +{_WORD})*+\.?"
@@ -56,9 +56,19 @@ _RATIO = re.compile(r"\d+:[1-9]\d*")
 _MEASURES = re.compile(r"(?:\d+ ?[a-z]{2,}\.?,?(?:and)? ?){2,}")
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
 _FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
+_CURRENCY = (
+    r"(?:[\xa2-\xa5\u20a0-\u20c0]|\\(?:text)?(?:pounds|sterling|euro|yen|cent|rupee)(?![a-z])(?:\{\})?"
+    r"|\b(?:Rs|USD|EUR|GBP|INR)\b\.?)"
+)
+_ROUGHLY = r"(?:≈|\\approx(?![a-z]))"
+_LEAD_IN = rf"(?:{_ROUGHLY}|\\text(?:bf)?\{{\s*(?i:(?:final )?answer:?|about|approximately)\s*\}}:?)"
 _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A[\s*]+|[\s*.]+\Z", ""),
     (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
+    (rf"\A(?:{_LEAD_IN}{_SPACE}*+)+(?=.)", ""),
+    (rf"\\(?:text|mathrm)\{{\s*{_CURRENCY}\s*\}}|{_CURRENCY}", " "),
+    (rf"\A{_SPACE}++|{_SPACE}{{1,9}}\Z", ""),
+    (r"\A\\text\{\s*(-?[\d.,]*\d)\s*\}\Z", r"\1"),
     (r"\A\\(?:text|textbf|mathrm)\{\s*\([A-E]\)\s*\}(?:\s|\\[,;: ])*+(?=.)", ""),  # A choice's letter.
     # The parser can't read these as the name of a value.
     (r"\A\s*(?:P|\\Pr|\\mathbb\{P\}|\\det)\s*(?:(?:\\left)?\([^()]*\)|(?<=det )[A-Z])\s*=", ""),
@@ -103,7 +113,7 @@ def main() -> None:
         return
 
     _allow(float(seconds), "too costly")
-    verdicts = (_verdict_by_scale(reference, expected, is_percentage, it) for it in request["answers"])
+    verdicts = (_verdict_on_either_form(reference, expected, is_percentage, it) for it in request["answers"])
     print(next((it for it in verdicts if it != "equivalent"), "equivalent"), flush=True)
     signal.setitimer(signal.ITIMER_PROF, 0)
 
@@ -112,6 +122,19 @@ def _without_percent(text: str) -> tuple[str, bool]:
     """Drop the percent sign of a text that is one percentage, and say whether it was."""
     bare, count = _PERCENT.subn("", text)
     return (bare, True) if count and "%" not in bare else (text, False)
+
+
+def _verdict_on_either_form(reference: Any, expected: str, is_percentage: bool, text: str) -> str:
+    """A value may be followed by its rounded form, as in `10/3 ≈ 3.33`, and either may be what is wanted."""
+    verdict = _verdict_by_scale(reference, expected, is_percentage, text)
+    if verdict != "equivalent" and len(forms := re.split(_ROUGHLY, text)) == 2:
+        exact, rounded = (_value_of(_parsed(it)) for it in forms)
+        digits = re.search(r"\d[\d,]*+(?:\.(\d+))?", forms[1])
+        if digits and exact is not None and rounded is not None:
+            with suppress(TypeError):  # One of them is not finite.
+                if abs((exact - rounded).doit().evalf(50)) <= 0.500001 * 0.1 ** len(digits[1] or ""):
+                    return _verdict_by_scale(reference, expected, is_percentage, forms[1])
+    return verdict
 
 
 def _verdict_by_scale(reference: Any, expected: str, is_percentage: bool, text: str) -> str:
