@@ -80,6 +80,6 @@ def test_the_guides_sample_runs(tmp_path):
 @pytest.mark.slow
 def test_the_guides_one_step_solves_a_new_project(tmp_path):
     sdk_image()  # It shares the slow layers.
-    hud("init", cwd=tmp_path)
+    hud("init", "--preset", "container", cwd=tmp_path)
     result = hud(*blocks("docs/guides/containers.md", "sh")[0].split()[1:], cwd=tmp_path)
     assert "reward 1.000 over 3 graded" in result.stdout
