@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hud.environment import Answer
 from hud.graders import numeric_match
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -187,6 +188,10 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
         (r"\textbf{(C)}\ 12", 12),
         (r"\$18 \text{ per day}", 18),
         (r"45^\circ", 45),
+        (r"\hspace{1mm}\textcolor{red}{-\boldsymbol{42}}", -42),
+        (r"\frac{\mathbf{3}}{\mathbf{4}}", 0.75),
+        (r"\displaystyle\cfrac 3 4", 0.75),
+        ("1~000", 1000),
         ("f(3) = 10", 10),
         ("P(X>2) = 0.25", 0.25),
         (r"\gcd\left(12, 18\right) = 6", 6),
@@ -233,6 +238,11 @@ def test_a_box_that_holds_more_than_one_number_is_neither(box):
     assert not any(numeric_match(rf"\boxed{{{box}}}", number) for number in (3, 7))
 
 
+def test_a_number_that_was_parsed_from_a_code_block_is_the_answers():
+    answer = Answer(content=1500.0, raw="Step 1: add.\n```json\n1500\n```")
+    assert (numeric_match(answer, 1500), numeric_match(answer, 1)) == (1, 0)
+
+
 def test_gsm8ks_last_line_is_the_answer():
     working = "She sells 16 - 3 - 4 = <<16-3-4=9>>9 eggs.\n#### 1,800"
     assert (numeric_match(working, 1800), numeric_match("1800", working), numeric_match("16", working)) == (
@@ -266,6 +276,6 @@ def test_a_numbered_heading_is_no_answer(heading):
     assert numeric_match(f"It is 5.\n#### {heading}\n\nBy counting.", 5) == 1
 
 
-@pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed "])
+@pytest.mark.parametrize("piece", [r"\boxed{", r"\boxed{1}", r"\sqrt{", r"\boxed ", r"\fbox{\bm{\frac{"])
 def test_an_enormous_formula_is_graded(piece):
     assert numeric_match(piece * 50_000 + "1", 42) == 0

@@ -12,6 +12,7 @@ from hud.graders.boxes import boxed_answers, without_fonts
 from hud.graders.formulas import is_in_formula, is_whole_value, sides_of
 from hud.graders.number_words import SCALES, number_in_words
 from hud.graders.text import plain_signs, text_of
+from hud.graders.typesetting import without_styling
 
 # With no traps, an answer such as 1e9999999 or 1/0 is infinite, and so wrong, rather than an exception.
 _ARITHMETIC = Context(prec=1000, traps=[])
@@ -95,7 +96,13 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
             raise ValueError(f"tolerance must not be negative, but is {tolerance!r}")
         if not isinstance(expected, Integral | Decimal | str) and wanted != wanted.to_integral_value():
             allowed += _NOISE_ULPS * Decimal(math.ulp(float(wanted)))
-        return float(any(abs(given - wanted) <= allowed for given in _forms_of(text_of(answer) or "")))
+        return float(any(abs(given - wanted) <= allowed for given in _forms_of(_text_to_read(answer))))
+
+
+def _text_to_read(answer: object) -> str:
+    """The number that `returns=float` has found in a code block, or else all that the agent wrote."""
+    text, parsed = text_of(answer) or "", getattr(answer, "content", None)
+    return str(parsed) if type(parsed) in (int, float, Decimal) and "```" in text else text
 
 
 def _forms_of(text: str) -> Iterator[Decimal]:
@@ -130,7 +137,7 @@ def _exactly(value: object, name: str) -> Decimal:
 def _stated_number(text: str) -> Decimal | None:
     if not (boxes := boxed_answers(text)):
         return _first_number(_in_ascii(text))
-    plain = (_in_ascii(without_fonts(_UNIT_FRACTION.sub(" per", box))) for box in boxes)
+    plain = (_in_ascii(without_fonts(_UNIT_FRACTION.sub(" per", without_styling(it)))) for it in boxes)
     offered = (_boxed_number(it) for box in plain for it in re.split(r"\bor\b", box))
     number = next(offered)
     return number if all(other == number for other in offered) else None

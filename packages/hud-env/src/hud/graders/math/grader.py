@@ -19,6 +19,7 @@ from hud._process import OutputTail, supervised
 from hud.graders.base import Grader
 from hud.graders.boxes import boxed_answers
 from hud.graders.text import text_of
+from hud.graders.typesetting import in_plain_latex
 from hud.protocol.results import SubScore
 
 _LIBRARIES = ("math_verify", "latex2sympy2_extended", "antlr4", "sympy", "mpmath")
@@ -71,14 +72,21 @@ class MathGrader(Grader):
             raise ValueError(f"timeout_seconds must be a positive number, not {seconds!r}")
         text = text_of(answer) or ""
         answers = boxed_answers(text) or [text]
-        if len(json.dumps(answers)) > _MAX_ANSWER_BYTES:
+        if _fit(answers):
+            answers = list(map(in_plain_latex, answers))
+        if not _fit(answers):
             answers = [""]  # It is unreadable, but the reference is still checked.
-        reason = await _compare({"expected": _reference(expected), "answers": answers}, seconds)
+        request = {"expected": in_plain_latex(_reference(expected)), "answers": answers}
+        reason = await _compare(request, seconds)
         if reason == "bad reference":
             raise ValueError(
                 f"expected={expected!r:.200} can't be read as mathematics; write it as one formula in LaTeX"
             )
         return SubScore(name=cls.name, value=reason == "equivalent", info={"reason": reason})
+
+
+def _fit(answers: list[str]) -> bool:
+    return len(json.dumps(answers)) <= _MAX_ANSWER_BYTES
 
 
 def _reference(expected: object) -> str:

@@ -1,7 +1,8 @@
 """The program that compares an answer with a reference. It imports nothing of `hud`.
 
 Its arguments are the seconds that the answer may take and the folders of the libraries, and its variable
-`REQUEST` is JSON. Before each step that may never end, it prints the verdict that holds if it dies there.
+`REQUEST` is JSON, whose formulas `typesetting.py` has made plain. Before each step that may never end, it
+prints the verdict that holds if it dies there.
 """
 
 import json
@@ -32,18 +33,21 @@ _NOT_UNITS = (
     "hundred|thousand|[a-z]+illion|dozen|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
     "|quarter(?=s? of)|factorial|pi|or|and|not|most|least|zero|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
 )
-_WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-Z/'-]++"
-_WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:\.? +{_WORD})*+\.?"
-_POWER = r"(?:\^\d|\^\{-?\d\}|[²³])?"
-_NAME = rf"\\(?:text|textrm|mbox|mathrm(?!\{{[de]\}}))(?!\{{i\}})\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
-_UNIT = rf"(?:{_NAME}|\\[dt]?frac\{{{_NAME}\}}\{{{_NAME}\}})"
+_WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-ZµμΩÀ-Öß-öø-ÿ/'-]++"
+_POWER = r"(?:\^\d|\^\{-?\d\})?"
+_BETWEEN_UNITS = rf"(?:{_SPACE}|\\cdot(?![a-z]))"
+_WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:{_POWER}\.?{_BETWEEN_UNITS}++{_WORD})*+\.?"
+_NAME = rf"(?:\\mu ?)?\\(?:text|mathrm(?!\{{d\}}))(?!\{{i\}})\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
+_UNIT = rf"(?:{_NAME}|\\frac\{{{_NAME}\}}\{{{_NAME}\}}|(?<=[ ,;}}])\\Omega)"
 # Without \text, a letter or two are more likely to be variables.
 _SHORT_UNIT = r"(?:[ckm][gml]|ft|hr|in|lb|oz)\b"
-_BARE_UNIT = re.compile(rf"(?<=[\d}}])(?:\\? +(?=[a-z]{{3}})|(?:\\? +)?(?={_SHORT_UNIT})){_WORDS}{_POWER}\Z")
-_OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\\lor\b|\bor\b){_SPACE}*+")
+_BARE_UNIT = re.compile(
+    rf"(?<=[\d}}])(?:{_SPACE}++(?=[a-z]{{3}})|{_SPACE}*+(?={_SHORT_UNIT})){_WORDS}{_POWER}\Z"
+)
+_OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\bor\b){_SPACE}*+")
 _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]matrix\}\s*")
-_CHOICE = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{\s*)?\(([A-E])\)")
-_LETTER = re.compile(r"\s*(?:\\(?:text|textbf|mathrm)\{)?\(?([A-E])\)?\}?\s*")
+_CHOICE = re.compile(r"\s*(?:\\(?:text|mathrm)\{\s*)?\(?([A-E])(?:\)|\.(?!\d))")
+_LETTER = re.compile(r"\s*(?:\\(?:text|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
 _PERCENT = re.compile(
     rf"{_SPACE}*+(?:\\?%|per ?cent\b|\\(?:text|mathrm)\{{\s*(?:\\?%|per ?cent)[a-z ]*\}})"
@@ -55,25 +59,36 @@ _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?:([ap])m)?")
 _RATIO = re.compile(r"\d+:[1-9]\d*")
 _MEASURES = re.compile(r"(?:\d+ ?[a-z]{2,}\.?,?(?:and)? ?){2,}")
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
-_FRACTION = r"\\[dt]?frac(?:\{\d+\}\{\d+\}|\d\d)"
+_FRACTION = r"\\frac\{\d+\}\{\d+\}"
 _CURRENCY = (
     r"(?:[\xa2-\xa5\u20a0-\u20c0]|\\(?:text)?(?:pounds|sterling|euro|yen|cent|rupee)(?![a-z])(?:\{\})?"
     r"|\b(?:Rs|USD|EUR|GBP|INR)\b\.?)"
 )
 _ROUGHLY = r"(?:≈|\\approx(?![a-z]))"
-_LEAD_IN = rf"(?:{_ROUGHLY}|\\text(?:bf)?\{{\s*(?i:(?:final )?answer:?|about|approximately)\s*\}}:?)"
+_ANSWER_IS = "(?:the )?(?:final )?answer(?: is)?:?"
+_LEAD_IN = rf"(?:{_ROUGHLY}|\\therefore|\\text\{{\s*(?i:{_ANSWER_IS}|about|approximately)\s*\}}:?)"
+_SET_OF_REALS = (
+    rf"(?:\\left)?\\\{{{_SPACE}*+([a-z])(?:\s*\\in\s*\\mathbb\{{R\}})?{_SPACE}*+(?:\\mid|[:|]){_SPACE}*+"
+    r"(?=.*(?<![a-z])\1(?![a-z]))(.*?)(?:\\right)?\\\}"
+)
+_DEGREES = r"(?:\\left)?(\()?([\d.]++)\^(?:\\circ|\{\\circ\})(?(2) *(?:\\right)?\))"
+_ASSIGNMENT = r"\s*[a-z]\s*&?=[^&]*?"
+_SYSTEM = rf"\\begin\{{(cases|aligned)\}}({_ASSIGNMENT}(?:\\\\{_ASSIGNMENT}){{1,5}})\\end\{{\1\}}"
 _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A[\s*]+|[\s*.]+\Z", ""),
     (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
     (rf"\A(?:{_LEAD_IN}{_SPACE}*+)+(?=.)", ""),
     (rf"\\(?:text|mathrm)\{{\s*{_CURRENCY}\s*\}}|{_CURRENCY}", " "),
     (rf"\A{_SPACE}++|{_SPACE}{{1,9}}\Z", ""),
-    (r"\A\\text\{\s*(-?[\d.,]*\d)\s*\}\Z", r"\1"),
-    (r"\A\\(?:text|textbf|mathrm)\{\s*\([A-E]\)\s*\}(?:\s|\\[,;: ])*+(?=.)", ""),  # A choice's letter.
+    (r"\A\\text\{\s*(-?[\d.,]*\d|[a-zA-Z]++(?=\.))\.?\s*\}\Z", r"\1"),
+    (rf"\A{_SET_OF_REALS}\Z", r"\2"),
+    (rf"\A{_SYSTEM}\Z", lambda found: re.sub(r",?\s*\\\\", ", ", found[2].replace("&", ""))),
+    # A choice's letter.
+    (rf"\A(?:\\(?:text|mathrm)\{{\s*(?:\(?[A-E]\)|[A-E]\.)\s*\}}{_SPACE}*+|\([A-E]\){_SPACE}++)(?=.)", ""),
     # The parser can't read these as the name of a value.
     (r"\A\s*(?:P|\\Pr|\\mathbb\{P\}|\\det)\s*(?:(?:\\left)?\([^()]*\)|(?<=det )[A-Z])\s*=", ""),
     (r"(?<=\d)\^\{?\\(?:text|mathrm)\{(?:st|nd|rd|th)\}\}?", ""),
-    (r"(?<=\\text\{)\s*\(([a-z ]{3,})\)\s*(?=\}\Z)", r" \1"),
+    (r"(?<=\\text\{)\s*\(([a-zA-Z ]{3,})\)\s*(?=\}\Z)", r" \1"),
     (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
     (
         rf"(?<=\d){_SPACE}*+\\text\{{\s*({'|'.join(_POWERS_OF_TEN)})\b([^{{}}]*)\}}",
@@ -82,15 +97,17 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
         ),
     ),
     (r"(?<![\d.])(\d{0,99})\.(\d{0,99})\\overline\{(\d{1,99})\}", lambda found: _recurring(*found.groups())),
+    (r"\\text\{ *(° ?[CF]?) *\}", r"\1"),
     (r"°", r"^\\circ "),
+    # The parser drops the sign of degrees.
+    (rf"(\\(?:sin|cos|tan|cot|sec|csc)) *{_DEGREES}", r"\1(\\frac{\3\\pi}{180})"),
     (rf"(\^\{{?\\circ\b\s*\}}?){_SPACE}*+(?:[CF]|{_NAME})\Z", r"\1"),
     (r"\\varnothing|∅", r"\\emptyset "),
     (r"\A(?:\\left)?\\langle(.*,.*?)(?:\\right)?\\rangle\Z", r"(\1)"),
     (r"\*\*", "^"),
     (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
-    (r"√ ?(\d+|[a-z])", r"\\sqrt{\1}"),
     (r"(?<=\d)(?: |\\,)(?=\d{3}(?!\d))", ""),
-    (rf"(?:(?<=[\d}}])|(?<=\\pi)){_SPACE}*+/?{_UNIT}(?:\s*/?\s*{_UNIT}){{0,3}}\Z", ""),
+    (rf"(?:(?<=[\d}}])|(?<=\\pi)){_SPACE}*+/?{_UNIT}(?:(?:{_BETWEEN_UNITS}|/)*+{_UNIT}){{0,3}}\Z", ""),
     # The parser adds numbers that stand side by side. That is right for 1 1/2, but not for 2(3) or 2 3.
     (rf"({_INTEGER}) (\d+/\d+)", r"(\1+\2)"),
     (rf"({_INTEGER}|{_FRACTION}|\)){_SPACE}*+(?=(?:\\left)?\(\s*(?:\d|{_FRACTION}))", r"\1\\cdot "),
