@@ -44,6 +44,8 @@ _SHORT_UNIT = r"(?:[ckm][gml]|ft|hr|in|lb|oz)\b"
 _BARE_UNIT = re.compile(
     rf"(?<=[\d}}])(?:{_SPACE}++(?=[a-z]{{3}})|{_SPACE}*+(?={_SHORT_UNIT})){_WORDS}{_POWER}\Z"
 )
+# A value with a name such as x^* or \dim V, which the parser can't read.
+_NAMED = re.compile(r"[^-+=<>!,\d]++=([^=]++)")
 _OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\bor\b){_SPACE}*+")
 _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]matrix\}\s*")
 _CHOICE = re.compile(r"\s*(?:\\(?:text|mathrm)\{\s*)?\(?([A-E])(?:\)|\.(?!\d))")
@@ -61,7 +63,7 @@ _MEASURES = re.compile(r"(?:\d+ ?[a-z]{2,}\.?,?(?:and)? ?){2,}")
 _INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
 _FRACTION = r"\\frac\{\d+\}\{\d+\}"
 _CURRENCY = (
-    r"(?:[\xa2-\xa5\u20a0-\u20c0]|\\(?:text)?(?:pounds|sterling|euro|yen|cent|rupee)(?![a-z])(?:\{\})?"
+    r"(?:[\xa2-\xa5\u20a0-\u20c0]|(?:US)?\\\$|\\(?:text)?(?:pounds|sterling|euro|yen|cent|rupee)(?![a-z])(?:\{\})?"
     r"|\b(?:Rs|USD|EUR|GBP|INR)\b\.?)"
 )
 _ROUGHLY = r"(?:≈|\\approx(?![a-z]))"
@@ -72,6 +74,10 @@ _SET_OF_REALS = (
     r"(?=.*(?<![a-z])\1(?![a-z]))(.*?)(?:\\right)?\\\}"
 )
 _DEGREES = r"(?:\\left)?(\()?([\d.]++)\^(?:\\circ|\{\\circ\})(?(2) *(?:\\right)?\))"
+_AMOUNT_OF = r"(?:[mk]?(?:g|mol)|grams?|moles?|m?L|M|atoms|molecules)(?: of)?"
+_COMPOUND = rf"(?:{_SPACE}|[{{}}()]|\\(?:text|mathrm|ce)|_\{{?\d++|(?<=[A-Za-z])\d++|[A-Z][a-z]?)++"
+# Not 2e-1 or 9e-24, which may hold Euler's number.
+_SCIENTIFIC = r"(-?(?:1|\d+\.\d+|\d+(?=e[-+]0|e\d|E)))[eE]([-+]?\d{1,3})"
 _ASSIGNMENT = r"\s*[a-z]\s*&?=[^&]*?"
 _SYSTEM = rf"\\begin\{{(cases|aligned)\}}({_ASSIGNMENT}(?:\\\\{_ASSIGNMENT}){{1,5}})\\end\{{\1\}}"
 _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
@@ -89,6 +95,8 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A\s*(?:P|\\Pr|\\mathbb\{P\}|\\det)\s*(?:(?:\\left)?\([^()]*\)|(?<=det )[A-Z])\s*=", ""),
     (r"(?<=\d)\^\{?\\(?:text|mathrm)\{(?:st|nd|rd|th)\}\}?", ""),
     (r"(?<=\\text\{)\s*\(([a-zA-Z ]{3,})\)\s*(?=\}\Z)", r" \1"),
+    (rf"(?<=[\d}}]){_SPACE}*+\\(?:text|mathrm)\{{\s*{_AMOUNT_OF}{_COMPOUND}\Z", ""),
+    (rf"\A{_SCIENTIFIC}\Z", lambda found: rf"{found[1]}\cdot 10^{{{int(found[2])}}}"),
     (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
     (
         rf"(?<=\d){_SPACE}*+\\text\{{\s*({'|'.join(_POWERS_OF_TEN)})\b([^{{}}]*)\}}",
@@ -185,6 +193,8 @@ def _verdict(reference: Any, expected: str, text: str) -> str:
         reference, text = _parsed(_as_tuple(expected)), _as_tuple(text)
     if getattr(reference, "is_number", False):
         text = _BARE_UNIT.sub("", text)
+        if (named := _NAMED.fullmatch(text)) and _parsed(text) is None:
+            text = named[1]
     if (answer := _parsed(text)) is None:
         return "unreadable"
     if _value_of(reference) is not None and _is_left_to_solve(answer):
@@ -322,15 +332,34 @@ def _parsed(text: str) -> Any:
     if len(parts := _OR.split(text)) > 1 and (union := _union(parts)) is not None:
         return union
     try:
-        return latex2sympy(
+        formula = latex2sympy(
             text,
             # Its list of units would drop the variable of 2m or 3t.
             normalization_config=NormalizationConfig(malformed_operators=True, nits=True, boxed="none"),
             conversion_config=ConversionConfig(lowercase_symbols=False),
             is_real=True,
         )
+        return _with_real_roots(formula)
     except Exception:
         return None
+
+
+def _with_real_roots(formula: Any) -> Any:
+    """Read roots as school does. To SymPy, the cube root of -8 is not real, and that of x^2 not x^(2/3)."""
+    from sympy import Pow
+
+    real = {}
+    for power in formula.atoms(Pow):
+        if power.base.is_positive or power.exp.is_Integer or not (exponent := power.exp.doit()).is_Rational:
+            continue
+        base, is_odd_root = power.base, exponent.q > 1 and exponent.q % 2
+        if base.is_Pow and base.base.is_Symbol and base.exp.is_Integer and (is_odd_root or base.exp % 2):
+            real[power] = base.base ** (base.exp * exponent)
+        elif is_odd_root:
+            base = base.doit()
+            if base.is_negative if base.is_number else base.could_extract_minus_sign():
+                real[power] = (-1) ** (exponent.p % 2) * (-base) ** exponent
+    return formula.xreplace(real) if real else formula
 
 
 def _union(texts: list[str]) -> Any:
