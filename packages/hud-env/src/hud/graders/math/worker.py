@@ -1,4 +1,4 @@
-"""The program that compares an answer with a reference. It imports nothing of `hud`.
+"""The program that compares an answer with a reference. Of `hud`, it loads only `parsing.py`.
 
 Its arguments are the seconds that the answer may take and the folders of the libraries, and its variable
 `REQUEST` is JSON, whose formulas `typesetting.py` has made plain. Before each step that may never end, it
@@ -12,9 +12,15 @@ import re
 import resource
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING or __package__:
+    from hud.graders.math import parsing
+else:
+    sys.path.append(str(Path(__file__).parent))
+    import parsing
 
 _MEMORY_BYTES = 1024**3
 _REFERENCE_SECONDS = 30
@@ -24,104 +30,19 @@ _SIX_PLACES = 5e-7
 
 # SymPy itself evaluates numerals and lone names, which can call nothing.
 _INERT = re.compile(r"[-+]?[\d./]+(?:[eE][-+]?\d+)?|\w+")
-_SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
-_POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 # Statistics whose names are squares.
 _SQUARED_NAMES = {"R", "r", "s", "sigma", "chi"}
-# Words that change a number's value, or offer another.
-_NOT_UNITS = (
-    "hundred|thousand|[a-z]+illion|dozen|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
-    "|quarter(?=s? of)|factorial|pi|or|and|not|most|least|zero|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
-)
-_WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-ZµμΩÀ-Öß-öø-ÿ/'-]++"
-_POWER = r"(?:\^\d|\^\{-?\d\})?"
-_BETWEEN_UNITS = rf"(?:{_SPACE}|\\cdot(?![a-z]))"
-_WORDS = rf"(?!(?i:percent|squared|cubed)\b){_WORD}(?:{_POWER}\.?{_BETWEEN_UNITS}++{_WORD})*+\.?"
-_NAME = rf"(?:\\mu ?)?\\(?:text|mathrm(?!\{{d\}}))(?!\{{i\}})\{{\s*{_WORDS}{_POWER}\s*\}}{_POWER}"
-_UNIT = rf"(?:{_NAME}|\\frac\{{{_NAME}\}}\{{{_NAME}\}}|(?<=[ ,;}}])\\Omega)"
-# Without \text, a letter or two are more likely to be variables.
-_SHORT_UNIT = r"(?:[ckm][gml]|ft|hr|in|lb|oz)\b"
-_BARE_UNIT = re.compile(
-    rf"(?<=[\d}}])(?:{_SPACE}++(?=[a-z]{{3}})|{_SPACE}*+(?={_SHORT_UNIT})){_WORDS}{_POWER}\Z"
-)
 # A value with a name such as x^* or \dim V, which the parser can't read.
 _NAMED = re.compile(r"[^-+=<>!,\d]++=([^=]++)")
-_OR = re.compile(rf"{_SPACE}*+(?:\\text\{{\s*or\s*\}}|\bor\b){_SPACE}*+")
 _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]matrix\}\s*")
 _CHOICE = re.compile(r"\s*(?:\\(?:text|mathrm)\{\s*)?\(?([A-E])(?:\)|\.(?!\d))")
 _LETTER = re.compile(r"\s*(?:\\(?:text|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
-_PERCENT = re.compile(
-    rf"{_SPACE}*+(?:\\?%|per ?cent\b|\\(?:text|mathrm)\{{\s*(?:\\?%|per ?cent)[a-z ]*\}})"
-    rf"(?:{_SPACE}*+(?:{_NAME}|{_WORDS}))?(?=[\s$*.]*+(?:\\[)\]])?\Z)"
-)
 _CAPITALS = re.compile(r"(?P<angle>(?:m ?)?(?:\\angle|∠) ?)?(?P<letters>[A-Z]{3,})")
 # These three are matched against a spelling.
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?:([ap])m)?")
 _RATIO = re.compile(r"\d+:[1-9]\d*")
 _MEASURES = re.compile(r"(?:\d+ ?[a-z]{2,}\.?,?(?:and)? ?){2,}")
-_INTEGER = r"(?<![\w.^}])(?<![\^_]\{)\d++"
-_FRACTION = r"\\frac\{\d+\}\{\d+\}"
-_CURRENCY = (
-    r"(?:[\xa2-\xa5\u20a0-\u20c0]|(?:US)?\\\$|\\(?:text)?(?:pounds|sterling|euro|yen|cent|rupee)(?![a-z])(?:\{\})?"
-    r"|\b(?:Rs|USD|EUR|GBP|INR)\b\.?)"
-)
-_ROUGHLY = r"(?:≈|\\approx(?![a-z]))"
-_ANSWER_IS = "(?:the )?(?:final )?answer(?: is)?:?"
-_LEAD_IN = rf"(?:{_ROUGHLY}|\\therefore|\\text\{{\s*(?i:{_ANSWER_IS}|about|approximately)\s*\}}:?)"
-_SET_OF_REALS = (
-    rf"(?:\\left)?\\\{{{_SPACE}*+([a-z])(?:\s*\\in\s*\\mathbb\{{R\}})?{_SPACE}*+(?:\\mid|[:|]){_SPACE}*+"
-    r"(?=.*(?<![a-z])\1(?![a-z]))(.*?)(?:\\right)?\\\}"
-)
-_DEGREES = r"(?:\\left)?(\()?([\d.]++)\^(?:\\circ|\{\\circ\})(?(2) *(?:\\right)?\))"
-_AMOUNT_OF = r"(?:[mk]?(?:g|mol)|grams?|moles?|m?L|M|atoms|molecules)(?: of)?"
-_COMPOUND = rf"(?:{_SPACE}|[{{}}()]|\\(?:text|mathrm|ce)|_\{{?\d++|(?<=[A-Za-z])\d++|[A-Z][a-z]?)++"
-# Not 2e-1 or 9e-24, which may hold Euler's number.
-_SCIENTIFIC = r"(-?(?:1|\d+\.\d+|\d+(?=e[-+]0|e\d|E)))[eE]([-+]?\d{1,3})"
-_ASSIGNMENT = r"\s*[a-z]\s*&?=[^&]*?"
-_SYSTEM = rf"\\begin\{{(cases|aligned)\}}({_ASSIGNMENT}(?:\\\\{_ASSIGNMENT}){{1,5}})\\end\{{\1\}}"
-_REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"\A[\s*]+|[\s*.]+\Z", ""),
-    (r"\A(?:\$+|\\[(\[])(.*?)\.?(?:\$+|\\[)\]])\Z", r"\1"),
-    (rf"\A(?:{_LEAD_IN}{_SPACE}*+)+(?=.)", ""),
-    (rf"\\(?:text|mathrm)\{{\s*{_CURRENCY}\s*\}}|{_CURRENCY}", " "),
-    (rf"\A{_SPACE}++|{_SPACE}{{1,9}}\Z", ""),
-    (r"\A\\text\{\s*(-?[\d.,]*\d|[a-zA-Z]++(?=\.))\.?\s*\}\Z", r"\1"),
-    (rf"\A{_SET_OF_REALS}\Z", r"\2"),
-    (rf"\A{_SYSTEM}\Z", lambda found: re.sub(r",?\s*\\\\", ", ", found[2].replace("&", ""))),
-    # A choice's letter.
-    (rf"\A(?:\\(?:text|mathrm)\{{\s*(?:\(?[A-E]\)|[A-E]\.)\s*\}}{_SPACE}*+|\([A-E]\){_SPACE}++)(?=.)", ""),
-    # The parser can't read these as the name of a value.
-    (r"\A\s*(?:P|\\Pr|\\mathbb\{P\}|\\det)\s*(?:(?:\\left)?\([^()]*\)|(?<=det )[A-Z])\s*=", ""),
-    (r"(?<=\d)\^\{?\\(?:text|mathrm)\{(?:st|nd|rd|th)\}\}?", ""),
-    (r"(?<=\\text\{)\s*\(([a-zA-Z ]{3,})\)\s*(?=\}\Z)", r" \1"),
-    (rf"(?<=[\d}}]){_SPACE}*+\\(?:text|mathrm)\{{\s*{_AMOUNT_OF}{_COMPOUND}\Z", ""),
-    (rf"\A{_SCIENTIFIC}\Z", lambda found: rf"{found[1]}\cdot 10^{{{int(found[2])}}}"),
-    (r"\A\\text\{\s*(\\?\$?-?[\d.,]*\d) +([^{}]*)\}\Z", r"\1\\text{ \2}"),
-    (
-        rf"(?<=\d){_SPACE}*+\\text\{{\s*({'|'.join(_POWERS_OF_TEN)})\b([^{{}}]*)\}}",
-        lambda found: (
-            rf"\cdot 10^{{{_POWERS_OF_TEN[found[1]]}}}" + (found[2].strip() and rf"\text{{{found[2]}}}")
-        ),
-    ),
-    (r"(?<![\d.])(\d{0,99})\.(\d{0,99})\\overline\{(\d{1,99})\}", lambda found: _recurring(*found.groups())),
-    (r"\\text\{ *(° ?[CF]?) *\}", r"\1"),
-    (r"°", r"^\\circ "),
-    # The parser drops the sign of degrees.
-    (rf"(\\(?:sin|cos|tan|cot|sec|csc)) *{_DEGREES}", r"\1(\\frac{\3\\pi}{180})"),
-    (rf"(\^\{{?\\circ\b\s*\}}?){_SPACE}*+(?:[CF]|{_NAME})\Z", r"\1"),
-    (r"\\varnothing|∅", r"\\emptyset "),
-    (r"\A(?:\\left)?\\langle(.*,.*?)(?:\\right)?\\rangle\Z", r"(\1)"),
-    (r"\*\*", "^"),
-    (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
-    (r"(?<=\d)(?: |\\,)(?=\d{3}(?!\d))", ""),
-    (rf"(?:(?<=[\d}}])|(?<=\\pi)){_SPACE}*+/?{_UNIT}(?:(?:{_BETWEEN_UNITS}|/)*+{_UNIT}){{0,3}}\Z", ""),
-    # The parser adds numbers that stand side by side. That is right for 1 1/2, but not for 2(3) or 2 3.
-    (rf"({_INTEGER}) (\d+/\d+)", r"(\1+\2)"),
-    (rf"({_INTEGER}|{_FRACTION}|\)){_SPACE}*+(?=(?:\\left)?\(\s*(?:\d|{_FRACTION}))", r"\1\\cdot "),
-    (rf"({_FRACTION}|\)){_SPACE}*+(?=\d|{_FRACTION})", r"\1\\cdot "),
-    (rf"({_INTEGER}){_SPACE}++(?=\d)", r"\1, "),
-]
 
 
 def main() -> None:
@@ -132,8 +53,8 @@ def main() -> None:
     _confine()
 
     _allow(_REFERENCE_SECONDS, "bad reference")
-    expected, is_percentage = _without_percent(request["expected"])
-    reference = _parsed(expected)
+    expected, is_percentage = parsing.without_percent(request["expected"])
+    reference = parsing.parsed(expected)
     if not _parts(expected) and (reference is None or not _is_equivalent(reference, reference)):
         return
 
@@ -143,17 +64,11 @@ def main() -> None:
     signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def _without_percent(text: str) -> tuple[str, bool]:
-    """Drop the percent sign of a text that is one percentage, and say whether it was."""
-    bare, count = _PERCENT.subn("", text)
-    return (bare, True) if count and "%" not in bare else (text, False)
-
-
 def _verdict_on_either_form(reference: Any, expected: str, is_percentage: bool, text: str) -> str:
     """A value may be followed by its rounded form, as in `10/3 ≈ 3.33`, and either may be what is wanted."""
     verdict = _verdict_by_scale(reference, expected, is_percentage, text)
-    if verdict != "equivalent" and len(forms := re.split(_ROUGHLY, text)) == 2:
-        exact, rounded = (_value_of(_parsed(it)) for it in forms)
+    if verdict != "equivalent" and len(forms := re.split(parsing.ROUGHLY, text)) == 2:
+        exact, rounded = (_value_of(parsing.parsed(it)) for it in forms)
         digits = re.search(r"\d[\d,]*+(?:\.(\d+))?", forms[1])
         if digits and exact is not None and rounded is not None:
             with suppress(TypeError):  # One of them is not finite.
@@ -164,10 +79,10 @@ def _verdict_on_either_form(reference: Any, expected: str, is_percentage: bool, 
 
 def _verdict_by_scale(reference: Any, expected: str, is_percentage: bool, text: str) -> str:
     """Where only one of the two is a percentage, the other may be its number or its share of 1."""
-    text, has_percent = _without_percent(text)
+    text, has_percent = parsing.without_percent(text)
     verdict = _verdict(reference, expected, text)
     if verdict == "different" and has_percent != is_percentage:
-        wanted, given = (_value_of(it) for it in (reference, _parsed(text)))
+        wanted, given = (_value_of(it) for it in (reference, parsing.parsed(text)))
         if wanted is not None and given is not None:
             is_same = (
                 _is_equivalent(wanted * 100, given) if has_percent else _is_equivalent(wanted / 100, given)
@@ -190,12 +105,12 @@ def _verdict(reference: Any, expected: str, text: str) -> str:
         if (is_same := compare(expected, text)) is not None:
             return "equivalent" if is_same else "different"
     if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
-        reference, text = _parsed(_as_tuple(expected)), _as_tuple(text)
+        reference, text = parsing.parsed(_as_tuple(expected)), _as_tuple(text)
     if getattr(reference, "is_number", False):
-        text = _BARE_UNIT.sub("", text)
-        if (named := _NAMED.fullmatch(text)) and _parsed(text) is None:
+        text = parsing.BARE_UNIT.sub("", text)
+        if (named := _NAMED.fullmatch(text)) and parsing.parsed(text) is None:
             text = named[1]
-    if (answer := _parsed(text)) is None:
+    if (answer := parsing.parsed(text)) is None:
         return "unreadable"
     if _value_of(reference) is not None and _is_left_to_solve(answer):
         return "different"
@@ -247,7 +162,7 @@ def _names_the_choice(expected: str, text: str) -> bool:
 
 def _parts(text: str) -> list[int]:
     """The numbers of a time of day, or of a measure such as 5 feet 2 inches. Any other text has none."""
-    spelling = _spelling(re.sub(_SPACE, " ", text.strip("$ ")))
+    spelling = _spelling(re.sub(parsing.SPACE, " ", text.strip("$ ")))
     has_parts = _CLOCK.fullmatch(spelling) or ("\\text" in text and _MEASURES.fullmatch(spelling))
     return [int(it[:99]) for it in re.findall(r"\d+", spelling)] if has_parts else []
 
@@ -290,12 +205,6 @@ def _spelling(text: str) -> str:
     return re.sub(r"(?<![\d\s])\s++|\s++(?!\d)", "", text)
 
 
-def _recurring(whole: str, once: str, repeated: str) -> str:
-    """Write a recurring decimal as a fraction."""
-    numerator = int(whole + once + repeated) - int(whole + once or 0)
-    return rf"\frac{{{numerator}}}{{{'9' * len(repeated)}{'0' * len(once)}}}"
-
-
 def _confine() -> None:
     """Load the libraries, bound this process's memory, and stop SymPy from evaluating text as Python."""
     import math_verify  # noqa: F401
@@ -323,58 +232,6 @@ def _allow(seconds: float, verdict: str) -> None:
     signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def _parsed(text: str) -> Any:
-    """The whole text as one formula, or None. math-verify's `parse` would settle for any part of it."""
-    from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationConfig, latex2sympy
-
-    for pattern, replacement in _REWRITES:
-        text = re.sub(pattern, replacement, text, flags=re.DOTALL).strip()
-    if len(parts := _OR.split(text)) > 1 and (union := _union(parts)) is not None:
-        return union
-    try:
-        formula = latex2sympy(
-            text,
-            # Its list of units would drop the variable of 2m or 3t.
-            normalization_config=NormalizationConfig(malformed_operators=True, nits=True, boxed="none"),
-            conversion_config=ConversionConfig(lowercase_symbols=False),
-            is_real=True,
-        )
-        return _with_real_roots(formula)
-    except Exception:
-        return None
-
-
-def _with_real_roots(formula: Any) -> Any:
-    """Read roots as school does. To SymPy, the cube root of -8 is not real, and that of x^2 not x^(2/3)."""
-    from sympy import Pow
-
-    real = {}
-    for power in formula.atoms(Pow):
-        if power.base.is_positive or power.exp.is_Integer or not (exponent := power.exp.doit()).is_Rational:
-            continue
-        base, is_odd_root = power.base, exponent.q > 1 and exponent.q % 2
-        if base.is_Pow and base.base.is_Symbol and base.exp.is_Integer and (is_odd_root or base.exp % 2):
-            real[power] = base.base ** (base.exp * exponent)
-        elif is_odd_root:
-            base = base.doit()
-            if base.is_negative if base.is_number else base.could_extract_minus_sign():
-                real[power] = (-1) ** (exponent.p % 2) * (-base) ** exponent
-    return formula.xreplace(real) if real else formula
-
-
-def _union(texts: list[str]) -> Any:
-    """The set that inequalities in one variable allow between them, or None if they are not such."""
-    from sympy import Equality, Union
-
-    parts = list(map(_parsed, texts))
-    if not all(_is_solved(it) and not isinstance(it, Equality) for it in parts):
-        return None
-    with suppress(Exception):
-        if len(set().union(*(it.free_symbols for it in parts))) == 1:
-            return Union(*(it.as_set() for it in parts))
-    return None
-
-
 def _is_equivalent(reference: Any, answer: Any) -> bool:
     try:
         is_same = _is_verified(reference, answer) or _is_same_as_written(reference, answer)
@@ -386,7 +243,9 @@ def _is_equivalent(reference: Any, answer: Any) -> bool:
 def _is_verified(reference: Any, answer: Any) -> bool:
     from math_verify import verify
 
-    return bool(verify(reference, answer, timeout_seconds=None, allow_set_relation_comp=_is_solved(answer)))
+    return bool(
+        verify(reference, answer, timeout_seconds=None, allow_set_relation_comp=parsing.is_solved(answer))
+    )
 
 
 def _is_same_as_written(reference: Any, answer: Any) -> bool:
@@ -405,16 +264,6 @@ def _is_same_as_written(reference: Any, answer: Any) -> bool:
         return False
     wanted, given = _value_of(wanted), _value_of(given)
     return None not in (wanted, given) and bool(abs((wanted - given).doit().evalf(50)) < _SIX_PLACES)
-
-
-def _is_solved(answer: Any) -> bool:
-    """Whether it only bounds a variable, as an interval does. An unsolved inequality must not score."""
-    from sympy import And, Rel
-
-    parts = answer.args if isinstance(answer, And) else [answer]
-    return all(
-        isinstance(it, Rel) and all(side.is_Symbol or side.is_number for side in it.args) for it in parts
-    )
 
 
 def _differ(reference: Any, answer: Any) -> bool:
