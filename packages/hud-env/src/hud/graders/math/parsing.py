@@ -57,6 +57,8 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A\\text\{\s*(-?[\d.,]*\d|[a-zA-Z]++(?=\.))\.?\s*\}\Z", r"\1"),
     (rf"\A{_SET_OF_REALS}\Z", r"\2"),
     (rf"\A{_SYSTEM}\Z", lambda found: re.sub(r",?\s*\\\\", ", ", found[2].replace("&", ""))),
+    (rf"(?:,|\\text\{{,? ?(?:for|where) ?\}}|\\q?quad){SPACE}*+[kn] ?\\in ?\\mathbb\{{Z\}}\Z", ""),
+    (rf",{SPACE}*+\Z", ""),
     # A choice's letter.
     (rf"\A(?:\\(?:text|mathrm)\{{\s*(?:\(?[A-E]\)|[A-E]\.)\s*\}}{SPACE}*+|\([A-E]\){SPACE}++)(?=.)", ""),
     # The parser can't read these as the name of a value.

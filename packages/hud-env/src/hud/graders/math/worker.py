@@ -13,6 +13,7 @@ import resource
 import signal
 import sys
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,10 +40,15 @@ _CHOICE = re.compile(r"\s*(?:\\(?:text|mathrm)\{\s*)?\(?([A-E])(?:\)|\.(?!\d))")
 _LETTER = re.compile(r"\s*(?:\\(?:text|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
 _CAPITALS = re.compile(r"(?P<angle>(?:m ?)?(?:\\angle|∠) ?)?(?P<letters>[A-Z]{3,})")
-# These three are matched against a spelling.
-_CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?:([ap])m)?")
-_RATIO = re.compile(r"\d+:[1-9]\d*")
-_MEASURES = re.compile(r"(?:\d+ ?[a-z]{2,}\.?,?(?:and)? ?){2,}")
+# These are matched against a spelling.
+_CLOCK = re.compile(r"\d\d?(?::[0-5]\d){1,2}(?:[ap]m)?")
+_DEGREES_AND_MINUTES = re.compile(r"""\d+(?:°|\^\\circ|\^\{\\circ\})\d+'(?:\d+(?:''|"))?""")
+_FORMULA_WORD = r"(?:or|and|e|x|pi|sqrt|exp|ln|log|(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?)\d"
+_UNIT_WITH_DIGIT = r"(?:[cmk]?m|ft|in)[23]\Z|[a-z]+[A-Z]"  # As in 4 cm2, or 4 g CO2.
+_PHRASE = re.compile(
+    rf"\d+(?:,?(?!(?i:{_FORMULA_WORD})|{_UNIT_WITH_DIGIT})[a-zA-Z]++\.?,?(?:and)?\d+)+[a-z]*\.?"
+)
+_RATIO = re.compile(r"\d+(?::[1-9]\d*){1,2}")
 
 
 def main() -> None:
@@ -101,7 +107,7 @@ def _value_of(formula: Any) -> Any:
 def _verdict(reference: Any, expected: str, text: str) -> str:
     if _spelling(text) == _spelling(expected) or _names_the_choice(expected, text):
         return "equivalent"
-    for compare in (_same_parts, _same_capitals):
+    for compare in (_same_parts, _same_ratio, _same_capitals):
         if (is_same := compare(expected, text)) is not None:
             return "equivalent" if is_same else "different"
     if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
@@ -160,21 +166,38 @@ def _names_the_choice(expected: str, text: str) -> bool:
     )
 
 
-def _parts(text: str) -> list[int]:
-    """The numbers of a time of day, or of a measure such as 5 feet 2 inches. Any other text has none."""
-    spelling = _spelling(re.sub(parsing.SPACE, " ", text.strip("$ ")))
-    has_parts = _CLOCK.fullmatch(spelling) or ("\\text" in text and _MEASURES.fullmatch(spelling))
-    return [int(it[:99]) for it in re.findall(r"\d+", spelling)] if has_parts else []
+def _parts(text: str) -> list[tuple[int, str]]:
+    """The numbers of a time, or of a text such as 5 feet 2 inches or 3 R 2, each with the word after it."""
+    spelling = _spelling(re.sub(parsing.SPACE, " ", text.strip("$ ").replace(r"\mathrm", r"\text")))
+    if not any(it.fullmatch(spelling) for it in (_CLOCK, _DEGREES_AND_MINUTES, _PHRASE)):
+        return []
+    return [(int(number[:99]), word) for number, word in re.findall(r"(\d+)([a-z]*)", spelling)]
 
 
 def _same_parts(expected: str, text: str) -> bool | None:
     """Compare times or measures, which the parser would divide or multiply. None leaves it to the parser."""
-    spellings = [_spelling(it.strip("$ ")) for it in (expected, text)]
     wanted, given = _parts(expected), _parts(text)
     if wanted and given:
-        halves_of_day = {found[1] for it in spellings if (found := re.search(r"\d([ap])m\Z", it))}
-        return wanted == given and len(halves_of_day) < 2
-    return False if (wanted or given) and not _RATIO.fullmatch(spellings[bool(given)]) else None
+        numbers, words = ([[part[at] for part in it] for it in (wanted, given)] for at in (0, 1))
+        if words[0] != words[1] and sorted(words[0]) == sorted(words[1]):  # 2 red, 3 blue and 3 blue, 2 red.
+            return sorted(wanted) == sorted(given)
+        return numbers[0] == numbers[1] and {words[0][-1], words[1][-1]} != {"am", "pm"}
+    with_parts = _spelling((text if given else expected).strip("$ "))
+    return False if (wanted or given) and not _RATIO.fullmatch(with_parts) else None
+
+
+def _same_ratio(expected: str, text: str) -> bool | None:
+    """Compare ratios of three or more terms, which the parser would divide. None leaves it to the parser."""
+    terms = [it.strip("$ ").rpartition("=")[2].split(":") for it in (expected, text)]
+    if max(map(len, terms)) < 3 or any("," in term for it in terms for term in it):
+        return None
+    wanted, given = ([parsing.parsed(term) for term in it] for it in terms)
+    if len(wanted) != len(given) or not all(getattr(it, "is_scalar", False) for it in (*wanted, *given)):
+        return False
+    return not all(it.is_zero for it in given) and all(
+        _is_equivalent(wanted[one] * given[other], wanted[other] * given[one])
+        for one, other in combinations(range(len(wanted)), 2)
+    )
 
 
 def _as_tuple(text: str) -> str:
