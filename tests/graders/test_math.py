@@ -85,7 +85,7 @@ async def verdict(answer, expected, **options):
         ("3:00", ["3:00", r"3:00\text{ p.m.}"]),
         ("2:15", [r"\frac{2}{15}", "02:15"]),
         (r"5\text{ feet }2\text{ inches}", [r"\text{5 ft 2 in}", r"5\text{ ft}, 2\text{ in}"]),
-        ("52_8", ["52_{8}", "52"]),
+        ("52_8", ["52_{8}", "52", "(52)_8"]),
         (r"(-\infty, \pi]", [r"\left(-\infty, pi\right]", "(-∞, π]", r"\bigl(-\infty,~\pi\bigr]"]),
         (
             r"\frac{e^2-1}{2}",
@@ -135,6 +135,12 @@ async def verdict(answer, expected, **options):
         (r"\frac\pi4 + k\pi", [r"x = k\pi + \frac\pi4,\ k\in\mathbb{Z}"]),
         ("6:10:15", ["a:b:c = 6:10:15"]),
         (r"2\text{ red, }3\text{ blue}", [r"3\text{ blue, }2\text{ red}"]),
+        (
+            r"\frac{1\pm\sqrt5}{2}",
+            [r"\frac{1+\sqrt5}{2}, \frac{1-\sqrt5}{2}", r"x = \frac{2 ± \sqrt{20}}{4}"],
+        ),
+        (r"1 \pm \sqrt5", [r"x = \frac{2 \pm \sqrt{20}}{2}", r"\{1 \pm \sqrt5\}"]),
+        (r"(\pm 3, 0)", ["(3, 0), (-3, 0)"]),
         ("B", ["B)", r"\text{B. } 12", r"\mathbf{B}"]),
     ],
 )
@@ -202,6 +208,8 @@ async def test_every_form_of_the_right_answer_is_equivalent(expected, forms):
         ("1:2:3", r"\frac16"),
         ("1:20:30", "1:30:20"),
         ("9 R 4", "12 R 3"),
+        (r"\frac{1\pm\sqrt5}{2}", r"\frac{1+\sqrt5}{2}"),
+        (r"\frac{1+\sqrt5}{2}", r"\frac{1\pm\sqrt5}{2}"),
         ("3h 20min", "2h 30min"),
         (r"15^\circ 30'", r"30^\circ 15'"),
         (r"2\text{ blue, }3\text{ red}", r"2\text{ red, }3\text{ blue}"),

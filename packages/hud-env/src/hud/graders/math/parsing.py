@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
+from operator import add
 from typing import Any
 
 SPACE = r"(?:\s|\\[,;: ]|\\q?quad)"
+_MAX_SIGNS = 3
 _POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 # Words that change a number's value, or offer another.
 _NOT_UNITS = (
@@ -59,6 +62,9 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"\A{_SYSTEM}\Z", lambda found: re.sub(r",?\s*\\\\", ", ", found[2].replace("&", ""))),
     (rf"(?:,|\\text\{{,? ?(?:for|where) ?\}}|\\q?quad){SPACE}*+[kn] ?\\in ?\\mathbb\{{Z\}}\Z", ""),
     (rf",{SPACE}*+\Z", ""),
+    # The parser reads a plus-or-minus sign only outside brackets.
+    (r"\A(?:\\left)?\\\{(.*(?:\\pm|±).*?)(?:\\right)?\\\}\Z", r"\1"),
+    (r"\A(?=.*[{(][^})]*(?:\\pm(?![a-z])|±)).*", lambda found: _with_each_sign(found[0])),
     # A choice's letter.
     (rf"\A(?:\\(?:text|mathrm)\{{\s*(?:\(?[A-E]\)|[A-E]\.)\s*\}}{SPACE}*+|\([A-E]\){SPACE}++)(?=.)", ""),
     # The parser can't read these as the name of a value.
@@ -160,6 +166,14 @@ def _union(texts: list[str]) -> Any:
         if len(set().union(*(it.free_symbols for it in parts))) == 1:
             return Union(*(it.as_set() for it in parts))
     return None
+
+
+def _with_each_sign(text: str) -> str:
+    """List the values that a formula with up to three plus-or-minus signs stands for."""
+    first, *rest = re.split(r"\\pm(?![a-z])|±", text)
+    if len(rest) > _MAX_SIGNS:
+        return text
+    return ", ".join(first + "".join(map(add, signs, rest)) for signs in product("+-", repeat=len(rest)))
 
 
 def _recurring(whole: str, once: str, repeated: str) -> str:
