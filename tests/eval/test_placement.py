@@ -14,6 +14,7 @@ from hud import Environment, LocalRuntime, SubprocessRuntime, Task, Taskset
 from hud.environment import load_environment
 from hud.eval import rollout
 from tests.support.programs import run as run_program
+from tests.support.programs import unavailable
 from tests.support.sums import adder, idle, sums
 from tests.support.waiting import eventually, is_running
 from tests.support.wire import served
@@ -330,6 +331,20 @@ async def test_a_rollout_ends_with_all_that_it_started(write, tmp_path):
 
     run = await rollout(ROW, agent, runtime=SubprocessRuntime(write("env.py", SPAWNER)))
     assert (run.reward, run.error) == (1, None) and not any(map(is_running, pids))
+
+
+async def test_a_rollout_ends_with_the_orphans_that_it_left_in_a_pid_namespace(write, tmp_path):
+    unshare = "unshare --map-root-user --pid"
+    if subprocess.run(f"{unshare} true", shell=True).returncode:
+        unavailable("a PID namespace can't be made")
+    # The first sleep is the namespace's init, which can't end until the others have been collected.
+    orphans = (
+        f"{unshare} sh -c 'for i in {' '.join('x' * 20)}; do setsid sleep 300 & echo $!; done' > orphans"
+    )
+    source = write("env.py", SPAWNER.replace("plain = ", f'os.system("{orphans}"); plain = '))
+    run = await rollout(ROW, idle, runtime=SubprocessRuntime(source))
+    assert (run.reward, run.teardown_error) == (1, None)
+    assert not any(psutil.pid_exists(int(pid)) for pid in (tmp_path / "orphans").read_text().split())
 
 
 async def test_a_cancelled_batch_leaves_nothing(write, tmp_path):

@@ -161,8 +161,11 @@ def _end_descendants(*, spare: str) -> None:
     while has_collected and _has_children():
         has_collected = False
         for member in kill_tree(os.getpid(), spare=spare):
-            with suppress(ChildProcessError):  # It is not this process's child yet.
-                os.waitpid(member.pid, 0)
+            with suppress(ChildProcessError):  # It is not this process's child yet, or has been collected.
+                # The init of a PID namespace can't end until the others in it are collected, so wait for any.
+                while not os.waitpid(member.pid, os.WNOHANG)[0]:
+                    has_collected = True
+                    os.waitpid(-1, 0)
                 has_collected = True
 
 
