@@ -2,6 +2,7 @@ r"""Rewriting the many ways to typeset a formula as one: `\bigl(\frac\pi2\bigr)`
 
 import re
 import unicodedata
+from collections.abc import Callable
 
 from hud.graders.text import plain_signs
 
@@ -56,12 +57,13 @@ _SYNONYMS = {
     "textdegree": r"^\circ",
 }
 _SYNONYM = re.compile(rf"\\({'|'.join(_SYNONYMS)})(?:{_END}|(?<==))")
-_SPELLINGS = [
+_SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\\(mathrm|mathbb) ++([a-zA-Z])", r"\\\1{\2}"),
     (rf"{_UPRIGHT}\{{e\}}", " e"),
     (rf"{_UPRIGHT}\{{({_FUNCTIONS})\}}|(?<![\\a-zA-Z])({_FUNCTIONS})(?=[(_])", r"\\\1\2 "),
     (r"\\log ?_(?:e|\{ ?e\})", r"\\ln "),
     (r"\{([.:])\}", r"\1"),
+    (r"\^\{(?: *\\prime)+ *\}|\^\\prime|\N{PRIME}", lambda found: "'" * max(1, found[0].count("prime"))),
     (r"(?<=\d)(?<!\b0)\{,\}(?=\d{3}(?!\d))", ""),
     (r"\\text\{-\}", "-"),
     (r"\A\((\d++)\)(?=_)", r"\1"),

@@ -27,6 +27,7 @@ BARE_UNIT = re.compile(
     rf"(?<=[\d}}])(?:{SPACE}++(?=[a-z]{{3}})|{SPACE}*+(?={_SHORT_UNIT})){_WORDS}{_POWER}\Z"
 )
 _OR = re.compile(rf"{SPACE}*+(?:\\text\{{\s*or\s*\}}|\bor\b){SPACE}*+")
+_AND = re.compile(rf"{SPACE}*+(?:\\text\{{\s*and\s*\}}|\band\b|(?<!\\),){SPACE}*+")
 _PERCENT = re.compile(
     rf"{SPACE}*+(?:\\?%|per ?cent\b|\\(?:text|mathrm)\{{\s*(?:\\?%|per ?cent)[a-z ]*\}})"
     rf"(?:{SPACE}*+(?:{_NAME}|{_WORDS}))?(?=[\s$*.]*+(?:\\[)\]])?\Z)"
@@ -49,6 +50,8 @@ _AMOUNT_OF = r"(?:[mk]?(?:g|mol)|grams?|moles?|m?L|M|atoms|molecules)(?: of)?"
 _COMPOUND = rf"(?:{SPACE}|[{{}}()]|\\(?:text|mathrm|ce)|_\{{?\d++|(?<=[A-Za-z])\d++|[A-Z][a-z]?)++"
 # Not 2e-1 or 9e-24, which may hold Euler's number.
 _SCIENTIFIC = r"(-?(?:1|\d+\.\d+|\d+(?=e[-+]0|e\d|E)))[eE]([-+]?\d{1,3})"
+_GREATER = r"(?:>|≥|\\geq?(?![a-z]))"
+_INEQUALITY = re.compile(r"[<>≤≥≠]|\\(?:[lg]t|[lgn]e(?:q|qslant)?)(?![a-z])")
 _ASSIGNMENT = r"\s*[a-z]\s*&?=[^&]*?"
 _SYSTEM = rf"\\begin\{{(cases|aligned)\}}({_ASSIGNMENT}(?:\\\\{_ASSIGNMENT}){{1,5}})\\end\{{\1\}}"
 _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
@@ -64,7 +67,7 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf",{SPACE}*+\Z", ""),
     # The parser reads a plus-or-minus sign only outside brackets.
     (r"\A(?:\\left)?\\\{(.*(?:\\pm|±).*?)(?:\\right)?\\\}\Z", r"\1"),
-    (r"\A(?=.*[{(][^})]*(?:\\pm(?![a-z])|±)).*", lambda found: _with_each_sign(found[0])),
+    (r"\A(?=.*(?:\\pm|±))(?=.*[{(][^})]*(?:\\pm(?![a-z])|±)).*", lambda found: _with_each_sign(found[0])),
     # A choice's letter.
     (rf"\A(?:\\(?:text|mathrm)\{{\s*(?:\(?[A-E]\)|[A-E]\.)\s*\}}{SPACE}*+|\([A-E]\){SPACE}++)(?=.)", ""),
     # The parser can't read these as the name of a value.
@@ -89,6 +92,15 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\\varnothing|∅", r"\\emptyset "),
     (r"\A(?:\\left)?\\langle(.*,.*?)(?:\\right)?\\rangle\Z", r"(\1)"),
     (r"\*\*", "^"),
+    (r"\Af('*)\(x\) ?=(?!.*(?<![\\a-z])[fy](?![a-z]))", r"y\1="),
+    (r"\\frac\{(?:d|\\mathrm\{d\}) ?y\}\{(?:d|\\mathrm\{d\}) ?x\}", "y'"),
+    # The parser drops primes, and takes a power of T for a transpose.
+    (
+        r"\\text\{[^{}]*\}|([a-zA-Z])(?:_(\w|\{\w+\}))?('+)",
+        lambda found: _primed(*found.groups()) or found[0],
+    ),
+    (r"\A[^,&]*\Z", lambda found: re.sub(r"(?<!matrix\})\^(?:T|\{T\})", "^{(T)}", found[0])),
+    (rf"\A(?>[^<>,=]+?{_GREATER}){{2,9}}[^<>,=]+\Z", lambda found: _ascending(found[0])),
     (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
     (r"(?<=\d)(?: |\\,)(?=\d{3}(?!\d))", ""),
     (rf"(?:(?<=[\d}}])|(?<=\\pi)){SPACE}*+/?{_UNIT}(?:(?:{_BETWEEN_UNITS}|/)*+{_UNIT}){{0,3}}\Z", ""),
@@ -103,11 +115,16 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 def parsed(text: str) -> Any:
     """The whole text as one formula, or None. math-verify's `parse` would settle for any part of it."""
     from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationConfig, latex2sympy
+    from sympy import Intersection, Interval, Union
 
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text, flags=re.DOTALL).strip()
-    if len(parts := _OR.split(text)) > 1 and (union := _union(parts)) is not None:
-        return union
+    if sets := _solutions(_OR.split(text)):
+        return Union(*sets)
+    if (sets := _solutions(_AND.split(text))) and isinstance(common := Intersection(*sets), Interval):
+        return common
+    if sets and "and" not in text and common.is_empty:  # As in x < 2, x > 3.
+        return Union(*sets)
     try:
         formula = latex2sympy(
             text,
@@ -116,7 +133,7 @@ def parsed(text: str) -> Any:
             conversion_config=ConversionConfig(lowercase_symbols=False),
             is_real=True,
         )
-        return _with_real_roots(formula)
+        return _with_real_roots(_with_named_derivatives(formula))
     except Exception:
         return None
 
@@ -155,17 +172,42 @@ def _with_real_roots(formula: Any) -> Any:
     return formula.xreplace(real) if real else formula
 
 
-def _union(texts: list[str]) -> Any:
-    """The set that inequalities in one variable allow between them, or None if they are not such."""
-    from sympy import Equality, Union
+def _with_named_derivatives(formula: Any) -> Any:
+    """Make a variable of dP/dt. To SymPy, P doesn't depend on t, and so that is 0."""
+    from sympy import Derivative, Symbol
 
-    parts = list(map(parsed, texts))
-    if not all(is_solved(it) and not isinstance(it, Equality) for it in parts):
-        return None
-    with suppress(Exception):
-        if len(set().union(*(it.free_symbols for it in parts))) == 1:
-            return Union(*(it.as_set() for it in parts))
-    return None
+    names = {
+        it: Symbol(f"{it.expr}_{{{','.join(map(str, it.variables))}}}", real=True)
+        for it in formula.atoms(Derivative)
+        if it.expr.is_Symbol and it.expr not in it.variables
+    }
+    return formula.xreplace(names) if names else formula
+
+
+def _solutions(texts: list[str]) -> list[Any]:
+    """The set that each of several inequalities in one variable allows, or none if they are not such."""
+    from sympy import Equality
+
+    parts = list(map(parsed, texts)) if len(texts) > 1 and all(map(_INEQUALITY.search, texts)) else []
+    if all(is_solved(it) and not isinstance(it, Equality) for it in parts):
+        with suppress(Exception):
+            if len(set().union(*(it.free_symbols for it in parts))) == 1:
+                return [it.as_set() for it in parts]
+    return []
+
+
+def _primed(letter: str | None, subscript: str | None, primes: str | None) -> str | None:
+    """Write y' as a variable of its own."""
+    return primes and f"{letter}_{{{(subscript or '').strip('{}')}{'Prime' * len(primes)}}}"
+
+
+def _ascending(chain: str) -> str:
+    """Write 5 > x > 2 as 2 < x < 5, since the library compares two chains link by link."""
+    if _OR.search(chain) or _AND.search(chain) or re.search(r"≤|\\le(?!ft)", chain):
+        return chain
+    parts = re.split(f"({_GREATER})", chain)[::-1]
+    parts[1::2] = ("<" if sign == ">" else r"\le " for sign in parts[1::2])
+    return " ".join(parts)
 
 
 def _with_each_sign(text: str) -> str:
