@@ -87,7 +87,9 @@ def _named_values(formula: Any) -> dict[str, Any]:
     named = dict(zip(map(str, names), values, strict=True))
     stems = "".join(sorted({it.partition("_")[0] for it in named}))
     # x and y have a usual order, unlike m and b.
-    return dict(sorted(named.items())) if stems in ascii_lowercase else named
+    return (
+        dict(sorted(named.items(), key=lambda it: (len(it[0]), it[0]))) if stems in ascii_lowercase else named
+    )
 
 
 def _items_of(formula: Any) -> list[Any]:
@@ -98,9 +100,9 @@ def _items_of(formula: Any) -> list[Any]:
         formula = formula.rhs
     if isinstance(formula, Interval):
         return [formula.start, formula.end]
-    if isinstance(formula, FiniteSet | Tuple | MatrixBase):
-        return list(getattr(formula, "_unsorted_args", formula))
-    return []
+    if isinstance(formula, MatrixBase):
+        return list(formula)
+    return parsing.as_written(formula) if isinstance(formula, FiniteSet | Tuple) else []
 
 
 def _is_verified(reference: Any, answer: Any) -> bool:

@@ -12,7 +12,8 @@ _MAX_SIGNS = 3
 _POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 # Words that change a number's value, or offer another.
 _NOT_UNITS = (
-    "hundred|thousand|[a-z]+illion|dozen|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
+    "(?:hundred|thousand|[a-z]+illion)(?:th)?|lakh|crore|dozen"
+    "|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
     "|quarter(?=s? of)|factorial|pi|or|and|not|most|least|zero|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
 )
 _WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-ZµμΩÀ-Öß-öø-ÿ/'-]++"
@@ -142,6 +143,11 @@ def without_percent(text: str) -> tuple[str, bool]:
     """Drop the percent sign of a text that is one percentage, and say whether it was."""
     bare, count = _PERCENT.subn("", text)
     return (bare, True) if count and "%" not in bare else (text, False)
+
+
+def as_written(formula: Any) -> list[Any]:
+    """A list's items or a chain's links in the order that they were written, which the parser keeps aside."""
+    return list(getattr(formula, "_unsorted_args", formula.args))
 
 
 def is_solved(answer: Any) -> bool:

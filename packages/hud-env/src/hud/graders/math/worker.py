@@ -37,6 +37,7 @@ _NAMED = re.compile(r"[^-+=<>!,\d]++=([^=]++)")
 _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]matrix\}\s*")
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
 _MODULUS = re.compile(r"\\[bp]?mod[\s{]*(\d+)")
+_THOUSANDS = re.compile(r"(?<![\d.,(\[])[1-9]\d{0,2}(?:,\d{3})++(?![\d,])")
 _CONSTANT = re.compile(r"\+\s*([Cc])\s*\Z")
 
 
@@ -77,7 +78,7 @@ def _verdict_by_scale(reference: Any, expected: str, is_percentage: bool, text: 
     text, has_percent = parsing.without_percent(text)
     verdict = _verdict(reference, expected, text)
     if verdict == "different" and has_percent != is_percentage:
-        wanted, given = (value_of(it) for it in (reference, parsing.parsed(text)))
+        wanted, given = value_of(reference), _last_value(parsing.parsed(text))
         if wanted is not None and given is not None:
             is_same = (
                 is_equivalent(wanted * 100, given) if has_percent else is_equivalent(wanted / 100, given)
@@ -86,12 +87,24 @@ def _verdict_by_scale(reference: Any, expected: str, is_percentage: bool, text: 
     return verdict
 
 
+def _last_value(answer: Any) -> Any:
+    """The number that an answer is, or that a chain such as p = 1/4 = 25 ends with."""
+    from sympy import And, Equality
+
+    links = parsing.as_written(answer) if isinstance(answer, And) else [answer]
+    if all(isinstance(it, Equality) for it in links) and not _is_left_to_solve(answer):
+        answer = links[-1].rhs
+    return value_of(answer)
+
+
 def _verdict(reference: Any, expected: str, text: str) -> str:
     for compare in (spelling.is_spelled_alike, _same_ratio):
         if (is_same := compare(expected, text)) is not None:
             return "equivalent" if is_same else "different"
     if bool(_COLUMN.fullmatch(expected)) != bool(_COLUMN.fullmatch(text)):
         reference, text = parsing.parsed(_as_tuple(expected)), _as_tuple(text)
+    if "," not in expected:  # Otherwise x = 30,150 may be two values.
+        text = _THOUSANDS.sub(lambda found: found[0].replace(",", ""), text)
     is_number = getattr(reference, "is_number", False)
     if is_number:
         text = parsing.BARE_UNIT.sub("", text)
