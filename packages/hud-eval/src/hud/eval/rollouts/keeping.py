@@ -49,7 +49,9 @@ def is_saved_turn(step: Step) -> bool:
 def _check_still(pack: Pack) -> None:
     for sandbox in pack.manifest["sandboxes"].values():
         if sandbox["live_state"]:
-            raise ReplayError(f"its turn ended with what files can't keep: {sandbox['live_state']}")
+            raise ReplayError(
+                f"its turn left a process or memory that files can't keep: {sandbox['live_state']}"
+            )
 
 
 def _figures(pack: Pack) -> dict[str, int]:
