@@ -211,6 +211,12 @@ def test_a_box_holds_the_answer_and_boxes_that_disagree_are_wrong(text, matches)
         (r"x = \frac{7}{8} ≈ 0.88\text{ m}", 0.88),
         (r"\frac{7}{8} \approx 0.88", 0.875),
         (r"\text{Week 2} = 18", 18),
+        (r"8\text{ L/100 km}", 8),
+        (r"12\text{ (for 3 days)}", 12),
+        (r"15\text{ km in 2 hours}", 15),
+        (r"10\text{ per 100,000}", 10),
+        (r"0.25 = 25\%", 25),
+        (r"p = 25\% = 0.25", 0.25),
     ],
 )
 def test_a_box_is_read_as_a_formula(box, value):
@@ -226,7 +232,7 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
     "box",
     [
         *(r"3 \text{ or } 7", "3, 7", "(3, 7)", r"\pm 3", "x>3", r"x \le 3", "3:45", "3x", "3!"),
-        r"3 \text{ and a half}",
+        *(r"3 \text{ and a half}", r"3\text{ fourths}", "3 in 7", r"3\text{ ft }7\text{ in}", r"5 = 7\%"),
         *("n+3", "x = n - 3", "k/3", "f(3) = 5", "3n", r"\text{at least 3}", r"3 \text{ or more}"),
         *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
         *(r"[3,\infty)", r"x \in (-\infty, 3)", r"3\theta", "3θ", "3xy", "3e", "3+", r"\lfloor 3 \rfloor"),

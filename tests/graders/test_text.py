@@ -94,6 +94,7 @@ def test_what_differs_only_in_form_matches(one, other):
         ("vitamin A", "vitamin"),
         ("Vitamin A deficiency", "vitamin deficiency"),
         ("A flat major", "flat major"),
+        ("a.out", "out"),
         ("AB-", "AB"),
         ("O-", "O+"),
         ("x<5", "x>5"),

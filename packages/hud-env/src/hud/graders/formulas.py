@@ -5,6 +5,8 @@ The text is in lower case, and `numeric.py` has rewritten its plain fractions, i
 
 import re
 
+from hud.graders.typesetting import without_conditions
+
 _FUNCTIONS = "sqrt|cbrt|exp|ln|log|(?:arc)?(?:sin|cos|tan|cot)h?"
 _COMMAND = rf"\\(?:{_FUNCTIONS}|sec|csc|[dtc]?frac|[dt]?binom)(?![a-z])"
 _ROOT = "[√∛∜]"
@@ -51,6 +53,7 @@ _GOES_ON = re.compile(
     rf"""
       ! | \.? \\(?:overline|bar|dot) | \ ? \+ \s* \Z
     | [en] \b | \ ? (?: [xyz]+ \b | {_GREEK} )
+    | \ ? (?: halves | thirds | (?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths ) \b
     | .* (?: \d | \band\ a\ (?:half|third|quarter) | \bat\ (?:most|least)\b | \bbelow\ zero )
     """,
     re.DOTALL | re.VERBOSE,
@@ -78,6 +81,6 @@ def sides_of(formula: str) -> list[str]:
 
 def is_whole_value(side: str, start: int, end: int) -> bool:
     """Whether the rest of a side leaves the number at `side[start:end]` alone, as `cm^2` and `:00` do."""
-    rest = _UNIT_POWER.sub("", side[end:].removeprefix(":00"))
+    rest = _UNIT_POWER.sub("", without_conditions(side[end:]).removeprefix(":00"))
     leads_up = _LEADS_UP.search(side, max(0, start - _REACH), start)
     return not (leads_up or _GOES_ON.match(rest) or _ENCLOSED.search(side))

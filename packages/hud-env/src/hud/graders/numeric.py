@@ -106,7 +106,7 @@ def _text_to_read(answer: object) -> str:
 
 
 def _forms_of(text: str) -> Iterator[Decimal]:
-    """Yield the answer's number, and then its rounded form if the box goes on as in `10/3 ≈ 3.33`."""
+    """Yield the answer's number, and then its other form if the box is like `10/3 ≈ 3.33` or `0.25 = 25%`."""
     if (exact := _stated_number(text)) is None or not exact.is_finite():
         return
     yield exact
@@ -117,6 +117,10 @@ def _forms_of(text: str) -> Iterator[Decimal]:
             last_place = Decimal(1).scaleb(min(0, int(rounded.as_tuple().exponent)))
             if abs(exact - rounded) <= last_place / 2:
                 yield rounded
+    if boxes and len(forms := boxes[-1].split("=")) > 1 and boxes[-1].count("%") == 1:
+        last = _stated_number(rf"\boxed{{{forms[-1]}}}")
+        if last == (exact * 100 if "%" in forms[-1] else exact / 100):
+            yield last
 
 
 def _exactly(value: object, name: str) -> Decimal:

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_STEM = re.compile(r"a\.\w")  # The a of a.out is no article.
 _LETTERED = {"class", "grade", "group", "hepatitis", "influenza", "plan", "series", "type", "vitamin"}
 _AFTER_LETTER = {"major", "minor", "flat", "sharp", "positive", "negative"}
 _MINUS_SIGNS = "\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}"
@@ -156,9 +157,11 @@ def _tokens(text: str) -> list[str]:
     text = _folded(plain_signs(unboxed(text)))
     marked = protected(text)
     simple = marked.translate({ord(character): _simplified(character) for character in set(marked)})
+    stems = {found.start() for found in _STEM.finditer(simple)}
+    tokens = [(found[0], found.start() in stems) for found in _TOKEN.finditer(simple)]
     kept: list[str] = []
-    for token, before in pairwise([*reversed(_TOKEN.findall(simple)), ""]):
-        if not _is_article(token, before, kept):
+    for (token, is_stem), (before, _) in pairwise([*reversed(tokens), ("", False)]):
+        if is_stem or not _is_article(token, before, kept):
             kept.append(token.replace("$", ""))
     if len(kept) > 1 and kept[-1] == "+" and kept[-2][0].isdigit():
         kept.pop()

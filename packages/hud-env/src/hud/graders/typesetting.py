@@ -29,6 +29,10 @@ _FRACTION = rf"\\frac{_GROUP}{_GROUP}"
 _FUNCTIONS = r"ln|log|exp|(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?"
 _UPRIGHT = r"\\(?:mathrm|text|operatorname)"
 
+_CONDITION = re.compile(
+    r"(\b(?:per|for|after|every|in(?= [\d,.]+ [a-z])) |(?<=[a-zA-Z])/(?=\d++ ?[a-z]))\d[\d,]*+(?:\.\d++)?"
+)
+
 _SYMBOLS = {
     "∞": r"\infty ",
     "π": r"\pi ",
@@ -100,6 +104,11 @@ def in_plain_latex(formula: str) -> str:
     for pattern, replacement in _SPELLINGS:
         formula = re.sub(pattern, replacement, formula)
     return formula.strip()
+
+
+def without_conditions(words: str) -> str:
+    """Drop the numbers that only qualify a value, as those of `L/100 km` and `for 3 days` do."""
+    return _CONDITION.sub(r"\1", words)
 
 
 def _in_ascii(text: str) -> str:

@@ -6,6 +6,7 @@ A short formula can take SymPy for ever, inside one call that no thread or signa
 import json
 import math
 import os
+import re
 import signal
 import sys
 from contextlib import closing
@@ -19,7 +20,7 @@ from hud._process import OutputTail, supervised
 from hud.graders.base import Grader
 from hud.graders.boxes import boxed_answers
 from hud.graders.text import text_of
-from hud.graders.typesetting import in_plain_latex
+from hud.graders.typesetting import in_plain_latex, without_conditions
 from hud.protocol.results import SubScore
 
 _LIBRARIES = ("math_verify", "latex2sympy2_extended", "antlr4", "sympy", "mpmath")
@@ -30,6 +31,7 @@ _OUT_OF_RESOURCES = (-signal.SIGPROF, -signal.SIGSEGV, -signal.SIGABRT)
 _STALL_SECONDS = 600
 # Half of what a variable can hold.
 _MAX_ANSWER_BYTES = 64 * 1024
+_WORDS = re.compile(r"\\text\{[^{}]*+\}")
 
 
 def _folder_with(library: str) -> str:
@@ -72,12 +74,14 @@ class MathGrader(Grader):
             raise ValueError(f"timeout_seconds must be a positive number, not {seconds!r}")
         text = text_of(answer) or ""
         answers = boxed_answers(text) or [text]
+        reference = in_plain_latex(_reference(expected))
         if _fit(answers):
             answers = list(map(in_plain_latex, answers))
+            if without_conditions(reference) == reference:
+                answers = [_WORDS.sub(lambda found: without_conditions(found[0]), it) for it in answers]
         if not _fit(answers):
             answers = [""]  # It is unreadable, but the reference is still checked.
-        request = {"expected": in_plain_latex(_reference(expected)), "answers": answers}
-        reason = await _compare(request, seconds)
+        reason = await _compare({"expected": reference, "answers": answers}, seconds)
         if reason == "bad reference":
             raise ValueError(
                 f"expected={expected!r:.200} can't be read as mathematics; write it as one formula in LaTeX"

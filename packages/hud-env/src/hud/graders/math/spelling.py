@@ -20,6 +20,23 @@ _PHRASE = re.compile(
     rf"\d+(?:,?(?!(?i:{_FORMULA_WORD})|{_UNIT_WITH_DIGIT})[a-zA-Z]++\.?,?(?:and)?\d+)+[a-z]*\.?"
 )
 _RATIO = re.compile(r"\d+(?::[1-9]\d*){1,2}")
+_OPPOSITES = [
+    *(("north", "south"), ("east", "west"), ("left", "right"), ("up", "down"), ("above", "below")),
+    *(("increas|more|profit|gain", "decreas|less|fewer|loss"), ("clockwise", "(?:counter|anti)-?clockwise")),
+]
+
+
+def is_opposed(expected: str, text: str) -> bool:
+    """Whether the words after two values say opposite things, though they will be dropped as units."""
+
+    def says(pattern: str, it: str) -> bool:
+        return bool(re.search(rf"(?i)(?<![a-z\\-])(?:{pattern})(?:e[sd]?|ing|wards?)?\b", it))
+
+    return any(
+        says(ours, expected) and says(theirs, text) and not says(theirs, expected)
+        for pair in _OPPOSITES
+        for ours, theirs in (pair, pair[::-1])
+    )
 
 
 def is_spelled_alike(expected: str, text: str) -> bool | None:

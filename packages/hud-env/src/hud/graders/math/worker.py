@@ -55,7 +55,12 @@ def main() -> None:
         return
 
     _allow(float(seconds), "too costly")
-    verdicts = (_verdict_on_either_form(reference, expected, is_percentage, it) for it in request["answers"])
+    verdicts = (
+        "different"
+        if spelling.is_opposed(request["expected"], it)
+        else _verdict_on_either_form(reference, expected, is_percentage, it)
+        for it in request["answers"]
+    )
     print(next((it for it in verdicts if it != "equivalent"), "equivalent"), flush=True)
     signal.setitimer(signal.ITIMER_PROF, 0)
 
