@@ -115,6 +115,33 @@ def test_errors_reruns_only_the_ungraded_and_keeps_their_attempts(cli, calls):
     assert failed == [first["runs"][index]["trace_id"] for index in (2, 7)]
 
 
+def test_a_second_chance_after_a_wrong_answer_broke_the_grader_is_shown_beside_the_mean(cli, write):
+    write(
+        "careless.py",
+        """
+        import itertools
+        from hud import Environment
+
+        env, calls = Environment("careless"), itertools.count()
+
+        @env.template()
+        async def add():
+            yield int((yield "3 + 4?")) == 7
+
+        async def half(run):
+            run.trace.content = ["7", "no idea"][next(calls) % 2]
+
+        tasks = [add()]
+        """,
+    )
+    first = cli("eval", "careless.py", "careless.py:half", "--group", "4", "--runtime", "inline")
+    assert "0.500 with errors as zero" in first.stdout and "second chance" not in first.stdout
+    resumed = cli("resume", "latest", "--errors")
+    assert "inflates the mean" in resumed.stderr
+    for text in (resumed.stdout, cli("jobs", "latest").stdout):
+        assert "Given a second chance: 2 runs; first tries score 0.500 with errors as zero" in text
+
+
 def test_a_changed_environment_or_model_is_refused_unless_forced(cli, write):
     cli(*INLINE, "-m", "small", env={"BROKEN": "2"})
     write("notes.py", "unrelated = True")

@@ -4,13 +4,15 @@ import inspect
 import logging
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
+from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.eval.analysis.summary import Summary
 from hud.eval.common.checks import check_count
@@ -138,7 +140,8 @@ class Job:
         Args:
             agent: The agent, which must be the one that the job began with.
             runtime: The provider. Rows that name a gym, an image or a Compose project need none.
-            errors: Whether to run the ungraded rollouts again too.
+            errors: Whether to run the ungraded rollouts again too. Where a wrong answer broke the grader,
+                that inflates the mean.
             agent_errors: Whether to replace the grades of runs whose agent raised.
             force: Whether to go on although the agent or the environment has changed.
             max_concurrent: In place of the job's own.
@@ -170,6 +173,7 @@ class Job:
             async with store.writing(alone=True) as writer:
                 saved, runs, owed = await store.read_owed(writer, base, repeats=repeats, force=force)
                 check_resumable(*(batch.settings for batch in owed))
+                _warn_of_second_chances(slot for batch in owed for slot in batch.slots)
                 self.missing, self.stop_reason = saved.planned - saved.ended, None
                 try:
                     for batch in owed:
@@ -281,3 +285,11 @@ def _as_saved(base: Scheduler, saved: Settings, max_concurrent: int | None, retr
         keep_files=saved.get("keep_files", False),
         video=saved.get("video", False),
     )
+
+
+def _warn_of_second_chances(slots: Iterable[Slot]) -> None:
+    if any(slot.failed_attempts and failed_after_agent(slot.failed_attempts[-1]) for slot in slots):
+        warn_once(
+            "some of these rollouts failed after the agent. If its wrong answers caused that, "
+            "running them again inflates the mean, so make the grader give such answers 0"
+        )

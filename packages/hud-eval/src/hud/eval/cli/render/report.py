@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from itertools import islice
-from statistics import median
+from statistics import fmean, median
 from typing import Any, TextIO
 
 from pydantic_core import to_jsonable_python
 
 from hud.agents.outcome import RunError
+from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
 from hud.eval.analysis.causes import Cause, causes_of, users_frames
 from hud.eval.analysis.spending import Spending
@@ -187,8 +188,17 @@ def _notes(runs: Sequence[Run], summary: Summary) -> Iterator[str]:
         yield f"Stopped before finishing: {count(sum(number for _, number in early), 'run')} ({reasons})"
     if repeats := [len(run.failed_attempts) for run in runs if run.failed_attempts]:
         yield f"Retried: {count(len(repeats), 'run')}, after {count(sum(repeats), 'failed attempt')}"
+    first_tries = [next(filter(_was_the_agents_try, run.failed_attempts), run) for run in runs]
+    if again := sum(first is not run for first, run in zip(first_tries, runs, strict=True)):
+        reward = figure(fmean(run.reward or 0 for run in first_tries))
+        yield f"Given a second chance: {count(again, 'run')}; first tries score {reward} with errors as zero"
     if seconds := [sum(run.timings.values()) for run in runs if run.timings]:
         yield f"Rollout time: median {duration(median(seconds))}, longest {duration(max(seconds))}"
+
+
+def _was_the_agents_try(attempt: Run) -> bool:
+    """Whether a replaced attempt says something about the agent, as one that an outage ended does not."""
+    return attempt.reward is not None or failed_after_agent(attempt)
 
 
 def _spending_notes(job: Job) -> Iterator[str]:
