@@ -54,6 +54,7 @@ words = st.text(string.ascii_lowercase, min_size=4, max_size=8)
         ("- 1\n- 2", "1, 2"),
         ("'vitamin A'", "vitamin A"),
         ("a major river", "major river"),
+        ("```text\nParis\n```", "Paris"),
         ("Paris (in France)!", "Paris, in France"),
         ("(A, C)", "A, C"),
         ("A!", "A)"),

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_CODE_BLOCK = re.compile(r"\A\s*+```[\w+-]*+ *+\r?\n(?=\s*+[^\s`])(.*)\n```\s*+\Z", re.DOTALL)
 _STEM = re.compile(r"a\.\w")  # The a of a.out is no article.
 _LETTERED = {"class", "grade", "group", "hepatitis", "influenza", "plan", "series", "type", "vitamin"}
 _AFTER_LETTER = {"major", "minor", "flat", "sharp", "positive", "negative"}
@@ -154,7 +155,7 @@ def _folded(text: str) -> str:
 
 
 def _tokens(text: str) -> list[str]:
-    text = _folded(plain_signs(unboxed(text)))
+    text = _folded(plain_signs(unboxed(_CODE_BLOCK.sub(r"\1", text))))
     marked = protected(text)
     simple = marked.translate({ord(character): _simplified(character) for character in set(marked)})
     stems = {found.start() for found in _STEM.finditer(simple)}

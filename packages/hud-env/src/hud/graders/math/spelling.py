@@ -20,23 +20,38 @@ _PHRASE = re.compile(
     rf"\d+(?:,?(?!(?i:{_FORMULA_WORD})|{_UNIT_WITH_DIGIT})[a-zA-Z]++\.?,?(?:and)?\d+)+[a-z]*\.?"
 )
 _RATIO = re.compile(r"\d+(?::[1-9]\d*){1,2}")
-_OPPOSITES = [
-    *(("north", "south"), ("east", "west"), ("left", "right"), ("up", "down"), ("above", "below")),
-    *(("increas|more|profit|gain", "decreas|less|fewer|loss"), ("clockwise", "(?:counter|anti)-?clockwise")),
-]
+_HOUR = re.compile(r"(?i)0?(\d\d?)(?::00|(?=[ap]))(?:([ap])\.?m\.?)?")
+
+_WORDS = re.compile(r"\\(?:text|mathrm)\{[^{}]*+\}|(?<=[\d%°]) [a-zA-Z. ]++\Z")
+# The words of a line exclude each other.
+_ALTERNATIVES = """
+    north|N south|S east|E west|W
+    northeast|NE northwest|NW southeast|SE southwest|SW
+    left right up down
+    above below
+    clockwise (?:counter|anti)clockwise
+    increas|more|profit|gain decreas|less|fewer|loss
+    am pm
+    BCE? AD|CE
+    january february march april may june july august september october november december
+    monday tuesday wednesday thursday friday saturday sunday
+"""
 
 
 def is_opposed(expected: str, text: str) -> bool:
-    """Whether the words after two values say opposite things, though they will be dropped as units."""
+    """Whether the words beside two values exclude each other, though they will be dropped as units."""
 
-    def says(pattern: str, it: str) -> bool:
-        return bool(re.search(rf"(?i)(?<![a-z\\-])(?:{pattern})(?:e[sd]?|ing|wards?)?\b", it))
+    def said(patterns: list[str], it: str) -> set[str]:
+        words = re.findall("[a-zA-Z]+", re.sub("[.-]", "", " ".join(_WORDS.findall(it))))
+        spellings = {*words, *map(str.lower, words)}
+        ending = "(?:(?<=[a-z]{2})(?:e[sd]?|ing|wards?))?"
+        return {one for one in patterns for word in spellings if re.fullmatch(f"(?:{one}){ending}", word)}
 
-    return any(
-        says(ours, expected) and says(theirs, text) and not says(theirs, expected)
-        for pair in _OPPOSITES
-        for ours, theirs in (pair, pair[::-1])
-    )
+    for patterns in map(str.split, _ALTERNATIVES.splitlines()):
+        ours, theirs = said(patterns, expected), said(patterns, text)
+        if ours - theirs and theirs - ours:
+            return True
+    return False
 
 
 def is_spelled_alike(expected: str, text: str) -> bool | None:
@@ -101,6 +116,8 @@ def _same_parts(expected: str, text: str) -> bool | None:
     if _SEQUENCE.fullmatch(_bare(expected)):
         ours, theirs = ([it.lstrip("0") for it in re.split("[-/,]", _bare(it))] for it in (expected, text))
         return ours == theirs
+    if (hour := _HOUR.fullmatch(_bare(expected))) and (other := _HOUR.fullmatch(_bare(text))):
+        return hour[1] == other[1] and len({it[2].lower() for it in (hour, other) if it[2]}) < 2
     wanted, given = _parts(expected), _parts(text)
     if wanted and given:
         numbers, words = ([[part[at] for part in it] for it in (wanted, given)] for at in (0, 1))
