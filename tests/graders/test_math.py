@@ -263,6 +263,7 @@ async def test_every_form_of_the_right_answer_is_equivalent(expected, forms):
         ("silent", "listen"),
         (r"\text{red or blue}", r"\text{red and blue}"),
         ("VI", "IV"),
+        ("E", "e"),
         (r"7\text{ PM}", r"7\text{ AM}"),
         (r"300\text{ BC}", r"300\text{ AD}"),
         (r"30^\circ\text{N}", r"30^\circ\text{S}"),

@@ -26,6 +26,8 @@ WRITINGS = {
     400: ["The CO2 level is 400", "H2O: 400g", "B12 400", "v1.2 has 400", "x_1=400", "CO2 is four hundred"],
     7: ["7kg", "x=7", "$7", "USD7", r"\approx7", "_7_", "答案是7", "7.e0", "0.7 x10^1", "CO2-7"],
     100: ["a hundred"],
+    6.5: ["6 and a half hours", "6 and 1/2", "a 6-and-a-half hour day"],
+    6_750_000: ["6 and three quarters million"],
     500_000: ["5 hundred thousand"],
     1 / 3: ["1/3"],
     0.1 + 0.2: ["0.3"],
@@ -130,7 +132,7 @@ FORMULAS = r"""
     2+\sqrt{3} ; 2 - 3\sqrt{5} ; 2\cdot\pi ; 2/\pi ; \pi/2 ; \frac{\pi}{2} ; \frac{2}{x} ; \frac{\sqrt{x}}{2}
     \frac{4}{2}\pi ; \sqrt{\frac{4}{2}} ; \sqrt{x + 2} ; \ln 2 ; \log_3 2 ; \sin(2) ; 2\ln 3 ; \binom{2}{1}
     e^2 ; e^{2x} ; 2e^x ; 2^n ; 2^{1/3} ; 2i ; 2-3i ; 2+3 ; 2 \times 3 ; 2x + 1 ; x+2 ; 2(x+1) ; 2\,\sqrt{3}
-    The side is $2\sqrt{3}$ cm ; \boxed{2\pi}
+    The side is $2\sqrt{3}$ cm ; \boxed{2\pi} ; (2)^3 ; 2 times 3 ; 2 squared
 """
 
 
@@ -143,7 +145,7 @@ def test_a_part_of_a_formula_is_not_the_answers_number(text):
 
 PLAIN = r"""
     2^\circ ; 2^{\circ} ; 2\% ; 2\text{ cm} ; 2 m^2 ; 2 pies ; 2 logs ; 2 sec ; $2/hour ; 2 \pm 0.1
-    2x faster
+    2x faster ; 2 times a day ; \boxed{2\text{ x-rays}}
     **2** (two) ; It is 2! ; 2+ years ; 2 in all ; \sqrt{x} = 2 ; \frac{a}{b} = 2 ; \pi \approx 2 ; 2^{nd}
 """
 

@@ -18,6 +18,8 @@ _AFTER = re.compile(
     rf"""
       \ * {_OPERATOR}? \ * (?:\\left)? [({{]? [\d.]* \ ? {_SYMBOL}      # 2\pi, 2 - 3\sqrt{{5}}
     | \ * (?: [+*÷] | \\div ) \ * \(? \d                                 # 2 + 3
+    | \  (?: plus | minus | times | divided\ by ) \  \d | \  (?: squared | cubed | to\ the\ power ) \b
+    | (?:\\right)? \) \^                                                 # (-2)^3
     | \ ? [-+*/] \ ? [ixyz] \b                                           # 2/x
     | \ ? - \ ? [\d.]+ [ixyz] \b                                         # 2 - 3i
     | i \b | [xyz] (?: \^ | \ ?[-+]\ ?\d ) | \( [a-z\d] \ ? [-+]         # 2i, 2x + 1, 2(x + 1)
@@ -52,7 +54,7 @@ _GREEK = r"\\(?:var)?(?:alpha|beta|gamma|delta|epsilon|theta|lambda|rho|sigma|ta
 _GOES_ON = re.compile(
     rf"""
       ! | \.? \\(?:overline|bar|dot) | \ ? \+ \s* \Z
-    | [en] \b | \ ? (?: [xyz]+ \b | {_GREEK} )
+    | [en] \b | \ ? (?: [xyz]+ \b (?!-[a-z]{{2}}) | {_GREEK} )
     | \ ? (?: halves | thirds | (?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths ) \b
     | .* (?: \d | \band\ a\ (?:half|third|quarter) | \bat\ (?:most|least)\b | \bbelow\ zero )
     """,

@@ -4,6 +4,7 @@ A sign with a meaning is swapped for a private-use character, which then counts 
 """
 
 import re
+import unicodedata
 
 _OFFSET = 0xE000
 _PROTECT = {code: code + _OFFSET for code in range(128)}
@@ -60,6 +61,7 @@ _SIGNS = [
     rf"(?<=[{_kept('*/^')}]) ?-|(?<![\w.+#-])-(?=[(\[√∞\\]|{_ALPHA}{{2,9}}\()",
     rf"(?:(?<=[=<>])|(?<=[=<>] ))-(?={_ALPHA}{{2}})",
 ]
+_SCRIPTS = re.compile(r"(?P<raised>⁻?+[⁰¹²³⁴-⁹]++)|(?<=[a-z)])[₀-₉]++")
 _POWER = re.compile(rf"{_AFTER_ANY} ?\*\* ?{_BEFORE_ANY}")
 _BARS = re.compile(r"(?<![\w|])\|(?=[^\s|])([^|\n]{1,100})(?<=\S)\|(?![\w|])")
 _OPERATORS = "+÷\N{MULTIPLICATION SIGN}\N{DOT OPERATOR}\N{MIDDLE DOT}" + _kept("-*/^%!&|'")
@@ -75,7 +77,7 @@ _MAX_GROUP = 1000
 
 def protected(text: str) -> str:
     """Give each word and number one spelling, and protect the signs of formulas."""
-    text = text.translate(_TYPED)
+    text = _SCRIPTS.sub(_typed_script, text.translate(_TYPED))
     for pattern, replacement in _PROSE:
         text = re.sub(pattern, replacement, text)
     text = _JOINED.sub(lambda found: re.sub("[., ]", "", found[0]), text)
@@ -93,6 +95,12 @@ def tightened(text: str) -> str:
 def restored(word: str) -> str:
     """Turn protected signs back into ASCII."""
     return word.translate(_RESTORE)
+
+
+def _typed_script(found: re.Match[str]) -> str:
+    """Write x² as x^2, and H₂O as H2O."""
+    digits = unicodedata.normalize("NFKC", found[0]).replace("\N{MINUS SIGN}", "-")
+    return f"^{digits}" if found["raised"] else digits
 
 
 def _with_brackets_decided(text: str) -> str:

@@ -24,11 +24,20 @@ _FRACTIONS = "¼-¾⅐-⅞"
 # Scripts that put spaces between words. In the others, a number follows a word directly.
 _ALPHABET = "a-z\u00df-\u00f6\u00f8-\u024f\u03ac-\u03ce\u0430-\u045f"
 _CURRENCIES = "usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|rs"
+_PARTS = {
+    "(?:a|one)[ -]half": "1/2",
+    "(?:a|one)[ -]third": "1/3",
+    "two[ -]thirds": "2/3",
+    "(?:a|one)[ -](?:quarter|fourth)": "1/4",
+    "three[ -](?:quarters|fourths)": "3/4",
+}
 _UNIT_FRACTION = re.compile(r"\\[dt]?frac(?:\{ ?\\(?:text|mathrm)\{[a-zA-Z ]+\}(?:\^\d|\^\{\d\})? ?\}){2}")
 _REWRITES = [
     (r"\{,\}", ","),
     (r"\\[,;: ]", " "),
     (r"\\!|\\(?=\$)", ""),
+    (r"(?<=\d) and (?=\d/\d\b)", " "),
+    *((rf"(?<=\d)[ -]and[ -]{words}\b(?! of)", f" {digits}") for words, digits in _PARTS.items()),
     # A sign may stand outside the emphasis of its number.
     (r"(?<=[-$])(?:\*{1,3}|_{1,2}|\\(?:mathbf|textbf|text|mathrm|boldsymbol)\{)(?=\$?\.?\d)", ""),
     # In LaTeX a space may follow a minus sign. Elsewhere that is a dash or a list's bullet.

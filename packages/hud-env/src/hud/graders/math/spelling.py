@@ -10,7 +10,7 @@ _LETTER = re.compile(r"\s*(?:\\(?:text|mathrm)\{)?\(?([A-E])\)?\}?\s*")
 # These are matched against a spelling.
 _CAPITALS = re.compile(r"(?P<angle>(?:m ?)?(?:\\angle|∠) ?)?(?P<letters>[A-Z]{3,}|I[VX]|[VX]I)")
 _WORD = re.compile(r"(?=.{3})(?=.*(?i:[aeiou]))(?!.*pi\Z)(?:[a-z]++|(?:[A-Z][a-z]++)++[A-Z]?)")
-_COMMAND = re.compile(r"\\[A-Za-z]+")
+_SYMBOL = re.compile(r"\\[A-Za-z]+|[A-Za-z]")
 _CLOCK = re.compile(r"\d\d?(?::[0-5]\d){1,2}(?:[ap]m)?")
 _SEQUENCE = re.compile(r"\d+(?:-\d+)+|\d+(?:/\d+){2}")
 _DEGREES_AND_MINUTES = re.compile(r"""\d+(?:°|\^\\circ|\^\{\\circ\})\d+'(?:\d+(?:''|"))?""")
@@ -89,11 +89,9 @@ def _same_name(expected: str, text: str) -> bool | None:
     # A product's variables are in the order of the alphabet, as in abc, or have no vowel, as in mgh.
     if _WORD.fullmatch(wanted) and given.isalpha() and list(wanted.lower()) != sorted(wanted.lower()):
         return _listed_words(expected) == _listed_words(text)
-    # The library ignores the case of a long name, so that \Omega would be \omega.
+    # The library would take \Omega for \omega, and E for e.
     return (
-        False
-        if _COMMAND.fullmatch(wanted) and wanted != given == wanted[:2].swapcase() + wanted[2:]
-        else None
+        False if _SYMBOL.fullmatch(wanted) and wanted != given and wanted.lower() == given.lower() else None
     )
 
 
