@@ -174,6 +174,21 @@ def test_a_reference_solution_finds_unsolvable_and_flaky_tasks(check):
     ]
 
 
+def test_a_solution_that_runs_out_of_time_is_named_though_it_scores(write, tmp_path):
+    slow = """
+    import asyncio
+
+    tasks[0].agent_config = {"timeout_seconds": 1}
+
+    async def linger(run):
+        run.trace.content = "7"
+        await asyncio.Event().wait()
+    """
+    write("env.py", SOLVED + slow)
+    result = hud("check", "--agent", "env.py:linger", "--task-ids", "ok", "--group", "1", cwd=tmp_path)
+    assert "1 ok" in result.stdout and "the solution of ok ran out of time" in result.stderr
+
+
 def test_a_rows_validation_is_run_or_reported_as_unused(check, tmp_path):
     tasks = check(SOLVED, "--agent", "validation", "--group", "1")
     assert [it["solution_rewards"] for it in tasks.values()] == [[1], [0.5], []]

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from hud._advice import warn_once
 from hud.agents.base import AgentFunction
 from hud.agents.record import failed_after_agent
 from hud.agents.run import Run
@@ -82,6 +83,8 @@ class Checker:
 
     async def _solve(self, task: Task, solution: AgentFunction, finding: Finding) -> None:
         run = await self._play(task, solution)
+        if run.trace.stop_reason == "timeout":
+            warn_once(f"the solution of {task.slug} ran out of time, so an agent may not have enough")
         if run.reward is None or (run.error and run.reward < 1 - ROUNDING):
             finding.failed = finding.failed or run
         else:
