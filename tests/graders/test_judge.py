@@ -322,6 +322,21 @@ async def test_a_judge_that_fails_on_one_criterion_leaves_the_run_ungraded(judge
     assert graded.reward == 0.5
 
 
+async def test_a_missing_key_is_not_held_against_the_agent(judge, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    env = Environment("essays")
+
+    @env.template()
+    async def essay():
+        yield await combine(LLMJudgeGrader.grade(1, answer=(yield "Write."), criteria=["true"]))
+
+    async def writer(run):
+        run.trace.content = "An essay."
+
+    (run,) = (await essay().run(writer, LocalRuntime(env))).runs
+    assert (run.reward, run.error.after_agent) == (None, False) and "ANTHROPIC_API_KEY" in run.error.message
+
+
 def test_the_guides_environment_is_judged_in_its_own_process(judge, tmp_path, write):
     save_samples("docs/guides/grading.md", tmp_path)
     write("agent.py", "async def writer(run): run.trace.content = 'The Moon pulls the sea.'")

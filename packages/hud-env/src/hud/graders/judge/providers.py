@@ -8,9 +8,14 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from hud.graders.judge.verdict import SCHEMA, Question
+from hud.protocol.errors import GraderUnavailableError
 
 # Claude requires a limit. This one leaves room for thinking.
 _MOST_TOKENS = 8192
+
+
+class JudgeKeyError(GraderUnavailableError, ValueError):
+    """The judge's key is missing or malformed, which no agent can have caused."""
 
 
 @dataclass(frozen=True)
@@ -126,11 +131,11 @@ def provider_for(model: str, base_url: str | None, api_key: str | None) -> Provi
         )
     key = (api_key or next(filter(None, map(os.environ.get, kind.key_variables)), "")).strip()
     if not (key or base_url):
-        raise ValueError(
+        raise JudgeKeyError(
             f"the judge {model!r} needs {' or '.join(kind.key_variables)}, set where the environment runs"
         )
     if not (key.isascii() and key.isprintable()):  # The HTTP library would refuse it, and quote it.
-        raise ValueError("the judge's key has a line break, or another character that no key has")
+        raise JudgeKeyError("the judge's key has a line break, or another character that no key has")
     url = base_url or os.environ.get(kind.url_variable) or kind.usual_url
     if not re.match(r"https?://[^/]", url, re.IGNORECASE):
         raise ValueError(
