@@ -33,6 +33,11 @@ _TYPED = str.maketrans(
 _PROSE = [
     (r"[^\S\n]+", " "),
     (r"(?m)^ ?[-*] (?=\S)", ""),  # A list's bullet.
+    (rf"(?m)^> (?=\**{_ALPHA}{{2}})", ""),  # A quotation, unlike > 5.
+    (
+        r"~~(?=[^\s~])([^~\n]{1,500})(?<=\S)~~",
+        r"\1" + _kept("~"),
+    ),  # What is struck out is no longer that word.
     # Emphasis, twice since it nests, and then quotes.
     *[(r"(?<![\w*)\]}])(\*{1,3}+)(?=\S)(.{1,500}?)(?<=[^\s*])\1(?![*\d(])", r"\2")] * 2,
     *[(r"(?<!\w)(_{1,3}+)(?=\S)(.{1,500}?)(?<=[^\s_])\1(?!\w)", r"\2")] * 2,

@@ -13,7 +13,7 @@ _POWERS_OF_TEN = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "tril
 # Words that change a number's value, or offer another.
 _NOT_UNITS = (
     "(?:hundred|thousand|[a-z]+illion)(?:th)?|lakh|crore|dozen"
-    "|half|halve|third|(?:four|fif|six|seven|eigh|nin|ten)th"
+    "|halve|(?:half|third|(?:four|fif|six|seven|eigh|nin|ten)th)(?![ -](?!(?:of|an?|power|root)\\b)[a-z])"
     "|quarter(?=s? of)|factorial|pi|or|and|not|most|least|zero|plus|minus|(?:arc)?(?:sin|cos|tan)h?|log|sqrt"
 )
 _WORD = rf"(?!(?i:{_NOT_UNITS})s?\b)[a-zA-ZµμΩÀ-Öß-öø-ÿ/'-]++"
