@@ -26,6 +26,7 @@ WRITINGS = {
     400: ["The CO2 level is 400", "H2O: 400g", "B12 400", "v1.2 has 400", "x_1=400", "CO2 is four hundred"],
     7: ["7kg", "x=7", "$7", "USD7", r"\approx7", "_7_", "答案是7", "7.e0", "0.7 x10^1", "CO2-7"],
     100: ["a hundred"],
+    19: [r"It goes in \boxed{...}, so \boxed{19}", r"\boxed{19}, in the form \boxed{\text{answer}}"],
     6.5: ["6 and a half hours", "6 and 1/2", "a 6-and-a-half hour day"],
     6_750_000: ["6 and three quarters million"],
     500_000: ["5 hundred thousand"],

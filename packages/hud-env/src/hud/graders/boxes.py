@@ -17,6 +17,8 @@ _WRAPPED = re.compile(
 )
 # A closing tag, or a model's stop token.
 _TAG = re.compile(r"<[/|]")
+# What a model writes in a box when it repeats the instruction to use one.
+_PLACEHOLDER = re.compile(r"(?i)[.…?_ ]+|\\[lc]?dots|[<\[]?(?:your |the )?(?:final )?answer(?: here)?[>\]]?")
 _TEXT = re.compile(r"\\(?:text|textbf|textrm|mathrm|mathbf|mbox)\{([^{}]*)\}")
 
 
@@ -24,7 +26,8 @@ def boxed_answers(text: str) -> list[str]:
     """Return what each box holds, in order and without repeats.
 
     Of nested boxes the innermost count. An empty box is none, and one that is never closed runs to the end.
-    In a text with no box, the last line such as `#### 18` is one.
+    In a text with no box, the last line such as `#### 18` is one. Beside another box, one that holds only
+    `...` or `answer` is none.
     """
     found: list[str] = []
     start, depth = None, 0
@@ -42,7 +45,8 @@ def boxed_answers(text: str) -> list[str]:
         found.append(text[start:])
     if not found and (lines := _MARK.findall(_WRAPPED.sub(r"\1\2", text))):
         found = [_TAG.split(lines[-1])[0].rstrip(" *>")]
-    return list(dict.fromkeys(filter(None, map(str.strip, found))))
+    found = list(dict.fromkeys(filter(None, map(str.strip, found))))
+    return [it for it in found if not _PLACEHOLDER.fullmatch(without_fonts(it))] or found
 
 
 def unboxed(text: str) -> str:
