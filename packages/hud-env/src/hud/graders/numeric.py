@@ -3,12 +3,12 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
 from decimal import Context, Decimal, localcontext
 from numbers import Integral
 from typing import SupportsFloat
 
 from hud.graders.boxes import boxed_answers, without_fonts
+from hud.graders.equations import Side, values_claimed
 from hud.graders.formulas import is_in_formula, is_whole_value, sides_of
 from hud.graders.number_words import SCALES, number_in_words
 from hud.graders.text import plain_signs, text_of
@@ -105,7 +105,7 @@ def numeric_match(answer: object, expected: SupportsFloat | str, tolerance: floa
             raise ValueError(f"tolerance must not be negative, but is {tolerance!r}")
         if not isinstance(expected, Integral | Decimal | str) and wanted != wanted.to_integral_value():
             allowed += _NOISE_ULPS * Decimal(math.ulp(float(wanted)))
-        return float(any(abs(given - wanted) <= allowed for given in _forms_of(_text_to_read(answer))))
+        return float(any(abs(given - wanted) <= allowed for given in _values_in(_text_to_read(answer))))
 
 
 def _text_to_read(answer: object) -> str:
@@ -114,28 +114,10 @@ def _text_to_read(answer: object) -> str:
     return str(parsed) if type(parsed) in (int, float, Decimal) and "```" in text else text
 
 
-def _forms_of(text: str) -> Iterator[Decimal]:
-    """Yield the answer's number, and then its other form if the box is like `10/3 ≈ 3.33` or `0.25 = 25%`."""
-    if (exact := _stated_number(text)) is None or not exact.is_finite():
-        return
-    yield exact
-    boxes = boxed_answers(text)
-    if boxes and len(forms := re.split(r"≈|\\approx", boxes[-1])) == 2:
-        rounded = _stated_number(rf"\boxed{{{forms[1]}}}")
-        if rounded is not None and rounded.is_finite():
-            last_place = Decimal(1).scaleb(min(0, int(rounded.as_tuple().exponent)))
-            if abs(exact - rounded) <= last_place / 2:
-                yield rounded
-    if boxes and len(forms := boxes[-1].split("=")) > 1 and boxes[-1].count("%") == 1:
-        last = _stated_number(rf"\boxed{{{forms[-1]}}}")
-        if last == (exact * 100 if "%" in forms[-1] else exact / 100):
-            yield last
-
-
 def _exactly(value: object, name: str) -> Decimal:
     """Return the number that the author wrote: 0.1 is a tenth, and not the float that is nearest to it."""
     if isinstance(value, str):
-        number = _stated_number(value)
+        number = next(iter(_values_in(value)), None)
     elif isinstance(value, Integral | Decimal):
         number = value if isinstance(value, Decimal) else Decimal(int(value))
     elif isinstance(value, SupportsFloat):
@@ -147,23 +129,27 @@ def _exactly(value: object, name: str) -> Decimal:
     return number
 
 
-def _stated_number(text: str) -> Decimal | None:
+def _values_in(text: str) -> list[Decimal]:
+    """The answer's number, with its other forms if a box has several, as `10/3 ≈ 3.33` does."""
     if not (boxes := boxed_answers(text)):
-        return _first_number(_in_ascii(text))
+        number = _first_number(_in_ascii(text))
+        return [number] if number is not None and number.is_finite() else []
     plain = (_in_ascii(without_fonts(_UNIT_FRACTION.sub(" per", without_styling(it)))) for it in boxes)
-    offered = (_boxed_number(it) for box in plain for it in re.split(r"\bor\b", box))
-    number = next(offered)
-    return number if all(other == number for other in offered) else None
+    first, *others = (_boxed_values(it) for box in plain for it in re.split(r"\bor\b", box))
+    return (others or [first])[-1] if all(it[:1] == first[:1] for it in others) else []
 
 
-def _boxed_number(box: str) -> Decimal | None:
-    """Read the one value that a box holds. In an equation, that is the first side which is a number."""
-    for side in sides_of(box):
-        side = re.sub(r"\A\s*+-\s+", "-", re.sub("  +", " ", side))
+def _boxed_values(box: str) -> list[Decimal]:
+    """Read the one value that a box holds, from each side of an equation that is a number."""
+    sides = []
+    for side in sides_of(re.sub("  +", " ", box)):
+        side = re.sub(r"\A\s*+-\s+", "-", side)
         found = _NUMBER.search(side)
         if (not found or is_whole_value(side, *found.span())) and (number := _first_number(side)) is not None:
-            return number
-    return None
+            sides.append(Side(number, side[found.end() :] if found else ""))
+    if not all(it.number.is_finite() for it in sides):
+        return []
+    return values_claimed(sides, is_rough=bool(re.search(r"≈|\\approx", box)))
 
 
 def _first_number(text: str) -> Decimal | None:

@@ -38,6 +38,7 @@ _COLUMN = re.compile(r"\s*\\begin\{[pb]matrix\}([^&]*?)(?:\\\\\s*)?\\end\{[pb]ma
 _BASE = re.compile(r"(?<=\d)_\{?(\d+)\}?\s*\Z")
 _MODULUS = re.compile(r"\\[bp]?mod[\s{]*(\d+)")
 _THOUSANDS = re.compile(r"(?<![\d.,(\[])[1-9]\d{0,2}(?:,\d{3})++(?![\d,])")
+_FRACTION = re.compile(r"\\frac\{\d+\}\{[1-9]\d*\}|\d+/[1-9]\d*")
 _CONSTANT = re.compile(r"\+\s*([Cc])\s*\Z")
 
 
@@ -81,7 +82,9 @@ def _verdict_on_either_form(reference: Any, expected: str, is_percentage: bool, 
 def _verdict_by_scale(reference: Any, expected: str, is_percentage: bool, text: str) -> str:
     """Where only one of the two is a percentage, the other may be its number or its share of 1."""
     text, has_percent = parsing.without_percent(text)
-    verdict = _verdict(reference, expected, text)
+    # A fraction under 1 is a share, and not a number of percent.
+    is_share = not is_percentage and bool(_FRACTION.fullmatch(expected)) and abs(reference) < 1
+    verdict = "different" if has_percent and is_share else _verdict(reference, expected, text)
     if verdict == "different" and has_percent != is_percentage:
         wanted, given = value_of(reference), _last_value(parsing.parsed(text))
         if wanted is not None and given is not None:
