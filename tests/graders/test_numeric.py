@@ -246,6 +246,7 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
             r"3\text{ fourths}",
             "3 in 7",
             "3 = 7",
+            "3.0 = 3.04 = 3.0",
             "9/3 = 7",
             "x = 3^1 = 4",
             "13/2 = 7",
