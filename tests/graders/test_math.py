@@ -148,7 +148,11 @@ async def verdict(answer, expected, **options):
         ("listen", ["Listen", r"\text{listen}."]),
         (r"\text{red and blue}", [r"\text{blue and red}"]),
         ("mgh", ["hgm"]),
-        (150, [r"2.5 \text{ hours} = 150 \text{ minutes}"]),
+        (
+            r"25\pi",
+            [r"25\pi \text{ cm}^2 \approx 78.5 \text{ cm}^2", r"\text{Area: } 25\pi", r"\text{Area}: 25\pi"],
+        ),
+        (150, [r"\frac52 \text{ hours} = 150 \text{ minutes}", r"2.5 \text{ hours} = 150 \text{ minutes}"]),
         (r"\frac14", [r"25\%"]),
         (24, [r"24\text{ third graders}", r"24\text{ fifth-grade students}", r"24\text{ half-dollars}"]),
         (r"7\text{ p.m.}", [r"7\text{ PM}", "7:00 pm", "7"]),

@@ -70,6 +70,7 @@ _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\^\{(?: *\\prime)+ *\}|\^\\prime|\N{PRIME}", lambda found: "'" * max(1, found[0].count("prime"))),
     (r"(?<=\d)(?<!\b0)\{,\}(?=\d{3}(?!\d))", ""),
     (r"\\text\{-\}", "-"),
+    (r"\A\\text\{[a-zA-Z ]{3,}+(?::\s*\}|\}:(?!\s*\\text))(?=.)", ""),  # A label, as in Area: 7.
     (r"(?<![\\a-zA-Z.])(?:[a-zA-Z]\.){2,3}", lambda found: found[0].replace(".", "")),
     (r"\A\((\d++)\)(?=_)", r"\1"),
     (r"(?<=[\d.])\\(?:overline|bar|dot) ?(?:(\d)|\{(\d++)\})(?![\d\\])", r"\\overline{\1\2}"),

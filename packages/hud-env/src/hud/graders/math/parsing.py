@@ -70,7 +70,7 @@ _REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\A(?:\\left)?\\\{(.*(?:\\pm|±).*?)(?:\\right)?\\\}\Z", r"\1"),
     (r"\A(?=.*(?:\\pm|±))(?=.*[{(][^})]*(?:\\pm(?![a-z])|±)).*", lambda found: _with_each_sign(found[0])),
     # The start of a conversion, such as 2 hours = 120 minutes.
-    (rf"\A[\d.,]++{SPACE}*+{_NAME}{SPACE}*+=(?=[^=]++\Z)", ""),
+    (rf"\A(?:[\d.,{{}}]|\\(?:frac|sqrt|pi))++{SPACE}*+{_NAME}{SPACE}*+=(?=[^=]++\Z)", ""),
     # A choice's letter.
     (rf"\A(?:\\(?:text|mathrm)\{{\s*(?:\(?[A-E]\)|[A-E]\.)\s*\}}{SPACE}*+|\([A-E]\){SPACE}++)(?=.)", ""),
     # The parser can't read these as the name of a value.

@@ -75,7 +75,8 @@ def _verdict_on_either_form(reference: Any, expected: str, is_percentage: bool, 
         if digits and exact is not None and rounded is not None:
             with suppress(TypeError):  # One of them is not finite.
                 if abs((exact - rounded).doit().evalf(50)) <= 0.500001 * 0.1 ** len(digits[1] or ""):
-                    return _verdict_by_scale(reference, expected, is_percentage, forms[1])
+                    verdicts = (_verdict_by_scale(reference, expected, is_percentage, it) for it in forms)
+                    return "equivalent" if "equivalent" in verdicts else verdict
     return verdict
 
 
