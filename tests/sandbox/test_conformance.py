@@ -156,12 +156,15 @@ async def test_a_background_process_outlives_its_command_and_may_go_on_printing(
 
 async def test_a_terminal_has_a_size_takes_control_keys_and_is_hung_up(started):
     async with started as sandbox:
-        sizes = bash("stty size; read; stty size; exec sleep 600")
+        sizes = bash("stty size; read; stty size; exec tr a-z A-Z")
         async with watching(sandbox.spawn(sizes, terminal=(100, 30))) as watched:
             await watched.says(b"30 100")
             watched.process.resize(50, 20)
             await watched.process.write(b"\n")
             await watched.says(b"20 50")
+            # Bash ignores an interrupt that comes as its child ends, so wait until it has been replaced.
+            await watched.process.write(b"ready\n")
+            await watched.says(b"READY")
             await watched.process.write(b"\x03")
             assert await watched.exit_code == -signal.SIGINT
         async with watching(sandbox.spawn(["cat"], terminal=(0, 0))) as watched:
