@@ -56,6 +56,7 @@ _GOES_ON = re.compile(
       ! | \.? \\(?:overline|bar|dot) | \ ? \+ \s* \Z
     | [en] \b | \ ? (?: [xyz]+ \b (?!-[a-z]{{2}}) | {_GREEK} )
     | \ ? [-+] \ ? (?: [a-z] \b | {_GREEK} ) | (?: \ ? \+ | \ - ) \ ? [a-z]{{2}} \b
+    | [a-z] \ ? [-+] \ ? [a-z] \b
     | \ ? (?: halves | thirds | (?:four|fif|six|seven|eigh|nin|ten|hundred|thousand)ths ) \b
     | .* (?: \d | \band\ a\ (?:half|third|quarter) | \bat\ (?:most|least)\b | \bbelow\ zero )
     """,

@@ -40,6 +40,13 @@ _REWRITES = [
     *((rf"(?<=\d)[ -]and[ -]{words}\b(?! of)", f" {digits}") for words, digits in _PARTS.items()),
     # A sign may stand outside the emphasis of its number.
     (r"(?<=[-$])(?:\*{1,3}|_{1,2}|\\(?:mathbf|textbf|text|mathrm|boldsymbol)\{)(?=\$?\.?\d)", ""),
+    # Or outside its brackets, or before its currency.
+    (r"\{-\}", "-"),
+    (
+        rf"(?<![\w)}}]-)(?<=-)(?:(?:\\left)?[({{] ?|(?:{_CURRENCIES})\.? ?|[a-z]{{1,2}}(?=\$))"
+        r"(?=\$?\.?\d|\\[dt]?frac)",
+        "",
+    ),
     # In LaTeX a space may follow a minus sign. Elsewhere that is a dash or a list's bullet.
     (r"(= ?|\\[(\[] ?|(?<![^\s(])\$)- +|\A\s*+- +(?=\\[dt]?frac)", r"\1-"),
     (r"\\times|\\cdot|[\N{MULTIPLICATION SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}]", "*"),
