@@ -268,6 +268,7 @@ def test_a_space_may_follow_the_minus_sign_of_a_formula(text):
         *(r"3.\overline{1}", r"3 \text{ hours } 30 \text{ minutes}", r"x = 3 \text{ or } x = 7"),
         *(r"[3,\infty)", r"x \in (-\infty, 3)", r"3\theta", "3θ", "3xy", "3e", "3+", r"\lfloor 3 \rfloor"),
         *("|3|", "2x = 7", "x^2 - 5x + 6 = 3", r"\frac{y}{2} = 7"),
+        *(r"\text{None of the 3}", r"\text{half of } 3", r"\text{the square root of 3}", r"\text{twice } 3"),
         *(r"5 \approx 7", r"3 \text{ at most}", r"3 \text{ degrees below zero}"),
     ],
 )

@@ -48,7 +48,8 @@ _EQUALS = re.compile(r"=|≈|\\approx")
 _CALL = re.compile(r"(?<=[a-z'])(?:\\left)?\((?:[^()]|\([^()]*+\))*+\)(?=.{0,200}=)")
 _LABEL = re.compile(r"(?<=[a-z]{2} )\d++(?= *+=)")
 _UNIT_POWER = re.compile(r"(?<=[a-z])\^-?\d")
-_LEADS_UP = re.compile(r"(?:\b[a-z] ?[-+*/] ?\(?|\b(?:not|least|most|than|over|under) \$?-?)\Z")
+_CHANGES = r"not|least|most|than|over|under|twice|(?:none|half|third|quarter|root|square|cube) of(?: the)?"
+_LEADS_UP = re.compile(rf"(?:\b[a-z] ?[-+*/] ?\(?|\b(?:{_CHANGES}) \$?-?)\Z")
 # Mu and omega are units.
 _GREEK = r"\\(?:var)?(?:alpha|beta|gamma|delta|epsilon|theta|lambda|rho|sigma|tau|phi|psi)|[αβγδεθλρστφψ]"
 _GOES_ON = re.compile(

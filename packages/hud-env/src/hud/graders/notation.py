@@ -62,7 +62,7 @@ _SIGNS = [
     rf"\^|{_AFTER_ANY} ?\* ?{_BEFORE_ANY}",
     rf"{_AFTER_TERM} ?//? ?{_BEFORE_ANY}|{_AFTER_ANY} ?//? ?{_BEFORE_TERM}",
     rf"{_AFTER_TERM}(?:[-%]| [-%] ){_BEFORE_TERM}",
-    rf"{_AFTER_TERM} ?(?:&&|\|\|?) ?{_BEFORE_TERM}|{_AFTER_TERM}[&|]{_BEFORE_TERM}|(?<=\d):(?=\d)",
+    rf"{_AFTER_TERM} ?(?:&&|\|\|?) ?{_BEFORE_TERM}|{_AFTER_TERM}&{_BEFORE_TERM}|(?<=\d):(?=\d)",
     rf"(?<=[{_kept('*/^')}]) ?-|(?<![\w.+#-])-(?=[(\[√∞\\]|{_ALPHA}{{2,9}}\()",
     rf"(?:(?<=[=<>])|(?<=[=<>] ))-(?={_ALPHA}{{2}})",
     rf"(?<![^\s(])(?:[!~&](?={_ALPHA}|\()|\*(?={_ALPHA}(?![\w*])))|(?<={_SINGLE})\*(?![^\s.])",  # !x, *p, A*

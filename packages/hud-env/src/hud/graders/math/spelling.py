@@ -40,18 +40,9 @@ _ALTERNATIVES = """
 
 def is_opposed(expected: str, text: str) -> bool:
     """Whether the words beside two values exclude each other, though they will be dropped as units."""
-
-    def said(patterns: list[str], it: str) -> set[str]:
-        words = re.findall("[a-zA-Z]+", re.sub("[.-]", "", " ".join(_WORDS.findall(it))))
-        spellings = {*words, *map(str.lower, words)}
-        ending = "(?:(?<=[a-z]{2})(?:e[sd]?|ing|wards?))?"
-        return {one for one in patterns for word in spellings if re.fullmatch(f"(?:{one}){ending}", word)}
-
-    for patterns in map(str.split, _ALTERNATIVES.splitlines()):
-        ours, theirs = said(patterns, expected), said(patterns, text)
-        if ours - theirs and theirs - ours:
-            return True
-    return False
+    ours, theirs = _alternatives_in(expected), _alternatives_in(text)
+    lines = (set(line.split()) for line in _ALTERNATIVES.splitlines())
+    return any(line & (ours - theirs) and line & (theirs - ours) for line in lines)
 
 
 def is_spelled_alike(expected: str, text: str) -> bool | None:
@@ -70,6 +61,15 @@ def has_parts(text: str) -> bool:
 def is_clock(text: str) -> bool:
     """Whether it could be a time."""
     return bool(_CLOCK.fullmatch(_bare(text)))
+
+
+def _alternatives_in(text: str) -> set[str]:
+    words = re.findall("[a-zA-Z]+", re.sub("[.-]", "", " ".join(_WORDS.findall(text))))
+    spellings = {*words, *map(str.lower, words)}
+    ending = "(?:(?<=[a-z]{2})(?:e[sd]?|ing|wards?))?"
+    return {
+        it for it in _ALTERNATIVES.split() for word in spellings if re.fullmatch(f"(?:{it}){ending}", word)
+    }
 
 
 def _names_the_choice(expected: str, text: str) -> bool:
@@ -112,8 +112,7 @@ def _parts(text: str) -> list[tuple[int, str]]:
 def _same_parts(expected: str, text: str) -> bool | None:
     """Compare times, measures, dates and sequences such as 3-4-5."""
     if _SEQUENCE.fullmatch(_bare(expected)):
-        ours, theirs = ([it.lstrip("0") for it in re.split("[-/,]", _bare(it))] for it in (expected, text))
-        return ours == theirs
+        return _same_sequence(_bare(expected), _bare(text))
     if (hour := _HOUR.fullmatch(_bare(expected))) and (other := _HOUR.fullmatch(_bare(text))):
         return hour[1] == other[1] and len({it[2].lower() for it in (hour, other) if it[2]}) < 2
     wanted, given = _parts(expected), _parts(text)
@@ -126,6 +125,13 @@ def _same_parts(expected: str, text: str) -> bool | None:
     if len(wanted) == 2 and math.gcd(wanted[0][0], wanted[1][0]) > 1:
         return False
     return False if (wanted or given) and not _RATIO.fullmatch(_bare(text if given else expected)) else None
+
+
+def _same_sequence(wanted: str, given: str) -> bool:
+    """Three numbers may have any one mark between them. Of two, 3/4 is a fraction and 3,4 a list."""
+    ours, theirs = ([number.lstrip("0") for number in re.split("[-/,]", it)] for it in (wanted, given))
+    marks = set(re.findall("[-/,]", given))
+    return ours == theirs and (len(marks) == 1 if len(ours) > 2 else marks == {"-"})
 
 
 def _bare(text: str) -> str:
