@@ -151,6 +151,14 @@ async def test_a_separate_verifier_gets_modes_links_and_deletions_as_they_were(p
     assert run.kept_files["verifier/test-stdout.txt"] == b"1770 464 /srv/a c kept\n"
 
 
+@pytest.mark.parametrize(("top", "reward"), [("", 0), ('artifacts = ["/tmp/done"]', 1)])
+def test_a_separate_verifier_that_gets_none_of_the_work_is_named_as_the_cause(top, reward, tmp_path):
+    Sample(toml='[verifier]\nenvironment_mode = "separate"', top=top).write(tmp_path / "apart")
+    checked = hud("check", "apart", "--group", "1", "--json", cwd=tmp_path)
+    assert json.loads(checked.stdout)["tasks"][0]["solution_rewards"] == [reward]
+    assert checked.stderr.count("apart has a separate verifier and no artifacts") == 1 - reward
+
+
 async def test_a_model_gets_each_steps_prompt_and_no_tool_for_the_solution(play, caplog):
     run = await play(SAMPLES["steps"], FakeAgent([call("bash", command="touch one"), "Done."]))
     assert run.evaluation["info"]["steps"] == {

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from hud._async.tasks import in_thread
 from hud.environment.serving import archive
 from hud.eval.containers.errors import EngineError, EngineUnreachableError
-from hud.eval.kinds.harbor.config import MAIN, Artifact, Collect
+from hud.eval.kinds.harbor.config import MAIN, Artifact, Collect, Step
 from hud.eval.kinds.harbor.containers import ROOT, Containers, ending_of
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
 from hud.sandbox.folder import TOP, Change, Item, Listing, Walk, copy_of, make_links
@@ -69,6 +69,11 @@ def _as_it_was(change: Change, item: Item | None) -> Change:
         return replace(change, mode=item.mode & 0o1777)
     # By way of `..` it could pass through a link of the verifier's.
     return change if ".." in PurePosixPath(item.target).parts else replace(change, source=item.target)
+
+
+def hands_over_nothing(step: Step, instruction: str) -> bool:
+    """Whether a separate verifier would get none of the work that the instruction asks for."""
+    return not (step.artifacts or step.verifier.collect or _ALWAYS.source in instruction)
 
 
 async def take_artifacts(

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from hud._advice import warn_once
 from hud._async.tasks import in_thread
 from hud._secrets import Secrets, secrets_in_variables
 from hud.environment import Turn
@@ -17,7 +18,7 @@ from hud.eval.containers.images.image import Image
 from hud.eval.containers.network import Network
 from hud.eval.containers.shell import serving_shell
 from hud.eval.kinds.gym.incidents import GymIncidents
-from hud.eval.kinds.harbor.artifacts import take_artifacts
+from hud.eval.kinds.harbor.artifacts import hands_over_nothing, take_artifacts
 from hud.eval.kinds.harbor.config import Step
 from hud.eval.kinds.harbor.containers import Containers, Starter, ending_of, output_of
 from hud.eval.kinds.harbor.folder import TaskFolder
@@ -207,6 +208,12 @@ class _Trial:
                 await containers.main.end_processes()
             network = containers.network
             await network.change(network.rule, "grading")
-            return await self._verifier.run_separate(step, taken, scratch / "verifier", network.refusals)
+            rewards = await self._verifier.run_separate(step, taken, scratch / "verifier", network.refusals)
+            if reward_of(rewards) < 1 and hands_over_nothing(step, self._folder.instruction(step)):
+                warn_once(
+                    f"{self._folder.path.name} has a separate verifier and no artifacts, so its tests get "
+                    'only /logs/artifacts. List the work in task.toml, as in artifacts = ["/app"]'
+                )
+            return rewards
         finally:
             await in_thread(keep)
