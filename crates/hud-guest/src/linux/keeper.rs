@@ -12,10 +12,9 @@ use std::process::{Command, ExitCode};
 use std::{fs, process};
 
 use super::local::{self, Defaults};
-use super::wire::{self, Fields, Line};
+use super::wire::{self, Fields, Line, MOST_PLAN_BYTES};
 use super::{namespaces, processes, sys};
 
-const MOST_PLAN_BYTES: usize = 64 * 1024 * 1024;
 const INFO_DESCRIPTOR: i32 = 100;
 /// The exit code which says that the kernel refused the sandbox a /proc.
 const NO_PROC: u8 = 69;

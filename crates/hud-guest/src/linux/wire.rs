@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 
+pub const MOST_PLAN_BYTES: usize = 64 * 1024 * 1024;
+
 /// A connection from the host. It may be over TCP too, for which the calls are the same.
 pub type Line = UnixStream;
 

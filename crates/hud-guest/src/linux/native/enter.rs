@@ -6,11 +6,11 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
+use super::identity;
 use super::init::HOST_NAME;
 use super::network::Helper;
-use super::{MOST_PLAN_BYTES, identity};
 use crate::linux::sys;
-use crate::linux::wire::{self, Fields};
+use crate::linux::wire::{self, Fields, MOST_PLAN_BYTES};
 
 /// The plan comes first on its input, and the program gets the rest. All that the program starts
 /// ends with it, with this process, and with the host.

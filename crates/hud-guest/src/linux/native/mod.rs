@@ -23,9 +23,7 @@ pub use enter::enter;
 
 use super::removal::remove_tree;
 use super::sys;
-use super::wire::{self, Fields, Line};
-
-const MOST_PLAN_BYTES: usize = 64 * 1024 * 1024;
+use super::wire::{self, Fields, Line, MOST_PLAN_BYTES};
 
 /// Enters the user namespace and the engine's folder, and becomes `serve`.
 pub fn start() -> io::Result<ExitCode> {
