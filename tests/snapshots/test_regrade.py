@@ -15,7 +15,7 @@ from hud.types import CustomGym
 from tests.capabilities.workspaces import isolated  # noqa: F401
 from tests.containers.engines import scope  # noqa: F401
 from tests.gyms.boxes import idle, typing
-from tests.harbor.tasks import SAMPLES, Sample, passes_if
+from tests.harbor.tasks import SAMPLES, Sample, passes_if, step
 from tests.native.machine import native, task_of  # noqa: F401
 from tests.snapshots.scenes import CHANGE, SHOW, env_file, harbor_row, shell  # noqa: F401
 from tests.support.engine import base_image
@@ -141,6 +141,39 @@ async def test_a_harbor_tasks_steps_get_the_same_rewards_again(native, tmp_path)
     old = await task_of(SAMPLES[name], tmp_path).run(OracleAgent(), native, keep_files=True)
     (run,) = regraded(old).runs
     assert run.evaluation == old.runs[0].evaluation, run.error
+
+
+@pytest.mark.parametrize(
+    ("before", "file", "old", "new", "outcome"),
+    [
+        ("rm work", "one/tests/test.sh", "rm work", "true", "/srv/work"),
+        ("true", "one/tests/test.sh", "true", "rm work", "/srv/work"),
+        ("echo 1 > work", "one/tests/test.sh", "echo 1 > work", "echo 2 > work", "/srv/work"),
+        ("true", "one/workdir/setup.sh", "a", "b", "/srv/one"),
+        ("true", "two/workdir/setup.sh", "a", "b", "/srv/setup.sh"),
+        ("touch report", "one/tests/test.sh", "wrong", "work", 0.5),
+        ("date +%N > report", "two/tests/test.sh", "wrong", "work", 0.5),
+    ],
+)
+@pytest.mark.parametrize("where", ["native", pytest.param("scope", marks=pytest.mark.docker)])
+async def test_a_step_is_not_regraded_on_what_an_old_script_left(
+    where, before, file, old, new, outcome, request, tmp_path
+):
+    files = step("one", "", passes_if(f"{before}; test -e wrong")) | step(
+        "two", "", passes_if("test -e wrong")
+    )
+    files |= {f"steps/{name}/workdir/setup.sh": f"echo a > {name}" for name in ("one", "two")}
+    toml = 'workdir = "/srv"\n[[steps]]\nname = "one"\n[[steps]]\nname = "two"'
+    row, provider = task_of(Sample(None, None, toml, files=files), tmp_path), request.getfixturevalue(where)
+    agent = typing("test -e two || touch work")
+    job = await row.run(agent, provider if where == "native" else None, keep_files=True)
+    replace_in(tmp_path / "steps" / file, old, new)
+    (run,) = regraded(job).runs
+    if isinstance(outcome, str):
+        assert run.reward is None and "have changed, and leave other files" in run.error.message
+        assert outcome in run.error.message
+    else:
+        assert (job.reward, run.reward) == (0, outcome), run.error
 
 
 async def test_a_gyms_mended_controller_is_used(scope, write):

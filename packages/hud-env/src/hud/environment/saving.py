@@ -85,6 +85,13 @@ class Savable(ABC):
         """Note that a turn begins. Say whether anything but its files may remember what the setup wrote."""
         return True
 
+    async def scripts(self) -> str | None:
+        """Give a digest of the author's scripts that have run since the last turn, if `origins` omits them.
+
+        While that is the same, what they wrote the first time will do, even if it has a date in it.
+        """
+        return None
+
 
 class TaskFiles:
     """The sandboxes of one started task. With `is_thorough`, a setup of any size is noted."""
@@ -93,13 +100,14 @@ class TaskFiles:
         self._sandboxes, self._allowance = dict(sandboxes), _ALL if is_thorough else _USUAL
         self._at_start: dict[str, dict[str, Any]] = {}
         self._starts: dict[tuple[str, str], Start] = {}
+        self._scripts: dict[str, dict[str, Any]] = {}
         self._problem: str | None = None
         for sandbox in sandboxes.values():
             sandbox.tasks += 1
 
     async def note_start(self) -> None:
         """Note what has been written before a turn. A failure is told only if the files are saved."""
-        self._problem, self._at_start, self._starts = self._obstacle(), {}, {}
+        self._problem, self._at_start, self._starts, self._scripts = self._obstacle(), {}, {}, {}
         for name, sandbox in () if self._problem else self._sandboxes.items():
             try:
                 if await sandbox.note_start():
@@ -107,6 +115,9 @@ class TaskFiles:
                     self._at_start[name] = await _summary(sandbox, trees)
                     for part, entries in trees.items():
                         self._starts[name, part] = Start({it["path"]: it for it in entries}, time.time_ns())
+                elif self._allowance is _ALL and (digest := await sandbox.scripts()):
+                    left = await _summary(sandbox, await _read(sandbox, Contents(), _ALL))
+                    self._scripts[name] = {"digest": digest, "left": left}
             except OSError as error:
                 advice = "" if self._allowance is _ALL else "; keep_files=True lifts the limits on their size"
                 self._problem = (
@@ -126,6 +137,7 @@ class TaskFiles:
                     "origins": await sandbox.origins(),
                     "names": await sandbox.own_names(),
                     "at_start": self._at_start.get(name, {}),
+                    "scripts": self._scripts.get(name),
                     "trees": (trees := await _read(sandbox, pack, _ALL)),
                     "starts": {
                         part: start.describe(entries, time.time_ns())
@@ -151,7 +163,12 @@ class TaskFiles:
                         f"{sandbox.title} is not made from the same image, seed or variables, "
                         "or on the same kind of runtime"
                     )
-                _compare(saved[name]["at_start"], self._at_start.get(name, {}), sandbox.title)
+                problem = f"its task wrote other files in {sandbox.title} when it was run again"
+                _compare(saved[name]["at_start"], self._at_start.get(name, {}), problem)
+                old, new = saved[name].get("scripts"), self._scripts.get(name)
+                if old and new and old["digest"] != new["digest"]:
+                    problem = "the tests or setup before one of its turns have changed, and leave other files"
+                    _compare(old["left"], new["left"], problem)
                 for part, tree in (await sandbox.trees()).items():
                     entries, earlier = saved[name]["trees"][part], saved[name]["starts"].get(part)
                     if earlier and (start := self._starts.get((name, part))):
@@ -201,11 +218,9 @@ def _is_cache(path: str) -> bool:
     return any(f"/{name}/" in f"/{path}/" for name in _CACHES)
 
 
-def _compare(before: Mapping[str, Any], now: Mapping[str, Any], title: str) -> None:
+def _compare(before: Mapping[str, Any], now: Mapping[str, Any], problem: str) -> None:
     paths = sorted(it for it in before.keys() | now.keys() if before.get(it) != now.get(it))
     files = [it for it in paths if not stat.S_ISDIR((before.get(it) or now[it])[0])]
     if shown := files or paths:
         more = f" and {len(shown) - 3:,} more" if len(shown) > 3 else ""
-        raise ReplayError(
-            f"its task wrote other files in {title} when it was run again: {', '.join(shown[:3])}{more}"
-        )
+        raise ReplayError(f"{problem}: {', '.join(shown[:3])}{more}")

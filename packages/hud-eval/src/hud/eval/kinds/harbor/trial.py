@@ -86,7 +86,11 @@ async def serving_trial(task: Task, backends: Backends, saved: Image | None = No
         covered = [it.name for it in (shell, solution) if it]
         is_still = not (containers.main.argv or folder.steps[0].name or folder.config.environment.healthcheck)
         savable = SavableContainer(
-            containers.main, covered, is_still=is_still and not servers, has_sidecars=bool(containers.members)
+            containers.main,
+            covered,
+            is_still=is_still and not servers,
+            has_sidecars=bool(containers.members),
+            scripts=trial.scripts,
         )
         internals_of(env).savable["main"] = savable
 
@@ -163,6 +167,10 @@ class _Trial:
         await self._containers.put([Change("empty", _SOLUTION), *files])
         result = await self._containers.run(f"(/{_SOLUTION}/solve.sh) 2>&1", step.agent.user, None, env)
         return {"exit_code": result.returncode, "output": output_of(result)}
+
+    async def scripts(self) -> str | None:
+        """Give a digest of what has led up to the current step, if the task has steps."""
+        return await in_thread(lambda: self._folder.digest_before(self._step)) if self._step.name else None
 
     async def _begin(self, step: Step) -> None:
         containers = self._containers
