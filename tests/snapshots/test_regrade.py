@@ -149,6 +149,9 @@ async def test_a_harbor_tasks_steps_get_the_same_rewards_again(native, tmp_path)
         ("rm work", "one/tests/test.sh", "rm work", "true", "/srv/work"),
         ("true", "one/tests/test.sh", "true", "rm work", "/srv/work"),
         ("echo 1 > work", "one/tests/test.sh", "echo 1 > work", "echo 2 > work", "/srv/work"),
+        ("true", "one/tests/test.sh", "true", "touch work", "/srv/work"),
+        ("touch work", "one/tests/test.sh", "touch work", "true", "/srv/work"),
+        ("true", "one/tests/test.sh", "true", "chown 1234 work", "/srv/work"),
         ("true", "one/workdir/setup.sh", "a", "b", "/srv/one"),
         ("true", "two/workdir/setup.sh", "a", "b", "/srv/setup.sh"),
         ("touch report", "one/tests/test.sh", "wrong", "work", 0.5),
@@ -174,6 +177,39 @@ async def test_a_step_is_not_regraded_on_what_an_old_script_left(
         assert outcome in run.error.message
     else:
         assert (job.reward, run.reward) == (0, outcome), run.error
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "changed"),
+    [
+        ("task.toml", 'MODE = "a"', 'MODE = "b"', "[environment] env"),
+        ("task.toml", "/srv", "/opt", "[environment] workdir"),
+        ("task.toml", "[environment.env]", "allow_internet = false\n[environment.env]", "network_mode"),
+        ("task.toml", "[agent]", '[agent]\nuser = "0"', "[agent] user"),
+        ("environment/data", "a", "b", "environment/"),
+        (None, "LEVEL", "another", "the values of its variables"),
+        (None, "MY_API_KEY", "another-key", None),
+        ("task.toml", "[agent]", "[verifier]\ntimeout_sec = 99\n[agent]", None),
+    ],
+)
+@pytest.mark.parametrize("where", ["native", pytest.param("scope", marks=pytest.mark.docker)])
+async def test_work_is_not_regraded_under_other_settings(
+    where, file, old, new, changed, request, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LEVEL", "the-first")
+    monkeypatch.setenv("MY_API_KEY", "the-first-key")
+    variables = 'MODE = "a"\nLEVEL = "${LEVEL}"\nMY_API_KEY = "${MY_API_KEY}"'
+    toml = f'workdir = "/srv"\n[environment.env]\n{variables}\n[agent]'
+    row = task_of(Sample(toml=toml, files={"environment/data": "a"}), tmp_path)
+    row.args["task_env"], provider = ["LEVEL", "MY_API_KEY"], request.getfixturevalue(where)
+    job = await row.run(typing("touch /tmp/done"), provider if where == "native" else None, keep_files=True)
+    if file:
+        replace_in(tmp_path / file, old, new)
+    else:
+        monkeypatch.setenv(old, new)
+    (run,) = regraded(job).runs
+    assert (job.reward, run.reward) == (1, None if changed else 1), run.error
+    assert not changed or changed in run.error.message
 
 
 async def test_a_gyms_mended_controller_is_used(scope, write):

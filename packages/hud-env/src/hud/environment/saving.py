@@ -85,6 +85,10 @@ class Savable(ABC):
         """Note that a turn begins. Say whether anything but its files may remember what the setup wrote."""
         return True
 
+    async def settings(self) -> Mapping[str, str]:
+        """Give digests of what its agent works under and `origins` omits, by what errors call each."""
+        return {}
+
     async def scripts(self) -> str | None:
         """Give a digest of the author's scripts that have run since the last turn, if `origins` omits them.
 
@@ -101,6 +105,7 @@ class TaskFiles:
         self._at_start: dict[str, dict[str, Any]] = {}
         self._starts: dict[tuple[str, str], Start] = {}
         self._scripts: dict[str, dict[str, Any]] = {}
+        self._last_trees: dict[str, Mapping[str, list[Entry]]] = {}
         self._problem: str | None = None
         for sandbox in sandboxes.values():
             sandbox.tasks += 1
@@ -116,7 +121,8 @@ class TaskFiles:
                     for part, entries in trees.items():
                         self._starts[name, part] = Start({it["path"]: it for it in entries}, time.time_ns())
                 elif self._allowance is _ALL and (digest := await sandbox.scripts()):
-                    left = await _summary(sandbox, await _read(sandbox, Contents(), _ALL))
+                    trees = await _read(sandbox, Contents(), _ALL)
+                    left = await _summary(sandbox, trees, self._last_trees.get(name, {}))
                     self._scripts[name] = {"digest": digest, "left": left}
             except OSError as error:
                 advice = "" if self._allowance is _ALL else "; keep_files=True lifts the limits on their size"
@@ -135,6 +141,7 @@ class TaskFiles:
                 saved[name] = {
                     "live_state": await sandbox.live_state(),
                     "origins": await sandbox.origins(),
+                    "settings": await sandbox.settings(),
                     "names": await sandbox.own_names(),
                     "at_start": self._at_start.get(name, {}),
                     "scripts": self._scripts.get(name),
@@ -145,6 +152,7 @@ class TaskFiles:
                         if (start := self._starts.get((name, part)))
                     },
                 }
+                self._last_trees[name] = trees
             except OSError as error:
                 raise ReplayError(f"the files of {sandbox.title} could not be saved: {error}") from None
         covered = [name for sandbox in self._sandboxes.values() for name in sandbox.capabilities]
@@ -163,6 +171,9 @@ class TaskFiles:
                         f"{sandbox.title} is not made from the same image, seed or variables, "
                         "or on the same kind of runtime"
                     )
+                if changed := _differing(saved[name]["settings"], await sandbox.settings()):
+                    raise ReplayError(f"what its agent worked under has changed: {', '.join(changed)}")
+                self._last_trees[name] = saved[name]["trees"]
                 problem = f"its task wrote other files in {sandbox.title} when it was run again"
                 _compare(saved[name]["at_start"], self._at_start.get(name, {}), problem)
                 old, new = saved[name].get("scripts"), self._scripts.get(name)
@@ -198,17 +209,26 @@ async def _read(sandbox: Savable, contents: Contents, allowance: Allowance) -> d
     return {part: await tree.read(contents, allowance) for part, tree in (await sandbox.trees()).items()}
 
 
-async def _summary(sandbox: Savable, trees: Mapping[str, list[Entry]]) -> dict[str, Any]:
-    """Give all that must be the same in two setups, by each path as an error shows it."""
+async def _summary(
+    sandbox: Savable, trees: Mapping[str, list[Entry]], earlier: Mapping[str, list[Entry]] | None = None
+) -> dict[str, Any]:
+    """Give all that must be the same in two setups, by each path as an error shows it.
+
+    With `earlier`, the trees at the end of the last turn, that includes owners and which files were touched.
+    """
 
     def summarise() -> dict[str, Any]:
         found = {}
         for part, entries in trees.items():
+            times = {it["path"]: it["time"] for it in (earlier or {}).get(part, ())}
             for entry in entries:
                 path = str(PurePosixPath(part, entry["path"]))
                 if not (_is_cache(path) or stat.S_ISSOCK(entry["mode"]) or sandbox.is_as_made(part, entry)):
                     names = [it for it in entry.get("names", ()) if not _is_cache(f"{path}/{it}")]
                     found[path] = [entry["mode"], entry.get("digest") or entry.get("target"), names]
+                    if earlier is not None:
+                        is_touched = "digest" in entry and entry["time"] != times.get(entry["path"])
+                        found[path] += [entry["owner"], entry.get("attributes"), is_touched]
         return found
 
     return summarise() if sum(map(len, trees.values())) < _FEW else await in_thread(summarise)
@@ -218,8 +238,12 @@ def _is_cache(path: str) -> bool:
     return any(f"/{name}/" in f"/{path}/" for name in _CACHES)
 
 
+def _differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return sorted(it for it in before.keys() | now.keys() if before.get(it) != now.get(it))
+
+
 def _compare(before: Mapping[str, Any], now: Mapping[str, Any], problem: str) -> None:
-    paths = sorted(it for it in before.keys() | now.keys() if before.get(it) != now.get(it))
+    paths = _differing(before, now)
     files = [it for it in paths if not stat.S_ISDIR((before.get(it) or now[it])[0])]
     if shown := files or paths:
         more = f" and {len(shown) - 3:,} more" if len(shown) > 3 else ""

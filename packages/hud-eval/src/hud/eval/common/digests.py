@@ -14,8 +14,8 @@ def file_digests(files: Iterable[Path], folder: Path) -> dict[str, str]:
     """Digest those of `files` that can be read, by their paths from `folder`."""
     found = {}
     for file in files:
-        with suppress(OSError):
-            found[os.path.relpath(file, folder)] = hashlib.sha256(file.read_bytes()).hexdigest()
+        with suppress(OSError), file.open("rb") as content:
+            found[os.path.relpath(file, folder)] = hashlib.file_digest(content, "sha256").hexdigest()
     return found
 
 

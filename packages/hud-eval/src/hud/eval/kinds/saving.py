@@ -29,6 +29,7 @@ class SavableContainer(Savable):
         has_controller: Whether a gym's controller runs in it.
         has_sidecars: Whether it is one of a project.
         recipe: Gives a digest of what its image was built from, if other builds of that will do.
+        settings: As for `Savable`.
         scripts: As for `Savable`.
 
     Attributes:
@@ -44,11 +45,13 @@ class SavableContainer(Savable):
         has_controller: bool = False,
         has_sidecars: bool = False,
         recipe: Callable[[], Awaitable[str | None]] | None = None,
+        settings: Callable[[], Awaitable[Mapping[str, str]]] | None = None,
         scripts: Callable[[], Awaitable[str | None]] | None = None,
     ) -> None:
         self.title, self.capabilities = "the container", capabilities
         self._sandbox, self._is_still, self._has_controller = sandbox, is_still, has_controller
-        self._has_sidecars, self._recipe, self._scripts = has_sidecars, recipe, scripts
+        self._has_sidecars, self._recipe = has_sidecars, recipe
+        self._settings, self._scripts = settings, scripts
         self._idlers, self._setups = Counter[str](), Counter[str]()
         self._had_files_in_memory = False
         self.was_alone = is_still
@@ -74,6 +77,9 @@ class SavableContainer(Savable):
 
     async def origins(self) -> list[str]:
         return list(filter(None, [self._sandbox.image.id, self._recipe and await self._recipe()]))
+
+    async def settings(self) -> Mapping[str, str]:
+        return await self._settings() if self._settings else {}
 
     async def scripts(self) -> str | None:
         return await self._scripts() if self._scripts else None

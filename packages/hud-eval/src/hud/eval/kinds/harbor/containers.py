@@ -146,8 +146,7 @@ class Starter:
                 yield containers
                 return
             await containers.put([Change("folder", it, mode=0o777) for it in _LOGS])
-            is_bare = not (definition.has_compose or definition.has_dockerfile)
-            if has_own_files and is_bare and definition.folder.is_dir():
+            if has_own_files and definition.is_bare and definition.folder.is_dir():
                 await containers.upload_to_workdir(definition.folder)
             await containers.until_healthy(settings.healthcheck)
             yield containers

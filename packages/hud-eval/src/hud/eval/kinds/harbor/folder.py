@@ -1,17 +1,13 @@
 """A task's folder, and finding the tasks in a folder of them."""
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass
 from itertools import dropwhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from hud.eval.common.digests import file_digests
 from hud.eval.common.errors import TaskFileError
 from hud.eval.common.text import read_text
 from hud.eval.kinds.harbor.config import Config, Environment, Step
-from hud.sandbox.folder import copy_of
 
 CONFIG = "task.toml"
 COMPOSE = "docker-compose.yaml"
@@ -34,8 +30,13 @@ class Definition:
         return (self.folder / DOCKERFILE).is_file()
 
     @property
+    def is_bare(self) -> bool:
+        """Whether nothing builds from its folder, whose files are then copied into the container."""
+        return not (self.has_compose or self.has_dockerfile)
+
+    @property
     def has_image(self) -> bool:
-        return bool(self.settings.docker_image) or self.has_dockerfile or self.has_compose
+        return bool(self.settings.docker_image) or not self.is_bare
 
 
 class TaskFolder:
@@ -70,16 +71,6 @@ class TaskFolder:
     def has(self, step: Step, name: str, file: str) -> bool:
         """Whether one of those folders has this file."""
         return any((it / file).is_file() for it in self.layers(step, name))
-
-    def digest_before(self, step: Step) -> str:
-        """Digest what runs in the agent's container between its last turn and a step's. This blocks."""
-        folders, settings = [self.own(step, "workdir")], ""
-        for last in self.steps[: self.steps.index(step)][-1:]:
-            folders += [] if last.verifier.is_separate else self.layers(last, "tests")
-            settings = last.verifier.model_dump_json()
-        changes = (it for folder in folders for it in copy_of(folder, PurePosixPath(), follows_links=True))
-        files = file_digests((Path(it.source) for it in changes if it.kind == "file"), self.path)
-        return hashlib.sha256(json.dumps([settings, files]).encode()).hexdigest()
 
     def verifiers_own(self, step: Step) -> Definition | None:
         """Give the image that holds a separate verifier's tests, if it has one of its own."""

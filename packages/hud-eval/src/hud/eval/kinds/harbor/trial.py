@@ -21,6 +21,7 @@ from hud.eval.kinds.gym.incidents import GymIncidents
 from hud.eval.kinds.harbor.artifacts import hands_over_nothing, take_artifacts
 from hud.eval.kinds.harbor.config import Step
 from hud.eval.kinds.harbor.containers import Containers, Starter, ending_of, output_of
+from hud.eval.kinds.harbor.digests import scripts_digest, settings_digests
 from hud.eval.kinds.harbor.folder import TaskFolder
 from hud.eval.kinds.harbor.kept import KeptFiles
 from hud.eval.kinds.harbor.mcp_servers import serving_mcp
@@ -90,6 +91,7 @@ async def serving_trial(task: Task, backends: Backends, saved: Image | None = No
             covered,
             is_still=is_still and not servers,
             has_sidecars=bool(containers.members),
+            settings=trial.settings,
             scripts=trial.scripts,
         )
         internals_of(env).savable["main"] = savable
@@ -168,9 +170,13 @@ class _Trial:
         result = await self._containers.run(f"(/{_SOLUTION}/solve.sh) 2>&1", step.agent.user, None, env)
         return {"exit_code": result.returncode, "output": output_of(result)}
 
+    async def settings(self) -> dict[str, str]:
+        """Give digests of what the current step's agent works under."""
+        return await in_thread(lambda: settings_digests(self._folder, self._step, self._trust))
+
     async def scripts(self) -> str | None:
         """Give a digest of what has led up to the current step, if the task has steps."""
-        return await in_thread(lambda: self._folder.digest_before(self._step)) if self._step.name else None
+        return await in_thread(lambda: scripts_digest(self._folder, self._step)) if self._step.name else None
 
     async def _begin(self, step: Step) -> None:
         containers = self._containers
