@@ -212,6 +212,15 @@ async def test_work_is_not_regraded_under_other_settings(
     assert not changed or changed in run.error.message
 
 
+@pytest.mark.parametrize("option", ["network=True", "memory_mb=512", "user='another'"])
+async def test_work_is_not_regraded_in_a_workspace_with_other_options(option, env_file, isolated):
+    old = await Taskset.from_file(env_file).run(typing("echo 1 > score"), keep_files=True)
+    replace_in(env_file, '"/seed")', f'"/seed", {option})')
+    (run,) = regraded(old).runs
+    assert (old.reward, run.reward) == (1, None)
+    assert run.error.message.endswith(f"worked under has changed: {option.partition('=')[0]}")
+
+
 async def test_a_gyms_mended_controller_is_used(scope, write):
     write("gym/Dockerfile", f"FROM {base_image()}\nWORKDIR /app\nCOPY . /app")
     controller = write("gym/hud_controller.py", "import os\ndef check(): return os.path.exists('wrong')")

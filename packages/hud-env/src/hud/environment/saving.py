@@ -86,7 +86,7 @@ class Savable(ABC):
         return True
 
     async def settings(self) -> Mapping[str, str]:
-        """Give digests of what its agent works under and `origins` omits, by what errors call each."""
+        """Give what its agent works under and `origins` omits, or digests, by what errors call each."""
         return {}
 
     async def scripts(self) -> str | None:
@@ -218,7 +218,7 @@ async def _summary(
     """
 
     def summarise() -> dict[str, Any]:
-        found = {}
+        found: dict[str, list[object]] = {}
         for part, entries in trees.items():
             times = {it["path"]: it["time"] for it in (earlier or {}).get(part, ())}
             for entry in entries:

@@ -22,6 +22,7 @@ from hud.sandbox.usage import has_proc, read, tree_of
 # A shell that has been told to exit needs a moment.
 _EXIT_SECONDS = 1
 _POLL_SECONDS = 0.01
+_PLAIN_OPTIONS = ("guest_path", "user", "shell_uid", "shell_gid", "memory_mb", "disk_mb", "processes")
 
 
 class SavableWorkspace(Savable):
@@ -46,6 +47,16 @@ class SavableWorkspace(Savable):
 
     async def origins(self) -> list[str]:
         return [await in_thread(self._digest)]
+
+    async def settings(self) -> Mapping[str, str]:
+        given = self._settings
+        options = {name: getattr(given, name) for name in _PLAIN_OPTIONS}
+        options["network"] = given.network.mode, sorted(map(repr, given.network.entries))
+        # A mount's source may be a temporary folder, which each start makes anew.
+        options["mounts"] = sorted(
+            (it.kind, str(it.dst)) for it in (*given.mounts, *(given.system_mounts or ()))
+        )
+        return {name: repr(value) for name, value in options.items()}
 
     async def refresh(self, part: str, repositories: Sequence[str]) -> None:
         top = {".": self._sandbox.cwd, "~": self._sandbox.home, "/tmp": self._sandbox.tmp[1]}[part]

@@ -5,6 +5,7 @@ The functions block.
 
 import hashlib
 import json
+import stat
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
@@ -47,10 +48,10 @@ def scripts_digest(folder: TaskFolder, step: Step) -> str:
 
 
 def _files(task: TaskFolder, folders: Iterable[Path]) -> list[object]:
-    copies = (it for folder in folders for it in copy_of(folder, PurePosixPath(), follows_links=True))
-    changes = sorted((it for it in copies if it.path.parts), key=lambda it: it.path)
-    contents = file_digests((Path(it.source) for it in changes if it.kind == "file"), task.path)
-    return [contents, [(str(it.path), it.mode) for it in changes]]
+    changes = [it for folder in folders for it in copy_of(folder, PurePosixPath(), follows_links=True)]
+    files = [Path(it.source) for it in changes if it.kind == "file"]
+    paths = [str(it.path) for it in changes if it.path.parts]
+    return [paths, file_digests(files, task.path), [it.stat().st_mode & stat.S_IXUSR for it in files]]
 
 
 def _digest(value: object) -> str:
