@@ -171,7 +171,8 @@ class TaskFiles:
                         f"{sandbox.title} is not made from the same image, seed or variables, "
                         "or on the same kind of runtime"
                     )
-                if changed := _differing(saved[name]["settings"], await sandbox.settings()):
+                settings = await sandbox.settings()
+                if changed := _differing(saved[name].get("settings", settings), settings):
                     raise ReplayError(f"what its agent worked under has changed: {', '.join(changed)}")
                 self._last_trees[name] = saved[name]["trees"]
                 problem = f"its task wrote other files in {sandbox.title} when it was run again"
