@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from hud import Environment, LocalRuntime, connect
-from tests.capabilities.browsers import chromium, echo_site, value
+from tests.capabilities.browsers import chromium, echo_site, processes_with, value
 from tests.capabilities.desktops import require_desktop
 
 pytestmark = [pytest.mark.browser, pytest.mark.desktop]
@@ -63,6 +64,23 @@ async def test_goto_leaves_a_page_that_asks(how):
             await try_to_leave(it, how)
         await it.browser.goto(it.site("<title>Next</title>"))
         await it.browser.settle(30)
+        assert await it.browser.evaluate("document.title") == "Next"
+
+
+@pytest.mark.parametrize("how", ["link", "F5", "ctrl+w"])
+async def test_goto_leaves_a_page_that_is_slow_to_hear_the_answer(how):
+    async with showing(GUARDED) as it:
+        await try_to_leave(it, how)
+        renderers = processes_with("--type=renderer")
+        assert renderers
+        with contextlib.ExitStack() as stalled:
+            for renderer in renderers:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    renderer.suspend()
+                    stalled.callback(renderer.resume)
+            going = asyncio.create_task(it.browser.goto(it.site("<title>Next</title>")))
+            await asyncio.wait([going], timeout=0.5)
+        await going
         assert await it.browser.evaluate("document.title") == "Next"
 
 

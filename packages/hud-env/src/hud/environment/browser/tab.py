@@ -40,7 +40,12 @@ class Tab:
             TimeoutError: It did not load in time.
         """
         answered = self._session.dialogs_answered
+        patience = _SETTLE_SECONDS if self._session.dialog == "beforeunload" else _REPLY_SECONDS
         async with self._in_use("the page did not load", timeout):
+            # Chromium loses a navigation that begins before the page has heard that its tab won't be closed.
+            if self._session.dialogs_answered:
+                with suppress(DaemonError):  # A crash, from which navigating revives it.
+                    await self._replies(patience)
             await self._devtools.call("Target.activateTarget", targetId=self._session.target_id)
             reason = (await self._devtools.navigate(self._session, url)).get("errorText")
             # The answer to a "Leave site?" from before may arrive late, and cancel this navigation too.
@@ -103,10 +108,10 @@ class Tab:
                 return True
         return False
 
-    async def _replies(self) -> bool:
+    async def _replies(self, seconds: float = _REPLY_SECONDS) -> bool:
         try:
             with suppress(PageError):
-                async with asyncio.timeout(_REPLY_SECONDS):
+                async with asyncio.timeout(seconds):
                     await self._call("Runtime.evaluate", expression="0")
         except TimeoutError:
             return False
