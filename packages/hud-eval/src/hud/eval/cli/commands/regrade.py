@@ -37,7 +37,7 @@ def command(
 
     JOB is an id, a name, a folder or `latest`, and must have been run with --keep-files. Each rollout's setup
     is run again, and its files and answer are put back. One that can't be repeated faithfully is ungraded,
-    with the reason. The rows are those that JOB stored, so an edit of a task file has no effect. The new
+    with the reason. The rows are those that JOB stored, so a change of their arguments has no effect. The new
     job's name is JOB's, with -regraded added. Exit codes are those of `hud eval`.
 
     \b
