@@ -227,8 +227,8 @@ async def test_without_bubblewrap_it_warns_once_or_refuses(write, monkeypatch, c
         await browser_env(executable=executable, require_isolation=True)[0].start()
 
 
-@pytest.mark.parametrize("agent_notices", [False, True])
-async def test_a_death_in_a_rollout_is_an_error_and_not_a_zero(write, agent_notices):
+@pytest.mark.parametrize("agent_ends", ["at once", "later", "with an error"])
+async def test_a_death_in_a_rollout_is_an_error_and_not_a_zero(write, agent_ends):
     chromium()
 
     async def agent(run):
@@ -238,16 +238,17 @@ async def test_a_death_in_a_rollout_is_an_error_and_not_a_zero(write, agent_noti
         (browser := main_process()).kill()
         with pytest.raises(ConnectionError, match="browser 'browser' has ended"):
             await waiting
-        if agent_notices:
-            # A dying process closes its sockets one by one, and the environment's may be the last.
+        if agent_ends != "at once":
             await eventually(lambda: not psutil.pid_exists(browser.pid))
+        if agent_ends == "with an error":
             await value(page, "1")
 
     run = await rollout(browser_env()[2], agent, runtime=SubprocessRuntime(write("env.py", SOURCE)))
     assert (run.reward, run.error.fault) == (None, "environment")
-    assert re.search(
-        r"(?s)Chromium \(capability 'browser'\).*Its last output.*DevTools listening", run.error.message
-    )
+    assert "capability 'browser'" in run.error.message
+    # A dying process closes its sockets one by one, so the environment may hear of it after the agent.
+    if agent_ends != "at once":
+        assert re.search(r"(?s)Chromium .*Its last output.*DevTools listening", run.error.message)
 
 
 async def test_a_cut_tunnel_is_not_blamed_on_the_agent():
