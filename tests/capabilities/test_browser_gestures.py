@@ -13,6 +13,10 @@ from tests.capabilities.desktops import require_desktop
 pytestmark = [pytest.mark.browser, pytest.mark.desktop]
 
 CLICKS = "<script>seen = []; onclick = event => seen.push(event.detail + (event.shiftKey ? 10 : 0))</script>"
+PRESSES = "<script>seen = []; onmousedown = event => seen.push(event.detail)</script>"
+RELEASES_AND_KEYS = (
+    "<script>seen = []; onmouseup = onkeydown = it => seen.push(it.key ?? it.screenX)</script>"
+)
 # A narrow target, which only a drag's last motion reaches. Starting and entering each take `delay` ms.
 DRAG_AND_DROP = """<style>div {{position: fixed; top: 0; height: 100%}}</style>
 <script>seen = []; work = () => {{ for (const end = Date.now() + {delay}; Date.now() < end; ); }}</script>
@@ -57,6 +61,35 @@ async def test_clicks_count_as_double_and_triple():
             await screen.drain()
 
     assert await seen_after(click, CLICKS) == [1, 2, 11, 12, 13, 1, 2] * 3
+
+
+async def test_a_click_straight_after_a_double_click_is_a_single_one():
+    async def click(run):
+        screen = await run.client.open("screen")
+        screen.configure(patience=0)
+        for _ in range(20):
+            await screen.click(100, 300, count=2)
+            screen.conn.mouse.middle_click()
+        await screen.drain()
+
+    assert await seen_after(click, PRESSES) == [1, 2, 1] * 20
+
+
+async def test_queued_input_neither_shifts_a_click_nor_overtakes_it():
+    async def act(run):
+        screen = await run.client.open("screen")
+        mouse, keyboard = screen.conn.mouse, screen.conn.keyboard
+        mouse.move(100, 300)
+        mouse.click()
+        mouse.move(200, 300)
+        mouse.click()
+        keyboard.write("a")
+        mouse.click()
+        keyboard.press("b")
+        mouse.click()
+        await screen.type("c")
+
+    assert await seen_after(act, RELEASES_AND_KEYS) == [100, 200, "a", 200, "b", 200, "c"]
 
 
 @pytest.mark.parametrize("delay", [0, 600])

@@ -219,6 +219,7 @@ class RFBClient:
         async with screen.action():
             start, *stops = (self._locate(*point) for point in path)
             screen.point_at(start)
+            screen.begin_click()
             screen.act(keys.down(held) + pointer_event(*start, mask))
             try:
                 await drag_through(screen, stops, mask)
@@ -257,9 +258,10 @@ class RFBClient:
             at = partial(pointer_event, *screen.pointer)
             screen.act(keys.down(held))
             try:
-                for number, mask in enumerate(masks):
-                    if number and mask in _BUTTONS.values():
-                        await screen.separate_clicks()
+                for mask in masks:
+                    if mask in _BUTTONS.values():
+                        await screen.await_last_click()
+                        screen.begin_click()
                     screen.act(at(mask) + at())
             finally:
                 screen.act(keys.up(held))

@@ -3,13 +3,12 @@
 Their calls only queue events, and `drain` waits for them. Buttons count from 0, the left one.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hud.clients.rfb import keys
 from hud.clients.rfb.messages import pointer_event
-from hud.clients.rfb.screen import CLICK_GAP_SECONDS, Screen
+from hud.clients.rfb.screen import Screen
 
 _FIRST_WHEEL_BUTTON = 3
 
@@ -21,19 +20,18 @@ class Mouse:
         self.x = self.y = self.buttons = 0
         self._screen = screen
         self._locate = locate
-        self._pressed_at = -float("inf")
 
     def move(self, x: int, y: int) -> None:
         self._screen.pointer = self._locate(x, y)
         self.x, self.y = x, y
+        if not self.buttons:
+            self._screen.wait_out_click()
         self._set(self.buttons)
 
     @contextmanager
     def hold(self, button: int = 0) -> Iterator[None]:
         if button < _FIRST_WHEEL_BUTTON:
-            if time.monotonic() < self._pressed_at + CLICK_GAP_SECONDS:  # Or it would be no double click.
-                self._screen.link.pause(CLICK_GAP_SECONDS)
-            self._pressed_at = time.monotonic()
+            self._screen.begin_click()
         self._set(self.buttons | 1 << button)
         try:
             yield
@@ -72,6 +70,7 @@ class Keyboard:
     @contextmanager
     def hold(self, *names: str) -> Iterator[None]:
         chord = keys.with_shift(keys.keysyms_of_chord(names))
+        self._screen.wait_out_click()
         self._screen.act(keys.down(chord))
         try:
             yield
@@ -83,6 +82,7 @@ class Keyboard:
             pass
 
     def write(self, text: str) -> None:
+        self._screen.wait_out_click()
         self._screen.act(b"".join(map(keys.stroke, keys.keysyms_of_text(text))))
 
 

@@ -51,6 +51,7 @@ class Link:
         self._probe = 0
         self._is_probe_answered = False
         self._outbox: asyncio.Queue[bytes | float] = asyncio.Queue()
+        self._resumes_at = 0.0
         self._news = asyncio.Event()
         self._workers = [asyncio.create_task(self._read()), asyncio.create_task(self._write())]
 
@@ -72,7 +73,14 @@ class Link:
 
     def pause(self, seconds: float) -> None:
         """Queue a gap between what was sent and what will be."""
-        self._outbox.put_nowait(seconds)
+        if seconds:
+            self._resumes_at = time.monotonic() + self.delay + seconds
+            self._outbox.put_nowait(seconds)
+
+    @property
+    def delay(self) -> float:
+        """The seconds for which the queued gaps would hold up a message."""
+        return max(0, self._resumes_at - time.monotonic())
 
     async def compute(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
@@ -94,9 +102,8 @@ class Link:
             if self._failure:
                 raise self._failure
             self._news.clear()
-            timer = asyncio.get_running_loop().call_later(
-                _SILENCE_SECONDS, self._fail, RFBError(f"the VNC server was silent for {_SILENCE_SECONDS} s")
-            )
+            silence = RFBError(f"the VNC server was silent for {_SILENCE_SECONDS} s")
+            timer = asyncio.get_running_loop().call_later(self.delay + _SILENCE_SECONDS, self._fail, silence)
             try:
                 await self._news.wait()
             finally:

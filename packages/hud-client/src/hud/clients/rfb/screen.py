@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from hud._advice import warn_once
 from hud.clients.rfb import keys
+from hud.clients.rfb.clicks import Clicks
 from hud.clients.rfb.link import Link
 from hud.clients.rfb.messages import Pixels, RFBError, pointer_event
 from hud.clients.rfb.pictures import Pictures
@@ -21,9 +22,6 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.008
 _STROKES_AT_ONCE = 128
 _BELL_SECONDS = 3
-# X stamps events in milliseconds, and Chromium takes two clicks with one stamp for the same click.
-_STAMP_SECONDS = 0.002
-CLICK_GAP_SECONDS = 0.03
 # With a longer round trip between them, clicks could be too far apart for a double click.
 _NEAR_SECONDS = 0.05
 _FRAME_SECONDS = 0.02
@@ -55,6 +53,7 @@ class Screen:
         self._spare_keys_used: set[int] | None = None
         self._others_keys_used: set[int] = set()
         self._refreshed_at = 0.0
+        self._clicks = Clicks()
 
     @property
     def link(self) -> Link:
@@ -82,8 +81,10 @@ class Screen:
             await self._link.close()
 
     async def refresh(self) -> None:
+        clicks = self._clicks.sent
         await self.link.refresh(self.compress)
         self._refreshed_at = time.monotonic()
+        self._clicks.note_arrival(clicks)
 
     async def glance(self, seen: object, max_age: float) -> tuple[object, Pixels | None]:
         """Give the screen's version, and its pixels if that is not `seen`, without holding up a call.
@@ -105,6 +106,7 @@ class Screen:
     async def action(self, *, may_move_focus: bool = True) -> AsyncIterator[None]:
         """Take a turn to send input. It is not mixed with another's, and has arrived when the block ends."""
         async with self._turn:
+            self.wait_out_click()
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
             await self._reconnecting(self._settle if self._may_focus_move else self.refresh)
             self._may_focus_move = may_move_focus
@@ -118,7 +120,7 @@ class Screen:
 
     def act(self, events: bytes) -> None:
         """Send input, which the next look will wait to see."""
-        self._acted_at, self._version_before_action = time.monotonic(), self.link.version
+        self._acted_at, self._version_before_action = time.monotonic() + self.link.delay, self.link.version
         self.link.send(events)
         if self.on_input:
             self.on_input(events)
@@ -128,14 +130,18 @@ class Screen:
         self.pointer = point
         self.act(pointer_event(*point, buttons))
 
-    async def separate_clicks(self) -> None:
-        """See to it that the server gives the next click a later time than the last."""
-        if self.link.least_round_trip < _NEAR_SECONDS:
-            # A gap alone is not enough, since a busy server reads what came before and after it at once.
+    def begin_click(self) -> None:
+        """Queue the gap that must come before the press of a button."""
+        self.link.pause(self._clicks.begin())
+
+    def wait_out_click(self) -> None:
+        """Queue the gap that must come between a click and keys or a move."""
+        self.link.pause(self._clicks.wait_out())
+
+    async def await_last_click(self) -> None:
+        """Wait for it to arrive, if the server is near. A busy one reads both sides of a gap at once."""
+        if not self._clicks.have_arrived and self.link.least_round_trip < _NEAR_SECONDS:
             await self.refresh()
-            self.link.pause(_STAMP_SECONDS)
-        else:
-            self.link.pause(CLICK_GAP_SECONDS)
 
     async def step_back(self, point: tuple[int, int], buttons: int) -> None:
         """Drag back to the point that the pointer has just left, and wait for programs to handle that.
