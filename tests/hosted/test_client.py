@@ -74,7 +74,8 @@ def test_neither_grpc_nor_ray_prints_on_the_driver(cluster, sums, write):
 
         async def main():
             async with HostedRuntime(address=sys.argv[1]):
-                subprocess.run(["true"], preexec_fn=int)  # gRPC remarks on a fork, as on a peer's goodbye.
+                # gRPC remarks on a fork, as on a peer's goodbye. The child may report its closed files.
+                subprocess.run(["true"], preexec_fn=int, stderr=subprocess.DEVNULL)
                 async with HostedRuntime():
                     await asyncio.sleep(0.5)
                 await asyncio.sleep(3)  # Its last call for news is answered when nobody waits any more.
