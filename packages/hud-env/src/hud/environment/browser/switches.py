@@ -52,6 +52,8 @@ _DISABLED_FEATURES = (
     "MediaRouter",
     # This one keeps the last page on the screen for a while after the next has loaded.
     "PaintHolding",
+    # This one cuts a scroll to one page whenever its notches happen to be merged.
+    "LimitScrollDeltaToScrollerSize",
     # These cost a renderer process, for a part of the window that CDP doesn't show.
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxPopup",
