@@ -17,6 +17,8 @@ PRESSES = "<script>seen = []; onmousedown = event => seen.push(event.detail)</sc
 RELEASES_AND_KEYS = (
     "<script>seen = []; onmouseup = onkeydown = it => seen.push(it.key ?? it.screenX)</script>"
 )
+SCROLLING = """<div style='height: 90000px'></div>
+<script>Object.defineProperty(window, "seen", {get: () => scrollY})</script>"""
 # A narrow target, which only a drag's last motion reaches. Starting and entering each take `delay` ms.
 DRAG_AND_DROP = """<style>div {{position: fixed; top: 0; height: 100%}}</style>
 <script>seen = []; work = () => {{ for (const end = Date.now() + {delay}; Date.now() < end; ); }}</script>
@@ -90,6 +92,27 @@ async def test_queued_input_neither_shifts_a_click_nor_overtakes_it():
         await screen.type("c")
 
     assert await seen_after(act, RELEASES_AND_KEYS) == [100, 200, "a", 200, "b", 200, "c"]
+
+
+async def test_input_that_the_agent_did_not_drain_is_graded():
+    async def act(run):
+        conn = (await run.client.open("screen")).conn
+        for x in range(100, 700, 50):
+            conn.mouse.move(x, 300)
+            conn.mouse.click()
+        conn.keyboard.write("a")
+
+    assert await seen_after(act, RELEASES_AND_KEYS) == [*range(100, 700, 50), "a"]
+
+
+async def test_every_notch_of_the_wheel_scrolls():
+    async def scroll(run):
+        screen = await run.client.open("screen")
+        for _ in range(4):
+            await screen.scroll(100, 300, dy=20)
+            await screen.frame()
+
+    assert await seen_after(scroll, SCROLLING) == 4 * 20 * 120
 
 
 @pytest.mark.parametrize("delay", [0, 600])

@@ -219,7 +219,8 @@ async def test_a_switch_of_windows_ends_with_its_keys(chord, chosen, is_raw):
         for name in (names := ["one", "two", "three"]):
             await it.desktop.launch(*xterm(), "-e", "sh", "-c", f"cat > {name}")
         if is_raw:
-            it.screen.conn.keyboard.press(chord)
+            with it.screen.conn.keyboard.hold(chord):
+                pass
             await it.screen.drain()
             await it.desktop.settle(30)
         else:
@@ -227,6 +228,27 @@ async def test_a_switch_of_windows_ends_with_its_keys(chord, chosen, is_raw):
         await it.screen.type("here\n")
         await it.desktop.settle(30)
         assert [name for name in names if (it.desktop.home / name).read_text() == "here\n"] == [chosen]
+
+
+@pytest.mark.parametrize("ending", ["drain", "close"])
+async def test_queued_text_reaches_the_window_that_it_was_meant_for(ending):
+    text = "Grüße абвгдежзийклмнопрстуфхцчшщ 日本語\n"
+    async with served((1000, 300)) as it:
+        for name, left in [("left", 0), ("right", 500)]:
+            await it.desktop.launch(
+                *xterm(), "-geometry", f"30x8+{left}+0", "-e", "sh", "-c", f"cat > {name}"
+            )
+        mouse, keyboard = it.screen.conn.mouse, it.screen.conn.keyboard
+        keyboard.write(text)
+        mouse.move(50, 60)
+        mouse.click()
+        keyboard.write("café\n")
+        keyboard.press("Alt_L", "Tab")
+        keyboard.write("back\n")
+        await getattr(it.screen, ending)()
+        await it.desktop.settle(30)
+        typed = [(it.desktop.home / name).read_text() for name in ("left", "right")]
+        assert typed == ["café\n", text + "back\n"]
 
 
 async def test_chords():

@@ -138,6 +138,8 @@ class HudClient:
             raise TypeError(
                 f"grade() takes a dict, as in grade({{'answer': …}}), not {type(payload).__name__}"
             )
+        for flush in self._tunnels.flushes:
+            await flush()
         await self._network.enter("grading")
         try:
             result = await self._channel.call("tasks.grade", **{**payload, "call_id": _call_id()})

@@ -4,7 +4,7 @@ import asyncio
 import json
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,11 +46,13 @@ class _Dialled:
 class Tunnels:
     """One session's tunnels, the latest failure to open each, and the first that stalled.
 
-    Each of `on_input` hears of the commands that our client of that browser sends.
+    Each of `on_input` hears of the commands that our client of that browser sends. Each of `flushes`
+    delivers the input that one of our clients still holds.
     """
 
     def __init__(self, channel: Channel) -> None:
         self.on_input: dict[str, Callable[[str, Any], None]] = {}
+        self.flushes: list[Callable[[], Awaitable[None]]] = []
         self._channel = channel
         self._forwarders: dict[str, Forwarder] = {}
         self._dial_failures: dict[str, TunnelError] = {}

@@ -69,12 +69,14 @@ class RFBClient:
             client = cls(cap, Screen(cap, partial((tunnels or Direct()).dial, cap)))
             client.configure(quiet=cap.params.get("quiet"), patience=cap.params.get("patience"))
             await client._screen.connect()
+            if tunnels:
+                tunnels.flushes.append(client._screen.flush)
             return client
 
         return Connecting(connect)
 
     async def close(self) -> None:
-        """Close the connection, for this client and every `scaled` view of it."""
+        """Deliver what `conn` has queued, and close the connection, for every `scaled` view too."""
         await self._screen.close()
 
     @property

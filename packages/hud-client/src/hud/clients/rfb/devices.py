@@ -5,6 +5,7 @@ Their calls only queue events, and `drain` waits for them. Buttons count from 0,
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from hud.clients.rfb import keys
 from hud.clients.rfb.messages import pointer_event
@@ -25,13 +26,13 @@ class Mouse:
         self._screen.pointer = self._locate(x, y)
         self.x, self.y = x, y
         if not self.buttons:
-            self._screen.wait_out_click()
+            self._screen.queue(self._screen.wait_out_click)
         self._set(self.buttons)
 
     @contextmanager
     def hold(self, button: int = 0) -> Iterator[None]:
         if button < _FIRST_WHEEL_BUTTON:
-            self._screen.begin_click()
+            self._screen.queue(self._screen.begin_click)
         self._set(self.buttons | 1 << button)
         try:
             yield
@@ -57,7 +58,7 @@ class Mouse:
             self.click(4)
 
     def _set(self, buttons: int) -> None:
-        self._screen.act(pointer_event(*self._screen.pointer, buttons))
+        self._screen.queue(partial(self._screen.act, pointer_event(*self._screen.pointer, buttons)))
         self.buttons = buttons
 
 
@@ -70,20 +71,18 @@ class Keyboard:
     @contextmanager
     def hold(self, *names: str) -> Iterator[None]:
         chord = keys.with_shift(keys.keysyms_of_chord(names))
-        self._screen.wait_out_click()
-        self._screen.act(keys.down(chord))
+        self._screen.queue(self._screen.wait_out_click)
+        self._screen.queue(partial(self._screen.act, keys.down(chord)))
         try:
             yield
         finally:
-            self._screen.act(keys.up(chord))
+            self._screen.queue(partial(self._screen.act, keys.up(chord)))
 
     def press(self, *names: str) -> None:
-        with self.hold(*names):
-            pass
+        self._screen.queue_keys([keys.keysyms_of_chord(names)])
 
     def write(self, text: str) -> None:
-        self._screen.wait_out_click()
-        self._screen.act(b"".join(map(keys.stroke, keys.keysyms_of_text(text))))
+        self._screen.queue_keys([[keysym] for keysym in keys.keysyms_of_text(text)])
 
 
 class Devices:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from hud._advice import warn_once
 from hud.clients.rfb import keys
+from hud.clients.rfb.backlog import Backlog
 from hud.clients.rfb.clicks import Clicks
 from hud.clients.rfb.link import Link
 from hud.clients.rfb.messages import Pixels, RFBError, pointer_event
@@ -22,6 +23,7 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.008
 _STROKES_AT_ONCE = 128
 _BELL_SECONDS = 3
+_FLUSH_SECONDS = 30
 # With a longer round trip between them, clicks could be too far apart for a double click.
 _NEAR_SECONDS = 0.05
 _FRAME_SECONDS = 0.02
@@ -46,6 +48,8 @@ class Screen:
         self._link: Link | None = None
         self._is_closed = False
         self._turn = asyncio.Lock()
+        self._backlog = Backlog(self._turn)
+        self._is_drained = True
         self._acted_at = -float("inf")
         self._version_before_action = 0
         self._may_focus_move = False
@@ -76,9 +80,15 @@ class Screen:
         self._link, self._version_before_action, self._spare_keys_used = link, link.version, None
 
     async def close(self) -> None:
-        self._is_closed = True
-        if self._link:
-            await self._link.close()
+        try:
+            await self.flush()
+        finally:
+            self._is_closed = True
+            try:
+                await self._backlog.close()
+            finally:
+                if self._link:
+                    await self._link.close()
 
     async def refresh(self) -> None:
         clicks = self._clicks.sent
@@ -98,6 +108,7 @@ class Screen:
         return version, None if version == seen else await self.link.compute(self.link.pictures.copy)
 
     async def look(self, take: Callable[[Pictures], T]) -> T:
+        await self._backlog.wait()
         async with self._turn:
             await self._reconnecting(self._settle)
             return await self.link.compute(partial(take, self.link.pictures))
@@ -105,6 +116,7 @@ class Screen:
     @asynccontextmanager
     async def action(self, *, may_move_focus: bool = True) -> AsyncIterator[None]:
         """Take a turn to send input. It is not mixed with another's, and has arrived when the block ends."""
+        await self._backlog.wait()
         async with self._turn:
             self.wait_out_click()
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
@@ -115,8 +127,35 @@ class Screen:
             self._acted_at = time.monotonic()
 
     async def drain(self) -> None:
+        await self._backlog.wait()
         async with self._turn, self._delivering():
             pass
+        self._is_drained = True
+
+    async def flush(self) -> None:
+        """Deliver the queued input that nobody has drained, as far as that can be done."""
+        if not (self._is_drained or self._is_closed):
+            self._is_drained = True
+            with suppress(RFBError, TimeoutError):
+                async with asyncio.timeout(_FLUSH_SECONDS):
+                    await self._backlog.wait()
+                    async with self._turn:
+                        await self.refresh()
+
+    def queue(self, step: Callable[[], None]) -> None:
+        """Run a step that sends input, after those that were queued before it."""
+        self._is_drained = False
+        self._backlog.add(step)
+
+    def queue_keys(self, chords: Sequence[Sequence[int]]) -> None:
+        """Queue a stroke of each chord. They are paced if later input could overtake one."""
+        self.queue(self.wait_out_click)
+        has_room = self._capability.params.get(SPARE_KEYS)
+        needs_room = any(keys.spare_key(it) for chord in chords for it in chord)
+        if has_room if needs_room else any(map(keys.switches_windows, chords)):
+            self._backlog.add_paced(partial(self.strike, chords))
+        else:
+            self.queue(partial(self.act, b"".join(keys.stroke(*chord) for chord in chords)))
 
     def act(self, events: bytes) -> None:
         """Send input, which the next look will wait to see."""
