@@ -115,6 +115,21 @@ async def test_every_notch_of_the_wheel_scrolls():
     assert await seen_after(scroll, SCROLLING) == 4 * 20 * 120
 
 
+@pytest.mark.parametrize("is_queued", [True, False])
+async def test_a_scroll_up_at_the_top_takes_nothing_from_the_next_one_down(is_queued):
+    async def scroll(run):
+        screen = await run.client.open("screen")
+        screen.conn.mouse.move(100, 300)
+        screen.conn.mouse.scroll_up(3)
+        if is_queued:
+            screen.conn.mouse.scroll_down(5)
+        else:
+            await screen.scroll(dy=5)
+        await screen.frame()
+
+    assert await seen_after(scroll, SCROLLING) == 5 * 120
+
+
 @pytest.mark.parametrize("delay", [0, 600])
 async def test_a_drag_on_the_screen_drops(delay):
     async def drag(run):

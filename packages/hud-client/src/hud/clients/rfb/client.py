@@ -264,6 +264,7 @@ class RFBClient:
                     if mask in _BUTTONS.values():
                         await screen.await_last_click()
                         screen.begin_click()
+                    screen.last_clicked = mask
                     screen.act(at(mask) + at())
             finally:
                 screen.act(keys.up(held))

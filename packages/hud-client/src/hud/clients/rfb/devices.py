@@ -33,6 +33,9 @@ class Mouse:
     def hold(self, button: int = 0) -> Iterator[None]:
         if button < _FIRST_WHEEL_BUTTON:
             self._screen.queue(self._screen.begin_click)
+        elif self._screen.last_clicked not in (0, 1 << button):
+            self._screen.queue_wait()  # Chromium adds up the notches that come together.
+        self._screen.last_clicked, self._screen.must_settle = 1 << button, True
         self._set(self.buttons | 1 << button)
         try:
             yield

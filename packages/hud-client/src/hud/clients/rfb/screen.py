@@ -43,6 +43,8 @@ class Screen:
         self.patience = 0.5
         self.compress: bool | None = None
         self.pointer = (0, 0)
+        self.last_clicked = 0  # A mask of buttons, among which the wheel's directions count.
+        self.must_settle = False  # Whether the next action has to wait for the last input to show.
         self._capability = capability
         self._dial = dial
         self._link: Link | None = None
@@ -52,7 +54,6 @@ class Screen:
         self._is_drained = True
         self._acted_at = -float("inf")
         self._version_before_action = 0
-        self._may_focus_move = False
         # None until we have freed them, since another client may have used some.
         self._spare_keys_used: set[int] | None = None
         self._others_keys_used: set[int] = set()
@@ -120,8 +121,8 @@ class Screen:
         async with self._turn:
             self.wait_out_click()
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
-            await self._reconnecting(self._settle if self._may_focus_move else self.refresh)
-            self._may_focus_move = may_move_focus
+            await self._reconnecting(self._settle if self.must_settle else self.refresh)
+            self.must_settle = may_move_focus
             async with self._delivering():
                 yield
             self._acted_at = time.monotonic()
@@ -147,9 +148,14 @@ class Screen:
         self._is_drained = False
         self._backlog.add(step)
 
+    def queue_wait(self) -> None:
+        """Have later input wait until what came before has shown."""
+        self._backlog.add_paced(self._settle)
+
     def queue_keys(self, chords: Sequence[Sequence[int]]) -> None:
         """Queue a stroke of each chord. They are paced if later input could overtake one."""
         self.queue(self.wait_out_click)
+        self.must_settle = True
         has_room = self._capability.params.get(SPARE_KEYS)
         needs_room = any(keys.spare_key(it) for chord in chords for it in chord)
         if has_room if needs_room else any(map(keys.switches_windows, chords)):
