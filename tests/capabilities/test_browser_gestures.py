@@ -138,6 +138,20 @@ async def test_a_drag_on_the_screen_drops(delay):
     assert await seen_after(drag, DRAG_AND_DROP.format(delay=delay)) == ["hat"]
 
 
+@pytest.mark.parametrize("steps", [1, 10])
+@pytest.mark.parametrize("delay", [0, 600])
+async def test_a_queued_drag_drops(delay, steps):
+    async def drag(run):
+        mouse = (await run.client.open("screen")).conn.mouse
+        mouse.move(*FROM)
+        with mouse.hold():
+            for step in range(1, steps + 1):
+                mouse.move(FROM[0] + (TO[0] - FROM[0]) * step // steps, TO[1])
+        mouse.move(10, 10)
+
+    assert await seen_after(drag, DRAG_AND_DROP.format(delay=delay)) == ["hat"]
+
+
 async def test_a_drag_that_a_model_makes_in_three_actions_drops():
     script = [
         call("computer", action="left_mouse_down", coordinate=FROM),

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from hud.clients.rfb import keys
-from hud.clients.rfb.messages import pointer_event
+from hud.clients.rfb.dragging import hover
 from hud.clients.rfb.screen import Screen
 
 _FIRST_WHEEL_BUTTON = 3
@@ -21,25 +21,34 @@ class Mouse:
         self.x = self.y = self.buttons = 0
         self._screen = screen
         self._locate = locate
+        self._has_dragged = False
+        self._dragged_from: tuple[int, int] | None = None
 
     def move(self, x: int, y: int) -> None:
-        self._screen.pointer = self._locate(x, y)
+        point, screen = self._locate(x, y), self._screen
         self.x, self.y = x, y
-        if not self.buttons:
-            self._screen.queue(self._screen.wait_out_click)
-        self._set(self.buttons)
+        if self.buttons:
+            screen.queue(partial(self._drag_to, point, self.buttons))
+            self._has_dragged = True
+        else:
+            screen.queue(screen.wait_out_click)
+            screen.queue(partial(screen.point_at, point))
 
     @contextmanager
     def hold(self, button: int = 0) -> Iterator[None]:
+        screen = self._screen
         if button < _FIRST_WHEEL_BUTTON:
-            self._screen.queue(self._screen.begin_click)
-        elif self._screen.last_clicked not in (0, 1 << button):
-            self._screen.queue_wait()  # Chromium adds up the notches that come together.
-        self._screen.last_clicked, self._screen.must_settle = 1 << button, True
+            screen.queue(screen.begin_click)
+        elif screen.last_clicked not in (0, 1 << button):
+            screen.queue_wait()  # Chromium adds up the notches that come together.
+        screen.last_clicked, screen.must_settle = 1 << button, True
         self._set(self.buttons | 1 << button)
         try:
             yield
         finally:
+            if self._has_dragged:
+                self._has_dragged = False
+                screen.queue_wait(partial(self._hover, self.buttons))
             self._set(self.buttons & ~(1 << button))
 
     def click(self, button: int = 0) -> None:
@@ -61,8 +70,18 @@ class Mouse:
             self.click(4)
 
     def _set(self, buttons: int) -> None:
-        self._screen.queue(partial(self._screen.act, pointer_event(*self._screen.pointer, buttons)))
+        self._screen.queue(lambda: self._screen.point_at(self._screen.pointer, buttons))
         self.buttons = buttons
+
+    def _drag_to(self, point: tuple[int, int], buttons: int) -> None:
+        if point != self._screen.pointer:
+            self._dragged_from = self._screen.pointer
+        self._screen.point_at(point, buttons)
+
+    async def _hover(self, buttons: int) -> None:
+        previous, self._dragged_from = self._dragged_from, None
+        if previous:
+            await hover(self._screen, previous, buttons)
 
 
 class Keyboard:

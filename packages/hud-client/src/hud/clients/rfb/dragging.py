@@ -24,6 +24,11 @@ async def drag_through(screen: Screen, stops: Sequence[tuple[int, int]], buttons
             if (point := (round(x), round(y))) != screen.pointer:
                 previous = screen.pointer
                 screen.point_at(point, buttons)
+    await hover(screen, previous, buttons)
+
+
+async def hover(screen: Screen, previous: tuple[int, int], buttons: int) -> None:
+    """Stay about the point that a drag has reached from `previous`, until it is ready for a drop."""
     await asyncio.sleep(_STEP_SECONDS)
     end = screen.pointer
     if distance := math.dist(previous, end):

@@ -148,9 +148,9 @@ class Screen:
         self._is_drained = False
         self._backlog.add(step)
 
-    def queue_wait(self) -> None:
-        """Have later input wait until what came before has shown."""
-        self._backlog.add_paced(self._settle)
+    def queue_wait(self, wait: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Have later input wait for this, or else until what came before has shown."""
+        self._backlog.add_paced(wait or self._settle)
 
     def queue_keys(self, chords: Sequence[Sequence[int]]) -> None:
         """Queue a stroke of each chord. They are paced if later input could overtake one."""
