@@ -152,6 +152,23 @@ async def test_a_queued_drag_drops(delay, steps):
     assert await seen_after(drag, DRAG_AND_DROP.format(delay=delay)) == ["hat"]
 
 
+@pytest.mark.parametrize("is_queued", [True, False])
+async def test_a_queued_click_straight_after_a_drop_counts(is_queued):
+    async def drag(run):
+        screen = await run.client.open("screen")
+        mouse = screen.conn.mouse
+        if is_queued:
+            mouse.move(*FROM)
+            with mouse.hold():
+                mouse.move(*TO)
+        else:
+            await screen.drag(FROM, TO)
+        mouse.move(400, 300)
+        mouse.click()
+
+    assert await seen_after(drag, DRAG_AND_DROP.format(delay=0) + CLICKS) == ["hat", 1]
+
+
 async def test_a_drag_that_a_model_makes_in_three_actions_drops():
     script = [
         call("computer", action="left_mouse_down", coordinate=FROM),

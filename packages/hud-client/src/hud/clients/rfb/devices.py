@@ -3,7 +3,7 @@
 Their calls only queue events, and `drain` waits for them. Buttons count from 0, the left one.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -43,13 +43,16 @@ class Mouse:
             screen.queue_wait()  # Chromium adds up the notches that come together.
         screen.last_clicked, screen.must_settle = 1 << button, True
         self._set(self.buttons | 1 << button)
+        start = screen.pointer
         try:
             yield
         finally:
-            if self._has_dragged:
-                self._has_dragged = False
+            has_dragged, self._has_dragged = self._has_dragged, False
+            if has_dragged:
                 screen.queue_wait(partial(self._hover, self.buttons))
             self._set(self.buttons & ~(1 << button))
+            if has_dragged or screen.pointer != start:
+                screen.queue_wait()  # Chromium ignores the pointer until it has finished a drop.
 
     def click(self, button: int = 0) -> None:
         with self.hold(button):
@@ -101,10 +104,24 @@ class Keyboard:
             self._screen.queue(partial(self._screen.act, keys.up(chord)))
 
     def press(self, *names: str) -> None:
-        self._screen.queue_keys([keys.keysyms_of_chord(names)])
+        self._strike([keys.keysyms_of_chord(names)])
 
     def write(self, text: str) -> None:
-        self._screen.queue_keys([[keysym] for keysym in keys.keysyms_of_text(text)])
+        self._strike([[keysym] for keysym in keys.keysyms_of_text(text)])
+
+    def _strike(self, chords: Sequence[Sequence[int]]) -> None:
+        """Queue a stroke of each chord. They are paced if later input could overtake one."""
+        screen = self._screen
+        screen.queue(screen.wait_out_click)
+        screen.must_settle = True
+        needs_room = any(keys.spare_key(it) for chord in chords for it in chord)
+        if is_switch := any(map(keys.switches_windows, chords)):
+            # The first key of all changes the keymap, and a window manager is deaf while it reads that.
+            screen.queue_wait()
+        if screen.spare_keys if needs_room else is_switch:
+            screen.queue_wait(partial(screen.strike, chords))
+        else:
+            screen.queue(partial(screen.act, b"".join(keys.stroke(*chord) for chord in chords)))
 
 
 class Devices:

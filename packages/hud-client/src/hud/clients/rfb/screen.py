@@ -39,6 +39,7 @@ class Screen:
     def __init__(self, capability: Capability, dial: Callable[[], Awaitable[socket.socket]]) -> None:
         self.on_input: Callable[[bytes], None] | None = None
         self.has_all_keys = bool(capability.params.get("has_all_keys"))
+        self.spare_keys: int | None = capability.params.get(SPARE_KEYS)
         self.quiet = 0.05
         self.patience = 0.5
         self.compress: bool | None = None
@@ -52,6 +53,7 @@ class Screen:
         self._turn = asyncio.Lock()
         self._backlog = Backlog(self._turn)
         self._is_drained = True
+        self._must_queue_wait = False
         self._acted_at = -float("inf")
         self._version_before_action = 0
         # None until we have freed them, since another client may have used some.
@@ -122,7 +124,7 @@ class Screen:
             self.wait_out_click()
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
             await self._reconnecting(self._settle if self.must_settle else self.refresh)
-            self.must_settle = may_move_focus
+            self.must_settle = self._must_queue_wait = may_move_focus
             async with self._delivering():
                 yield
             self._acted_at = time.monotonic()
@@ -144,24 +146,16 @@ class Screen:
                         await self.refresh()
 
     def queue(self, step: Callable[[], None]) -> None:
-        """Run a step that sends input, after those that were queued before it."""
+        """Run a step that sends input, after the steps before it, and once the last action has shown."""
+        if self._must_queue_wait:
+            self.queue_wait()
         self._is_drained = False
         self._backlog.add(step)
 
-    def queue_wait(self, wait: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Have later input wait for this, or else until what came before has shown."""
-        self._backlog.add_paced(wait or self._settle)
-
-    def queue_keys(self, chords: Sequence[Sequence[int]]) -> None:
-        """Queue a stroke of each chord. They are paced if later input could overtake one."""
-        self.queue(self.wait_out_click)
-        self.must_settle = True
-        has_room = self._capability.params.get(SPARE_KEYS)
-        needs_room = any(keys.spare_key(it) for chord in chords for it in chord)
-        if has_room if needs_room else any(map(keys.switches_windows, chords)):
-            self._backlog.add_paced(partial(self.strike, chords))
-        else:
-            self.queue(partial(self.act, b"".join(keys.stroke(*chord) for chord in chords)))
+    def queue_wait(self, step: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Have later input wait for a step that takes time, or else until what came before has shown."""
+        self._must_queue_wait = False
+        self._backlog.add_paced(step or self._settle)
 
     def act(self, events: bytes) -> None:
         """Send input, which the next look will wait to see."""
@@ -204,7 +198,7 @@ class Screen:
 
     async def strike(self, chords: Sequence[Sequence[int]]) -> None:
         """Press and release each chord, at the desktop's pace where it needs spare keys."""
-        room = self._capability.params.get(SPARE_KEYS)
+        room = self.spare_keys
         if not (room or self.has_all_keys):
             self._check_others_room(chords)
         for count, chord in enumerate(chords, 1):
