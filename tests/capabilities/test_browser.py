@@ -248,7 +248,9 @@ async def test_a_death_in_a_rollout_is_an_error_and_not_a_zero(write, agent_ends
     assert "capability 'browser'" in run.error.message
     # A dying process closes its sockets one by one, so the environment may hear of it after the agent.
     if agent_ends != "at once":
-        assert re.search(r"(?s)Chromium .*Its last output.*DevTools listening", run.error.message)
+        assert re.search(
+            r"(?s)Chromium \(capability 'browser'\).*Its last output.*DevTools listening", run.error.message
+        )
 
 
 async def test_a_cut_tunnel_is_not_blamed_on_the_agent():

@@ -121,23 +121,81 @@ async def test_a_connection_cut_between_calls_costs_nothing():
         assert server.clicks == 1
 
 
-async def test_a_connection_cut_in_an_action_is_no_score_and_no_second_click():
-    server = TiledServer()
-    server.hangs_up_on_click = True
+async def rollout_on(server, agent):
+    """The reward is the share of a thousand clicks that the server got."""
     async with server.listening() as capability:
         env = Environment(capabilities=[capability])
 
         @env.template()
         async def task():
             yield "click"
-            yield 0.0
+            yield server.clicks / 1000
 
-        async def agent(run):
-            await (await run.client.open("screen")).click(1, 1)
+        return await rollout(task(), agent, runtime=LocalRuntime(env))
 
-        run = await rollout(task(), agent, runtime=LocalRuntime(env))
+
+async def test_a_connection_cut_in_an_action_is_no_score_and_no_second_click():
+    server = TiledServer()
+    server.hangs_up_on_click = True
+
+    async def agent(run):
+        await (await run.client.open("screen")).click(1, 1)
+
+    run = await rollout_on(server, agent)
     assert (run.reward, run.error.fault, run.error.type) == (None, "infrastructure", "RFBError")
     assert server.clicks == 1
+
+
+@pytest.mark.parametrize("ending", ["return", "crash", "drain", "frame", "move", "close"])
+async def test_queued_input_that_a_cut_has_lost_is_no_score(ending):
+    server = TiledServer()
+
+    async def agent(run):
+        screen = await run.client.open("screen")
+        await server.hang_up()
+        screen.conn.mouse.click()
+        if ending == "crash":
+            raise ValueError("the agent's own fault")
+        if ending == "move":
+            await screen.move(1, 1)
+        elif ending != "return":
+            await getattr(screen, ending)()
+
+    run = await rollout_on(server, agent)
+    assert (run.reward, run.error.fault, run.error.type) == (None, "infrastructure", "RFBError")
+    assert server.clicks == 0
+
+
+async def test_a_cut_after_queued_input_has_arrived_costs_nothing():
+    server = TiledServer()
+
+    async def agent(run):
+        screen = await run.client.open("screen")
+        for _ in range(2):
+            screen.conn.mouse.click()
+            await screen.frame()
+            await server.hang_up()
+            await screen.frame()
+        await server.hang_up()
+
+    run = await rollout_on(server, agent)
+    assert (run.reward, run.error) == (0.002, None)
+
+
+@pytest.mark.slow
+async def test_an_agent_that_leaves_minutes_of_input_queued_is_graded_on_what_arrived():
+    server = TiledServer()
+
+    async def agent(run):
+        mouse = (await run.client.open("screen")).conn.mouse
+        for x in range(1000):
+            mouse.move(x % 200, 1)
+            mouse.click()
+
+    run = await rollout_on(server, agent)
+    assert 0 < run.reward < 1
+    assert (run.error.fault, run.error.type) == ("agent", "TimeoutError")
+    assert "the rest was dropped" in run.error.message
 
 
 async def test_the_event_loop_runs_while_an_image_is_encoded(monkeypatch):

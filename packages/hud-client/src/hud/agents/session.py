@@ -86,6 +86,7 @@ class TaskSession:
     async def end_turn(self, error: BaseException | None) -> None:
         """Note how the agent's turn ended. Afterwards, `has_failed` says whether a grade would be unfair."""
         run, is_short_of_files = self.run, error and shortage()
+        await self._deliver_input()
         await self._tunnels.cut_stalled()
         if stall := self._tunnels.take_stall():  # What was lost may be what the agent did, or needed to see.
             record_error(run, stall, "agent", "infrastructure")
@@ -105,6 +106,17 @@ class TaskSession:
             )
         elif error:
             record_error(run, error, "agent", "agent")
+
+    async def _deliver_input(self) -> None:
+        """Deliver the input that the agent left queued. What it loses on the way is an error of the run."""
+        for flush in self._tunnels.flushes:
+            try:
+                with suppress(TunnelError):  # `take_failure` has it.
+                    await flush()
+            except InfrastructureError as loss:
+                record_error(self.run, loss, "agent", "infrastructure")
+            except TimeoutError as excess:
+                record_error(self.run, excess, "agent", "agent")
 
     async def grade(self) -> None:
         """Have the agent's only answer graded, and make that the run's reward. Another turn is an error."""

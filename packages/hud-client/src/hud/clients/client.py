@@ -133,6 +133,8 @@ class HudClient:
 
         Raises:
             TypeError: `payload` is not a mapping.
+            RFBError: Input that was queued for a screen was lost, so nothing was graded.
+            TimeoutError: That input took too long, and the rest was dropped. Call again to grade.
         """
         if not isinstance(payload, Mapping):
             raise TypeError(

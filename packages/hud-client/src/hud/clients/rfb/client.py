@@ -76,7 +76,12 @@ class RFBClient:
         return Connecting(connect)
 
     async def close(self) -> None:
-        """Deliver what `conn` has queued, and close the connection, for every `scaled` view too."""
+        """Deliver what `conn` has queued, and close the connection, for every `scaled` view too.
+
+        Raises:
+            RFBError: The queued input may have been lost. The connection is closed all the same.
+            TimeoutError: It took over 30 s, and the rest was dropped.
+        """
         await self._screen.close()
 
     @property

@@ -52,7 +52,6 @@ class Screen:
         self._is_closed = False
         self._turn = asyncio.Lock()
         self._backlog = Backlog(self._turn)
-        self._is_drained = True
         self._must_queue_wait = False
         self._acted_at = -float("inf")
         self._version_before_action = 0
@@ -88,16 +87,17 @@ class Screen:
         finally:
             self._is_closed = True
             try:
-                await self._backlog.close()
+                await self._backlog.drop()
             finally:
                 if self._link:
                     await self._link.close()
 
     async def refresh(self) -> None:
-        clicks = self._clicks.sent
+        clicks, steps = self._clicks.sent, self._backlog.sent
         await self.link.refresh(self.compress)
         self._refreshed_at = time.monotonic()
         self._clicks.note_arrival(clicks)
+        self._backlog.note_arrival(steps)
 
     async def glance(self, seen: object, max_age: float) -> tuple[object, Pixels | None]:
         """Give the screen's version, and its pixels if that is not `seen`, without holding up a call.
@@ -111,16 +111,14 @@ class Screen:
         return version, None if version == seen else await self.link.compute(self.link.pictures.copy)
 
     async def look(self, take: Callable[[Pictures], T]) -> T:
-        await self._backlog.wait()
-        async with self._turn:
+        async with self._backlog.turn_after():
             await self._reconnecting(self._settle)
             return await self.link.compute(partial(take, self.link.pictures))
 
     @asynccontextmanager
     async def action(self, *, may_move_focus: bool = True) -> AsyncIterator[None]:
         """Take a turn to send input. It is not mixed with another's, and has arrived when the block ends."""
-        await self._backlog.wait()
-        async with self._turn:
+        async with self._backlog.turn_after():
             self.wait_out_click()
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
             await self._reconnecting(self._settle if self.must_settle else self.refresh)
@@ -130,26 +128,30 @@ class Screen:
             self._acted_at = time.monotonic()
 
     async def drain(self) -> None:
-        await self._backlog.wait()
-        async with self._turn, self._delivering():
+        async with self._backlog.turn_after(), self._delivering():
             pass
-        self._is_drained = True
 
     async def flush(self) -> None:
-        """Deliver the queued input that nobody has drained, as far as that can be done."""
-        if not (self._is_drained or self._is_closed):
-            self._is_drained = True
-            with suppress(RFBError, TimeoutError):
-                async with asyncio.timeout(_FLUSH_SECONDS):
-                    await self._backlog.wait()
-                    async with self._turn:
-                        await self.refresh()
+        """Drain the queued input that nobody has drained. If there is too much, drop the rest and raise."""
+        if self._is_closed or self._backlog.is_settled:
+            return
+        try:
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await self.drain()
+        except TimeoutError:
+            await self._backlog.drop()
+            async with self._turn:
+                # This drops what the link holds too, and raises if the server is the one that is slow.
+                await self._reconnect()
+            raise TimeoutError(
+                f"input that was queued for the screen {self._capability.name!r} took over "
+                f"{_FLUSH_SECONDS} s, and the rest was dropped. Await drain() to wait for all of it"
+            ) from None
 
     def queue(self, step: Callable[[], None]) -> None:
         """Run a step that sends input, after the steps before it, and once the last action has shown."""
         if self._must_queue_wait:
             self.queue_wait()
-        self._is_drained = False
         self._backlog.add(step)
 
     def queue_wait(self, step: Callable[[], Awaitable[None]] | None = None) -> None:
@@ -296,14 +298,21 @@ class Screen:
         except RFBError:
             # How much input arrived is unknown, so it is not repeated. A dial shows if the daemon died.
             if not self._is_closed:
-                await self.connect()
+                await self._reconnect()
             raise
 
     async def _reconnecting(self, step: Callable[[], Awaitable[None]]) -> None:
         try:
             await step()
         except RFBError:
-            if self._is_closed:
+            if self._is_closed or await self._reconnect():
                 raise
-            await self.connect()
             await step()
+
+    async def _reconnect(self) -> bool:
+        """Replace the link, and return whether queued input may have been lost with the old one."""
+        try:
+            await self.connect()
+        finally:
+            has_lost_input = self._backlog.write_off()
+        return has_lost_input
