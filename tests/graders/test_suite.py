@@ -194,6 +194,26 @@ async def test_a_test_that_the_seed_cannot_import_may_have_another_files_mark(gr
     assert [(await grade(solve.format(body))).value for body in bodies] == [1, 0]
 
 
+@pytest.mark.parametrize(
+    ("tests", "name"),
+    [
+        ("def test_mean(): assert pytest.importorskip('avg').mean", "test_mean.py::test_mean"),
+        ("avg = pytest.importorskip('avg')\ndef test_mean(): assert avg.mean", "test_mean.py"),
+    ],
+    ids=["function", "module"],
+)
+async def test_a_test_that_skips_until_the_work_is_done_is_named_and_can_be_required(
+    tests, name, grade, write, caplog
+):
+    write("hidden/test_mean.py", f"import pytest\n{tests}")
+    solve, must_pass = f"{FIX}; echo mean = 1 > avg.py", [ZERO, TWO, "test_mean.py::test_mean"]
+    assert [(await grade(act, must_pass=must_pass)).value for act in (solve, FIX)] == [1, 0]
+    assert "skip themselves" not in caplog.text
+    for act in (solve, FIX):
+        assert set((await grade(act)).info["not_counted"]) == {"test_calc.py::test_never", name}
+        assert "tests that skip themselves" in caplog.text
+
+
 def reporting(condition):
     """A command that is quicker than pytest, with one test called `it`."""
     failure = f"$({condition} || echo '<failure/>')"

@@ -66,6 +66,8 @@ class Suite:
         if run.limit and not verdict.has_passed:
             warn_once(f"a suite failed, and {run.limit}. If a right solution does so too, raise that limit")
         info = {"reason": reason, "tests": verdict.listing(), "left_out": grading.left_out.summary()}
+        if verdict.excused:
+            info["not_counted"] = verdict.not_counted()
         return verdict.has_passed, info | run.info
 
 
@@ -119,12 +121,17 @@ class _Grading:
                 raise TimeoutError(f"{_NO_TIME}; raise grade_timeout, or pass must_pass")
             warn_once(f"{_NO_TIME}, so a broken suite would score 0 unnoticed")
             return Verdict([], f"the runner exited with code {run.info['exit_code']}")
+        verdict = await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], self._files()))
         if {case.outcome for case in seed} == {"passed", "skipped"}:
             warn_once(
                 "the untouched seed passes every test that it doesn't skip, so the suite gives an idle agent "
                 "1. If the skipped tests are the task, name them in must_pass"
             )
-        verdict = await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], self._files()))
+        elif verdict.excused:
+            warn_once(
+                "a suite has tests that skip themselves, so an agent can score 1 without passing them; see "
+                "not_counted in the grade. If any is part of the task, name the tests that count in must_pass"
+            )
         if {outcome for _, outcome in verdict.tests} == {"passed", "skipped"}:
             warn_once(
                 "a suite scored 0 only for skipped tests, which the agent's code may have skipped. If a "

@@ -11,15 +11,16 @@ from hud.graders.suite.report import Case, Outcome
 from hud.graders.suite.skips import OwnSkips, marks_in
 
 _WORST_FIRST: list[Outcome | Literal["missing"]] = ["failed", "skipped", "missing", "passed"]
-_MOST_LISTED, _LONGEST_NAME = 10_000, 300
+_MOST_LISTED, _MOST_EXCUSED, _LONGEST_NAME = 10_000, 100, 300
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The outcome of each test that counts, and any fault of the run as a whole."""
+    """The outcome of each test that counts, any fault of the run as a whole, and the tests that may skip."""
 
     tests: Sequence[tuple[str, Outcome | Literal["missing"]]]
     fault: str | None = None
+    excused: Sequence[str] = ()
 
     @property
     def has_passed(self) -> bool:
@@ -36,6 +37,10 @@ class Verdict:
         for name, outcome in sorted(self.tests, key=lambda it: _WORST_FIRST.index(it[1]))[:_MOST_LISTED]:
             listed.setdefault(name[:_LONGEST_NAME], outcome)
         return listed
+
+    def not_counted(self) -> list[str]:
+        """Give the names of the tests that may skip, within a grade's size."""
+        return [name[:_LONGEST_NAME] for name in self.excused[:_MOST_EXCUSED]]
 
 
 class SuiteFiles:
@@ -110,20 +115,24 @@ def by_seed(seed: Sequence[Case], cases: Sequence[Case], exit_code: int | None, 
         found[_key(case)].append(case)
     known = {_key(case): case for case in seed if case.name and not _is_uncollected(case)}
     required = {_key(case) for case in seed if case.outcome != "skipped"}
-    tests = []
+    tests, excused = [], []
     for key, case in (known | {key: group[0] for key, group in found.items()}).items():
         outcome = _worst({it.outcome for it in found.get(key, ())})
         may_skip = key not in required if key in known else all(map(files.skips_itself, found[key]))
         if outcome == "failed" or not may_skip:
             tests.append((files.name_of(case), outcome))
+        else:
+            excused.append(files.name_of(case))
     classnames = {case.classname for case in cases}
     for case in filter(_is_uncollected, seed):
         prefix = f"{case.classname}.{case.name}.".lstrip(".")
         if _key(case) not in found and not any(f"{it}.".startswith(prefix) for it in classnames):
             tests.append((files.name_of(case), "missing"))
-    verdict = Verdict(tests, _interruption(cases))
+    verdict = Verdict(tests, _interruption(cases), excused)
     if verdict.has_passed and exit_code and found.keys() - known.keys():
-        return Verdict(tests, f"the runner exited with code {exit_code}, so some tests may not have run")
+        return replace(
+            verdict, fault=f"the runner exited with code {exit_code}, so some tests may not have run"
+        )
     return verdict
 
 
