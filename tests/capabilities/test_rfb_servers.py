@@ -22,18 +22,19 @@ RESPONSE = bytes.fromhex("b866924125c8eebb9debc1db61c538e2")
 
 
 class TiledServer:
-    """Answers each request with an update of its own, in whole tiles, and can hang up on a click."""
+    """Answers each request with an update of its own, in whole tiles, and can hang up or stall on a click."""
 
     def __init__(self, version=8, has_password=False):
         self.version, self.has_password = version, has_password
         self.pixels = np.random.default_rng(0).integers(0, 256, (70, 200, 3), np.uint8)
-        self.hangs_up_on_click = False
+        self.hangs_up_on_click = self.stalls_on_click = False
         self.clicks = 0
         self.connections = {}
 
     @contextlib.asynccontextmanager
     async def listening(self, password=None):
         async with await asyncio.start_server(self.talk, "127.0.0.1", 0) as server:
+            self.stop_listening = server.close
             try:
                 yield Capability.rfb(url=f"127.0.0.1:{server.sockets[0].getsockname()[1]}", password=password)
             finally:
@@ -76,6 +77,8 @@ class TiledServer:
                 self.clicks += 1
                 if self.hangs_up_on_click:
                     return
+                while self.stalls_on_click:
+                    await read(1)
             elif kind == 3:
                 is_incremental, left, top, width, height = struct.unpack(">?HHHH", body)
                 tiles = []
@@ -121,7 +124,7 @@ async def test_a_connection_cut_between_calls_costs_nothing():
         assert server.clicks == 1
 
 
-async def rollout_on(server, agent):
+async def rollout_on(server, agent, seconds=None):
     """The reward is the share of a thousand clicks that the server got."""
     async with server.listening() as capability:
         env = Environment(capabilities=[capability])
@@ -131,7 +134,9 @@ async def rollout_on(server, agent):
             yield "click"
             yield server.clicks / 1000
 
-        return await rollout(task(), agent, runtime=LocalRuntime(env))
+        row = task()
+        row.agent_config = {"timeout_seconds": seconds} if seconds else None
+        return await rollout(row, agent, runtime=LocalRuntime(env))
 
 
 async def test_a_connection_cut_in_an_action_is_no_score_and_no_second_click():
@@ -164,6 +169,66 @@ async def test_queued_input_that_a_cut_has_lost_is_no_score(ending):
     run = await rollout_on(server, agent)
     assert (run.reward, run.error.fault, run.error.type) == (None, "infrastructure", "RFBError")
     assert server.clicks == 0
+
+
+async def test_queued_input_that_a_cancelled_agent_loses_on_closing_is_no_score():
+    server = TiledServer()
+
+    async def agent(run):
+        async with RFBClient.connect(run.client.binding("screen")) as screen:
+            await server.hang_up()
+            screen.conn.mouse.click()
+            await asyncio.Event().wait()
+
+    run = await rollout_on(server, agent, seconds=2)
+    assert (run.reward, run.error.fault, run.error.type) == (None, "infrastructure", "RFBError")
+
+
+async def test_queued_input_is_graded_for_a_client_of_a_binding_too():
+    screens = []
+
+    async def agent(run):
+        screens.append(await RFBClient.connect(run.client.binding("screen")))
+        for _ in range(10):
+            screens[0].conn.mouse.click()
+
+    run = await rollout_on(TiledServer(), agent)
+    await screens[0].close()
+    assert (run.reward, run.error) == (0.01, None)
+
+
+@pytest.mark.parametrize("ending", ["crash", "timeout"])
+async def test_a_server_that_has_died_under_an_idle_client_is_no_score(ending):
+    server = TiledServer()
+
+    async def agent(run):
+        await (await run.client.open("screen")).click(1, 1)
+        server.stop_listening()
+        await server.hang_up()
+        if ending == "crash":
+            raise ValueError("the agent's own fault")
+        await asyncio.Event().wait()
+
+    run = await rollout_on(server, agent, seconds=2)
+    assert (run.reward, run.error.fault) == (None, "environment")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_queued", [True, False])
+async def test_a_server_that_stalls_is_not_blamed_on_the_agent(is_queued):
+    server = TiledServer()
+    server.stalls_on_click = True
+
+    async def agent(run):
+        screen = await run.client.open("screen")
+        if is_queued:
+            screen.conn.mouse.click()
+        else:
+            await screen.click(1, 1)
+
+    run = await rollout_on(server, agent, seconds=2)
+    assert (run.reward, run.error.fault) == (None, "infrastructure")
+    assert "stopped answering" in run.error.message
 
 
 async def test_a_cut_after_queued_input_has_arrived_costs_nothing():

@@ -14,7 +14,7 @@ from hud.agents.outcome import RunError
 from hud.agents.prompt import messages_of
 from hud.agents.record import RunRecord, has_failed, record_error, record_teardown_error, set_error
 from hud.agents.trace import Step, TaskCall, timestamp
-from hud.clients.client import HudClient, channel_of, network_of, tunnels_of
+from hud.clients.client import HudClient, channel_of, network_of, tunnels_of, used_capabilities
 from hud.clients.errors import ConnectionLostError, TunnelError
 from hud.clients.stall_aware_wait import done_within
 from hud.protocol.errors import PARSE_ERROR, HudProtocolError, InfrastructureError
@@ -93,7 +93,7 @@ class TaskSession:
             return
         if error or run.trace.stop_reason == "timeout":
             # A daemon that dies under an open tunnel looks, to the agent, like an ordinary close.
-            await self._tunnels.probe()
+            await self._tunnels.probe(used_capabilities(self.client))
         tunnel = self._tunnels.take_failure()
         outages = error and BaseExceptionGroup("", [error]).subgroup(
             (InfrastructureError, ConnectionLostError)

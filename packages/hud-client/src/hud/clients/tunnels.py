@@ -4,10 +4,11 @@ import asyncio
 import json
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 from hud.clients.channel import Channel
 from hud.clients.errors import ConnectionLostError, TunnelError
@@ -22,6 +23,15 @@ from hud.transport.stream import dial
 _MAX_REPLY_BYTES = 65_536
 _PROBE_SECONDS = 15
 _WATCH_SECONDS = 8
+
+_forwarding: "WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str, str], Tunnels]" = (
+    WeakValueDictionary()
+)
+
+
+def tunnels_behind(capability: Capability) -> "Tunnels | None":
+    """The tunnels that gave this capability its loopback URL, if they belong to this event loop."""
+    return _forwarding.get((asyncio.get_running_loop(), capability.name, capability.url))
 
 
 class Direct:
@@ -54,6 +64,7 @@ class Tunnels:
         self.on_input: dict[str, Callable[[str, Any], None]] = {}
         self.flushes: list[Callable[[], Awaitable[None]]] = []
         self._channel = channel
+        self._loop = asyncio.get_running_loop()
         self._forwarders: dict[str, Forwarder] = {}
         self._dial_failures: dict[str, TunnelError] = {}
         self._dialled: dict[str, _Dialled] = {}
@@ -64,9 +75,9 @@ class Tunnels:
         name = capability.name
         if name not in self._forwarders:
             self._forwarders[name] = self._channel.port.forwarder(name, self._channel.token)
-        return replace(
-            capability, url=with_endpoint(capability.url, "127.0.0.1", self._forwarders[name].port)
-        )
+        url = with_endpoint(capability.url, "127.0.0.1", self._forwarders[name].port)
+        _forwarding[self._loop, name, url] = self
+        return replace(capability, url=url)
 
     async def dial(self, capability: Capability) -> socket.socket:
         """Open a non-blocking socket to the daemon, without the forwarder's hop. The caller closes it."""
@@ -94,10 +105,12 @@ class Tunnels:
                 failures.append(TunnelError(name, reason))
         return next(iter(failures), None)
 
-    async def probe(self) -> None:
-        """Dial each capability that has been forwarded, so that `take_failure` knows of one that has died."""
+    async def probe(self, used: Collection[str]) -> None:
+        """Dial each capability that was used or forwarded, so that `take_failure` knows of a dead one."""
+        # A dial that succeeds would wipe out an earlier failure.
+        names = {*used, *self._forwarders} - self._dial_failures.keys()
         for capability in self._channel.manifest.bindings:
-            if capability.name in self._forwarders:
+            if capability.name in names:
                 with suppress(TunnelError, TimeoutError):
                     async with asyncio.timeout(_PROBE_SECONDS):
                         (await self.dial(capability)).close()
@@ -139,6 +152,8 @@ class Tunnels:
         return next((name for name, it in self._forwarders.items() if it.cut(tunnel_id)), "")
 
     def close(self) -> None:
+        for key in [key for key, tunnels in _forwarding.items() if tunnels is self]:
+            del _forwarding[key]
         while self._forwarders:
             self._forwarders.popitem()[1].close()
 

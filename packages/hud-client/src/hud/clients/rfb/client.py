@@ -15,7 +15,7 @@ from hud.clients.rfb.dragging import drag_through
 from hud.clients.rfb.messages import pointer_event
 from hud.clients.rfb.pictures import MIME_TYPES, Size, fit
 from hud.clients.rfb.screen import Screen
-from hud.clients.tunnels import Direct, Tunnels
+from hud.clients.tunnels import Direct, Tunnels, tunnels_behind
 from hud.protocol.capability import Capability
 
 Button: TypeAlias = Literal["left", "middle", "right"]
@@ -55,7 +55,8 @@ class RFBClient:
 
         Args:
             cap: The server's capability.
-            tunnels: The tunnels of a `HudClient`. Without them, the capability's URL is dialled.
+            tunnels: The tunnels of a `HudClient`. They are found for a capability that its `binding` gave.
+                Without them, the capability's URL is dialled.
 
         Returns:
             The client, once this is entered with `async with`. Or await it, and call `close` later.
@@ -66,11 +67,12 @@ class RFBClient:
         """
 
         async def connect() -> RFBClient:
-            client = cls(cap, Screen(cap, partial((tunnels or Direct()).dial, cap)))
+            owner = tunnels or tunnels_behind(cap)
+            client = cls(cap, Screen(cap, partial((owner or Direct()).dial, cap)))
             client.configure(quiet=cap.params.get("quiet"), patience=cap.params.get("patience"))
             await client._screen.connect()
-            if tunnels:
-                tunnels.flushes.append(client._screen.flush)
+            if owner:
+                owner.flushes.append(client._screen.flush)
             return client
 
         return Connecting(connect)
@@ -132,7 +134,7 @@ class RFBClient:
         screen.quiet = screen.quiet if quiet is None else quiet
         screen.patience = screen.patience if patience is None else patience
         screen.compress = screen.compress if compress is None else compress
-        screen.has_all_keys = screen.has_all_keys if has_all_keys is None else has_all_keys
+        screen.typist.has_all_keys = screen.typist.has_all_keys if has_all_keys is None else has_all_keys
 
     async def frame(self) -> NDArray[np.uint8]:
         """Return the screen as a new RGB array, of shape (height, width, 3)."""
@@ -241,13 +243,13 @@ class RFBClient:
         """
         chords = [[keysym] for keysym in keys.keysyms_of_text(text)]
         async with self._screen.action():
-            await self._screen.strike(chords)
+            await self._screen.typist.strike(chords)
 
     async def press(self, *names: str) -> None:
         """Press keys together and release them: `press("Enter")`, `press("ctrl+c")`, `press("ctrl", "c")`."""
         chord = keys.keysyms_of_chord(names)
         async with self._screen.action():
-            await self._screen.strike([chord])
+            await self._screen.typist.strike([chord])
 
     async def drain(self) -> None:
         """Wait until the server has what was sent through `conn`."""

@@ -118,8 +118,8 @@ class Keyboard:
         if is_switch := any(map(keys.switches_windows, chords)):
             # The first key of all changes the keymap, and a window manager is deaf while it reads that.
             screen.queue_wait()
-        if screen.spare_keys if needs_room else is_switch:
-            screen.queue_wait(partial(screen.strike, chords))
+        if screen.typist.spare_keys if needs_room else is_switch:
+            screen.queue_wait(partial(screen.typist.strike, chords))
         else:
             screen.queue(partial(screen.act, b"".join(keys.stroke(*chord) for chord in chords)))
 

@@ -38,6 +38,7 @@ class Link:
         self._failure: RFBError | None = None
         self._speed = Speed()
         self._bytes_read = 0
+        self._heard_at = time.monotonic()
         self._replied_at: float | None = None
         self._last_rows = 0  # How often the screen's last row has been painted.
         self._socket = connection
@@ -81,6 +82,11 @@ class Link:
     def delay(self) -> float:
         """The seconds for which the queued gaps would hold up a message."""
         return max(0, self._resumes_at - time.monotonic())
+
+    @property
+    def silence(self) -> float:
+        """The seconds since the server last sent anything, or since the queued gaps ended."""
+        return time.monotonic() - max(self._heard_at, self._resumes_at)
 
     async def compute(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
@@ -142,6 +148,7 @@ class Link:
         try:
             while data := await loop.sock_recv(self._socket, _READ_BYTES):
                 self._bytes_read += len(data)
+                self._heard_at = time.monotonic()
                 if self._replied_at:
                     self.least_round_trip = min(self.least_round_trip, time.monotonic() - self._replied_at)
                     self._replied_at = None

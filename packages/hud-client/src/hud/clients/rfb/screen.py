@@ -3,34 +3,30 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from hud._advice import warn_once
-from hud.clients.rfb import keys
 from hud.clients.rfb.backlog import Backlog
 from hud.clients.rfb.clicks import Clicks
 from hud.clients.rfb.link import Link
 from hud.clients.rfb.messages import Pixels, RFBError, pointer_event
 from hud.clients.rfb.pictures import Pictures
+from hud.clients.rfb.typist import Typist
+from hud.clients.stalls import STALL_SECONDS
 from hud.protocol.capability import Capability
-from hud.protocol.vnc import ANSWERS_DRAGS, FREE_SPARE_KEYS, SPARE_KEYS
+from hud.protocol.vnc import ANSWERS_DRAGS
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.008
-_STROKES_AT_ONCE = 128
 _BELL_SECONDS = 3
 _FLUSH_SECONDS = 30
 # With a longer round trip between them, clicks could be too far apart for a double click.
 _NEAR_SECONDS = 0.05
 _FRAME_SECONDS = 0.02
 _HOVER_SECONDS = 0.1
-# What an Xvnc has room for, beyond a US keyboard. It never frees them, and drops the rest in silence.
-_OTHERS_SPARE_KEYS = 16
-_NEW_KEY_SECONDS = 0.1
 
 
 class Screen:
@@ -38,8 +34,7 @@ class Screen:
 
     def __init__(self, capability: Capability, dial: Callable[[], Awaitable[socket.socket]]) -> None:
         self.on_input: Callable[[bytes], None] | None = None
-        self.has_all_keys = bool(capability.params.get("has_all_keys"))
-        self.spare_keys: int | None = capability.params.get(SPARE_KEYS)
+        self.typist = Typist(self, capability)
         self.quiet = 0.05
         self.patience = 0.5
         self.compress: bool | None = None
@@ -52,12 +47,11 @@ class Screen:
         self._is_closed = False
         self._turn = asyncio.Lock()
         self._backlog = Backlog(self._turn)
+        self._was_call_cancelled = False
+        self._loss_at_close: RFBError | None = None
         self._must_queue_wait = False
         self._acted_at = -float("inf")
         self._version_before_action = 0
-        # None until we have freed them, since another client may have used some.
-        self._spare_keys_used: set[int] | None = None
-        self._others_keys_used: set[int] = set()
         self._refreshed_at = 0.0
         self._clicks = Clicks()
 
@@ -79,11 +73,16 @@ class Screen:
         except BaseException:
             await link.close()
             raise
-        self._link, self._version_before_action, self._spare_keys_used = link, link.version, None
+        self._link, self._version_before_action = link, link.version
+        self.typist.forget_spare_keys()
 
     async def close(self) -> None:
         try:
-            await self.flush()
+            if not (self._is_closed or self._backlog.is_settled):
+                await self._drain_briefly()
+        except RFBError as error:
+            self._loss_at_close = error  # The error of an agent that is being cancelled is not heard.
+            raise
         finally:
             self._is_closed = True
             try:
@@ -91,6 +90,7 @@ class Screen:
             finally:
                 if self._link:
                     await self._link.close()
+                self._link = None  # The typist makes a cycle, in which the pixels would outlive the client.
 
     async def refresh(self) -> None:
         clicks, steps = self._clicks.sent, self._backlog.sent
@@ -111,42 +111,33 @@ class Screen:
         return version, None if version == seen else await self.link.compute(self.link.pictures.copy)
 
     async def look(self, take: Callable[[Pictures], T]) -> T:
-        async with self._backlog.turn_after():
-            await self._reconnecting(self._settle)
+        async with self._call():
+            await self._reconnecting(self.settle)
             return await self.link.compute(partial(take, self.link.pictures))
 
     @asynccontextmanager
     async def action(self, *, may_move_focus: bool = True) -> AsyncIterator[None]:
         """Take a turn to send input. It is not mixed with another's, and has arrived when the block ends."""
-        async with self._backlog.turn_after():
+        async with self._call():
             self.wait_out_click()
             # A window manager holds a click back while it moves the focus, and keys would overtake it.
-            await self._reconnecting(self._settle if self.must_settle else self.refresh)
+            await self._reconnecting(self.settle if self.must_settle else self.refresh)
             self.must_settle = self._must_queue_wait = may_move_focus
             async with self._delivering():
                 yield
             self._acted_at = time.monotonic()
 
     async def drain(self) -> None:
-        async with self._backlog.turn_after(), self._delivering():
+        async with self._call(), self._delivering():
             pass
 
     async def flush(self) -> None:
-        """Drain the queued input that nobody has drained. If there is too much, drop the rest and raise."""
-        if self._is_closed or self._backlog.is_settled:
-            return
-        try:
-            async with asyncio.timeout(_FLUSH_SECONDS):
-                await self.drain()
-        except TimeoutError:
-            await self._backlog.drop()
-            async with self._turn:
-                # This drops what the link holds too, and raises if the server is the one that is slow.
-                await self._reconnect()
-            raise TimeoutError(
-                f"input that was queued for the screen {self._capability.name!r} took over "
-                f"{_FLUSH_SECONDS} s, and the rest was dropped. Await drain() to wait for all of it"
-            ) from None
+        """End an agent's turn: see its input and its last call through, and raise if either was lost."""
+        if loss := self._loss_at_close:
+            self._loss_at_close = None
+            raise loss
+        if not self._is_closed and (self._was_call_cancelled or not self._backlog.is_settled):
+            await self._drain_briefly()
 
     def queue(self, step: Callable[[], None]) -> None:
         """Run a step that sends input, after the steps before it, and once the last action has shown."""
@@ -157,7 +148,7 @@ class Screen:
     def queue_wait(self, step: Callable[[], Awaitable[None]] | None = None) -> None:
         """Have later input wait for a step that takes time, or else until what came before has shown."""
         self._must_queue_wait = False
-        self._backlog.add_paced(step or self._settle)
+        self._backlog.add_paced(step or self.settle)
 
     def act(self, events: bytes) -> None:
         """Send input, which the next look will wait to see."""
@@ -191,89 +182,26 @@ class Screen:
         """
         if self._capability.params.get(ANSWERS_DRAGS):
             self.pointer = point
-            await self._await_bell_briefly(pointer_event(*point, buttons))
+            await self.await_bell_briefly(pointer_event(*point, buttons))
             await asyncio.sleep(_FRAME_SECONDS)  # A browser is idle while a motion waits for its next frame.
         else:
             self.point_at(point, buttons)
             await self.refresh()
             await asyncio.sleep(_HOVER_SECONDS)
 
-    async def strike(self, chords: Sequence[Sequence[int]]) -> None:
-        """Press and release each chord, at the desktop's pace where it needs spare keys."""
-        room = self.spare_keys
-        if not (room or self.has_all_keys):
-            self._check_others_room(chords)
-        for count, chord in enumerate(chords, 1):
-            needed = set(filter(None, map(keys.spare_key, chord)))
-            if room and needed:
-                await self._strike_spare_keys(keys.stroke(*chord), needed, room)
-            elif not (self.has_all_keys or needed <= self._others_keys_used):
-                await self._strike_others_new_keys(keys.stroke(*chord), needed)
-            elif keys.switches_windows(chord):
-                await self._switch_windows(chord)
-            else:
-                self.act(keys.stroke(*chord))
-            if count % _STROKES_AT_ONCE == 0:
-                await self.refresh()
-
-    def _check_others_room(self, chords: Sequence[Sequence[int]]) -> None:
-        needed = {it for chord in chords for it in map(keys.spare_key, chord) if it} | self._others_keys_used
-        if len(needed) > _OTHERS_SPARE_KEYS:
-            warn_once(
-                f"the screen {self._capability.name!r} was refused text that its VNC server might drop. Use "
-                "env.desktop(), or give its capability the param has_all_keys if it can type any character"
-            )
-            raise ValueError(
-                f"nothing was typed: this VNC server has keys for only {_OTHERS_SPARE_KEYS} different "
-                f"characters beyond a US keyboard's, and with this text there would be {len(needed)}"
-            )
-
-    async def _strike_others_new_keys(self, stroke: bytes, needed: set[int]) -> None:
-        """Programs miss a change of the keymap while they read another, such as the first key brings."""
-        first = [] if self._others_keys_used else [keys.stroke(keys.SHIFT)]
-        self._others_keys_used |= needed
-        for events in (*first, stroke):
-            self.act(events)
-            await self.refresh()
-            await asyncio.sleep(_NEW_KEY_SECONDS)
-
-    async def _switch_windows(self, chord: Sequence[int]) -> None:
-        """Hold the modifiers until the switch shows. A switcher that opens after their release stays open."""
-        *modifiers, tab = chord
-        self.act(keys.down(modifiers) + keys.stroke(tab))
-        try:
-            await self._settle()
-        finally:
-            self.act(keys.up(modifiers))
-
-    async def _strike_spare_keys(self, stroke: bytes, needed: set[int], room: int) -> None:
-        # Should this be cancelled, nothing is known about the keys.
-        used, self._spare_keys_used = self._spare_keys_used, None
-        if used is None or len(used | needed) > room:
-            # The desktop waits only for the programs that it launched.
-            await self._settle()
-            # X swaps keymaps at the first key from another keyboard, which would wipe out the request.
-            await self._await_bell(keys.stroke(keys.SHIFT) + keys.stroke(FREE_SPARE_KEYS))
-            used = set()
-        if needed <= used:
-            self.act(stroke)
-        else:
-            await self._await_bell_briefly(stroke)  # No bell rings if the author's own keymap has the key.
-        self._spare_keys_used = used | needed
-
-    async def _await_bell_briefly(self, events: bytes) -> None:
+    async def await_bell_briefly(self, events: bytes) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_BELL_SECONDS):
-                await self._await_bell(events)
+                await self.await_bell(events)
 
-    async def _await_bell(self, events: bytes) -> None:
+    async def await_bell(self, events: bytes) -> None:
         link, bells = self.link, self.link.bells
         self.act(events)
         await link.until(lambda: link.bells > bells)
         # It rings once for each of X's keyboards, and an echo must not pass for the next one.
         await self.refresh()
 
-    async def _settle(self) -> None:
+    async def settle(self) -> None:
         """Catch up. Soon after an action, also wait for the screen to change and then to hold still.
 
         Nothing in the protocol says when a program has reacted, so this is the best sign there is.
@@ -289,6 +217,37 @@ class Screen:
                 self._acted_at = -float("inf")
                 return
             await asyncio.sleep(_POLL_SECONDS)
+
+    @asynccontextmanager
+    async def _call(self) -> AsyncIterator[None]:
+        """Take a turn after the queued input. A caller that gives up may have met a stalled server."""
+        try:
+            async with self._backlog.turn_after():
+                self._was_call_cancelled = False
+                yield
+        except asyncio.CancelledError:
+            self._was_call_cancelled = True
+            raise
+
+    async def _drain_briefly(self) -> None:
+        """Drain, but drop the rest and raise if the server has stalled or there is too much."""
+        try:
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await self.drain()
+        except TimeoutError:
+            await self._backlog.drop()
+            name, has_stalled = self._capability.name, self.link.silence > STALL_SECONDS
+            self._was_call_cancelled = False
+            if has_stalled:
+                await self.link.close()
+                self._backlog.write_off()
+                raise RFBError(f"the screen {name!r} has stopped answering, so input may be lost") from None
+            async with self._turn:
+                await self._reconnect()  # The link holds input too.
+            raise TimeoutError(
+                f"input that was queued for the screen {name!r} took over {_FLUSH_SECONDS} s, and the rest "
+                "was dropped. Await drain() to wait for all of it"
+            ) from None
 
     @asynccontextmanager
     async def _delivering(self) -> AsyncIterator[None]:
