@@ -214,6 +214,29 @@ async def test_a_test_that_skips_until_the_work_is_done_is_named_and_can_be_requ
         assert "tests that skip themselves" in caplog.text
 
 
+OWN_SKIPS = {
+    "the file": "pytest.importorskip('absent')\ndef test_it(): ...",
+    "the file, with a reason": "pytest.skip('not here', allow_module_level=True)",
+    "a formatted reason": "def test_it(): pytest.skip(f'needs {1 + 1} GPUs (at least)')",
+    "a fixture": "@pytest.fixture\ndef db(): pytest.skip('no db')\ndef test_it(db): ...",
+    "setUpClass": "class It(unittest.TestCase):\n  @classmethod\n"
+    "  def setUpClass(cls): raise unittest.SkipTest('no db')\n  def test_it(self): ...",
+}
+
+
+@pytest.mark.parametrize("tests", OWN_SKIPS.values(), ids=OWN_SKIPS)
+async def test_a_file_that_the_seed_cannot_import_may_skip_but_the_agent_may_not_skip_it(tests, grade, write):
+    write("hidden/test_new.py", f"import pytest, unittest\nfrom mul import mul\n{tests}")
+    modules = "mul = 1", "import pytest; pytest.skip('not here', allow_module_level=True)"
+    assert [(await grade(f"{FIX}; {put('mul.py', it)}")).value for it in modules] == [1, 0]
+
+
+async def test_a_zero_for_a_skipped_subtest_is_warned_of(grade, write, caplog):
+    write("hidden/test_new.py", "def test_it(subtests):\n  with subtests.test(): __import__('pytest').skip()")
+    assert (await grade(FIX, must_pass=["test_it"])).value == 0
+    assert "only for skipped tests or subtests" in caplog.text
+
+
 def reporting(condition):
     """A command that is quicker than pytest, with one test called `it`."""
     failure = f"$({condition} || echo '<failure/>')"
@@ -261,7 +284,8 @@ async def test_another_runners_plain_names_count(grade, write):
         pytest.skip("the sandbox has no node")
     write("seed/calc.js", "exports.add = (a, b) => a - b")
     test = "require('node:test')('adds two', () => require('assert').equal(add(2, 2), 4))"
-    write("hidden/calc.test.js", f"const {{add}} = require('./calc'); {test}")
+    todo = "require('node:test')('later', {todo: true}, () => require('assert').fail())"
+    write("hidden/calc.test.js", f"const {{add}} = require('./calc'); {test}; {todo}")
     command = "node --test --test-reporter=junit calc.test.js > {report}"
     fixed = await grade("sed -i 's/a - b/a + b/' calc.js", command=command)
     assert (fixed.value, fixed.info["tests"]) == (1, {"test::adds two": "passed"})

@@ -41,6 +41,15 @@ def test_every_case_of_a_name_must_pass():
     assert by_names(list(outcomes), cases).listing() == outcomes
 
 
+def test_only_a_todo_may_fail_and_count_as_skipped():
+    cases = read_report(b"""<testsuite>
+        <testcase name="todo"><skipped type="todo"/><failure/></testcase>
+        <testcase name="subtest"><skipped type="pytest.skip"/><failure/></testcase>
+        <testcase name="plain"><failure/></testcase>
+    </testsuite>""")
+    assert [case.outcome for case in cases] == ["skipped", "failed", "failed"]
+
+
 SOURCE = b"""
 @pytest.mark.skip
 def marked(): ...

@@ -7,6 +7,7 @@ from xml.parsers import expat
 MAX_BYTES = 64 * 1024**2
 _MAX_DEPTH = 100
 _MAX_CASES = 500_000
+_MAX_TEXT = 1000
 
 Outcome = Literal["passed", "skipped", "failed"]
 
@@ -32,6 +33,7 @@ class Case:
         name: As reported. pytest gives none for a test that was interrupted.
         outcome: How it ended. An error counts as failed, and an expected failure as skipped.
         message: The start of the reason for a failure or a skip.
+        place: The start of a skip's text, in which pytest says where it was raised.
     """
 
     suite: str
@@ -39,6 +41,7 @@ class Case:
     name: str
     outcome: Outcome = "passed"
     message: str = ""
+    place: str = ""
 
 
 def read_report(data: bytes) -> list[Case]:
@@ -51,6 +54,7 @@ def read_report(data: bytes) -> list[Case]:
         raise BadReportError(f"the report is over {MAX_BYTES // 1024**2} MiB")
     reader, parser = _Reader(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
+    parser.CharacterDataHandler = reader.text
     parser.StartDoctypeDeclHandler = _refuse_doctype
     try:
         parser.Parse(data, True)
@@ -66,6 +70,8 @@ class _Reader:
         self.cases: list[Case] = []
         # The suite and the case that each open element is in.
         self._open: list[tuple[str, Case | None]] = [("", None)]
+        self._skipped: Case | None = None  # The case whose `skipped` element is open.
+        self._todo: Case | None = None
 
     def start(self, element: str, attributes: dict[str, str]) -> None:
         if len(self._open) > _MAX_DEPTH or len(self.cases) > _MAX_CASES:
@@ -77,11 +83,19 @@ class _Reader:
             outcome = _BY_STATUS.get(attributes.get("status", ""), "passed")
             case = Case(suite, attributes.get("classname", ""), attributes.get("name", ""), outcome)
             self.cases.append(case)
-        elif element in _BY_ELEMENT and case and case.outcome != "failed":
-            case.outcome, case.message = _BY_ELEMENT[element], attributes.get("message", "")[:1000]
+        elif element in _BY_ELEMENT and case and case.outcome != "failed" and case is not self._todo:
+            # Node adds a failure to a `todo`, though it expects one.
+            self._todo = case if element == "skipped" and attributes.get("type") == "todo" else None
+            self._skipped = case if element == "skipped" else None
+            case.outcome, case.message = _BY_ELEMENT[element], attributes.get("message", "")[:_MAX_TEXT]
         self._open.append((suite, case))
 
+    def text(self, text: str) -> None:
+        if self._skipped:
+            self._skipped.place = (self._skipped.place + text)[:_MAX_TEXT]
+
     def end(self, element: str) -> None:
+        self._skipped = None
         self._open.pop()
 
 

@@ -4,6 +4,7 @@ The seed's run shows which tests skip themselves, but only among those that it c
 """
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -11,9 +12,15 @@ _SKIPS = {"skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "imp
 # What pytest reports for a mark that has no reason.
 _DEFAULT_REASONS = {"skip": "unconditional skip", "xfail": "", "expectedFailure": ""}
 
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
 
 class OwnSkips:
-    """The reasons for a skip that each test of one file gives in its source, or by a mark that it names."""
+    """The reasons for a skip that each test of one file gives in its source, or by a mark that it names.
+
+    Its source includes the functions of its file and its class that aren't tests, such as fixtures. Each
+    reason is kept as a regular expression.
+    """
 
     def __init__(self, source: bytes, marks: Mapping[str, set[str]]) -> None:
         self._reasons: dict[str, set[str]] = defaultdict(set)
@@ -25,13 +32,16 @@ class OwnSkips:
     def explains(self, test: str, message: str) -> bool:
         """Whether the test of this name, with any parameters, gives the reason that was reported."""
         reasons = self._reasons[test.partition("[")[0]]
-        return message in reasons or any(message.startswith(f"could not import {it!r}") for it in reasons)
+        return any(re.fullmatch(f"{it}|could not import '{it}'.*", message, re.DOTALL) for it in reasons)
 
     def _note(self, body: list[ast.stmt], inherited: set[str]) -> None:
+        helpers = [it for it in body if isinstance(it, _Function) and not it.name.startswith("test")]
+        # Any code can give a default reason by chance.
+        inherited = inherited | self._given_by(helpers) - set(_DEFAULT_REASONS.values())
         for node in body:
             if isinstance(node, ast.ClassDef):
                 self._note(node.body, inherited | self._given_by(node.decorator_list))
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            elif isinstance(node, _Function):
                 self._reasons[node.name] |= inherited | self._given_by([node])
 
     def _given_by(self, trees: Sequence[ast.AST]) -> set[str]:
@@ -61,9 +71,11 @@ def _reasons_in(trees: Iterable[ast.AST]) -> Iterator[str]:
     with_reasons = set()
     for call in (it for it in nodes if isinstance(it, ast.Call) and _name_of(it.func) in _SKIPS):
         for value in [*call.args, *(keyword.value for keyword in call.keywords)]:
-            if isinstance(value, ast.Constant) and isinstance(value.value, str):
+            parts = value.values if isinstance(value, ast.JoinedStr) else [value]
+            texts = [it.value if isinstance(it, ast.Constant) else None for it in parts]
+            if any(isinstance(it, str) for it in texts):
                 with_reasons.add(call.func)
-                yield value.value
+                yield "".join(re.escape(it) if isinstance(it, str) else ".*" for it in texts)
     for node in nodes:
         if node not in with_reasons and _name_of(node) in _DEFAULT_REASONS:
             yield _DEFAULT_REASONS[_name_of(node)]

@@ -62,6 +62,11 @@ class Suite:
             names = self.must_pass
             verdict = await (grading.by_names(names, run) if names else grading.by_seed(run))
         verdict = replace(verdict, fault=run.fault or verdict.fault)
+        if {outcome for _, outcome in verdict.tests} - {"passed"} == {"skipped"}:
+            warn_once(
+                "a suite scored 0 only for skipped tests or subtests, which the agent's code may have "
+                "skipped. If a right solution skips them too, give must_pass, and leave them out of it"
+            )
         reason = f"{verdict.reason}; {run.limit}" if run.limit else verdict.reason
         if run.limit and not verdict.has_passed:
             warn_once(f"a suite failed, and {run.limit}. If a right solution does so too, raise that limit")
@@ -131,11 +136,6 @@ class _Grading:
             warn_once(
                 "a suite has tests that skip themselves, so an agent can score 1 without passing them; see "
                 "not_counted in the grade. If any is part of the task, name the tests that count in must_pass"
-            )
-        if {outcome for _, outcome in verdict.tests} == {"passed", "skipped"}:
-            warn_once(
-                "a suite scored 0 only for skipped tests, which the agent's code may have skipped. If a "
-                "right solution skips them too, name the tests that count in must_pass"
             )
         return verdict
 

@@ -66,6 +66,11 @@ class SuiteFiles:
 
     def skips_itself(self, case: Case) -> bool:
         """Whether a skipped case's own source gives the reason that was reported."""
+        if _is_skipped_file(case):
+            return (
+                case.name in self._modules
+                and f"/{self._modules[case.name]}', " in case.place.partition("Skipped: ")[0]
+            )
         path, _ = self._split(case.classname)
         return case.outcome == "skipped" and bool(
             path and self._skips(path).explains(case.name, case.message)
@@ -138,7 +143,7 @@ def by_seed(seed: Sequence[Case], cases: Sequence[Case], exit_code: int | None, 
 
 def unknown_names(names: Sequence[str], seed: Sequence[Case], files: SuiteFiles) -> list[str]:
     """Give the names that the seed's report lacks, and that no solution could be expected to add."""
-    if any(files.is_unloaded(case) or case.message == "collection skipped" for case in seed):
+    if any(files.is_unloaded(case) or _is_skipped_file(case) for case in seed):
         return []
     # A test's parameters may come from the code under test.
     functions = [replace(case, name=case.name.partition("[")[0] + "[") for case in seed]
@@ -161,6 +166,10 @@ def _check_seed(seed: Sequence[Case], files: SuiteFiles) -> None:
 
 def _is_uncollected(case: Case) -> bool:
     return case.outcome == "failed" and case.message == "collection failure"
+
+
+def _is_skipped_file(case: Case) -> bool:
+    return case.outcome == "skipped" and case.message == "collection skipped"
 
 
 def _interruption(cases: Sequence[Case]) -> str | None:
