@@ -13,7 +13,9 @@ from PIL import Image
 from hud import Environment, LocalRuntime
 from hud.capabilities import Capability, RFBClient
 from hud.clients.rfb import RFBError
+from hud.clients.rfb.client import screen_of
 from hud.eval import rollout
+from tests.support.waiting import eventually
 
 TILE = 16
 CHALLENGE = bytes(range(16))
@@ -151,32 +153,35 @@ async def test_a_connection_cut_in_an_action_is_no_score_and_no_second_click():
     assert server.clicks == 1
 
 
-@pytest.mark.parametrize("ending", ["return", "crash", "drain", "frame", "move", "close"])
+@pytest.mark.parametrize("ending", ["return", "crash", "catch", "drain", "frame", "move", "close"])
 async def test_queued_input_that_a_cut_has_lost_is_no_score(ending):
     server = TiledServer()
+    server.hangs_up_on_click = True
 
     async def agent(run):
         screen = await run.client.open("screen")
-        await server.hang_up()
         screen.conn.mouse.click()
         if ending == "crash":
             raise ValueError("the agent's own fault")
-        if ending == "move":
+        if ending == "catch":
+            with contextlib.suppress(RFBError):
+                await screen.drain()
+        elif ending == "move":
             await screen.move(1, 1)
         elif ending != "return":
             await getattr(screen, ending)()
 
     run = await rollout_on(server, agent)
     assert (run.reward, run.error.fault, run.error.type) == (None, "infrastructure", "RFBError")
-    assert server.clicks == 0
+    assert server.clicks == 1
 
 
 async def test_queued_input_that_a_cancelled_agent_loses_on_closing_is_no_score():
     server = TiledServer()
+    server.hangs_up_on_click = True
 
     async def agent(run):
         async with RFBClient.connect(run.client.binding("screen")) as screen:
-            await server.hang_up()
             screen.conn.mouse.click()
             await asyncio.Event().wait()
 
@@ -229,6 +234,43 @@ async def test_a_server_that_stalls_is_not_blamed_on_the_agent(is_queued):
     run = await rollout_on(server, agent, seconds=2)
     assert (run.reward, run.error.fault) == (None, "infrastructure")
     assert "stopped answering" in run.error.message
+
+
+@pytest.mark.parametrize("is_queued", [True, False])
+async def test_an_agent_that_repeats_lost_input_is_graded(is_queued):
+    server = TiledServer()
+    server.hangs_up_on_click = True
+
+    async def agent(run):
+        screen = await run.client.open("screen")
+        with pytest.raises(RFBError):
+            await screen.click(1, 1)
+        server.hangs_up_on_click = False
+        if is_queued:
+            screen.conn.mouse.click()
+        else:
+            await screen.click(1, 1)
+
+    run = await rollout_on(server, agent)
+    assert (run.reward, run.error) == (0.002, None)
+
+
+@pytest.mark.parametrize("has_died", [False, True])
+async def test_input_that_is_queued_after_a_cut_takes_a_new_connection(has_died):
+    server = TiledServer()
+
+    async def agent(run):
+        screen = await run.client.open("screen")
+        if has_died:
+            server.stop_listening()
+        await server.hang_up()
+        await eventually(lambda: screen_of(screen).link.has_failed)
+        screen.conn.mouse.click()
+
+    run = await rollout_on(server, agent)
+    assert (run.reward, run.error and run.error.fault) == (
+        (None, "environment") if has_died else (0.001, None)
+    )
 
 
 async def test_a_cut_after_queued_input_has_arrived_costs_nothing():

@@ -112,7 +112,8 @@ class TaskSession:
         for flush in self._tunnels.flushes:
             try:
                 with suppress(TunnelError):  # `take_failure` has it.
-                    await flush()
+                    if failure := await flush():
+                        raise failure
             except InfrastructureError as loss:
                 record_error(self.run, loss, "agent", "infrastructure")
             except TimeoutError as excess:

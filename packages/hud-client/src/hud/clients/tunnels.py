@@ -57,12 +57,12 @@ class Tunnels:
     """One session's tunnels, the latest failure to open each, and the first that stalled.
 
     Each of `on_input` hears of the commands that our client of that browser sends. Each of `flushes`
-    delivers the input that one of our clients still holds.
+    delivers the input that one of our clients still holds, and gives the failure of its last call.
     """
 
     def __init__(self, channel: Channel) -> None:
         self.on_input: dict[str, Callable[[str, Any], None]] = {}
-        self.flushes: list[Callable[[], Awaitable[None]]] = []
+        self.flushes: list[Callable[[], Awaitable[Exception | None]]] = []
         self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._forwarders: dict[str, Forwarder] = {}

@@ -66,7 +66,7 @@ class Backlog:
 
     async def _work(self) -> None:
         try:
-            with suppress(RFBError):  # The link keeps its failure for the next call.
+            with suppress(RFBError, OSError):  # The link keeps its failure for the next call.
                 async with self._turn:
                     while self._steps:
                         if pacing := self._steps[0]():

@@ -84,6 +84,10 @@ class Link:
         return max(0, self._resumes_at - time.monotonic())
 
     @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
+    @property
     def silence(self) -> float:
         """The seconds since the server last sent anything, or since the queued gaps ended."""
         return time.monotonic() - max(self._heard_at, self._resumes_at)

@@ -48,7 +48,7 @@ class Screen:
         self._turn = asyncio.Lock()
         self._backlog = Backlog(self._turn)
         self._was_call_cancelled = False
-        self._loss_at_close: RFBError | None = None
+        self._call_failure: RFBError | None = None
         self._must_queue_wait = False
         self._acted_at = -float("inf")
         self._version_before_action = 0
@@ -80,9 +80,6 @@ class Screen:
         try:
             if not (self._is_closed or self._backlog.is_settled):
                 await self._drain_briefly()
-        except RFBError as error:
-            self._loss_at_close = error  # The error of an agent that is being cancelled is not heard.
-            raise
         finally:
             self._is_closed = True
             try:
@@ -131,22 +128,29 @@ class Screen:
         async with self._call(), self._delivering():
             pass
 
-    async def flush(self) -> None:
-        """End an agent's turn: see its input and its last call through, and raise if either was lost."""
-        if loss := self._loss_at_close:
-            self._loss_at_close = None
-            raise loss
-        if not self._is_closed and (self._was_call_cancelled or not self._backlog.is_settled):
-            await self._drain_briefly()
+    async def flush(self) -> RFBError | None:
+        """End an agent's turn, by seeing its queued input and a cancelled call through.
+
+        Returns:
+            The failure of its last call, which it may have caught, or met while it was being cancelled.
+        """
+        try:
+            if not self._is_closed and (self._was_call_cancelled or not self._backlog.is_settled):
+                await self._drain_briefly()
+            return self._call_failure
+        finally:
+            self._call_failure = None
 
     def queue(self, step: Callable[[], None]) -> None:
         """Run a step that sends input, after the steps before it, and once the last action has shown."""
+        self._mend_idle_cut()
         if self._must_queue_wait:
             self.queue_wait()
         self._backlog.add(step)
 
     def queue_wait(self, step: Callable[[], Awaitable[None]] | None = None) -> None:
         """Have later input wait for a step that takes time, or else until what came before has shown."""
+        self._mend_idle_cut()
         self._must_queue_wait = False
         self._backlog.add_paced(step or self.settle)
 
@@ -223,8 +227,11 @@ class Screen:
         """Take a turn after the queued input. A caller that gives up may have met a stalled server."""
         try:
             async with self._backlog.turn_after():
-                self._was_call_cancelled = False
+                self._was_call_cancelled, self._call_failure = False, None
                 yield
+        except RFBError as error:
+            self._call_failure = error
+            raise
         except asyncio.CancelledError:
             self._was_call_cancelled = True
             raise
@@ -241,7 +248,8 @@ class Screen:
             if has_stalled:
                 await self.link.close()
                 self._backlog.write_off()
-                raise RFBError(f"the screen {name!r} has stopped answering, so input may be lost") from None
+                self._call_failure = RFBError(f"the screen {name!r} has stopped answering")
+                raise self._call_failure from None
             async with self._turn:
                 await self._reconnect()  # The link holds input too.
             raise TimeoutError(
@@ -267,6 +275,11 @@ class Screen:
             if self._is_closed or await self._reconnect():
                 raise
             await step()
+
+    def _mend_idle_cut(self) -> None:
+        """Queue a new connection if the last was cut with no input on its way."""
+        if self.link.has_failed and self._backlog.is_settled:
+            self._backlog.add_paced(self.connect)
 
     async def _reconnect(self) -> bool:
         """Replace the link, and return whether queued input may have been lost with the old one."""
