@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from hud import Environment, LocalRuntime, connect
+from hud.capabilities import CDPClient
 from tests.capabilities.browsers import chromium, echo_site, processes_with, value
 from tests.capabilities.desktops import require_desktop
 
@@ -37,7 +38,19 @@ async def showing(html):
             screen.configure(patience=0)
             await screen.click(400, 400)
             await browser.settle(30)
-            yield SimpleNamespace(browser=browser, screen=screen, page=page, site=site)
+            yield SimpleNamespace(browser=browser, screen=screen, page=page, site=site, client=client)
+
+
+@contextlib.contextmanager
+def stalled_renderers():
+    renderers = processes_with("--type=renderer")
+    assert renderers
+    with contextlib.ExitStack() as stalled:
+        for renderer in renderers:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                renderer.suspend()
+                stalled.callback(renderer.resume)
+        yield
 
 
 async def try_to_leave(it, how):
@@ -71,17 +84,26 @@ async def test_goto_leaves_a_page_that_asks(how):
 async def test_goto_leaves_a_page_that_is_slow_to_hear_the_answer(how):
     async with showing(GUARDED) as it:
         await try_to_leave(it, how)
-        renderers = processes_with("--type=renderer")
-        assert renderers
-        with contextlib.ExitStack() as stalled:
-            for renderer in renderers:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    renderer.suspend()
-                    stalled.callback(renderer.resume)
+        with stalled_renderers():
             going = asyncio.create_task(it.browser.goto(it.site("<title>Next</title>")))
             await asyncio.wait([going], timeout=0.5)
         await going
         assert await it.browser.evaluate("document.title") == "Next"
+
+
+async def test_a_new_client_hears_the_load_of_a_page_that_it_goes_to_from_a_slow_one():
+    async def go(it):
+        async with CDPClient.connect(it.client.binding("browser")) as page, asyncio.timeout(30):
+            with page.events("Page.loadEventFired") as loads:
+                await page.send("Page.navigate", {"url": it.site("<title>Next</title>")})
+                await anext(loads)
+            return await value(page, "document.title")
+
+    async with showing("<title>First</title>") as it:
+        with stalled_renderers():
+            going = asyncio.create_task(go(it))
+            await asyncio.wait([going], timeout=0.7)
+        assert await going == "Next"
 
 
 async def previews(page):

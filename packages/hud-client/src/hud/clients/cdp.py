@@ -25,6 +25,8 @@ _DIAGNOSIS_SECONDS = 5
 # How long a command waits behind a dialog or a crash, in case another task or client deals with it.
 _GRACE_SECONDS = 1
 _REMEDIES = ("Page.handleJavaScriptDialog", "Page.navigate", "Page.reload")
+_NAVIGATIONS = ("Page.navigate", "Page.navigateToHistoryEntry", "Page.reload")
+_ENABLE_SECONDS = 5
 _SERVER_ERROR = -32000
 
 
@@ -61,6 +63,7 @@ class CDPClient:
         # What keeps the page of each session from answering. None is this client's own session.
         self._obstacles: dict[str | None, str] = {}
         self._end: ConnectionError | None = None
+        self._may_navigate = False
         self._on_input: Mapping[str, Callable[[str, Any], None]] = {}
         self._tenure: anyio.CancelScope | None = None
         self._reader = asyncio.create_task(self._read())
@@ -105,6 +108,8 @@ class CDPClient:
         """
         if not isinstance(method, str) or not isinstance(params, Mapping | None):
             raise TypeError("send() takes a name and a dict, as in send('Page.navigate', {'url': …})")
+        if method in _NAVIGATIONS and session_id is None and not self._may_navigate:
+            await self._await_enabling()
         if note := self._on_input.get(self.capability.name):
             note(method, params or {})
         try:
@@ -150,9 +155,15 @@ class CDPClient:
             await cancel_and_join(self._reader)
 
     async def _enable(self) -> None:
-        # A page that shows a dialog would hold back the replies. Later commands queue behind these anyway.
+        # A page that shows a dialog would hold back the replies. Most later commands queue behind these.
         for domain in ("Inspector", "Page", "Runtime", "DOM"):
             await self._connection.tell(f"{domain}.enable")
+
+    async def _await_enabling(self) -> None:
+        """A navigation doesn't queue behind `_enable`. If it comes first, the new page sends no events."""
+        with suppress(CDPError, TimeoutError):  # The navigation may be the remedy for a page that is stuck.
+            await self.send("Page.enable", timeout=_ENABLE_SECONDS)
+        self._may_navigate = True
 
     async def _wait(self, reply: "asyncio.Future[Any]", method: str, session_id: str | None) -> None:
         earlier = self._obstacles.get(session_id)
