@@ -292,7 +292,10 @@ async def test_inherited_files_count_towards_a_branchs_disk(
 ):
     row = task_of(HarborSample(toml=f"storage_mb = {megabytes * 3 // 2}"), tmp_path)
     await explore(row, f"head -c {megabytes}M /dev/urandom > /a", native)
-    (run,) = (await taken[0].run(typing(f"{first}; head -c {megabytes}M /dev/urandom > /b"))).runs
+    for _ in range(3):  # Space that another test frees can hide a single write.
+        (run,) = (await taken[0].run(typing(f"{first}; head -c {megabytes}M /dev/urandom > /b"))).runs
+        if run.error:
+            break
     assert (run.error and run.error.type) == ("GymLimitError" if first == "true" else None)
 
 
