@@ -89,6 +89,16 @@ def test_the_seeds_report_says_what_must_pass(seed, cases, exit_code, has_passed
     assert by_seed(seed, cases, exit_code, FILES).has_passed == has_passed
 
 
+@pytest.mark.parametrize(
+    ("reason", "message", "has_passed"),
+    [("needs {a}", "needs a GPU", True), ("needs {a}", "not done", False), ("{a} {b}", "not done", False)],
+)
+def test_a_formatted_reason_excuses_a_skip_only_by_its_own_words(reason, message, has_passed):
+    files = SuiteFiles([PurePosixPath("t.py")], lambda _: f"def b(): pytest.skip(f'{reason}')".encode())
+    cases = [case("a"), case("b", "skipped", message)]
+    assert by_seed([UNCOLLECTED], cases, 0, files).has_passed == has_passed
+
+
 def test_a_name_is_unknown_only_if_no_solution_could_add_its_test():
     names, seed = ["t.py::a[mul]", "t.py::b", "t.py::a", "hidden/t.py::b"], [case("a[add]"), case("b")]
     assert unknown_names(names, seed, FILES) == ["t.py::a", "hidden/t.py::b"]

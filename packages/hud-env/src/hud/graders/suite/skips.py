@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 _SKIPS = {"skip", "skipif", "skipIf", "skipUnless", "skipTest", "SkipTest", "importorskip", "xfail"}
 # What pytest reports for a mark that has no reason.
 _DEFAULT_REASONS = {"skip": "unconditional skip", "xfail": "", "expectedFailure": ""}
+_WORD = re.compile(r"\w{3}")
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -73,7 +74,9 @@ def _reasons_in(trees: Iterable[ast.AST]) -> Iterator[str]:
         for value in [*call.args, *(keyword.value for keyword in call.keywords)]:
             parts = value.values if isinstance(value, ast.JoinedStr) else [value]
             texts = [it.value if isinstance(it, ast.Constant) else None for it in parts]
-            if any(isinstance(it, str) for it in texts):
+            fixed = [it for it in texts if isinstance(it, str)]
+            # A formatted reason with no word of its own would match nearly any that the agent gives.
+            if fixed and (len(fixed) == len(texts) or any(map(_WORD.search, fixed))):
                 with_reasons.add(call.func)
                 yield "".join(re.escape(it) if isinstance(it, str) else ".*" for it in texts)
     for node in nodes:
