@@ -2,6 +2,8 @@
 
 import compileall
 import importlib
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 
 import click
 
@@ -45,7 +47,9 @@ def main(suites: tuple[str, ...], rounds: int | None, large: bool, write: bool) 
         suite = importlib.import_module(f"benchmarks.{name}")
         tables = report.table(suite.measure(rounds or SUITES[name]))
         if large and hasattr(suite, "measure_large"):
-            tables += "\n\n" + report.figures_table(suite.measure_large())
+            # Memory that earlier suites left here would count as the case's, even in a child's peak.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+                tables += "\n\n" + report.figures_table(fresh.submit(suite.measure_large).result())
         click.echo(f"\n## {name}\n\n{tables}")
         if write:
             before, marker, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
