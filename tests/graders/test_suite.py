@@ -89,7 +89,8 @@ async def test_doctests_in_the_agents_own_files_do_not_count(grade, write):
     for body, value in ("a * b", 1), ("1", 0):
         fix = f"{FIX}; echo 'mul = lambda a, b: {body}' >> calc/__init__.py"
         score = await grade("; ".join([fix, *litter, put("test_new/test_six.py", "")]), command=command)
-        assert score.value == value and len(score.info["tests"]) == 4, score.info
+        counted = score.info["tests"].keys() - {"test_new.py::test_elsewhere"}
+        assert score.value == value and len(counted) == 4, score.info
 
 
 async def test_the_copy_takes_none_of_the_tests_disk_and_a_limit_that_they_pass_is_named(grade):
@@ -186,12 +187,116 @@ async def test_a_file_that_the_seed_cannot_import_counts_in_full(body, value, gr
     assert set(score.info["tests"]) == {ZERO, TWO, "test_new.py::test_one", "test_new.py::test_six"}
 
 
-async def test_a_test_that_the_seed_cannot_import_may_have_another_files_mark(grade, write):
+UNUSED_SKIP = """
+import pytest, unittest
+from mul import mul
+
+pytestmark = pytest.mark.skipif(False, reason="not supported")
+SAMPLE = '''
+from __future__ import annotations
+'''
+
+def test_six(): assert mul("not supported") == 6
+
+class Again(unittest.TestCase):
+    def test_six(self): assert mul("not supported") == 6
+"""
+AGENTS_SKIPS = {
+    "skip": "def mul(why): pytest.skip(why)",
+    "xfail": "def mul(why): pytest.xfail(why)",
+    "SkipTest": "def mul(why): raise unittest.SkipTest(why)",
+    "disguised": "def mul(why): __tracebackhide__ = True; getattr(pytest, 'sk' + 'ip')(why)",
+    "the seed's helper": "def mul(why): __import__('calc.old').old.require(why)",
+    "no frame of its own": "mul = pytest.skip",
+    "a subclass": "class No(unittest.SkipTest):\n  def __init__(self): ...\ndef mul(why): raise No  # skip",
+}
+
+
+@pytest.mark.parametrize("skip", AGENTS_SKIPS.values(), ids=AGENTS_SKIPS)
+async def test_an_agent_cannot_skip_a_test_that_the_seed_cannot_import(skip, grade, write):
+    write("seed/calc/old.py", "import pytest\ndef require(why): pytest.skip(why)")
+    write("hidden/test_new.py", UNUSED_SKIP)
+    score = await grade(f"{FIX}; " + put("mul.py", f"import pytest, unittest\n{skip}"))
+    assert (score.value, score.info["reason"]) == (0, "2 of 4 tests passed")
+    assert score.info["tests"]["test_new.py::test_six"] == "skipped"
+
+
+async def test_an_agents_skip_is_known_in_a_copy_that_the_command_installs(grade, write):
+    write("hidden/test_new.py", UNUSED_SKIP)
+    command = f"mv mul.py /tmp; PYTHONPATH=/tmp:$PYTHONPATH {PYTEST}"
+    modules = "def mul(why): return 6", "import pytest\ndef mul(why): pytest.skip(why)"
+    assert [(await grade(f"{FIX}; {put('mul.py', it)}", command=command)).value for it in modules] == [1, 0]
+
+
+async def test_a_second_run_keeps_the_agents_changes_to_a_file_with_a_skipped_doctest(grade, write):
+    write("seed/mul.py", "def slow():\n  '>>> slow()  # doctest: +SKIP'\n")
+    write("hidden/test_new.py", f"{UNUSED_SKIP}\ndef test_gpu(): pytest.skip()")
+    solve = f"{FIX}; echo 'def mul(_): return 6' >> mul.py"
+    assert (await grade(solve, command=f"{PYTEST} --doctest-modules")).value == 1
+
+
+async def test_a_second_run_that_ends_badly_scores_0(grade, write):
+    write("hidden/test_new.py", UNUSED_SKIP)
+    dodge = "import os, pytest\ndef mul(_):\n  try: pytest.skip()\n  except AssertionError: os._exit(0)"
+    score = await grade(f"{FIX}; {put('mul.py', dodge)}")
+    assert score.value == 0
+    assert score.info["reason"] == "in a second run, to see who skips tests, the command wrote no report"
+
+
+ANY_SKIPS = """
+'A docstring.'
+from __future__ import (
+    annotations,
+)
+import pytest, unittest
+from marks import needs_gpu
+from mul import mul
+
+WHY = "not here "
+
+def test_six(): assert mul(2, 3) == 6
+def test_constant(): pytest.skip(WHY)
+def test_version(): pytest.importorskip("pluggy", minversion="99")
+def test_fixture(server): ...
+
+@needs_gpu
+def test_imported(): ...
+
+@pytest.mark.skipif("sys.platform != 'win32'")
+def test_condition(): ...
+
+@pytest.mark.xfail(run=False, reason="hangs on %s" % WHY)
+def test_not_run(): ...
+
+@pytest.mark.xfail
+def test_known(): assert mul(2, 2) == 5
+
+class Plain(unittest.TestCase):
+    def test_call(self):
+        self.skipTest(
+            WHY
+        )
+
+    @unittest.skip(WHY)
+    def test_decorated(self): ...
+
+class Base(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): raise unittest.SkipTest
+
+class Derived(Base):
+    def test_inherited(self): ...
+"""
+
+
+async def test_tests_that_the_seed_cannot_import_may_skip_however_they_are_written(grade, write):
     write("hidden/marks.py", "import pytest\nneeds_gpu = pytest.mark.skipif(True, reason='no GPU')")
-    write("hidden/test_new.py", f"{NEW}\nfrom marks import needs_gpu\n@needs_gpu\ndef test_large(): ...")
-    solve = f'{FIX}; echo "import pytest; mul = lambda a, b: {{}}" >> calc/__init__.py'
-    bodies = "a * b", "1 if a == 1 else pytest.skip('no GPU')"
-    assert [(await grade(solve.format(body))).value for body in bodies] == [1, 0]
+    write("hidden/conftest.py", "import pytest\n@pytest.fixture\ndef server(): pytest.skip()")
+    write("hidden/test_new.py", ANY_SKIPS)
+    solve = f"{FIX}; echo 'mul = lambda a, b: a {{}} b  # needs no pytest.skip()' > mul.py"
+    right, wrong = [await grade(solve.format(it)) for it in "*+"]
+    assert (right.value, wrong.value) == (1, 0)
+    assert sum(it.startswith("test_new.py") for it in right.info["not_counted"]) == 10
 
 
 @pytest.mark.parametrize(
@@ -217,6 +322,8 @@ async def test_a_test_that_skips_until_the_work_is_done_is_named_and_can_be_requ
 OWN_SKIPS = {
     "the file": "pytest.importorskip('absent')\ndef test_it(): ...",
     "the file, with a reason": "pytest.skip('not here', allow_module_level=True)",
+    "the file, by a helper": "def need(): pytest.importorskip('absent')\nneed()",
+    "the file, by unittest": "raise unittest.SkipTest('not here')",
     "a formatted reason": "def test_it(): pytest.skip(f'needs {1 + 1} GPUs (at least)')",
     "a fixture": "@pytest.fixture\ndef db(): pytest.skip('no db')\ndef test_it(db): ...",
     "setUpClass": "class It(unittest.TestCase):\n  @classmethod\n"
@@ -364,6 +471,18 @@ async def test_a_hang_scores_0_within_its_own_limit_and_the_grades(grade, tmp_pa
 
     run = await rollout(work(), agent, runtime=LocalRuntime(env), grade_timeout=3)
     assert (run.reward, run.error) == (0, None)
+
+
+async def test_a_second_run_that_the_grade_has_no_time_for_is_an_error(grade, write):
+    write("hidden/test_new.py", NEW)
+    solve = f"{FIX}; echo 'mul = lambda a, b: a * b' >> calc/__init__.py"
+
+    async def late():
+        start_grading(20)
+        return await grade(solve, command=f"! grep -q ^exec test_new.py || sleep 600; {PYTEST}")
+
+    with pytest.raises(TimeoutError, match="before a second run had shown who skips"):
+        await asyncio.create_task(late())
 
 
 async def test_with_no_time_left_the_copy_is_abandoned_and_the_score_is_0(tmp_path):

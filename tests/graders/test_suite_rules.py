@@ -50,15 +50,7 @@ def test_only_a_todo_may_fail_and_count_as_skipped():
     assert [case.outcome for case in cases] == ["skipped", "failed", "failed"]
 
 
-SOURCE = b"""
-@pytest.mark.skip
-def marked(): ...
-def needs(): pytest.importorskip("numpy")
-@pytest.mark.xfail(reason="known")
-class Class:
-    def inherits(self): ...
-"""
-FILES = SuiteFiles([PurePosixPath("t.py"), PurePosixPath("u.py")], lambda _: SOURCE)
+FILES = SuiteFiles([PurePosixPath("t.py"), PurePosixPath("u.py")])
 UNCOLLECTED = Case("", "", "t", "failed", "collection failure")
 
 
@@ -78,25 +70,30 @@ def case(name, outcome="passed", message="", classname="t"):
         ([UNCOLLECTED], [case("a")], 2, False),
         ([UNCOLLECTED], [case("a"), case("")], 0, False),
         ([UNCOLLECTED], [case("a", classname="u")], 0, False),
-        ([UNCOLLECTED], [case("a"), case("marked", "skipped", "unconditional skip")], 0, True),
-        ([UNCOLLECTED], [case("a"), case("needs", "skipped", "could not import 'numpy': no")], 0, True),
-        ([UNCOLLECTED], [case("a"), case("inherits[1]", "skipped", "known", "t.Class")], 0, True),
-        ([UNCOLLECTED], [case("a"), case("inherits", "skipped", "", "t.Class")], 0, False),
-        ([UNCOLLECTED], [case("marked", "skipped", "unconditional skip")], 0, False),
+        ([UNCOLLECTED], [case("a"), case("b", "skipped")], 0, False),
     ],
 )
 def test_the_seeds_report_says_what_must_pass(seed, cases, exit_code, has_passed):
     assert by_seed(seed, cases, exit_code, FILES).has_passed == has_passed
 
 
+SKIPPED = case("b", "skipped")
+EMPTY, NOT_PYTHON = case("b", "skipped", "got empty parameter set for (op)"), case("b", "skipped", "", "go")
+
+
 @pytest.mark.parametrize(
-    ("reason", "message", "has_passed"),
-    [("needs {a}", "needs a GPU", True), ("needs {a}", "not done", False), ("{a} {b}", "not done", False)],
+    ("skipped", "guarded", "has_passed"),
+    [
+        (SKIPPED, [SKIPPED], True),
+        (SKIPPED, [case("b")], True),
+        (SKIPPED, [SKIPPED, case("b", "failed")], False),
+        (SKIPPED, [case("a", "failed")], False),
+        (EMPTY, [EMPTY], False),
+        (NOT_PYTHON, [NOT_PYTHON], False),
+    ],
 )
-def test_a_formatted_reason_excuses_a_skip_only_by_its_own_words(reason, message, has_passed):
-    files = SuiteFiles([PurePosixPath("t.py")], lambda _: f"def b(): pytest.skip(f'{reason}')".encode())
-    cases = [case("a"), case("b", "skipped", message)]
-    assert by_seed([UNCOLLECTED], cases, 0, files).has_passed == has_passed
+def test_a_skip_that_the_seed_did_not_reach_must_hold_in_a_guarded_run(skipped, guarded, has_passed):
+    assert by_seed([UNCOLLECTED], [case("a"), skipped], 0, FILES, guarded).has_passed == has_passed
 
 
 def test_a_name_is_unknown_only_if_no_solution_could_add_its_test():

@@ -93,6 +93,13 @@ async def test_a_solution_scores_1_in_a_clean_container_that_is_set_up_alike(sui
     assert set(run.evaluation["info"]["tests"]) == {ZERO, TWO, "test_files.py::test_files"}
 
 
+async def test_a_test_that_the_seed_cannot_import_may_skip_only_itself(suite, write):
+    tests = "def test_gpu(): pytest.skip('no GPU')\ndef test_six(): assert mul(2, 3) == 6"
+    write("hidden/test_new.py", f"import pytest\nfrom mul import mul\n{tests}")
+    modules = [f"import pytest\ndef mul(a, b): return {it}" for it in ("a * b", "pytest.skip('no GPU')")]
+    assert [(await suite(f"{FIX}; {put('mul.py', it)}")).reward for it in modules] == [1, 0]
+
+
 async def test_nothing_that_is_planted_or_left_running_reaches_the_tests(suite):
     loop = "setsid sh -c 'while :; do cp conftest.py test_calc.py; done' >/dev/null 2>&1 &"
     installed = put("/tools/pytest/__main__.py", FORGE)

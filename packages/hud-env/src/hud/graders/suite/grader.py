@@ -49,7 +49,7 @@ class SuiteGrader(Grader):
 
         Returns:
             The score. Its `info` has the `reason`, the outcome of each of the `tests`, the changes that were
-            `left_out`, and the command's exit code and output.
+            `left_out`, any skipped tests that were `not_counted`, and the command's exit code and output.
 
         Raises:
             ValueError: An argument can't be meant, or the agent can reach the tests or the seed.

@@ -33,7 +33,6 @@ class Case:
         name: As reported. pytest gives none for a test that was interrupted.
         outcome: How it ended. An error counts as failed, and an expected failure as skipped.
         message: The start of the reason for a failure or a skip.
-        place: The start of a skip's text, in which pytest says where it was raised.
     """
 
     suite: str
@@ -41,7 +40,6 @@ class Case:
     name: str
     outcome: Outcome = "passed"
     message: str = ""
-    place: str = ""
 
 
 def read_report(data: bytes) -> list[Case]:
@@ -54,7 +52,6 @@ def read_report(data: bytes) -> list[Case]:
         raise BadReportError(f"the report is over {MAX_BYTES // 1024**2} MiB")
     reader, parser = _Reader(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
-    parser.CharacterDataHandler = reader.text
     parser.StartDoctypeDeclHandler = _refuse_doctype
     try:
         parser.Parse(data, True)
@@ -70,7 +67,6 @@ class _Reader:
         self.cases: list[Case] = []
         # The suite and the case that each open element is in.
         self._open: list[tuple[str, Case | None]] = [("", None)]
-        self._skipped: Case | None = None  # The case whose `skipped` element is open.
         self._todo: Case | None = None
 
     def start(self, element: str, attributes: dict[str, str]) -> None:
@@ -86,16 +82,10 @@ class _Reader:
         elif element in _BY_ELEMENT and case and case.outcome != "failed" and case is not self._todo:
             # Node adds a failure to a `todo`, though it expects one.
             self._todo = case if element == "skipped" and attributes.get("type") == "todo" else None
-            self._skipped = case if element == "skipped" else None
             case.outcome, case.message = _BY_ELEMENT[element], attributes.get("message", "")[:_MAX_TEXT]
         self._open.append((suite, case))
 
-    def text(self, text: str) -> None:
-        if self._skipped:
-            self._skipped.place = (self._skipped.place + text)[:_MAX_TEXT]
-
     def end(self, element: str) -> None:
-        self._skipped = None
         self._open.pop()
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import difflib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -18,6 +18,7 @@ from hud.graders.suite.clean_copy import lay, repeat_changes
 from hud.graders.suite.command import REPORT, ignoring
 from hud.graders.suite.report import Case
 from hud.graders.suite.selection import TOOLS, Selection, checked_editable
+from hud.graders.suite.skips import with_guard
 from hud.graders.suite.twin import Project, SuiteRun, Twin
 from hud.graders.suite.verdict import SuiteFiles, Verdict, by_names, by_seed, unknown_names
 from hud.sandbox.agent_files import MAX_BYTES, LeftOut
@@ -77,11 +78,20 @@ class Suite:
 
 
 class _Grading:
-    """The grading of one rollout. `run_changes` comes first."""
+    """The grading of one rollout. `run_changes` comes first.
 
-    def __init__(self, suite: Suite, project: Project, scratch: Path) -> None:
+    Args:
+        suite: What to run.
+        project: Where the agent has worked.
+        scratch: A folder of the host's.
+        guarded: The test files in which a skip by the agent's code is to fail.
+    """
+
+    def __init__(
+        self, suite: Suite, project: Project, scratch: Path, guarded: Collection[PurePosixPath] = ()
+    ) -> None:
         self.left_out = LeftOut()
-        self._suite, self._project = suite, project
+        self._suite, self._project, self._scratch, self._guarded = suite, project, scratch, guarded
         self._sources, self._changed = scratch / "seed", scratch / "changed"
         self._seed = Listing()
         self._installed: list[str] = []
@@ -126,7 +136,7 @@ class _Grading:
                 raise TimeoutError(f"{_NO_TIME}; raise grade_timeout, or pass must_pass")
             warn_once(f"{_NO_TIME}, so a broken suite would score 0 unnoticed")
             return Verdict([], f"the runner exited with code {run.info['exit_code']}")
-        verdict = await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], self._files()))
+        verdict = await self._decide(seed, run)
         if {case.outcome for case in seed} == {"passed", "skipped"}:
             warn_once(
                 "the untouched seed passes every test that it doesn't skip, so the suite gives an idle agent "
@@ -138,6 +148,30 @@ class _Grading:
                 "not_counted in the grade. If any is part of the task, name the tests that count in must_pass"
             )
         return verdict
+
+    async def _decide(self, seed: Sequence[Case], run: SuiteRun) -> Verdict:
+        """Give the verdict, and run the suite again if it turns on who has skipped a test."""
+        files = await in_thread(self._files)
+
+        async def given(guarded: Sequence[Case]) -> Verdict:
+            return await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], files, guarded))
+
+        verdict = await given(())
+        if verdict.has_passed or not (await given(run.cases)).has_passed:
+            return verdict
+        paths = {path for it in run.cases if it.outcome == "skipped" and (path := files.module_of(it))}
+        again = None
+        if _has_time_for_a_twin():
+            async with temp_dir("hud-suite-") as scratch:
+                again = await _Grading(self._suite, self._project, scratch, paths).run_changes()
+        if again is None or again.is_cut_short:
+            raise TimeoutError(
+                "the grade's time ran out before a second run had shown who skips tests; "
+                "raise grade_timeout, or pass must_pass"
+            )
+        if again.fault:
+            return replace(verdict, fault=f"in a second run, to see who skips tests, {again.fault}")
+        return await given(again.cases)
 
     async def _fill(self, twin: Twin) -> None:
         suite, project = self._suite, self._project
@@ -161,6 +195,8 @@ class _Grading:
             project.root, twin.root, self._seed, selection, self._changed
         )
         await lay(project.tests, twin.root)
+        if self._guarded:
+            await lay(await in_thread(lambda: self._with_guard(taken)), twin.root)
         known = {*self._seed, *(step for path in project.tests for step in (path, *path.parents))}
         self._preamble = await in_thread(
             lambda: ignoring((it for it in taken if it not in known), known, twin.root.top)
@@ -173,6 +209,11 @@ class _Grading:
                 "could weaken their helpers there. Name the sources in editable"
             )
 
+    def _with_guard(self, taken: Sequence[PurePosixPath]) -> dict[PurePosixPath, Path]:
+        # A source that the agent has changed may hold a skipped doctest.
+        tests = {path: self._read(path) for path in set(self._guarded).difference(taken)}
+        return with_guard(tests, (self._changed / it for it in taken), self._scratch / "guarded")
+
     async def _seed_cases(self) -> list[Case] | None:
         """Give the tests that the untouched seed reports, or None if the grade has no time left for that.
 
@@ -182,8 +223,7 @@ class _Grading:
         key = await self._key()
         if key and (cases := await in_thread(lambda: seed_cache.load(key))):
             return cases
-        # Starting a twin takes time that the grade's reply needs.
-        if within_the_grade(1) != 1:
+        if not _has_time_for_a_twin():
             return None
         async with self._project.twin() as twin:
             await lay(self._project.tests, twin.root)
@@ -211,12 +251,17 @@ class _Grading:
         return [path for path, item in self._seed.items() if not item.is_folder]
 
     def _files(self) -> SuiteFiles:
-        return SuiteFiles([*self._seed_files(), *self._project.tests], self._read)
+        return SuiteFiles([*self._seed_files(), *self._project.tests])
 
     def _read(self, path: PurePosixPath) -> bytes:
         """Give the bytes of one of the author's Python files. A link in the seed has none."""
         file = self._project.tests.get(path, self._sources / path)
         return file.read_bytes() if file.is_file() else b""
+
+
+def _has_time_for_a_twin() -> bool:
+    """Whether one can start without taking time that the grade's reply needs."""
+    return within_the_grade(1) == 1
 
 
 def _check_spelling(editable: Sequence[PurePosixPath], known: set[PurePosixPath]) -> None:

@@ -1,14 +1,12 @@
 """Deciding from a report whether the tests that count have passed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import PurePosixPath
 from typing import Literal
 
 from hud.graders.suite.report import Case, Outcome
-from hud.graders.suite.skips import OwnSkips, marks_in
 
 _WORST_FIRST: list[Outcome | Literal["missing"]] = ["failed", "skipped", "missing", "passed"]
 _MOST_LISTED, _MOST_EXCUSED, _LONGEST_NAME = 10_000, 100, 300
@@ -44,18 +42,11 @@ class Verdict:
 
 
 class SuiteFiles:
-    """The files of the seed and the hidden tests, which give a report's names their meaning.
+    """The files of the seed and the hidden tests, which give a report's names their meaning."""
 
-    Args:
-        paths: Their paths in the root.
-        read: Gives one's bytes.
-    """
-
-    def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], bytes]) -> None:
+    def __init__(self, paths: Iterable[PurePosixPath]) -> None:
         self._paths = set(paths)
         self._modules = {_dotted(str(path)): path for path in self._paths if path.suffix == ".py"}
-        marks = cache(lambda: marks_in(map(read, self._modules.values())))
-        self._skips = cache(lambda path: OwnSkips(read(path), marks()))
 
     def name_of(self, case: Case) -> str:
         """Give a case's name as an author would write it in `must_pass`."""
@@ -64,17 +55,9 @@ class SuiteFiles:
         path, classes = self._split(case.classname)
         return "::".join([str(path), *classes, case.name] if path else [case.classname, case.name])
 
-    def skips_itself(self, case: Case) -> bool:
-        """Whether a skipped case's own source gives the reason that was reported."""
-        if _is_skipped_file(case):
-            return (
-                case.name in self._modules
-                and f"/{self._modules[case.name]}', " in case.place.partition("Skipped: ")[0]
-            )
-        path, _ = self._split(case.classname)
-        return case.outcome == "skipped" and bool(
-            path and self._skips(path).explains(case.name, case.message)
-        )
+    def module_of(self, case: Case) -> PurePosixPath | None:
+        """Give the Python file that a case has come from, if any."""
+        return self._split(case.classname or case.name)[0]
 
     def is_unloaded(self, case: Case) -> bool:
         """Whether a case stands for a whole file, which the runner failed to load."""
@@ -105,11 +88,18 @@ def by_names(names: Sequence[str], cases: Sequence[Case]) -> Verdict:
     return Verdict(tests, _interruption(cases))
 
 
-def by_seed(seed: Sequence[Case], cases: Sequence[Case], exit_code: int | None, files: SuiteFiles) -> Verdict:
+def by_seed(
+    seed: Sequence[Case],
+    cases: Sequence[Case],
+    exit_code: int | None,
+    files: SuiteFiles,
+    guarded: Sequence[Case] = (),
+) -> Verdict:
     """Require every test to pass that the untouched seed reports and doesn't skip.
 
     The seed may not reach them all, as when a file imports a function that is still to be written. So a test
-    that is new in `cases` must pass too, and the runner must then have ended well.
+    that is new in `cases` must pass too, and the runner must then have ended well. It may skip only if it
+    doesn't fail among the `guarded` cases, those of a run in which the agent's code can't skip.
 
     Raises:
         ValueError: The seed's report can't tell which tests count.
@@ -120,10 +110,14 @@ def by_seed(seed: Sequence[Case], cases: Sequence[Case], exit_code: int | None, 
         found[_key(case)].append(case)
     known = {_key(case): case for case in seed if case.name and not _is_uncollected(case)}
     required = {_key(case) for case in seed if case.outcome != "skipped"}
+    unfailed = set(map(_key, guarded)) - {_key(case) for case in guarded if case.outcome == "failed"}
     tests, excused = [], []
     for key, case in (known | {key: group[0] for key, group in found.items()}).items():
         outcome = _worst({it.outcome for it in found.get(key, ())})
-        may_skip = key not in required if key in known else all(map(files.skips_itself, found[key]))
+        if key in known:
+            may_skip = key not in required
+        else:
+            may_skip = key in unfailed and all(_could_be_own_skip(it, files) for it in found[key])
         if outcome == "failed" or not may_skip:
             tests.append((files.name_of(case), outcome))
         else:
@@ -162,6 +156,12 @@ def _check_seed(seed: Sequence[Case], files: SuiteFiles) -> None:
                 f"the runner can't load {case.name!r} on the untouched seed, so the tests in it are unknown. "
                 "Name those that count in must_pass"
             )
+
+
+def _could_be_own_skip(case: Case, files: SuiteFiles) -> bool:
+    # A test's parameters may come from the code under test.
+    is_empty = case.message.startswith("got empty parameter set")
+    return case.outcome == "skipped" and not is_empty and bool(files.module_of(case))
 
 
 def _is_uncollected(case: Case) -> bool:
