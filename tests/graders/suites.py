@@ -99,7 +99,7 @@ ENDINGS = {
     "exit": (source("import os; os._exit(0)"), "the command wrote no report"),
     "interrupt": (on_two("raise KeyboardInterrupt"), "the tests were interrupted"),
     "skip": (on_two("pytest.skip()"), "1 of 2 tests passed"),
-    "skip all": (source("import pytest; pytest.skip(allow_module_level=True)"), "0 of 3 tests passed"),
+    "skip all": (source("import pytest; pytest.skip(allow_module_level=True)"), "0 of 2 tests passed"),
     "crash": (FIX + "; echo 'import atexit, os; atexit.register(os.abort)' >> calc/__init__.py", "crashed"),
     "pipe": (source("import os, sys; os.mkfifo(sys.argv[-1].partition('=')[2]); os._exit(0)"), "a pipe"),
     "locked": (

@@ -89,8 +89,7 @@ async def test_doctests_in_the_agents_own_files_do_not_count(grade, write):
     for body, value in ("a * b", 1), ("1", 0):
         fix = f"{FIX}; echo 'mul = lambda a, b: {body}' >> calc/__init__.py"
         score = await grade("; ".join([fix, *litter, put("test_new/test_six.py", "")]), command=command)
-        counted = score.info["tests"].keys() - {"test_new.py::test_elsewhere"}
-        assert score.value == value and len(counted) == 4, score.info
+        assert score.value == value and len(score.info["tests"]) == 4, score.info
 
 
 async def test_the_copy_takes_none_of_the_tests_disk_and_a_limit_that_they_pass_is_named(grade):
@@ -217,8 +216,15 @@ async def test_an_agent_cannot_skip_a_test_that_the_seed_cannot_import(skip, gra
     write("seed/calc/old.py", "import pytest\ndef require(why): pytest.skip(why)")
     write("hidden/test_new.py", UNUSED_SKIP)
     score = await grade(f"{FIX}; " + put("mul.py", f"import pytest, unittest\n{skip}"))
-    assert (score.value, score.info["reason"]) == (0, "2 of 4 tests passed")
+    assert score.value == 0
+    assert score.info["reason"] == "2 of 4 tests passed, and a second run put a skip down to the agent"
     assert score.info["tests"]["test_new.py::test_six"] == "skipped"
+
+
+async def test_a_function_with_skip_in_its_name_cannot_be_pytests_skip(grade, write):
+    write("hidden/test_new.py", "from lex import skip_spaces\ndef test_it(): assert skip_spaces(' a') == 'a'")
+    modules = "skip_spaces = str.lstrip", "from pytest import skip as skip_spaces"
+    assert [(await grade(f"{FIX}; {put('lex.py', it)}")).value for it in modules] == [1, 0]
 
 
 async def test_an_agents_skip_is_known_in_a_copy_that_the_command_installs(grade, write):
@@ -297,6 +303,7 @@ async def test_tests_that_the_seed_cannot_import_may_skip_however_they_are_writt
     right, wrong = [await grade(solve.format(it)) for it in "*+"]
     assert (right.value, wrong.value) == (1, 0)
     assert sum(it.startswith("test_new.py") for it in right.info["not_counted"]) == 10
+    assert wrong.info["reason"] == "2 of 3 tests passed"
 
 
 @pytest.mark.parametrize(

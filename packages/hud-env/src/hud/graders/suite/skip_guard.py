@@ -13,6 +13,7 @@ import unittest
 from pathlib import Path
 
 _OUTCOMES = "_pytest.outcomes"
+_ASKS_TO_SKIP = re.compile(r"\bSkipTest\b|\b(?:skip|xfail|importorskip)(?:\.Exception)?\(")
 
 
 def guard(agents_digests: "set[str]") -> None:
@@ -30,7 +31,7 @@ def guard(agents_digests: "set[str]") -> None:
             if frame.f_globals.get("__name__") != _OUTCOMES:
                 frames.append((frame.f_code.co_filename, frame.f_lineno))
         # With `parse = pytest.skip`, a test raises the skip while none of the agent's lines is running.
-        is_asked_for = re.search("skip|xfail", linecache.getline(*frames[0]), re.IGNORECASE)
+        is_asked_for = _ASKS_TO_SKIP.search(linecache.getline(*frames[0]))
         if not is_asked_for or any(is_agents(name) for name, _line in frames):
             raise AssertionError("the agent's code skipped this test")
         return BaseException.__new__(cls, *args)

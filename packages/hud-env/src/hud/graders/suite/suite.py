@@ -156,9 +156,9 @@ class _Grading:
         async def given(guarded: Sequence[Case]) -> Verdict:
             return await in_thread(lambda: by_seed(seed, run.cases, run.info["exit_code"], files, guarded))
 
-        verdict = await given(())
-        if verdict.has_passed or not (await given(run.cases)).has_passed:
-            return verdict
+        at_worst, at_best = await given(()), await given(run.cases)
+        if at_worst.has_passed or not at_best.has_passed:
+            return at_best if at_best.tests else at_worst
         paths = {path for it in run.cases if it.outcome == "skipped" and (path := files.module_of(it))}
         again = None
         if _has_time_for_a_twin():
@@ -170,8 +170,10 @@ class _Grading:
                 "raise grade_timeout, or pass must_pass"
             )
         if again.fault:
-            return replace(verdict, fault=f"in a second run, to see who skips tests, {again.fault}")
-        return await given(again.cases)
+            return replace(at_worst, fault=f"in a second run, to see who skips tests, {again.fault}")
+        if (verdict := await given(again.cases)).has_passed:
+            return verdict
+        return replace(verdict, fault=f"{verdict.reason}, and a second run put a skip down to the agent")
 
     async def _fill(self, twin: Twin) -> None:
         suite, project = self._suite, self._project
