@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from hud import Job
-from tests.hosted.clusters import hosted_processes, wait_for
+from tests.hosted.clusters import Cluster, hosted_processes, wait_for
 from tests.support.programs import HUD, hud
 from tests.support.waiting import is_running
 
@@ -74,8 +74,8 @@ def start(cluster, write, tmp_path):
     write("agent.py", AGENT.format(folder=tmp_path))
     drivers = []
 
-    def start(*flags):
-        drivers.append(Driver(tmp_path, cluster, *flags))
+    def start(*flags, on=cluster):
+        drivers.append(Driver(tmp_path, on, *flags))
         return drivers[-1]
 
     yield start
@@ -102,16 +102,16 @@ def test_a_killed_workers_rollouts_are_retried(start):
     assert_retried_once(driver, [it for it in driver.waiting if it.worker == victim])
 
 
-def test_a_removed_nodes_rollouts_are_retried(start, cluster, tmp_path_factory):
-    cluster.add("doomed", {"TMPDIR": str(tmp_path_factory.mktemp("disk"))}, num_cpus=1)
-    try:
-        driver = start("--retries", "1")
-        lost = [it for it in driver.waiting if it.node == "doomed"]
-        assert lost
+def test_a_removed_nodes_rollouts_are_retried(start, tmp_path_factory):
+    # The other node joins late, since Ray might otherwise leave this one without a rollout.
+    with Cluster() as cluster:
+        cluster.add("head", num_cpus=0)
+        cluster.add("doomed", {"TMPDIR": str(tmp_path_factory.mktemp("disk"))}, num_cpus=1)
+        driver = start("--retries", "1", on=cluster)
+        assert {it.node for it in driver.waiting} == {"doomed"}
+        cluster.add("spare", num_cpus=1)
         cluster.nodes["doomed"].crash()
-        assert_retried_once(driver, lost)
-    finally:
-        cluster.remove("doomed")
+        assert_retried_once(driver, driver.waiting)
 
 
 def test_without_retries_they_are_ungraded_until_a_resume(start, cluster, tmp_path):
