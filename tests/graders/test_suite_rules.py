@@ -96,6 +96,10 @@ def test_a_skip_that_the_seed_did_not_reach_must_hold_in_a_guarded_run(skipped, 
     assert by_seed([UNCOLLECTED], [case("a"), skipped], 0, FILES, guarded).has_passed == has_passed
 
 
+def test_a_run_with_only_skips_does_not_pass():
+    assert not by_seed([UNCOLLECTED], [SKIPPED], 0, FILES, [SKIPPED]).has_passed
+
+
 def test_a_name_is_unknown_only_if_no_solution_could_add_its_test():
     names, seed = ["t.py::a[mul]", "t.py::b", "t.py::a", "hidden/t.py::b"], [case("a[add]"), case("b")]
     assert unknown_names(names, seed, FILES) == ["t.py::a", "hidden/t.py::b"]
